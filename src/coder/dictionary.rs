@@ -1,0 +1,146 @@
+//! Coders that store each distinct string once: repetitive text, and the variants of an enum.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, DictionaryArray, Int32Array, StringArray};
+use arrow::datatypes::{DataType, Field, Int32Type};
+use hashbrown::HashMap;
+
+use super::record::Refs;
+use super::text::binary_array;
+use super::wire::{Context, WireReader};
+use super::{
+    Coder, StringUtf8Coder, debug_by_name, encode_by_iterator, required, required_field,
+    short_type_name,
+};
+use crate::column::plain;
+use crate::error::{Error, Result};
+
+fn dictionary_field() -> Field {
+    required_field(DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into()))
+}
+
+fn dictionary_array(indices: Vec<i32>, strings: &[&str]) -> Result<ArrayRef> {
+    let strings =
+        StringArray::try_from_binary(binary_array(strings.iter().map(|s| s.as_bytes()))?)?;
+    Ok(Arc::new(DictionaryArray::try_new(Int32Array::from(indices), Arc::new(strings))?))
+}
+
+/// `String` as Dictionary(Int32, Utf8), for strings that repeat. On the wire it is a plain string.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct DictionaryCoder;
+
+impl DictionaryCoder {
+    fn encode_all<'a>(&self, values: impl Refs<'a, String>) -> Result<ArrayRef> {
+        let (mut known, mut strings) = (HashMap::new(), Vec::new());
+        let index = |value: &'a String| {
+            *known.entry(value.as_str()).or_insert_with(|| {
+                strings.push(value.as_str());
+                strings.len() as i32 - 1
+            })
+        };
+        dictionary_array(values.map(index).collect(), &strings)
+    }
+}
+
+impl Coder for DictionaryCoder {
+    type Value = String;
+    encode_by_iterator!();
+
+    fn field(&self) -> Field {
+        dictionary_field()
+    }
+
+    fn decode(&self, array: &ArrayRef, out: &mut Vec<String>) -> Result<()> {
+        StringUtf8Coder.decode(&plain(array)?, out)
+    }
+
+    fn verify_deterministic(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn is_native(&self) -> bool {
+        true
+    }
+
+    fn write(&self, value: &String, context: Context, out: &mut Vec<u8>) -> Result<()> {
+        StringUtf8Coder.write(value, context, out)
+    }
+
+    fn read(&self, input: &mut WireReader<'_>, context: Context) -> Result<String> {
+        StringUtf8Coder.read(input, context)
+    }
+}
+
+/// A fieldless enum as a dictionary of its variants' names.
+pub struct EnumCoder<T> {
+    names: &'static [&'static str],
+    position: fn(&T) -> usize,
+    variant: fn(usize) -> T,
+}
+
+impl<T: 'static> EnumCoder<T> {
+    /// `position` and `variant` convert between a variant and its place in `names`.
+    pub fn new(
+        names: &'static [&'static str],
+        position: fn(&T) -> usize,
+        variant: fn(usize) -> T,
+    ) -> Self {
+        Self { names, position, variant }
+    }
+
+    fn encode_all<'a>(&self, values: impl Refs<'a, T>) -> Result<ArrayRef> {
+        dictionary_array(values.map(|value| (self.position)(value) as i32).collect(), self.names)
+    }
+
+    fn position_of(&self, name: &str) -> Option<usize> {
+        self.names.iter().position(|&known| known == name)
+    }
+
+    fn unknown(&self, name: &str) -> Error {
+        Error::decode(format!("{name:?} is not among the variants {:?}", self.names))
+    }
+}
+
+debug_by_name!(EnumCoder<T>);
+
+impl<T: 'static> Coder for EnumCoder<T> {
+    type Value = T;
+    encode_by_iterator!();
+
+    fn field(&self) -> Field {
+        dictionary_field()
+    }
+
+    fn decode(&self, array: &ArrayRef, out: &mut Vec<T>) -> Result<()> {
+        let dictionary: &DictionaryArray<Int32Type> = required(array, self)?;
+        let names = dictionary.values().as_string_opt::<i32>();
+        let names = names.ok_or_else(|| Error::decode("an enum's dictionary must hold Utf8"))?;
+        let positions: Vec<_> = names.iter().map(|name| self.position_of(name?)).collect();
+        out.reserve(dictionary.len());
+        for &index in dictionary.keys().values() {
+            let index = index as usize;
+            let position = positions[index].ok_or_else(|| self.unknown(names.value(index)))?;
+            out.push((self.variant)(position));
+        }
+        Ok(())
+    }
+
+    fn verify_deterministic(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn name(&self) -> String {
+        format!("EnumCoder({})", short_type_name::<T>())
+    }
+
+    fn write(&self, value: &T, context: Context, out: &mut Vec<u8>) -> Result<()> {
+        super::wire::write_bytes(self.names[(self.position)(value)].as_bytes(), context, out);
+        Ok(())
+    }
+
+    fn read(&self, input: &mut WireReader<'_>, context: Context) -> Result<T> {
+        let name = StringUtf8Coder.read(input, context)?;
+        self.position_of(&name).map(self.variant).ok_or_else(|| self.unknown(&name))
+    }
+}

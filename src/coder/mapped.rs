@@ -1,0 +1,83 @@
+//! A coder for one type by way of another.
+
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::Field;
+
+use super::record::Refs;
+use super::wire::{Context, WireReader};
+use super::{Coder, CoderRef, debug_by_name, encode_by_iterator};
+use crate::error::Result;
+
+/// Codes `T` as a `U` that has a coder already: the short way to a coder of your own.
+///
+/// ```
+/// use std::net::Ipv4Addr;
+/// use keyfold::coder::{MappedCoder, VarIntCoder};
+/// use keyfold::prelude::*;
+///
+/// let coder = MappedCoder::of(
+///     VarIntCoder,
+///     |address: &Ipv4Addr| address.to_bits() as i32,
+///     |bits| Ok(Ipv4Addr::from_bits(bits as u32)),
+/// );
+/// let addresses = Pipeline::new().apply(Create::of_coded([Ipv4Addr::LOCALHOST], coder))?;
+/// assert_eq!(addresses.collect()?, [Ipv4Addr::LOCALHOST]);
+/// # Ok::<(), keyfold::Error>(())
+/// ```
+pub struct MappedCoder<T, U> {
+    inner: CoderRef<U>,
+    to: Box<dyn Fn(&T) -> U + Send + Sync>,
+    from: Box<dyn Fn(U) -> Result<T> + Send + Sync>,
+}
+
+impl<T: 'static, U: 'static> MappedCoder<T, U> {
+    /// `from` must undo `to`. To serve for keys, `to` must map equal values to equal values.
+    pub fn of(
+        inner: impl Coder<Value = U>,
+        to: impl Fn(&T) -> U + Send + Sync + 'static,
+        from: impl Fn(U) -> Result<T> + Send + Sync + 'static,
+    ) -> Self {
+        Self { inner: Arc::new(inner), to: Box::new(to), from: Box::new(from) }
+    }
+
+    fn encode_all<'a>(&self, values: impl Refs<'a, T>) -> Result<ArrayRef> {
+        self.inner.encode_checked(&values.map(&self.to).collect::<Vec<_>>())
+    }
+}
+
+debug_by_name!(MappedCoder<T, U>);
+
+impl<T: 'static, U: 'static> Coder for MappedCoder<T, U> {
+    type Value = T;
+    encode_by_iterator!();
+
+    fn field(&self) -> Field {
+        self.inner.field()
+    }
+
+    fn decode(&self, array: &ArrayRef, out: &mut Vec<T>) -> Result<()> {
+        out.reserve(array.len());
+        for value in self.inner.decode_all(array)? {
+            out.push((self.from)(value)?);
+        }
+        Ok(())
+    }
+
+    fn verify_deterministic(&self) -> Result<()> {
+        self.inner.verify_deterministic()
+    }
+
+    fn name(&self) -> String {
+        format!("MappedCoder({})", self.inner.name())
+    }
+
+    fn write(&self, value: &T, context: Context, out: &mut Vec<u8>) -> Result<()> {
+        self.inner.write(&(self.to)(value), context, out)
+    }
+
+    fn read(&self, input: &mut WireReader<'_>, context: Context) -> Result<T> {
+        (self.from)(self.inner.read(input, context)?)
+    }
+}

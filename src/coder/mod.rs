@@ -1,0 +1,298 @@
+//! Coders turn slices of Rust values into Arrow arrays and back.
+//!
+//! Most programs never name one: a type that implements [`Element`] has a default, and
+//! `#[derive(Element)]` writes one for a struct or a fieldless enum. The standard coders also read
+//! and write Beam's wire encoding, one value at a time.
+//!
+//! ```
+//! use keyfold::coder::{BigEndianIntegerCoder, Coder, KvCoder, StringUtf8Coder};
+//!
+//! let coder = KvCoder::of(StringUtf8Coder, BigEndianIntegerCoder);
+//! let pair = ("a".to_owned(), 7);
+//! assert_eq!(coder.encode(&[pair.clone()])?.len(), 1);
+//! assert_eq!(coder.to_bytes(&pair)?, b"\x01a\0\0\0\x07");
+//! # Ok::<(), keyfold::Error>(())
+//! ```
+
+mod collection;
+mod dictionary;
+mod element;
+mod mapped;
+mod nullable;
+mod primitive;
+mod record;
+mod registry;
+mod row;
+mod row_arrays;
+mod row_wire;
+mod text;
+mod tuple;
+mod value;
+mod windowed;
+mod wire;
+
+use std::any::{Any, type_name};
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef};
+use arrow::datatypes::Field;
+use arrow_select::concat::concat;
+
+pub use self::collection::{ListCoder, MapCoder};
+pub use self::dictionary::DictionaryCoder;
+pub use self::element::{Element, IntoElement};
+pub use self::mapped::MappedCoder;
+pub use self::nullable::NullableCoder;
+pub use self::primitive::{
+    BigEndianIntegerCoder, BigEndianLongCoder, BooleanCoder, DoubleCoder, FloatCoder, InstantCoder,
+    VarIntCoder, VarLongCoder, VoidCoder,
+};
+pub use self::registry::CoderRegistry;
+pub use self::row::RowCoder;
+pub(crate) use self::row_arrays::rows_of;
+pub use self::text::{ByteArrayCoder, StringUtf8Coder};
+pub use self::tuple::KvCoder;
+pub use self::value::{Row, Value};
+pub use self::windowed::{
+    GlobalWindowCoder, IntervalWindowCoder, TimestampedValueCoder, WindowedValueCoder,
+};
+pub use self::wire::{Context, WireReader};
+use crate::error::{Error, Result};
+
+/// What `#[derive(Element)]` expands to. Not part of the API.
+#[doc(hidden)]
+pub mod __derive {
+    pub use super::dictionary::EnumCoder;
+    pub use super::record::{Members, Record, RecordCoder, Refs};
+}
+
+/// A shared coder of `T`.
+pub type CoderRef<T> = Arc<dyn Coder<Value = T>>;
+
+/// Converts between Rust values and an Arrow array.
+///
+/// Decoding what was encoded must give equal values. [`MappedCoder`] is the short way to write one.
+pub trait Coder: Send + Sync + 'static {
+    /// The Rust type of the values.
+    type Value;
+
+    /// The type and nullability of the arrays. The name is free.
+    fn field(&self) -> Field;
+
+    /// Makes an array of [`field`](Self::field)'s type with one row a value.
+    fn encode(&self, values: &[Self::Value]) -> Result<ArrayRef>;
+
+    /// Appends one value to `out` for each row of the array.
+    fn decode(&self, array: &ArrayRef, out: &mut Vec<Self::Value>) -> Result<()>;
+
+    /// Fails, with [`Error::nondeterministic`], unless equal values always encode alike. Only such
+    /// a coder may serve for keys.
+    fn verify_deterministic(&self) -> Result<()>;
+
+    /// Whether the arrays hold the values themselves, so that summing or comparing the array is
+    /// summing or comparing them. Only then may a built-in combiner read the array directly.
+    fn is_native(&self) -> bool {
+        false
+    }
+
+    /// The [`KvCoder`] that this coder is or wraps, through which a combine reaches the coders of
+    /// keys and values.
+    fn as_kv(&self) -> Option<&dyn Any> {
+        None
+    }
+
+    /// Like [`encode`](Self::encode), for values that are parts of larger ones. The default encodes
+    /// them one at a time; override it for speed.
+    fn encode_refs(&self, values: &[&Self::Value]) -> Result<ArrayRef> {
+        if values.is_empty() {
+            return self.encode(&[]);
+        }
+        let arrays = values.iter().map(|&value| self.encode(std::slice::from_ref(value)));
+        let arrays = arrays.collect::<Result<Vec<_>>>()?;
+        Ok(concat(&arrays.iter().map(AsRef::as_ref).collect::<Vec<_>>())?)
+    }
+
+    /// A name for messages, such as `KvCoder(StringUtf8Coder, VarLongCoder)`.
+    fn name(&self) -> String {
+        short_type_name::<Self>().to_owned()
+    }
+
+    /// Appends a value in Beam's wire encoding. By default a coder has none.
+    fn write(&self, value: &Self::Value, context: Context, out: &mut Vec<u8>) -> Result<()> {
+        let _ = (value, context, out);
+        Err(wire::missing(&self.name()))
+    }
+
+    /// Reads a value in Beam's wire encoding. By default a coder has none.
+    fn read(&self, input: &mut WireReader<'_>, context: Context) -> Result<Self::Value> {
+        let _ = (input, context);
+        Err(wire::missing(&self.name()))
+    }
+
+    /// A value alone in Beam's wire encoding.
+    fn to_bytes(&self, value: &Self::Value) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.write(value, Context::Outer, &mut bytes)?;
+        Ok(bytes)
+    }
+
+    /// The one value that `bytes` hold in Beam's wire encoding. Bytes left over are an error.
+    fn parse_bytes(&self, bytes: &[u8]) -> Result<Self::Value> {
+        let mut input = WireReader::new(bytes);
+        let value = self.read(&mut input, Context::Outer)?;
+        match input.remaining() {
+            0 => Ok(value),
+            extra => Err(Error::decode(format!("{extra} bytes follow the value"))),
+        }
+    }
+}
+
+/// Implements the array half of [`Coder`] by asking the coder that `$inner` reaches.
+macro_rules! delegate_arrays {
+    ($this:ident => $inner:expr) => {
+        fn field(&$this) -> arrow::datatypes::Field {
+            $inner.field()
+        }
+        fn encode(&$this, values: &[Self::Value]) -> Result<arrow::array::ArrayRef> {
+            $inner.encode(values)
+        }
+        fn encode_refs(&$this, values: &[&Self::Value]) -> Result<arrow::array::ArrayRef> {
+            $inner.encode_refs(values)
+        }
+        fn decode(&$this, array: &arrow::array::ArrayRef, out: &mut Vec<Self::Value>) -> Result<()> {
+            $inner.decode(array, out)
+        }
+        fn verify_deterministic(&$this) -> Result<()> {
+            $inner.verify_deterministic()
+        }
+        fn is_native(&$this) -> bool {
+            $inner.is_native()
+        }
+    };
+}
+use delegate_arrays;
+
+/// Implements both forms of encoding by one method `encode_all` over an iterator of references.
+macro_rules! encode_by_iterator {
+    () => {
+        fn encode(&self, values: &[Self::Value]) -> Result<arrow::array::ArrayRef> {
+            self.encode_all(values.iter())
+        }
+        fn encode_refs(&self, values: &[&Self::Value]) -> Result<arrow::array::ArrayRef> {
+            self.encode_all(values.iter().copied())
+        }
+    };
+}
+use encode_by_iterator;
+
+/// Implements `Debug` for a generic coder as its name, whatever its values are.
+macro_rules! debug_by_name {
+    ($coder:ident<$($parameter:ident),*>) => {
+        impl<$($parameter),*> std::fmt::Debug for $coder<$($parameter),*> where Self: Coder {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str(&self.name())
+            }
+        }
+    };
+}
+use debug_by_name;
+
+impl<T: 'static> Coder for CoderRef<T> {
+    type Value = T;
+    delegate_arrays!(self => (**self));
+
+    fn as_kv(&self) -> Option<&dyn Any> {
+        (**self).as_kv()
+    }
+
+    fn name(&self) -> String {
+        (**self).name()
+    }
+
+    fn write(&self, value: &T, context: Context, out: &mut Vec<u8>) -> Result<()> {
+        (**self).write(value, context, out)
+    }
+
+    fn read(&self, input: &mut WireReader<'_>, context: Context) -> Result<T> {
+        (**self).read(input, context)
+    }
+}
+
+impl<T: 'static> fmt::Debug for dyn Coder<Value = T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name())
+    }
+}
+
+/// The calls that keyfold makes on a coder that may be a user's: they check that it kept its word,
+/// since a row too few would pair keys with the wrong values.
+impl<T: 'static> dyn Coder<Value = T> {
+    pub(crate) fn encode_checked(&self, values: &[T]) -> Result<ArrayRef> {
+        self.check(self.encode(values)?, values.len())
+    }
+
+    pub(crate) fn encode_parts<'a>(&self, values: impl Iterator<Item = &'a T>) -> Result<ArrayRef> {
+        let values: Vec<_> = values.collect();
+        self.check(self.encode_refs(&values)?, values.len())
+    }
+
+    fn check(&self, array: ArrayRef, rows: usize) -> Result<ArrayRef> {
+        let field = self.field();
+        let (name, found) = (|| self.name(), array.data_type());
+        if array.len() != rows {
+            let made = array.len();
+            Err(Error::mismatch(format!("{} made {made} rows of {rows} values", name())))
+        } else if found != field.data_type() {
+            let declared = field.data_type();
+            Err(Error::mismatch(format!("{} declares {declared} but made {found}", name())))
+        } else if !field.is_nullable() && array.null_count() > 0 {
+            Err(Error::mismatch(format!("{} declares no nulls but made some", name())))
+        } else {
+            Ok(array)
+        }
+    }
+
+    pub(crate) fn decode_checked(&self, array: &ArrayRef, out: &mut Vec<T>) -> Result<()> {
+        let before = out.len();
+        self.decode(array, out)?;
+        if out.len() != before + array.len() {
+            let (name, rows) = (self.name(), array.len());
+            return Err(Error::decode(format!(
+                "{name} did not append one value for each of {rows} rows"
+            )));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn decode_all(&self, array: &ArrayRef) -> Result<Vec<T>> {
+        let mut values = Vec::with_capacity(array.len());
+        self.decode_checked(array, &mut values)?;
+        Ok(values)
+    }
+}
+
+/// The array as the concrete type that a coder reads, with no nulls in it.
+fn required<'a, A: Array + 'static>(array: &'a ArrayRef, coder: &impl Coder) -> Result<&'a A> {
+    let Some(typed) = array.as_any().downcast_ref::<A>() else {
+        let (name, field, found) = (coder.name(), coder.field(), array.data_type());
+        return Err(Error::decode(format!("{name} reads {}, not {found}", field.data_type())));
+    };
+    if array.null_count() > 0 {
+        let name = coder.name();
+        return Err(Error::decode(format!("{name} takes no nulls; use an `Option` for the value")));
+    }
+    Ok(typed)
+}
+
+/// The field of a coder whose values are never null.
+fn required_field(data_type: arrow::datatypes::DataType) -> Field {
+    Field::new("value", data_type, false)
+}
+
+/// A type's name without its path or its parameters.
+pub(crate) fn short_type_name<T: ?Sized>() -> &'static str {
+    let name = type_name::<T>();
+    let name = name.split_once('<').map_or(name, |(name, _)| name);
+    name.rsplit("::").next().unwrap_or(name)
+}

@@ -1,0 +1,59 @@
+//! Where a pipeline looks up the coder of a type.
+
+use std::any::{Any, TypeId, type_name};
+use std::collections::HashMap;
+use std::sync::{Arc, PoisonError, RwLock};
+
+use super::{Coder, CoderRef, Element};
+use crate::error::{Error, Result};
+
+/// Users' own coders, in front of the default of each [`Element`].
+///
+/// A registered coder is also used for its type inside tuples, lists and derived structs.
+///
+/// ```
+/// use keyfold::coder::DictionaryCoder;
+/// use keyfold::prelude::*;
+///
+/// let pipeline = Pipeline::new();
+/// pipeline.get_coder_registry().register_coder(DictionaryCoder);
+/// let pairs = pipeline.apply(Create::of([("ann", 1_i64)]))?;
+/// assert_eq!(pairs.get_coder().name(), "KvCoder(DictionaryCoder, VarLongCoder)");
+/// # Ok::<(), keyfold::Error>(())
+/// ```
+#[derive(Debug, Default)]
+pub struct CoderRegistry {
+    coders: RwLock<HashMap<TypeId, Box<dyn Any + Send + Sync>>>,
+}
+
+impl CoderRegistry {
+    /// A registry with only the defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Makes `coder` the coder of its value type, for the steps that are applied from now on.
+    pub fn register_coder<T: 'static>(&self, coder: impl Coder<Value = T>) {
+        let coder: CoderRef<T> = Arc::new(coder);
+        let mut coders = self.coders.write().unwrap_or_else(PoisonError::into_inner);
+        coders.insert(TypeId::of::<T>(), Box::new(coder));
+    }
+
+    /// The registered coder of `T`, or else its default.
+    ///
+    /// # Errors
+    /// [`Error::MissingCoder`] if it has neither.
+    pub fn get_coder<T: Element>(&self) -> Result<CoderRef<T>> {
+        self.get_registered().or_else(|_| T::coder(self))
+    }
+
+    /// The registered coder of `T`, which may be a type from another crate.
+    ///
+    /// # Errors
+    /// [`Error::MissingCoder`] if there is none.
+    pub fn get_registered<T: 'static>(&self) -> Result<CoderRef<T>> {
+        let coders = self.coders.read().unwrap_or_else(PoisonError::into_inner);
+        let coder = coders.get(&TypeId::of::<T>()).and_then(|coder| coder.downcast_ref());
+        coder.cloned().ok_or(Error::MissingCoder { type_name: type_name::<T>() })
+    }
+}

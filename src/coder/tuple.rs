@@ -1,0 +1,97 @@
+//! Coders of tuples. A pair is Beam's key-value pair.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use super::record::{Members, RecordCoder, record};
+use super::wire::{Context, WireReader};
+use super::{Coder, CoderRef, CoderRegistry, Element, IntoElement, debug_by_name, delegate_arrays};
+use crate::error::Result;
+
+/// `(K, V)` as a Struct of `key` and `value`. A combine per key needs its input to have this coder.
+pub struct KvCoder<K, V>(RecordCoder<(K, V)>);
+
+impl<K: 'static, V: 'static> KvCoder<K, V> {
+    /// Pairs of the values of two coders.
+    pub fn of(key: impl Coder<Value = K>, value: impl Coder<Value = V>) -> Self {
+        let members = Members::default().with("key", Arc::new(key)).with("value", Arc::new(value));
+        Self(RecordCoder::new(members))
+    }
+
+    /// The coder of the keys.
+    pub fn key_coder(&self) -> &CoderRef<K> {
+        self.0.members.coder(0)
+    }
+
+    /// The coder of the values.
+    pub fn value_coder(&self) -> &CoderRef<V> {
+        self.0.members.coder(1)
+    }
+}
+
+debug_by_name!(KvCoder<K, V>);
+
+impl<K: 'static, V: 'static> Coder for KvCoder<K, V> {
+    type Value = (K, V);
+    delegate_arrays!(self => self.0);
+
+    fn as_kv(&self) -> Option<&dyn Any> {
+        Some(self)
+    }
+
+    fn name(&self) -> String {
+        format!("KvCoder({}, {})", self.key_coder().name(), self.value_coder().name())
+    }
+
+    fn write(&self, (key, value): &(K, V), context: Context, out: &mut Vec<u8>) -> Result<()> {
+        self.key_coder().write(key, Context::Nested, out)?;
+        self.value_coder().write(value, context, out)
+    }
+
+    fn read(&self, input: &mut WireReader<'_>, context: Context) -> Result<(K, V)> {
+        let key = self.key_coder().read(input, Context::Nested)?;
+        Ok((key, self.value_coder().read(input, context)?))
+    }
+}
+
+impl<K: Element, V: Element> Element for (K, V) {
+    fn coder(registry: &CoderRegistry) -> Result<CoderRef<Self>> {
+        Ok(Arc::new(KvCoder::of(registry.get_coder::<K>()?, registry.get_coder::<V>()?)))
+    }
+}
+
+macro_rules! tuple {
+    ($($index:tt $member:ident $value:ident),*) => {
+        record!(<$($member),*> ($($member,)*): $($index $index $value),* => ($($value,)*));
+
+        impl<$($member: IntoElement),*> IntoElement for ($($member,)*) {
+            type Element = ($($member::Element,)*);
+
+            fn into_element(self) -> Self::Element {
+                ($(self.$index.into_element(),)*)
+            }
+        }
+    };
+}
+
+macro_rules! long_tuple {
+    ($($index:tt $member:ident $value:ident),*) => {
+        tuple!($($index $member $value),*);
+
+        impl<$($member: Element),*> Element for ($($member,)*) {
+            fn coder(registry: &CoderRegistry) -> Result<CoderRef<Self>> {
+                let members = Members::default()
+                    $(.with(stringify!($index), registry.get_coder::<$member>()?))*;
+                Ok(Arc::new(RecordCoder::new(members)))
+            }
+        }
+    };
+}
+
+tuple!(0 A a, 1 B b);
+long_tuple!(0 A a, 1 B b, 2 C c);
+long_tuple!(0 A a, 1 B b, 2 C c, 3 D d);
+long_tuple!(0 A a, 1 B b, 2 C c, 3 D d, 4 E e);
+long_tuple!(0 A a, 1 B b, 2 C c, 3 D d, 4 E e, 5 F f);
+long_tuple!(0 A a, 1 B b, 2 C c, 3 D d, 4 E e, 5 F f, 6 G g);
+long_tuple!(0 A a, 1 B b, 2 C c, 3 D d, 4 E e, 5 F f, 6 G g, 7 H h);

@@ -1,0 +1,214 @@
+//! Values of at most 64 bits as *codes*: `u64`s that sort as the values do and map back exactly.
+//!
+//! One loop over codes then serves every such type, in keys and in aggregates alike.
+
+use std::borrow::Cow;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayData, ArrayRef, AsArray, BooleanArray, NullArray, make_array};
+use arrow::buffer::{Buffer, NullBuffer};
+use arrow::datatypes::{ArrowNativeType, DataType};
+use arrow::downcast_primitive_array;
+use bytemuck::Pod;
+
+use super::selection::Selection;
+use crate::error::Result;
+
+const SIGN: u64 = 1 << 63;
+
+/// How a type's values are laid out, with their width in bytes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Scalar {
+    Signed(usize),
+    Unsigned(usize),
+    Float(usize),
+}
+
+impl Scalar {
+    /// `None` for types that are wider than 64 bits, nested or of varying length.
+    pub fn of(data_type: &DataType) -> Option<Self> {
+        if matches!(data_type, DataType::Boolean | DataType::Null) {
+            return Some(Self::Unsigned(1));
+        }
+        let width = data_type.primitive_width().filter(|&width| width <= 8)?;
+        Some(match data_type {
+            _ if data_type.is_floating() => Self::Float(width),
+            _ if data_type.is_unsigned_integer() => Self::Unsigned(width),
+            _ => Self::Signed(width),
+        })
+    }
+
+    /// The code of an integer that fits this scalar.
+    pub fn code(self, integer: i128) -> u64 {
+        if matches!(self, Self::Signed(_)) { integer as u64 ^ SIGN } else { integer as u64 }
+    }
+
+    /// The integer that a code stands for.
+    pub fn integer(self, code: u64) -> i128 {
+        if matches!(self, Self::Signed(_)) { ((code ^ SIGN) as i64).into() } else { code.into() }
+    }
+
+    /// One code a row of an array of this scalar.
+    pub fn encode(self, array: &dyn Array) -> Vec<u64> {
+        ScalarColumn::new(self, array).codes(Selection::all(array.len()))
+    }
+
+    /// The bits of a value, in the low bytes, from its code.
+    #[inline(always)]
+    pub fn bits(self, code: u64) -> u64 {
+        match self {
+            Self::Signed(_) => code ^ SIGN,
+            Self::Unsigned(_) => code,
+            Self::Float(width) => {
+                let sign = 1 << (8 * width - 1);
+                if code & sign == 0 { !code } else { code ^ sign }
+            }
+        }
+    }
+
+    /// The number that a code stands for. Not for floats of 16 bits.
+    pub fn float(self, code: u64) -> f64 {
+        match self {
+            Self::Float(4) => f32::from_bits(self.bits(code) as u32).into(),
+            Self::Float(_) => f64::from_bits(self.bits(code)),
+            _ => self.integer(code) as f64,
+        }
+    }
+
+    /// The integers that fit this scalar.
+    pub fn range(self) -> Option<RangeInclusive<i128>> {
+        match self {
+            Self::Signed(width) => Some(-(1 << (8 * width - 1))..=(1 << (8 * width - 1)) - 1),
+            Self::Unsigned(width) => Some(0..=(1 << (8 * width)) - 1),
+            Self::Float(_) => None,
+        }
+    }
+
+    /// Builds an array of `data_type`, which must be the type that this scalar came from.
+    pub fn decode(
+        self,
+        data_type: &DataType,
+        mut codes: Vec<u64>,
+        nulls: Option<NullBuffer>,
+    ) -> Result<ArrayRef> {
+        let rows = codes.len();
+        match data_type {
+            DataType::Null => return Ok(Arc::new(NullArray::new(rows))),
+            DataType::Boolean => {
+                let values = codes.iter().map(|&code| code != 0).collect();
+                return Ok(Arc::new(BooleanArray::new(values, nulls)));
+            }
+            _ => codes.iter_mut().for_each(|code| *code = self.bits(*code)),
+        }
+        let (Self::Signed(width) | Self::Unsigned(width) | Self::Float(width)) = self;
+        let values = match width {
+            1 => narrowed(&codes, |bits| bits as u8),
+            2 => narrowed(&codes, |bits| bits as u16),
+            4 => narrowed(&codes, |bits| bits as u32),
+            _ => Buffer::from_vec(codes),
+        };
+        let data = ArrayData::builder(data_type.clone()).len(rows).add_buffer(values).nulls(nulls);
+        Ok(make_array(data.build()?))
+    }
+}
+
+fn narrowed<T: ArrowNativeType>(bits: &[u64], narrow: impl Fn(u64) -> T) -> Buffer {
+    Buffer::from_vec(bits.iter().map(|&bits| narrow(bits)).collect())
+}
+
+/// Evaluates `$body` with the column's native values and the function that gives their codes.
+macro_rules! with_codes {
+    ($column:expr, |$values:ident, $code:ident| $body:expr) => {{
+        macro_rules! arm {
+            ($native:ty, $function:expr) => {{
+                let ($values, $code) = ($column.values.typed_data::<$native>(), $function);
+                $body
+            }};
+        }
+        match $column.scalar {
+            Scalar::Signed(1) => arm!(i8, |value: i8| value as u64 ^ SIGN),
+            Scalar::Signed(2) => arm!(i16, |value: i16| value as u64 ^ SIGN),
+            Scalar::Signed(4) => arm!(i32, |value: i32| value as u64 ^ SIGN),
+            Scalar::Signed(_) => arm!(i64, |value: i64| value as u64 ^ SIGN),
+            Scalar::Unsigned(1) => arm!(u8, u64::from),
+            Scalar::Unsigned(2) => arm!(u16, u64::from),
+            Scalar::Unsigned(4) => arm!(u32, u64::from),
+            Scalar::Unsigned(_) => arm!(u64, u64::from),
+            Scalar::Float(2) => arm!(i16, |b: i16| u64::from((b ^ (b >> 15 | i16::MIN)) as u16)),
+            Scalar::Float(4) => arm!(i32, |b: i32| u64::from((b ^ (b >> 31 | i32::MIN)) as u32)),
+            Scalar::Float(_) => arm!(i64, |b: i64| (b ^ (b >> 63 | i64::MIN)) as u64),
+        }
+    }};
+}
+
+/// An array's values, ready to be read as codes. Nulls are the caller's concern.
+pub(crate) struct ScalarColumn {
+    scalar: Scalar,
+    values: Buffer,
+}
+
+impl ScalarColumn {
+    /// `scalar` must be that of the array's type.
+    pub fn new(scalar: Scalar, array: &dyn Array) -> Self {
+        let values = downcast_primitive_array! {
+            array => array.values().inner().clone(),
+            DataType::Boolean => {
+                Buffer::from_vec(array.as_boolean().values().iter().map(u8::from).collect())
+            }
+            _ => Buffer::from_vec(vec![0_u8; array.len()]),
+        };
+        Self { scalar, values }
+    }
+
+    /// A column that holds codes already.
+    pub fn of_codes(codes: Vec<u64>) -> Self {
+        Self { scalar: Scalar::Unsigned(8), values: Buffer::from_vec(codes) }
+    }
+
+    /// Calls `visit` on each element of `out` with the code of its row, counting from `start`.
+    #[inline(always)]
+    pub fn zip<T>(&self, start: usize, out: &mut [T], mut visit: impl FnMut(&mut T, u64)) {
+        with_codes!(self, |values, code| {
+            for (out, &value) in out.iter_mut().zip(&values[start..]) {
+                visit(out, code(value));
+            }
+        });
+    }
+
+    pub fn codes(&self, rows: Selection<'_>) -> Vec<u64> {
+        with_codes!(self, |values, code| rows.convert(values, code))
+    }
+
+    /// The values of an integer column, widened to `i64` or `u64`.
+    pub fn integers<T: Pod + Default>(&self, rows: Selection<'_>) -> Cow<'_, [T]> {
+        if matches!(self.scalar, Scalar::Signed(8) | Scalar::Unsigned(8)) {
+            return rows.pick(bytemuck::cast_slice(self.values.typed_data::<u64>()));
+        }
+        let flip = self.scalar.code(0);
+        with_codes!(self, |values, code| {
+            rows.convert(values, |value| bytemuck::cast(code(value) ^ flip)).into()
+        })
+    }
+
+    /// The values of a column of integers, or of floats of 32 or 64 bits.
+    pub fn floats(&self, rows: Selection<'_>) -> Cow<'_, [f64]> {
+        macro_rules! widened {
+            ($native:ty) => {
+                rows.convert(self.values.typed_data::<$native>(), |value| value as f64).into()
+            };
+        }
+        match self.scalar {
+            Scalar::Signed(1) => widened!(i8),
+            Scalar::Signed(2) => widened!(i16),
+            Scalar::Signed(4) => widened!(i32),
+            Scalar::Signed(_) => widened!(i64),
+            Scalar::Unsigned(1) => widened!(u8),
+            Scalar::Unsigned(2) => widened!(u16),
+            Scalar::Unsigned(4) => widened!(u32),
+            Scalar::Unsigned(_) => widened!(u64),
+            Scalar::Float(4) => widened!(f32),
+            Scalar::Float(_) => rows.pick(self.values.typed_data()),
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! Users' values as text that is safe to print.
+
+use arrow::array::{Array, ArrayRef};
+use arrow::util::display::{ArrayFormatter, FormatOptions};
+
+use super::types::is_text;
+
+/// Keys in messages are cut here, as one may be megabytes long.
+const KEY_CHARS: usize = 80;
+
+/// Escapes the characters that a terminal would act on, or that reorder what follows them.
+pub(crate) fn printable(text: &str) -> String {
+    let mut out = String::with_capacity(text.len());
+    for c in text.chars() {
+        match c {
+            '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => out.extend(c.escape_unicode()),
+            _ if c.is_control() => out.extend(c.escape_debug()),
+            _ => out.push(c),
+        }
+    }
+    out
+}
+
+/// One row of key columns, for an error or a report: `"UA"`, or `("EWR", 7)`.
+pub(crate) fn key_text(columns: &[ArrayRef], row: usize) -> String {
+    let options = FormatOptions::new().with_null("null").with_display_error(true);
+    let cell = |column: &ArrayRef| {
+        let text = match ArrayFormatter::try_new(column, &options) {
+            Ok(formatter) => formatter.value(row).to_string(),
+            Err(error) => error.to_string(),
+        };
+        let mut shown: String = text.chars().take(KEY_CHARS).collect();
+        if shown.len() < text.len() {
+            shown.push('…');
+        }
+        if is_text(column.data_type()) && column.is_valid(row) {
+            format!("{shown:?}")
+        } else {
+            printable(&shown)
+        }
+    };
+    match columns {
+        [column] => cell(column),
+        _ => format!("({})", columns.iter().map(cell).collect::<Vec<_>>().join(", ")),
+    }
+}

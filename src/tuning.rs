@@ -1,0 +1,56 @@
+//! The kernel's thresholds, kept apart from the mechanisms that they steer.
+//!
+//! Tests shrink them so that a few hundred rows reach every path. Benchmark names refer to
+//! `benches/peers`.
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Tuning {
+    /// Rows that go through keys and aggregates together; their scratch stays in L1.
+    pub block_rows: usize,
+    /// Rows that a worker takes at a time, and that are partitioned together.
+    pub morsel_rows: usize,
+    /// Below this many rows, waking other threads costs more than it saves.
+    pub parallel_rows: usize,
+    /// Groups in a worker's own table, past which it stops fitting the shared cache (`zipf`).
+    pub local_groups: usize,
+    /// Keys that pack into this many bits index the table directly (`q5`).
+    pub dense_bits: u32,
+    /// Morsels that skip a table that was not paying, before the worker tries a fresh one.
+    pub bypass_morsels: usize,
+    /// Partitions are `2^partition_bits`; 10M groups then make tables that fit L2 (`unique`).
+    pub partition_bits: u32,
+    /// Partitioned rows that may always wait to be merged.
+    pub backlog_rows: usize,
+    /// Rows looked at to choose how keys are packed.
+    pub layout_sample_rows: usize,
+    /// Windows that are put together from slices in one go.
+    pub window_rows: usize,
+    /// Bytes in one output batch, well under the 2 GiB that 32-bit offsets reach.
+    pub output_bytes: usize,
+    /// Working state that is allowed under any memory limit, as less cannot make progress.
+    pub least_memory: usize,
+    /// The spill write that fails, counting from 0.
+    #[cfg(test)]
+    pub failing_write: Option<usize>,
+}
+
+impl Default for Tuning {
+    fn default() -> Self {
+        Self {
+            block_rows: 1024,
+            morsel_rows: 1 << 16,
+            parallel_rows: 1 << 15,
+            local_groups: 1 << 17,
+            dense_bits: 19,
+            bypass_morsels: 24,
+            partition_bits: 8,
+            backlog_rows: 1 << 20,
+            layout_sample_rows: 4096,
+            window_rows: 1 << 15,
+            output_bytes: 1 << 29,
+            least_memory: 1 << 20,
+            #[cfg(test)]
+            failing_write: None,
+        }
+    }
+}

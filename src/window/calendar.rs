@@ -1,0 +1,159 @@
+//! Windows that follow a calendar in a time zone.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::RangeInclusive;
+
+use arrow::array::timezone::Tz;
+use chrono::{DateTime, Datelike, NaiveDate, Offset, TimeZone};
+use hashbrown::HashMap;
+
+use super::function::{CalendarUnit, CalendarWindows};
+use super::grid::Clock;
+use crate::error::{Error, Result};
+
+const DAY: i64 = 86_400;
+const NANOS: i128 = 1_000_000_000;
+/// Keeps every window's bounds among the dates that chrono knows.
+const MAX_COUNT: u32 = 10_000;
+/// About 100,000 years either side of 1970, for the same reason.
+const MAX_SECONDS: i128 = 3_000_000_000_000;
+/// 1970 began on a Thursday.
+const DAYS_SINCE_MONDAY: i64 = 3;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Calendar {
+    unit: CalendarUnit,
+    count: i64,
+    zone: Tz,
+    zone_name: String,
+    tick_nanos: i128,
+}
+
+impl Calendar {
+    pub(super) fn new(windows: &CalendarWindows, clock: &Clock) -> Result<Self> {
+        if !(1..=MAX_COUNT).contains(&windows.count) {
+            let count = windows.count;
+            let reason = format!("a calendar window takes 1 to {MAX_COUNT} units, not {count}");
+            return Err(Error::argument(reason));
+        }
+        if clock.is_date && windows.zone.is_some() {
+            let reason = "dates have no time of day, so calendar windows over them take no zone";
+            return Err(Error::argument(reason));
+        }
+        let name = windows.zone.as_deref().or(clock.zone.as_deref()).unwrap_or("UTC");
+        let zone = if name == "UTC" { "+00:00" } else { name }
+            .parse()
+            .map_err(|error| Error::argument(format!("unknown time zone {name:?}: {error}")))?;
+        Ok(Self {
+            unit: windows.unit,
+            count: windows.count.into(),
+            zone,
+            zone_name: name.to_owned(),
+            tick_nanos: clock.tick.as_nanos() as i128,
+        })
+    }
+
+    fn local_day(&self, second: i64) -> i64 {
+        let utc = DateTime::from_timestamp(second, 0).expect("within MAX_SECONDS").naive_utc();
+        let ahead = self.zone.offset_from_utc_datetime(&utc).fix().local_minus_utc();
+        (second + i64::from(ahead)).div_euclid(DAY)
+    }
+
+    fn window_of_day(&self, day: i64) -> i64 {
+        let date = NaiveDate::from_epoch_days(day as i32).expect("within MAX_SECONDS");
+        let years = i64::from(date.year()) - 1970;
+        let units = match self.unit {
+            CalendarUnit::Days => day,
+            CalendarUnit::Weeks => (day + DAYS_SINCE_MONDAY).div_euclid(7),
+            CalendarUnit::Months => years * 12 + i64::from(date.month0()),
+            CalendarUnit::Years => years,
+        };
+        units.div_euclid(self.count)
+    }
+
+    fn first_day(&self, window: i64) -> i64 {
+        let units = window * self.count;
+        let months = match self.unit {
+            CalendarUnit::Days => return units,
+            CalendarUnit::Weeks => return units * 7 - DAYS_SINCE_MONDAY,
+            CalendarUnit::Months => units,
+            CalendarUnit::Years => units * 12,
+        };
+        let (year, month) = (1970 + months.div_euclid(12), 1 + months.rem_euclid(12));
+        let date = NaiveDate::from_ymd_opt(year as i32, month as u32, 1);
+        date.expect("within MAX_SECONDS and MAX_COUNT").to_epoch_days().into()
+    }
+
+    /// The second at which a window's first day begins. It is found by bisection, because clocks
+    /// may skip midnight or pass it twice.
+    fn start_second(&self, window: i64) -> i64 {
+        let day = self.first_day(window);
+        let (mut before, mut start) = ((day - 1) * DAY, (day + 1) * DAY);
+        while start - before > 1 {
+            let middle = before.midpoint(start);
+            *(if self.local_day(middle) >= day { &mut start } else { &mut before }) = middle;
+        }
+        start
+    }
+
+    fn start(&self, window: i64) -> i64 {
+        (i128::from(self.start_second(window)) * NANOS / self.tick_nanos) as i64
+    }
+
+    fn window_of(&self, time: i64) -> i64 {
+        let second = (i128::from(time) * self.tick_nanos).div_euclid(NANOS);
+        let second = second.clamp(-MAX_SECONDS, MAX_SECONDS) as i64;
+        let window = self.window_of_day(self.local_day(second));
+        // Where clocks go back across midnight, the bounds decide and not the local date.
+        match second {
+            _ if second < self.start_second(window) => window - 1,
+            _ if second >= self.start_second(window + 1) => window + 1,
+            _ => window,
+        }
+    }
+
+    pub(super) fn times_within(&self, bounds: &RangeInclusive<i64>) -> RangeInclusive<i64> {
+        let (first, last) = (self.window_of(*bounds.start()), self.window_of(*bounds.end()));
+        self.start(first + 1)..=self.start(last) - 1
+    }
+
+    pub(super) fn slices(&self, times: &[i64]) -> Vec<i64> {
+        // Zone look-ups are slow and windows are few, so each is worked out once.
+        let mut known = BTreeMap::new();
+        let (mut span, mut window) = (0..0, 0);
+        let slice = |&time: &i64| {
+            if !span.contains(&time) {
+                (span, window) = match known.range(..=time).next_back() {
+                    Some((&start, &(end, window))) if time < end => (start..end, window),
+                    _ => {
+                        let window = self.window_of(time);
+                        let (start, end) = (self.start(window), self.start(window + 1));
+                        known.insert(start, (end, window));
+                        (start..end, window)
+                    }
+                };
+            }
+            window
+        };
+        times.iter().map(slice).collect()
+    }
+
+    pub(super) fn bounds(&self, windows: &[i64]) -> (Vec<i64>, Vec<i64>) {
+        let mut known = HashMap::new();
+        let mut start = |window| *known.entry(window).or_insert_with(|| self.start(window));
+        windows.iter().map(|&window| (start(window), start(window + 1))).unzip()
+    }
+}
+
+impl fmt::Display for Calendar {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let unit = match self.unit {
+            CalendarUnit::Days => "days",
+            CalendarUnit::Weeks => "weeks",
+            CalendarUnit::Months => "months",
+            CalendarUnit::Years => "years",
+        };
+        write!(f, "{unit}({}, {})", self.count, self.zone_name)
+    }
+}

@@ -1,0 +1,158 @@
+//! Window functions as users describe them. [`Grid`](super::Grid) checks and applies them.
+
+use std::time::Duration;
+
+/// The most sliding windows that one row may lie in.
+pub const MAX_WINDOWS_PER_ROW: u64 = 1_000_000;
+
+/// Puts every element in the one global window.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct GlobalWindows;
+
+/// Back-to-back windows of one size.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct FixedWindows {
+    pub(super) size: Duration,
+    pub(super) offset: Duration,
+}
+
+impl FixedWindows {
+    /// Windows of this size, which must not be zero.
+    pub fn of(size: Duration) -> Self {
+        Self { size, offset: Duration::ZERO }
+    }
+
+    /// Starts each window this much later. The offset must be less than the size.
+    pub fn with_offset(self, offset: Duration) -> Self {
+        Self { offset, ..self }
+    }
+}
+
+/// Windows of one size that start once a period, and so may overlap.
+///
+/// If the period is longer than the size, a row between two windows lies in none and is dropped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct SlidingWindows {
+    pub(super) size: Duration,
+    pub(super) period: Duration,
+    pub(super) offset: Duration,
+}
+
+impl SlidingWindows {
+    /// Windows of this size. Without [`every`](Self::every) the period is Beam's default: the
+    /// longest of an hour, a minute and a second that is below the size, or else a millisecond.
+    pub fn of(size: Duration) -> Self {
+        let period = [3600, 60, 1].map(Duration::from_secs).into_iter().find(|&unit| unit < size);
+        Self { size, period: period.unwrap_or(Duration::from_millis(1)), offset: Duration::ZERO }
+    }
+
+    /// Starts a window this often.
+    pub fn every(self, period: Duration) -> Self {
+        Self { period, ..self }
+    }
+
+    /// Starts each window this much later. The offset must be less than the period.
+    pub fn with_offset(self, offset: Duration) -> Self {
+        Self { offset, ..self }
+    }
+}
+
+/// One window, `[first, last + gap)`, for each burst of a key's rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Sessions {
+    pub(super) gap: Duration,
+}
+
+impl Sessions {
+    /// Rows less than `gap` apart share a session; rows exactly that far apart do not.
+    pub fn with_gap_duration(gap: Duration) -> Self {
+        Self { gap }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum CalendarUnit {
+    Days,
+    Weeks,
+    Months,
+    Years,
+}
+
+/// Days, weeks, months or years from local midnight, however long daylight saving makes them.
+///
+/// Windows of several units are counted from 1970. Weeks start on Monday.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct CalendarWindows {
+    pub(super) unit: CalendarUnit,
+    pub(super) count: u32,
+    pub(super) zone: Option<String>,
+}
+
+impl CalendarWindows {
+    /// Windows of `count` days.
+    pub fn days(count: u32) -> Self {
+        Self { unit: CalendarUnit::Days, count, zone: None }
+    }
+
+    /// Windows of `count` weeks.
+    pub fn weeks(count: u32) -> Self {
+        Self { unit: CalendarUnit::Weeks, count, zone: None }
+    }
+
+    /// Windows of `count` months.
+    pub fn months(count: u32) -> Self {
+        Self { unit: CalendarUnit::Months, count, zone: None }
+    }
+
+    /// Windows of `count` years.
+    pub fn years(count: u32) -> Self {
+        Self { unit: CalendarUnit::Years, count, zone: None }
+    }
+
+    /// Follows this zone, such as `"America/New_York"` or `"+05:30"`, in place of the column's own
+    /// zone or UTC. Timestamps without a zone are then read as UTC. Dates take no zone.
+    pub fn with_time_zone(self, zone: impl Into<String>) -> Self {
+        Self { zone: Some(zone.into()), ..self }
+    }
+}
+
+/// Any window function. Each converts into this, so it rarely needs naming.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum WindowFn {
+    /// See [`GlobalWindows`].
+    #[default]
+    Global,
+    /// See [`FixedWindows`].
+    Fixed(FixedWindows),
+    /// See [`SlidingWindows`].
+    Sliding(SlidingWindows),
+    /// See [`Sessions`].
+    Sessions(Sessions),
+    /// See [`CalendarWindows`].
+    Calendar(CalendarWindows),
+}
+
+impl From<GlobalWindows> for WindowFn {
+    fn from(_: GlobalWindows) -> Self {
+        Self::Global
+    }
+}
+
+macro_rules! into_window_fn {
+    ($($windows:ty => $variant:ident),*) => {$(
+        impl From<$windows> for WindowFn {
+            fn from(windows: $windows) -> Self {
+                Self::$variant(windows)
+            }
+        }
+    )*};
+}
+
+into_window_fn!(
+    FixedWindows => Fixed, SlidingWindows => Sliding, Sessions => Sessions, CalendarWindows => Calendar
+);

@@ -1,0 +1,268 @@
+//! The arithmetic of windows, in the ticks of a time column.
+//!
+//! Every window function cuts time into numbered *slices* whose rows always share their windows.
+//! The kernel groups by slice as by any key, and windows are made of slices afterwards:
+//!
+//! - a fixed or calendar window is one slice;
+//! - a sliding window is a run of slices;
+//! - sessions use slices one gap long, since two rows in such a slice are less than a gap apart.
+
+use std::fmt;
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use arrow::datatypes::{DataType, TimeUnit};
+use strength_reduce::StrengthReducedU64;
+
+use super::calendar::Calendar;
+use super::function::{MAX_WINDOWS_PER_ROW, WindowFn};
+use super::value::Timestamp;
+use crate::error::{Error, Result};
+
+/// How a time column counts.
+#[derive(Clone, Debug)]
+pub(crate) struct Clock {
+    pub(super) tick: Duration,
+    /// The bounds that a window may have.
+    pub(super) bounds: RangeInclusive<i64>,
+    pub(super) zone: Option<String>,
+    pub(super) is_date: bool,
+}
+
+impl Clock {
+    pub fn of_column(name: &str, data_type: &DataType) -> Result<Self> {
+        let (tick, zone) = match data_type {
+            DataType::Timestamp(TimeUnit::Second, zone) => (Duration::from_secs(1), zone),
+            DataType::Timestamp(TimeUnit::Millisecond, zone) => (Duration::from_millis(1), zone),
+            DataType::Timestamp(TimeUnit::Microsecond, zone) => (Duration::from_micros(1), zone),
+            DataType::Timestamp(TimeUnit::Nanosecond, zone) => (Duration::from_nanos(1), zone),
+            DataType::Date32 => (Duration::from_secs(86_400), &None),
+            DataType::Date64 => (Duration::from_millis(1), &None),
+            _ => {
+                let reason = "windows need a timestamp or a date; cast it to one";
+                return Err(Error::unsupported(name, data_type, reason));
+            }
+        };
+        let bounds = match data_type {
+            DataType::Date32 => i32::MIN.into()..=i32::MAX.into(),
+            _ => i64::MIN..=i64::MAX,
+        };
+        let is_date = matches!(data_type, DataType::Date32 | DataType::Date64);
+        Ok(Self { tick, bounds, zone: zone.as_deref().map(str::to_owned), is_date })
+    }
+
+    /// Beam's clock. A window's last instant stamps its result, so it must be a valid timestamp.
+    /// Fixed windows are exempt, because Beam cuts them off at the end of the global window.
+    pub fn of_pipeline(window_fn: &WindowFn) -> Self {
+        let last_end = match window_fn {
+            WindowFn::Fixed(_) => i64::MAX,
+            _ => Timestamp::MAX.millis() + 1,
+        };
+        let (tick, bounds) = (Duration::from_millis(1), i64::MIN..=last_end);
+        Self { tick, bounds, zone: None, is_date: false }
+    }
+
+    fn ticks(&self, what: &str, duration: Duration) -> Result<i64> {
+        let tick = self.tick;
+        if !duration.as_nanos().is_multiple_of(tick.as_nanos()) {
+            return Err(Error::argument(format!(
+                "the window's {what}, {duration:?}, is not a whole number of the time column's \
+                 unit, {tick:?}; round it, or cast the column to a finer unit"
+            )));
+        }
+        i64::try_from(duration.as_nanos() / tick.as_nanos()).map_err(|_| {
+            Error::argument(format!("the window's {what}, {duration:?}, overflows the time column"))
+        })
+    }
+
+    fn positive_ticks(&self, what: &str, duration: Duration) -> Result<i64> {
+        if duration.is_zero() {
+            return Err(Error::argument(format!("the window's {what} must be more than zero")));
+        }
+        self.ticks(what, duration)
+    }
+}
+
+/// Windows `[offset + n * period, offset + n * period + size)`, numbered by `n`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Periodic {
+    size: i64,
+    period: i64,
+    offset: i64,
+}
+
+impl Periodic {
+    fn new(clock: &Clock, size: Duration, period: Duration, offset: Duration) -> Result<Self> {
+        let grid = Self {
+            size: clock.positive_ticks("size", size)?,
+            period: clock.positive_ticks("period", period)?,
+            offset: clock.ticks("offset", offset)?,
+        };
+        if offset >= period {
+            return Err(Error::argument(format!(
+                "the window's offset, {offset:?}, must be less than the {period:?} between windows"
+            )));
+        }
+        let overlap = (grid.size as u64).div_ceil(grid.period as u64);
+        if overlap > MAX_WINDOWS_PER_ROW {
+            return Err(Error::too_large(format!(
+                "each row would lie in {overlap} sliding windows, and the limit is \
+                 {MAX_WINDOWS_PER_ROW}; use a longer period"
+            )));
+        }
+        Ok(grid)
+    }
+
+    /// Where within a period the windows end, if not at its edge. Each period is then two slices.
+    fn cut(&self) -> Option<i64> {
+        Some(self.size % self.period).filter(|&cut| cut != 0)
+    }
+
+    /// The slices that make up a window.
+    pub fn slices_of(&self, window: i64) -> RangeInclusive<i64> {
+        let whole = self.size / self.period;
+        match self.cut() {
+            None => window..=window + (whole - 1),
+            Some(_) => 2 * window..=2 * (window + whole),
+        }
+    }
+
+    /// The windows that hold a slice, of which there are none if it lies in a hole.
+    pub fn windows_of(&self, slice: i64) -> RangeInclusive<i64> {
+        let whole = self.size / self.period;
+        match self.cut() {
+            None => slice - (whole - 1)..=slice,
+            Some(_) => (slice >> 1) + (slice & 1) - whole..=slice >> 1,
+        }
+    }
+
+    fn start(&self, window: i128) -> i128 {
+        window * i128::from(self.period) + i128::from(self.offset)
+    }
+
+    /// The number of the last window that starts at or before `time`.
+    fn floor(&self, time: i128) -> i128 {
+        (time - i128::from(self.offset)).div_euclid(self.period.into())
+    }
+
+    /// The times all of whose windows lie within `bounds`.
+    fn times_within(&self, bounds: &RangeInclusive<i64>) -> RangeInclusive<i64> {
+        let (low, high) = (i128::from(*bounds.start()), i128::from(*bounds.end()));
+        let size = i128::from(self.size);
+        let (first, last) = (self.floor(low - 1) + 1, self.floor(high - size));
+        let from = (self.start(first - 1) + size).max(self.start(first));
+        let to = self.start(last + 1) - 1;
+        from.clamp(low, high) as i64..=to.clamp(low, high - 1) as i64
+    }
+
+    fn slices(&self, times: &[i64], earliest: i64) -> Vec<i64> {
+        // Counting from the earliest period makes the division unsigned, and so a multiplication.
+        let first = self.floor(earliest.into());
+        let (origin, first) = (self.start(first) as i64, first as i64);
+        let period = StrengthReducedU64::new(self.period as u64);
+        let split = |time: i64| {
+            let (periods, rest) =
+                StrengthReducedU64::div_rem(time.wrapping_sub(origin) as u64, period);
+            (first.wrapping_add(periods as i64), rest as i64)
+        };
+        let times = times.iter().copied().map(split);
+        match self.cut() {
+            None => times.map(|(period, _)| period).collect(),
+            Some(cut) => times.map(|(period, rest)| 2 * period + i64::from(rest >= cut)).collect(),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Rule {
+    Fixed(Periodic),
+    Sliding(Periodic),
+    Sessions { gap: i64 },
+    Calendar(Calendar),
+}
+
+/// A window function, checked and fitted to a clock.
+#[derive(Clone, Debug)]
+pub(crate) struct Grid {
+    pub rule: Rule,
+    /// The times whose windows do not overflow. The methods below expect no others.
+    pub times: RangeInclusive<i64>,
+}
+
+impl Grid {
+    /// `None` for the global window, which needs no grid.
+    pub fn new(window_fn: &WindowFn, clock: &Clock) -> Result<Option<Self>> {
+        let rule = match window_fn {
+            WindowFn::Global => return Ok(None),
+            WindowFn::Fixed(w) => Rule::Fixed(Periodic::new(clock, w.size, w.size, w.offset)?),
+            WindowFn::Sliding(w) => {
+                Rule::Sliding(Periodic::new(clock, w.size, w.period, w.offset)?)
+            }
+            WindowFn::Sessions(w) => Rule::Sessions { gap: clock.positive_ticks("gap", w.gap)? },
+            WindowFn::Calendar(w) => Rule::Calendar(Calendar::new(w, clock)?),
+        };
+        let times = match &rule {
+            Rule::Fixed(grid) | Rule::Sliding(grid) => grid.times_within(&clock.bounds),
+            Rule::Sessions { gap } => *clock.bounds.start()..=clock.bounds.end() - gap,
+            Rule::Calendar(calendar) => calendar.times_within(&clock.bounds),
+        };
+        Ok(Some(Self { rule, times }))
+    }
+
+    /// The slice of each time. `earliest` is the least of them.
+    pub fn slices(&self, times: &[i64], earliest: i64) -> Vec<i64> {
+        match &self.rule {
+            Rule::Fixed(grid) | Rule::Sliding(grid) => grid.slices(times, earliest),
+            &Rule::Sessions { gap } => {
+                Periodic { size: gap, period: gap, offset: 0 }.slices(times, earliest)
+            }
+            Rule::Calendar(calendar) => calendar.slices(times),
+        }
+    }
+
+    pub fn slice(&self, time: i64) -> i64 {
+        self.slices(&[time], time)[0]
+    }
+
+    /// The numbers of the windows that hold a slice. Not for sessions.
+    pub fn windows_of(&self, slice: i64) -> RangeInclusive<i64> {
+        match &self.rule {
+            Rule::Sliding(grid) => grid.windows_of(slice),
+            _ => slice..=slice,
+        }
+    }
+
+    /// The most windows that one row lies in.
+    pub fn overlap(&self) -> usize {
+        match &self.rule {
+            Rule::Sliding(grid) => (grid.size as usize).div_ceil(grid.period as usize),
+            _ => 1,
+        }
+    }
+
+    /// The starts and ends of numbered windows. A session of one row is numbered by its time.
+    pub fn bounds(&self, windows: &[i64]) -> (Vec<i64>, Vec<i64>) {
+        match &self.rule {
+            Rule::Fixed(grid) | Rule::Sliding(grid) => {
+                let starts = windows.iter().map(|&window| grid.start(window.into()) as i64);
+                starts.map(|start| (start, start + grid.size)).unzip()
+            }
+            Rule::Sessions { gap } => windows.iter().map(|&time| (time, time + gap)).unzip(),
+            Rule::Calendar(calendar) => calendar.bounds(windows),
+        }
+    }
+}
+
+/// This text is part of a question's fingerprint, so it must never change.
+impl fmt::Display for Grid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.rule {
+            Rule::Fixed(Periodic { size, offset, .. }) => write!(f, "fixed({size}, {offset})"),
+            Rule::Sliding(Periodic { size, period, offset }) => {
+                write!(f, "sliding({size}, {period}, {offset})")
+            }
+            Rule::Sessions { gap } => write!(f, "sessions({gap})"),
+            Rule::Calendar(calendar) => calendar.fmt(f),
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! Event time: timestamps, windows, panes and the functions that assign windows.
+//!
+//! Windows are half-open, `[start, end)`. Fixed and sliding ones align to 1970 UTC, also before it.
+
+mod calendar;
+mod function;
+mod grid;
+mod value;
+
+pub use self::function::{
+    CalendarWindows, FixedWindows, GlobalWindows, MAX_WINDOWS_PER_ROW, Sessions, SlidingWindows,
+    WindowFn,
+};
+pub(crate) use self::grid::{Clock, Grid, Periodic, Rule};
+pub use self::value::{
+    GlobalWindow, IntervalWindow, PaneInfo, Timestamp, TimestampedValue, Timing, Window,
+    WindowedValue,
+};
