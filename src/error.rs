@@ -228,6 +228,14 @@ impl Error {
         Self::Io { action, path: path.to_owned(), source }
     }
 
+    /// Counts an invalid row from the start of the input, when this many came before its batch.
+    pub(crate) fn after_rows(mut self, before: usize) -> Self {
+        if let Self::InvalidRow { row, .. } = &mut self {
+            *row += before as u64;
+        }
+        self
+    }
+
     /// Names the step, unless a step inside it is already named.
     pub(crate) fn in_step(self, name: &str) -> Self {
         match self {

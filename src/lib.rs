@@ -1,11 +1,88 @@
-//! x
+//! A columnar group-by on Apache Arrow, with Beam's `Create` and `Combine.PerKey`.
+//!
+//! There are two ways in, and one kernel behind them. [`GroupBy`] asks a question of record batches:
+//!
+//! ```
+//! use keyfold::arrow::array::record_batch;
+//! use keyfold::prelude::*;
+//!
+//! let flights = record_batch!(("carrier", Utf8, ["UA", "AA", "UA"]), ("delay", Int32, [4, 9, 8]))?;
+//! let by_carrier = GroupBy::new(["carrier"])
+//!     .aggregate("flights", Agg::count())
+//!     .aggregate("delay", Agg::mean("delay"));
+//! let answer = by_carrier.run(flights.schema(), &[flights])?;
+//! assert_eq!(answer.num_rows(), 2);
+//! println!("{answer}");
+//! # Ok::<(), keyfold::Error>(())
+//! ```
+//!
+//! A [`Pipeline`](pipeline::Pipeline) does the same for Rust values, in Beam's words:
+//!
+//! ```
+//! use keyfold::prelude::*;
+//!
+//! let pipeline = Pipeline::new();
+//! let totals = pipeline
+//!     .apply(Create::of([("ann", 3.5), ("bo", 1.0), ("ann", 2.0)]))?
+//!     .apply(Combine::per_key(Sum).with_hot_keys(8).with_name("TotalSales"))?;
+//! let totals: Vec<(String, f64)> = totals.collect()?;
+//! assert!(totals.contains(&("ann".to_owned(), 5.5)));
+//! # Ok::<(), keyfold::Error>(())
+//! ```
+//!
+//! An answer does not depend on threads, batch sizes, hot-key spread or spilling, except that plain
+//! float arithmetic depends on order; [`Agg::exact`] sums do not. Groups come in no promised order.
+
+mod batch;
 pub mod coder;
 mod column;
+pub mod combine;
 mod error;
+mod kernel;
 mod options;
+pub mod pipeline;
 mod report;
+pub mod testing;
 mod threads;
+pub mod transforms;
 mod tuning;
 pub mod window;
+
+/// The Arrow that keyfold is built on.
 pub use arrow;
-pub use error::{Error, Result};
+
+pub use self::batch::{
+    Agg, Aggregator, Answer, AnswerStream, GroupBy, HotKeys, State, StatePiece, StatePieces,
+};
+pub use self::error::{Error, Result};
+pub use self::options::RunOptions;
+pub use self::report::{HotKey, Report};
+
+/// What most programs need: `use keyfold::prelude::*;`.
+pub mod prelude {
+    pub use crate::coder::{Coder, CoderRef, Element, Row, Value};
+    pub use crate::combine::{
+        All, Any, ApproxCountDistinct, ApproxQuantile, Bottom, CombineFn, Corr, Count,
+        CountDistinct, Covariance, First, KeyedCombineFn, Last, Latest, Max, MaxBy, Mean, Median,
+        Min, MinBy, Quantile, Quantiles, Stddev, Sum, ToList, Top, Variance, reduce,
+    };
+    pub use crate::pipeline::{PCollection, PCollectionList, PTransform, Pipeline, Transform};
+    pub use crate::transforms::{
+        Combine, Create, Filter, FlatMap, Flatten, GroupByKey, Keys, Map, MapBatches, Values,
+        WindowInto, WithKeys, WithTimestamps,
+    };
+    pub use crate::window::{
+        CalendarWindows, FixedWindows, GlobalWindows, IntervalWindow, Sessions, SlidingWindows,
+        Timestamp, TimestampedValue, WindowedValue,
+    };
+    pub use crate::{Agg, Aggregator, Answer, GroupBy, RunOptions, State};
+}
+
+/// Runs the Rust in the README and the manual as tests.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../README.md")]
+    struct Readme;
+    #[doc = include_str!("../docs/guide.md")]
+    struct Guide;
+}

@@ -13,7 +13,7 @@ pub struct Report {
     pub(crate) groups: u64,
     pub(crate) threads: usize,
     pub(crate) spilled_bytes: u64,
-    pub(crate) phases: [(&'static str, Duration); 4],
+    pub(crate) phases: [(&'static str, Duration); 3],
     pub(crate) strategy: String,
     /// Counted on first use, so that a run whose report nobody reads does not pay for it.
     pub(crate) hot_keys: Arc<LazyLock<Vec<HotKey>, FindHotKeys>>,

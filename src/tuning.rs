@@ -3,6 +3,8 @@
 //! Tests shrink them so that a few hundred rows reach every path. Benchmark names refer to
 //! `benches/peers`.
 
+use crate::column::has_fast_bit_gather;
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Tuning {
     /// Rows that go through keys and aggregates together; their scratch stays in L1.
@@ -13,18 +15,24 @@ pub(crate) struct Tuning {
     pub parallel_rows: usize,
     /// Groups in a worker's own table, past which it stops fitting the shared cache (`zipf`).
     pub local_groups: usize,
-    /// Keys that pack into this many bits index the table directly (`q5`).
+    /// Keys that pack into this many bits index the table directly (`q3`, `q5`).
     pub dense_bits: u32,
+    /// Whether a string's constant bits are dropped wherever they lie, or only at its ends (`q2`).
+    pub gathers_bits: bool,
     /// Morsels that skip a table that was not paying, before the worker tries a fresh one.
     pub bypass_morsels: usize,
     /// Partitions are `2^partition_bits`; 10M groups then make tables that fit L2 (`unique`).
     pub partition_bits: u32,
-    /// Partitioned rows that may always wait to be merged.
-    pub backlog_rows: usize,
-    /// Rows looked at to choose how keys are packed.
+    /// Partitioned bytes that may always wait to be merged.
+    pub backlog_bytes: usize,
+    /// State that one thread finishes sooner than several could share it out.
+    pub serial_bytes: usize,
+    /// Rows looked at when keys do not fit the way they are packed.
     pub layout_sample_rows: usize,
-    /// Windows that are put together from slices in one go.
-    pub window_rows: usize,
+    /// A key's sessions are found in stretches of `2^stretch_bits` gaps, in parallel.
+    pub stretch_bits: u32,
+    /// Rows in a batch of sliding windows, or of a sorted answer.
+    pub output_rows: usize,
     /// Bytes in one output batch, well under the 2 GiB that 32-bit offsets reach.
     pub output_bytes: usize,
     /// Working state that is allowed under any memory limit, as less cannot make progress.
@@ -41,12 +49,15 @@ impl Default for Tuning {
             morsel_rows: 1 << 16,
             parallel_rows: 1 << 15,
             local_groups: 1 << 17,
-            dense_bits: 19,
-            bypass_morsels: 24,
+            dense_bits: 22,
+            gathers_bits: has_fast_bit_gather(),
+            bypass_morsels: 32,
             partition_bits: 8,
-            backlog_rows: 1 << 20,
-            layout_sample_rows: 4096,
-            window_rows: 1 << 15,
+            backlog_bytes: 1 << 24,
+            serial_bytes: 1 << 20,
+            layout_sample_rows: 8192,
+            stretch_bits: 10,
+            output_rows: 1 << 15,
             output_bytes: 1 << 29,
             least_memory: 1 << 20,
             #[cfg(test)]

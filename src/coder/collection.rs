@@ -68,6 +68,10 @@ impl<T: 'static> Coder for ListCoder<T> {
         self.item.is_native()
     }
 
+    fn __item_coder(&self) -> Option<&dyn std::any::Any> {
+        Some(&self.item)
+    }
+
     fn name(&self) -> String {
         format!("ListCoder({})", self.item.name())
     }

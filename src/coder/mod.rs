@@ -59,6 +59,7 @@ pub use self::windowed::{
 };
 pub use self::wire::{Context, WireReader};
 use crate::error::{Error, Result};
+pub use keyfold_derive::Element;
 
 /// What `#[derive(Element)]` expands to. Not part of the API.
 #[doc(hidden)]
@@ -99,6 +100,12 @@ pub trait Coder: Send + Sync + 'static {
     /// The [`KvCoder`] that this coder is or wraps, through which a combine reaches the coders of
     /// keys and values.
     fn as_kv(&self) -> Option<&dyn Any> {
+        None
+    }
+
+    /// The `CoderRef` of the items, if this is a [`ListCoder`].
+    #[doc(hidden)]
+    fn __item_coder(&self) -> Option<&dyn Any> {
         None
     }
 
@@ -204,6 +211,10 @@ impl<T: 'static> Coder for CoderRef<T> {
 
     fn as_kv(&self) -> Option<&dyn Any> {
         (**self).as_kv()
+    }
+
+    fn __item_coder(&self) -> Option<&dyn Any> {
+        (**self).__item_coder()
     }
 
     fn name(&self) -> String {

@@ -34,18 +34,6 @@ impl ByteColumn {
             Self::Fixed(fixed) => fixed.value(row),
         }
     }
-
-    /// The strings as an array, for the kernel to gather. It has no nulls.
-    pub fn into_array(self, rows: usize) -> LargeBinaryArray {
-        match self {
-            Self::Long(ends, data) => LargeBinaryArray::new(ends, data, None),
-            Self::Short(ends, data) => {
-                let ends = ends.iter().map(|&end| i64::from(end)).collect();
-                LargeBinaryArray::new(OffsetBuffer::new(ends), data, None)
-            }
-            other => LargeBinaryArray::from_iter_values((0..rows).map(|row| other.value(row))),
-        }
-    }
 }
 
 /// Turns plain arrays of some types into byte strings, and back.
@@ -72,11 +60,6 @@ impl ByteCodec {
         }
         let converter = Some(RowConverter::new(fields)?);
         Ok(Self { data_type: DataType::Struct(types.into()), converter })
-    }
-
-    /// Whether a null is part of the byte string, and so needs no validity of its own.
-    pub fn holds_nulls(&self) -> bool {
-        self.converter.is_some()
     }
 
     pub fn encode(&self, columns: &[ArrayRef]) -> Result<ByteColumn> {

@@ -143,7 +143,8 @@ macro_rules! with_codes {
 }
 
 /// An array's values, ready to be read as codes. Nulls are the caller's concern.
-pub(crate) struct ScalarColumn {
+#[derive(Debug)]
+pub struct ScalarColumn {
     scalar: Scalar,
     values: Buffer,
 }

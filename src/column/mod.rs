@@ -9,24 +9,26 @@ mod stable_hash;
 mod text;
 mod types;
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use arrow::array::{
     Array, ArrayRef, AsArray, GenericListArray, ListArray, OffsetSizeTrait, RecordBatch,
     RecordBatchOptions, StructArray, UInt32Array,
 };
-use arrow::buffer::OffsetBuffer;
-use arrow::datatypes::{DataType, Field, SchemaRef};
+use arrow::buffer::{NullBuffer, OffsetBuffer};
+use arrow::datatypes::{DataType, Field, Fields, SchemaRef};
 
 pub(crate) use self::bytes::{ByteCodec, ByteColumn};
 pub(crate) use self::codes::{Scalar, ScalarColumn};
 pub(crate) use self::plain::{Floats, canonical, conform, plain};
 pub(crate) use self::selection::Selection;
-pub(crate) use self::simd::vectorized;
+pub(crate) use self::simd::{compress_bits, expand_bits, has_fast_bit_gather, vectorized};
 pub(crate) use self::stable_hash::stable_hashes;
-pub(crate) use self::text::{key_text, printable};
+pub(crate) use self::text::{key_text, printable, quoted, type_text};
 pub(crate) use self::types::{
-    Maps, check_supported, contains, is_binary, is_text, plain_type, precision_and_scale,
+    Maps, check_convertible, check_supported, contains, is_binary, is_text, plain_type,
+    precision_and_scale,
 };
 use crate::error::{Error, Result};
 
@@ -55,6 +57,12 @@ pub(crate) fn slice_size(array: &dyn Array) -> usize {
         let (first, last) = (list.offsets().first().as_usize(), list.offsets().last().as_usize());
         size_of_val(list.value_offsets()) + slice_size(&list.values().slice(first, last - first))
     }
+    /// From a sample, since the whole would take a pass over the column.
+    fn views_size(views: &[u128]) -> usize {
+        let sample = views.iter().step_by((views.len() / 256) | 1);
+        let count = sample.len().max(1);
+        views.len() * (16 + sample.map(|&view| view as u32 as usize).sum::<usize>() / count)
+    }
     if let Some(width) = array.data_type().primitive_width() {
         return width * array.len();
     }
@@ -62,8 +70,8 @@ pub(crate) fn slice_size(array: &dyn Array) -> usize {
         DataType::List(_) => list_size(array.as_list::<i32>()),
         DataType::LargeList(_) => list_size(array.as_list::<i64>()),
         DataType::Struct(_) => array.as_struct().columns().iter().map(|c| slice_size(c)).sum(),
-        DataType::Utf8View => 16 * array.len() + array.as_string_view().total_buffer_bytes_used(),
-        DataType::BinaryView => 16 * array.len() + array.as_binary_view().total_buffer_bytes_used(),
+        DataType::Utf8View => views_size(array.as_string_view().views()),
+        DataType::BinaryView => views_size(array.as_binary_view().views()),
         DataType::Dictionary(..) => {
             let values = array.as_any_dictionary().values();
             array.len() * slice_size(values).div_ceil(values.len().max(1))
@@ -83,16 +91,29 @@ pub(crate) fn record<const N: usize>(columns: [(&str, ArrayRef); N]) -> ArrayRef
 /// These rows of each column, in buffers of their own.
 pub(crate) fn gather(columns: &[ArrayRef], rows: Vec<u32>) -> Result<Vec<ArrayRef>> {
     let rows = UInt32Array::from(rows);
-    let gather = |column: &ArrayRef| -> Result<ArrayRef> {
-        let column = arrow_select::take::take(column, &rows, None)?;
-        // Views would go on pointing into the input, and keep all of it alive.
-        Ok(match column.data_type() {
+    let taken = columns.iter().map(|column| arrow_select::take::take(column, &rows, None));
+    Ok(compact(taken.collect::<Result<_, _>>()?))
+}
+
+/// Gives views buffers of their own, in place of all those of the arrays that they came from.
+pub(crate) fn compact(columns: Vec<ArrayRef>) -> Vec<ArrayRef> {
+    let compact = |column: ArrayRef| -> ArrayRef {
+        match column.data_type() {
             DataType::Utf8View => Arc::new(column.as_string_view().gc()),
             DataType::BinaryView => Arc::new(column.as_binary_view().gc()),
             _ => column,
-        })
+        }
     };
-    columns.iter().map(gather).collect()
+    columns.into_iter().map(compact).collect()
+}
+
+/// Joins runs of rows that have the same columns.
+pub(crate) fn concat_columns(parts: &[Vec<ArrayRef>]) -> Result<Vec<ArrayRef>> {
+    let column = |place: usize| {
+        let arrays: Vec<_> = parts.iter().map(|part| part[place].as_ref()).collect();
+        Ok(arrow_select::concat::concat(&arrays)?)
+    };
+    (0..parts[0].len()).map(column).collect()
 }
 
 /// Encodes values in as few arrays as their size allows.
@@ -103,8 +124,38 @@ pub(crate) fn encode_in_parts<T>(
     match encode(values) {
         Err(Error::TooLarge { .. }) if values.len() > 1 => {
             let (front, back) = values.split_at(values.len() / 2);
-            Ok([encode_in_parts(front, encode)?, encode_in_parts(back, encode)?].concat())
+            let (first, second) = (encode_in_parts(front, encode)?, encode_in_parts(back, encode));
+            Ok([first, second.map_err(|error| error.after_rows(front.len()))?].concat())
         }
         array => Ok(vec![array?]),
     }
+}
+
+/// One or more columns as a struct of `fields`. A null in a required field makes its row null.
+pub(crate) fn record_of(fields: &Fields, columns: Vec<ArrayRef>) -> Result<ArrayRef> {
+    let required = fields.iter().zip(&columns).filter(|(field, _)| !field.is_nullable());
+    let nulls = required.fold(None, |nulls: Option<NullBuffer>, (_, column)| {
+        NullBuffer::union(nulls.as_ref(), column.logical_nulls().as_ref())
+    });
+    Ok(Arc::new(StructArray::try_new(fields.clone(), columns, nulls)?))
+}
+
+/// Lines up columns that come in parts of different lengths, as rows of equally long slices.
+pub(crate) fn align(columns: Vec<Vec<ArrayRef>>) -> Vec<Vec<ArrayRef>> {
+    let mut columns: Vec<VecDeque<ArrayRef>> = columns.into_iter().map(Into::into).collect();
+    let mut aligned = Vec::new();
+    while let Some(Some(rows)) =
+        columns.iter().map(|parts| parts.front().map(|part| part.len())).min()
+    {
+        let front = |parts: &mut VecDeque<ArrayRef>| {
+            let part = parts.pop_front()?;
+            if part.len() == rows {
+                return Some(part);
+            }
+            parts.push_front(part.slice(rows, part.len() - rows));
+            Some(part.slice(0, rows))
+        };
+        aligned.push(columns.iter_mut().filter_map(front).collect());
+    }
+    aligned
 }

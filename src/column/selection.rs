@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use super::simd::vectorized;
 
-#[derive(Clone, Copy)]
-pub(crate) enum Selection<'a> {
+#[derive(Clone, Copy, Debug)]
+pub enum Selection<'a> {
     Run { start: usize, rows: usize },
     Listed(&'a [u32]),
 }

@@ -1,6 +1,7 @@
 //! Users' values as text that is safe to print.
 
 use arrow::array::{Array, ArrayRef};
+use arrow::datatypes::{DataType, FieldRef};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 
 use super::types::is_text;
@@ -43,4 +44,34 @@ pub(crate) fn key_text(columns: &[ArrayRef], row: usize) -> String {
         [column] => cell(column),
         _ => format!("({})", columns.iter().map(cell).collect::<Vec<_>>().join(", ")),
     }
+}
+
+/// A type without what producers of Arrow disagree on: nullability, metadata and the names of list
+/// items. This text is part of a question's fingerprint, so it must never change.
+pub(crate) fn type_text(data_type: &DataType) -> String {
+    use DataType::*;
+    match data_type {
+        List(item) => format!("List({})", type_text(item.data_type())),
+        LargeList(item) => format!("LargeList({})", type_text(item.data_type())),
+        FixedSizeList(item, size) => {
+            format!("FixedSizeList({size}, {})", type_text(item.data_type()))
+        }
+        Map(entry, _) => {
+            let parts: Vec<_> =
+                super::types::children(entry.data_type()).into_iter().map(type_text).collect();
+            format!("Map({})", parts.join(", "))
+        }
+        Struct(fields) => {
+            let member = |field: &FieldRef| {
+                format!("{}: {}", quoted(field.name()), type_text(field.data_type()))
+            };
+            format!("Struct({})", fields.iter().map(member).collect::<Vec<_>>().join(", "))
+        }
+        other => other.to_string(),
+    }
+}
+
+/// A name in a fingerprint. `{:?}` would not do, as what it escapes follows the Unicode version.
+pub(crate) fn quoted(name: &str) -> String {
+    format!("'{}'", name.replace('\'', "''"))
 }

@@ -1,0 +1,291 @@
+//! Aggregates over named columns.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, Schema};
+
+use super::group_by::find;
+use crate::coder::{Element, short_type_name};
+use crate::column::{check_convertible, plain_type, quoted, type_text};
+use crate::combine::{Aggregate, Binder, Coded, CombineFn, Function, Operand, Shared, Spec};
+use crate::error::{Error, Result};
+
+/// Binds a typed combiner to these columns of the input.
+type Lower =
+    Arc<dyn Fn(&[(usize, &Field)], &mut Binder<'_>) -> Result<Arc<dyn Aggregate>> + Send + Sync>;
+
+/// One column of an answer. `docs/aggregates.md` has the types and rules of each.
+///
+/// Built-ins skip nulls and give null for a group that has nothing else, but counts give 0 and
+/// [`to_list`](Self::to_list) keeps them. Everything is checked when the question is started.
+///
+/// ```
+/// use keyfold::prelude::*;
+///
+/// let question = GroupBy::new(["tailnum"])
+///     .aggregate("late", Agg::count().filter("is_late"))
+///     .aggregate("miles", Agg::sum("distance").exact())
+///     .aggregate("stops", Agg::to_list("dest").order_by("time_hour"));
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Agg {
+    /// For a user's combiner, only its options count.
+    spec: Spec,
+    custom: Option<(&'static str, Lower)>,
+    columns: Vec<String>,
+    filter: Option<String>,
+    order: Vec<(String, bool)>,
+}
+
+macro_rules! constructors {
+    ($($(#[$doc:meta])* $name:ident($($column:ident),* $(; $parameter:ident: $kind:ty)?) => $function:expr;)*) => {$(
+        $(#[$doc])*
+        pub fn $name($($column: impl Into<String>),* $(, $parameter: $kind)?) -> Self {
+            use Function::*;
+            Self::builtin($function, vec![$($column.into()),*])
+        }
+    )*};
+}
+
+impl Agg {
+    fn builtin(function: Function, columns: Vec<String>) -> Self {
+        Self { spec: Spec::of(function), custom: None, columns, filter: None, order: Vec::new() }
+    }
+
+    constructors! {
+        /// The number of rows.
+        count() => Count;
+        /// The number of values that are not null.
+        count_of(column) => Count;
+        /// The sum. Of integers and decimals it is exact, and an error only if the true total does
+        /// not fit Int64, UInt64 or the widest decimal.
+        sum(column) => Sum;
+        /// The arithmetic mean. Of booleans it is the share that is true.
+        mean(column) => Mean;
+        /// The least value.
+        min(column) => Min;
+        /// The greatest value. NaN is greater than any other float.
+        max(column) => Max;
+        /// Whether any value is true.
+        any(column) => Any;
+        /// Whether all values are true.
+        all(column) => All;
+        /// The sample variance.
+        variance(column) => Variance;
+        /// The sample standard deviation.
+        stddev(column) => Stddev;
+        /// The sample covariance, over the rows that have both values.
+        covariance(x, y) => Covariance;
+        /// Pearson's correlation, over the rows that have both values. It is null if either does not
+        /// vary.
+        corr(x, y) => Corr;
+        /// The exact median.
+        median(column) => Quantile(0.5);
+        /// The exact quantile at `q`, from 0 to 1, interpolated linearly.
+        quantile(column; q: f64) => Quantile(q);
+        /// A list of exact quantiles, from one copy of the values.
+        quantiles(column; qs: impl IntoIterator<Item = f64>) => Quantiles(qs.into_iter().collect());
+        /// A quantile from a small sketch, within 0.8% of the values that the exact one lies between.
+        approx_quantile(column; q: f64) => ApproxQuantile(q);
+        /// A list of the `n` greatest values, greatest first.
+        top(column; n: usize) => Top(n);
+        /// A list of the `n` least values, least first.
+        bottom(column; n: usize) => Bottom(n);
+        /// The first value.
+        first(column) => First;
+        /// The last value.
+        last(column) => Last;
+        /// A list of all values, nulls included.
+        to_list(column) => ToList;
+        /// The value in the row where `by` is least; of several, the first.
+        min_by(column, by) => MinBy;
+        /// The value in the row where `by` is greatest; of several, the first.
+        max_by(column, by) => MaxBy;
+        /// The value in the row with the greatest event time; of several, the last.
+        latest(column, time) => Latest;
+        /// The exact number of distinct values.
+        count_distinct(column) => CountDistinct;
+        /// The number of distinct values from a sketch of at most 16 KiB: exact up to 512, and then
+        /// with a standard error of 0.81%.
+        approx_count_distinct(column) => ApproxCountDistinct;
+    }
+
+    /// Runs a [`CombineFn`] over one column, or over several as a tuple or a derived struct, whose
+    /// members they fill in order. A row is skipped if it has a null where the type has no `Option`.
+    ///
+    /// ```
+    /// use keyfold::arrow::array::record_batch;
+    /// use keyfold::combine::fold;
+    /// use keyfold::prelude::*;
+    ///
+    /// let sales = record_batch!(("price", Float64, [2.0, 5.0]), ("units", Int32, [3, 1]))?;
+    /// let revenue = fold(0.0, |sum, (price, units): (f64, f64)| sum + price * units, |a, b| a + b);
+    /// let question = GroupBy::all().aggregate("revenue", Agg::custom(["price", "units"], revenue));
+    /// let answer = question.run(sales.schema(), &[sales])?;
+    /// assert_eq!(answer.to_rows()?[0].get("revenue"), Some(&Value::Float(11.0)));
+    /// # Ok::<(), keyfold::Error>(())
+    /// ```
+    pub fn custom<In: Element, F: CombineFn<In, Out: Element>>(
+        columns: impl IntoIterator<Item: Into<String>>,
+        combiner: F,
+    ) -> Self {
+        let combiner = Arc::new(combiner);
+        Self::lowered::<F>(columns, move |columns, binder| {
+            let coder = binder.registry.get_coder::<In>()?;
+            let output =
+                combiner.output_coder(&coder).map_or_else(|| binder.registry.get_coder(), Ok)?;
+            let operand = operand_of(columns, coder.field().data_type(), binder)?;
+            F::__lower(Shared::new(combiner.clone()), Coded { operand, coder }, output, binder)
+        })
+    }
+
+    pub(crate) fn lowered<F>(
+        columns: impl IntoIterator<Item: Into<String>>,
+        lower: impl Fn(&[(usize, &Field)], &mut Binder<'_>) -> Result<Arc<dyn Aggregate>>
+        + Send
+        + Sync
+        + 'static,
+    ) -> Self {
+        let columns = columns.into_iter().map(Into::into).collect();
+        Self {
+            custom: Some((short_type_name::<F>(), Arc::new(lower))),
+            ..Self::builtin(Function::Count, columns)
+        }
+    }
+
+    /// Takes only the rows where this boolean column is true.
+    pub fn filter(self, column: impl Into<String>) -> Self {
+        Self { filter: Some(column.into()), ..self }
+    }
+
+    /// Orders rows by this column, nulls last, ahead of input order. Call it again for ties. It is
+    /// for `first`, `last`, `to_list`, `min_by`, `max_by` and `latest`.
+    pub fn order_by(mut self, column: impl Into<String>) -> Self {
+        self.order.push((column.into(), false));
+        self
+    }
+
+    /// Like [`order_by`](Self::order_by), with the greatest first. Nulls are still last.
+    pub fn order_by_descending(mut self, column: impl Into<String>) -> Self {
+        self.order.push((column.into(), true));
+        self
+    }
+
+    /// Makes a sum of floats the true sum, rounded once, whose bits no order of rows can change. A
+    /// mean divides that sum.
+    pub fn exact(mut self) -> Self {
+        self.spec.exact = true;
+        self
+    }
+
+    /// Lets a sum of integers wrap at 64 bits, as Java's `long` does.
+    pub fn wrapping(mut self) -> Self {
+        self.spec.wrapping = true;
+        self
+    }
+
+    /// Makes a variance, deviation or covariance that of a whole population.
+    pub fn population(mut self) -> Self {
+        self.spec.population = true;
+        self
+    }
+
+    /// Whether it is a count, and so never null.
+    pub(super) fn is_count(&self) -> bool {
+        use Function::*;
+        self.custom.is_none()
+            && matches!(self.spec.function, Count | CountDistinct | ApproxCountDistinct)
+    }
+
+    pub(super) fn bind(
+        &self,
+        schema: &Schema,
+        binder: &mut Binder<'_>,
+    ) -> Result<Arc<dyn Aggregate>> {
+        let mut operand = |name: &String| {
+            find(schema, name).and_then(|(index, field)| binder.projection.column(index, field))
+        };
+        let filter = self.filter.as_ref().map(&mut operand).transpose()?;
+        if let Some(filter) = filter
+            .as_ref()
+            .filter(|filter| !matches!(filter.data_type, DataType::Boolean | DataType::Null))
+        {
+            return Err(filter.refuse("a filter must be boolean"));
+        }
+        let order = self.order.iter().map(|(name, descends)| Ok((operand(name)?, *descends)));
+        binder.order = order.collect::<Result<_>>()?;
+        binder.filter = filter.map(|filter| filter.cast(DataType::Boolean));
+        let columns =
+            self.columns.iter().map(|name| find(schema, name)).collect::<Result<Vec<_>>>()?;
+        let Some((name, lower)) = &self.custom else {
+            let operands =
+                columns.into_iter().map(|(index, field)| binder.projection.column(index, field));
+            return self.spec.bind(operands.collect::<Result<_>>()?, binder);
+        };
+        if self.spec != Spec::of(Function::Count) || !self.order.is_empty() {
+            return Err(Error::argument(format!(
+                "{name} is a custom aggregate, which takes no option but `filter`"
+            )));
+        }
+        lower(&columns, binder)
+    }
+
+    /// This text is part of a question's fingerprint, so it must never change.
+    pub(super) fn describe(&self, column: &dyn Fn(&str) -> String) -> String {
+        let function = self
+            .custom
+            .as_ref()
+            .map_or_else(|| self.spec.to_string(), |(name, _)| format!("custom {name}"));
+        let columns: Vec<_> = self.columns.iter().map(|name| column(name)).collect();
+        let mut text = format!("{function}({})", columns.join(", "));
+        text.extend(self.filter.iter().map(|name| format!(" where {}", quoted(name))));
+        let direction = |descends: &bool| if *descends { "descending" } else { "ascending" };
+        text.extend(
+            self.order
+                .iter()
+                .map(|(name, descends)| format!(" by {} {}", column(name), direction(descends))),
+        );
+        text
+    }
+}
+
+/// A column with its type, for a fingerprint.
+pub(super) fn typed_name(schema: &Schema, name: &str) -> String {
+    let field = schema.field_with_name(name).expect("the question was bound to this schema");
+    format!("{}: {}", quoted(name), type_text(&plain_type(field.data_type())))
+}
+
+/// The columns as one operand of the type that a coder reads.
+fn operand_of(
+    columns: &[(usize, &Field)],
+    wanted: &DataType,
+    binder: &mut Binder<'_>,
+) -> Result<Operand> {
+    let mut converted = |&(index, field): &(usize, &Field), wanted: &DataType| {
+        let operand = binder.projection.column(index, field)?;
+        check_convertible(field.name(), field.data_type(), wanted)?;
+        Ok(operand.cast(wanted.clone()))
+    };
+    match (columns, &plain_type(wanted)) {
+        ([column], wanted) => converted(column, wanted),
+        ([_, ..], DataType::Struct(fields)) if fields.len() == columns.len() => {
+            let members = columns
+                .iter()
+                .zip(fields)
+                .map(|(column, field)| converted(column, field.data_type()));
+            Ok(Operand::record(members.collect::<Result<_>>()?, fields.clone()))
+        }
+        _ => Err(Error::argument(format!(
+            "the combiner reads {wanted}, which {} columns cannot fill",
+            columns.len()
+        ))),
+    }
+}
+
+impl fmt::Debug for Agg {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.describe(&quoted))
+    }
+}

@@ -1,0 +1,232 @@
+//! A question that is being answered.
+
+use std::fmt;
+use std::fs::File;
+use std::io::{BufReader, BufWriter, Cursor, Read, Seek};
+use std::mem::take;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+
+use super::answer::{Answer, AnswerStream};
+use super::group_by::{GroupBy, check_schema};
+use super::state::{IN_MEMORY, State, StatePieces, check_partitions, replace_file, write_all};
+use crate::error::{Error, Result};
+use crate::kernel::{Kernel, StateBatches, verify_state};
+
+/// Small batches wait until they are enough to share among threads, or until they are many.
+const QUEUED_ROWS: usize = if cfg!(test) { 64 } else { 1 << 16 };
+const QUEUED_BATCHES: usize = 256;
+/// A stream is read ahead only while its batches come this fast, as those of a table in memory do.
+const READ_AHEAD: Duration = Duration::from_millis(1);
+
+/// Takes batches one at a time, and saved state, and gives the answer. [`GroupBy::start`] makes one.
+///
+/// A batch or state that is refused changes nothing. After any other failure every call gives
+/// [`Error::Poisoned`], so that no partial answer can be read.
+///
+/// ```
+/// use keyfold::arrow::array::record_batch;
+/// use keyfold::prelude::*;
+///
+/// let batch = record_batch!(("city", Utf8, ["Oslo", "Oslo"]))?;
+/// let question = GroupBy::new(["city"]).aggregate("rows", Agg::count());
+///
+/// let mut monday = question.start(batch.schema())?;
+/// monday.push(&batch)?;
+/// let saved = monday.state()?;
+///
+/// let mut tuesday = question.start(batch.schema())?;
+/// tuesday.merge(&saved)?;
+/// tuesday.push(&batch)?;
+/// assert_eq!(tuesday.finish()?.to_rows()?, [Row::new().with("city", "Oslo").with("rows", 4)]);
+/// # Ok::<(), keyfold::Error>(())
+/// ```
+pub struct Aggregator {
+    question: GroupBy,
+    input: SchemaRef,
+    output: SchemaRef,
+    /// Gone after a failure, and its spill files with it.
+    kernel: Option<Kernel>,
+    queue: Vec<RecordBatch>,
+    queued_rows: usize,
+    queued_bytes: usize,
+}
+
+impl Aggregator {
+    pub(super) fn new(question: GroupBy, input: SchemaRef, kernel: Kernel) -> Self {
+        let output = kernel.schema().clone();
+        Self {
+            question,
+            input,
+            output,
+            kernel: Some(kernel),
+            queue: Vec::new(),
+            queued_rows: 0,
+            queued_bytes: 0,
+        }
+    }
+
+    /// The schema of the answer.
+    pub fn schema(&self) -> SchemaRef {
+        self.output.clone()
+    }
+
+    fn kernel(&self) -> Result<&Kernel> {
+        self.kernel.as_ref().ok_or(Error::Poisoned)
+    }
+
+    /// Folds what is queued and then does `work`. An error or a panic in either poisons.
+    fn work<R>(&mut self, work: impl FnOnce(&mut Kernel) -> Result<R>) -> Result<R> {
+        let mut kernel = self.kernel.take().ok_or(Error::Poisoned)?;
+        (self.queued_rows, self.queued_bytes) = (0, 0);
+        kernel.push(&take(&mut self.queue))?;
+        let result = work(&mut kernel)?;
+        self.kernel = Some(kernel);
+        Ok(result)
+    }
+
+    /// Adds a batch. A small one may be held until a few more have come.
+    ///
+    /// # Errors
+    /// If its schema differs, or a timestamp is null or out of range, the batch is refused whole.
+    pub fn push(&mut self, batch: &RecordBatch) -> Result<()> {
+        check_schema(&self.input, batch)?;
+        self.kernel()?.check(batch, self.queued_rows as u64)?;
+        self.queued_bytes += self.kernel()?.bytes_of(batch);
+        self.queued_rows += batch.num_rows();
+        self.queue.push(batch.clone());
+        let is_enough = self.queued_rows >= QUEUED_ROWS || self.queue.len() >= QUEUED_BATCHES;
+        if is_enough || self.queued_bytes >= self.kernel()?.appetite() / 4 {
+            self.work(|_| Ok(()))?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn push_all(&mut self, batches: &[RecordBatch]) -> Result<()> {
+        batches.iter().try_for_each(|batch| check_schema(&self.input, batch))?;
+        self.work(|kernel| kernel.push(batches))
+    }
+
+    /// Adds every batch of a stream, such as a `RecordBatchReader`, faster than `push` would.
+    ///
+    /// # Errors
+    /// Any error, the stream's own too, poisons the aggregator, which has only part of the stream.
+    pub fn push_stream<E: Into<Error>>(
+        &mut self,
+        batches: impl IntoIterator<Item = Result<RecordBatch, E>>,
+    ) -> Result<()> {
+        let (input, mut batches) = (self.input.clone(), batches.into_iter().fuse());
+        self.work(|kernel| {
+            loop {
+                let (started, mut ahead, mut bytes) = (Instant::now(), Vec::new(), 0);
+                while bytes < kernel.appetite()
+                    && (ahead.is_empty() || started.elapsed() < READ_AHEAD)
+                    && let Some(batch) = batches.next().transpose().map_err(Into::into)?
+                {
+                    check_schema(&input, &batch)?;
+                    bytes += kernel.bytes_of(&batch);
+                    ahead.push(batch);
+                }
+                if ahead.is_empty() {
+                    return Ok(());
+                }
+                kernel.push(&ahead)?;
+            }
+        })
+    }
+
+    /// The whole answer.
+    ///
+    /// # Errors
+    /// [`Error::Overflow`] if a total does not fit, [`Error::MemoryLimit`] if one key outgrows the
+    /// limit, and [`Error::Io`] if spilling fails.
+    pub fn finish(self) -> Result<Answer> {
+        self.finish_stream()?.into_answer()
+    }
+
+    /// The answer a batch at a time, which keeps it within the memory limit too.
+    pub fn finish_stream(mut self) -> Result<AnswerStream> {
+        self.work(|kernel| kernel.answer(false)).map(AnswerStream::new)
+    }
+
+    /// The answer so far. More input may follow.
+    pub fn snapshot(&mut self) -> Result<Answer> {
+        self.kernel()?.check_copyable()?;
+        AnswerStream::new(self.work(|kernel| kernel.answer(true))?).into_answer()
+    }
+
+    fn state_batches(&mut self, keep: bool, most_bytes: usize) -> Result<StateBatches> {
+        self.kernel()?.check_savable()?;
+        let question = self.question.describe(&self.input)?;
+        self.work(|kernel| kernel.state(question, keep, most_bytes))
+    }
+
+    /// A copy of the state so far, which any aggregator of the same question can merge.
+    ///
+    /// # Errors
+    /// If a custom aggregate has no accumulator coder.
+    pub fn state(&mut self) -> Result<State> {
+        write_all(self.state_batches(true, usize::MAX)?, Vec::new(), IN_MEMORY.as_ref())
+            .map(State::trusted)
+    }
+
+    /// The state in `count` parts, from 1 to 65,536, by a hash of the key that is the same in every
+    /// process and release. Parts of one number can be merged and finished apart from the rest.
+    pub fn state_partitions(&mut self, count: usize) -> Result<Vec<State>> {
+        check_partitions(count)?;
+        StatePieces::new(self.state_batches(true, usize::MAX)?, count, usize::MAX, None).whole()
+    }
+
+    /// Ends the aggregator with its [partitioned](Self::state_partitions) state as a stream, for a
+    /// shuffle. About `piece_bytes` are held at a time, and a partition may come in many pieces.
+    ///
+    /// A key that [`with_hot_keys`](GroupBy::with_hot_keys) spreads `n` ways goes to one of `n`
+    /// partitions, chosen by the [source](GroupBy::with_source), in pieces that say so.
+    pub fn into_state_pieces(mut self, count: usize, piece_bytes: usize) -> Result<StatePieces> {
+        check_partitions(count)?;
+        let state = self.state_batches(false, piece_bytes)?;
+        let turn = state.header.source.into();
+        Ok(StatePieces::new(state, count, piece_bytes, Some(turn)))
+    }
+
+    /// Writes the state to a file, within the memory limit. The file is replaced whole or not at all.
+    pub fn save(&mut self, path: impl AsRef<Path>) -> Result<()> {
+        let path = path.as_ref();
+        replace_file(path, |file| {
+            write_all(self.state_batches(true, usize::MAX)?, BufWriter::new(file), path).map(drop)
+        })
+    }
+
+    /// Adds the rows behind saved state.
+    ///
+    /// # Errors
+    /// [`Error::InvalidState`] if it is for another question. Nothing has then changed.
+    pub fn merge(&mut self, state: &State) -> Result<()> {
+        self.merge_verified(Cursor::new(state.as_bytes()), IN_MEMORY.as_ref())
+    }
+
+    /// Like [`merge`](Self::merge), from a file and within the memory limit.
+    pub fn merge_file(&mut self, path: impl AsRef<Path>) -> Result<()> {
+        let path = path.as_ref();
+        let mut file =
+            BufReader::new(File::open(path).map_err(|error| Error::io("open", path, error))?);
+        verify_state(&mut file, path)?;
+        self.merge_verified(file, path)
+    }
+
+    fn merge_verified(&mut self, mut input: impl Read + Seek, path: &Path) -> Result<()> {
+        self.work(|_| Ok(()))?;
+        let checked =
+            self.kernel()?.check_state(&self.question.describe(&self.input)?, &mut input, path)?;
+        self.work(|kernel| kernel.merge_state(checked, input, path))
+    }
+}
+
+impl fmt::Debug for Aggregator {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Aggregator").field("question", &self.question).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,167 @@
+//! The answer to a question, whole or as a stream.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray};
+use arrow::datatypes::{DataType, Field, Float64Type, Schema, SchemaRef};
+use arrow::util::display::{ArrayFormatter, FormatOptions};
+use arrow::util::pretty::pretty_format_batches;
+use arrow_select::concat::concat_batches;
+
+use crate::coder::{Row, rows_of};
+use crate::column::{batch, conform, printable};
+use crate::error::Result;
+use crate::kernel::Answering;
+use crate::report::Report;
+
+/// A printed table stops after this many rows, and a cell after this many characters.
+const SHOWN_ROWS: usize = 50;
+const SHOWN_CHARS: usize = 100;
+
+/// One row a group, as record batches. It prints as a table of its first 50 rows; `{:.2}` rounds its
+/// floats, and `{:#}` shows every row.
+#[derive(Clone, Debug)]
+pub struct Answer {
+    schema: SchemaRef,
+    batches: Vec<RecordBatch>,
+    report: Report,
+}
+
+impl Answer {
+    /// The schema of every batch. It is whole even if there are none.
+    pub fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    /// The batches, none of which is empty.
+    pub fn batches(&self) -> &[RecordBatch] {
+        &self.batches
+    }
+
+    /// Takes the batches out.
+    pub fn into_batches(self) -> Vec<RecordBatch> {
+        self.batches
+    }
+
+    /// The number of groups.
+    pub fn num_rows(&self) -> usize {
+        self.batches.iter().map(RecordBatch::num_rows).sum()
+    }
+
+    /// A copy in one batch, which fails if a column would overflow its offsets.
+    pub fn to_batch(&self) -> Result<RecordBatch> {
+        Ok(concat_batches(&self.schema, &self.batches)?)
+    }
+
+    /// A copy as dynamic rows, which is handy for small answers.
+    pub fn to_rows(&self) -> Result<Vec<Row>> {
+        let rows = self
+            .batches
+            .iter()
+            .map(|batch| rows_of(self.schema.fields(), batch.columns(), batch.num_rows()));
+        Ok(rows.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+    }
+
+    /// What the run did.
+    pub fn report(&self) -> &Report {
+        &self.report
+    }
+
+    /// The first rows, as text that is safe to print.
+    fn cells(&self, rows: usize, precision: Option<usize>) -> Result<RecordBatch> {
+        let mut columns = vec![Vec::new(); self.schema.fields().len()];
+        let mut left = rows;
+        for batch in &self.batches {
+            let shown = left.min(batch.num_rows());
+            left -= shown;
+            for (cells, column) in columns.iter_mut().zip(batch.columns()).filter(|_| shown > 0) {
+                cells.extend(cells_of(&column.slice(0, shown), precision)?);
+            }
+        }
+        let fields = self
+            .schema
+            .fields()
+            .iter()
+            .map(|field| Field::new(printable(field.name()), DataType::Utf8, false));
+        let columns =
+            columns.into_iter().map(|cells| Arc::new(StringArray::from(cells)) as ArrayRef);
+        batch(Arc::new(Schema::new(fields.collect::<Vec<_>>())), columns.collect(), rows)
+    }
+}
+
+fn cells_of(column: &ArrayRef, precision: Option<usize>) -> Result<Vec<String>> {
+    if let Some(precision) = precision.filter(|_| column.data_type().is_floating()) {
+        let cell = |value: Option<f64>| {
+            value.map_or("null".to_owned(), |value| format!("{value:.precision$}"))
+        };
+        return Ok(conform(column, &DataType::Float64)?
+            .as_primitive::<Float64Type>()
+            .iter()
+            .map(cell)
+            .collect());
+    }
+    let formatter = ArrayFormatter::try_new(column, &FormatOptions::new().with_null("null"))?;
+    let cell = |row| match formatter.value(row).to_string() {
+        text if text.chars().nth(SHOWN_CHARS).is_none() => printable(&text),
+        text => printable(&text.chars().take(SHOWN_CHARS).chain(['…']).collect::<String>()),
+    };
+    Ok((0..column.len()).map(cell).collect())
+}
+
+impl fmt::Display for Answer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let rows = self.num_rows();
+        let shown = if f.alternate() { rows } else { rows.min(SHOWN_ROWS) };
+        match self
+            .cells(shown, f.precision())
+            .and_then(|cells| Ok(pretty_format_batches(&[cells])?.to_string()))
+        {
+            Ok(table) => f.write_str(&table)?,
+            Err(error) => return write!(f, "{rows} rows that cannot be shown: {error}"),
+        }
+        if shown < rows {
+            write!(f, "\n{shown} of {rows} rows")?;
+        }
+        Ok(())
+    }
+}
+
+/// An answer's batches, made as they are read. An error ends the stream.
+pub struct AnswerStream(Answering);
+
+impl AnswerStream {
+    pub(super) fn new(answering: Answering) -> Self {
+        Self(answering)
+    }
+
+    /// The schema of every batch.
+    pub fn schema(&self) -> SchemaRef {
+        self.0.schema().clone()
+    }
+
+    /// What the run has done so far.
+    pub fn report(&self) -> Report {
+        self.0.report()
+    }
+
+    /// Reads the batches that are left.
+    pub fn into_answer(mut self) -> Result<Answer> {
+        let batches = self.by_ref().collect::<Result<_>>()?;
+        Ok(Answer { schema: self.schema(), batches, report: self.report() })
+    }
+}
+
+impl Iterator for AnswerStream {
+    type Item = Result<RecordBatch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.0.next()
+    }
+}
+
+impl fmt::Debug for AnswerStream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AnswerStream").field("schema", self.0.schema()).finish_non_exhaustive()
+    }
+}

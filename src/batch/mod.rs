@@ -1,0 +1,17 @@
+//! The batch API: a question, the aggregator that works on it, and its answer.
+
+mod agg;
+mod aggregator;
+mod answer;
+mod group_by;
+mod hot_keys;
+mod state;
+
+pub use self::agg::Agg;
+pub use self::aggregator::Aggregator;
+pub use self::answer::{Answer, AnswerStream};
+pub use self::group_by::GroupBy;
+pub(crate) use self::group_by::check_schema;
+pub use self::hot_keys::HotKeys;
+pub(crate) use self::hot_keys::spread;
+pub use self::state::{State, StatePiece, StatePieces};

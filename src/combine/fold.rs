@@ -1,0 +1,221 @@
+//! Lifts a built-in's logic for one group to columns of groups, with filters and nulls.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, PrimitiveArray};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::nullif;
+use arrow::datatypes::ArrowPrimitiveType;
+
+use super::aggregate::{
+    Accumulators, Aggregate, Failure, Input, Shift, Transfer, prepared, same_kind,
+};
+use super::operand::{Mask, Operand};
+use crate::column::Selection;
+use crate::error::Result;
+
+/// A built-in. `State::default()` must be the identity of `merge`.
+pub(super) trait Builtin: Send + Sync + 'static {
+    /// The operands, in the form that `update` reads.
+    type Input: Send + Sync;
+    type State: Clone + Default + Send;
+
+    fn input(&self, operands: &[ArrayRef]) -> Result<Self::Input>;
+
+    /// Adds each selected row to the state of its group.
+    fn update(
+        &self,
+        states: &mut [Self::State],
+        groups: &[u32],
+        input: &Self::Input,
+        rows: Selection<'_>,
+    );
+
+    fn merge(&self, state: &mut Self::State, other: Self::State);
+
+    /// One result a state. What an empty state gives is replaced by null where that is the rule.
+    fn finish(&self, states: Vec<Self::State>) -> Result<ArrayRef, Failure>;
+
+    fn save(&self, states: Vec<Self::State>) -> Result<ArrayRef>;
+
+    /// `saved` has the type that `save` gives, but its values are not to be trusted.
+    fn load(&self, saved: &ArrayRef, shift: Shift) -> Result<Vec<Self::State>>;
+
+    fn heap_size(_state: &Self::State) -> usize {
+        0
+    }
+}
+
+/// The loop of every `update`.
+#[inline(always)]
+pub(super) fn each<S, V>(
+    states: &mut [S],
+    groups: &[u32],
+    values: impl IntoIterator<Item = V>,
+    mut add: impl FnMut(&mut S, V),
+) {
+    for (&group, value) in groups.iter().zip(values) {
+        add(&mut states[group as usize], value);
+    }
+}
+
+/// An array with no nulls.
+pub(super) fn array_of<T: ArrowPrimitiveType>(values: impl Iterator<Item = T::Native>) -> ArrayRef {
+    Arc::new(PrimitiveArray::<T>::new(values.collect::<Vec<_>>().into(), None))
+}
+
+/// The values of one field of saved state.
+pub(super) fn member<T: ArrowPrimitiveType>(saved: &ArrayRef, place: usize) -> &[T::Native] {
+    saved.as_struct().column(place).as_primitive::<T>().values()
+}
+
+/// Deals the items of saved lists out to one collection a list.
+pub(super) fn unflatten<T, C: FromIterator<T>>(saved: &ArrayRef, items: Vec<T>) -> Vec<C> {
+    let offsets = saved.as_list::<i32>().offsets();
+    let mut items = items.into_iter().skip(offsets.first() as usize);
+    offsets.lengths().map(|length| items.by_ref().take(length).collect()).collect()
+}
+
+/// Which rows a built-in is given.
+pub(super) struct Feed {
+    pub operands: Vec<Operand>,
+    /// A null in one of the first this many operands skips its row.
+    pub required: usize,
+    pub filter: Option<Operand>,
+    /// Whether a group with no rows left gives null.
+    pub empty_is_null: bool,
+}
+
+impl Feed {
+    pub fn to<B: Builtin>(self, builtin: B) -> Arc<dyn Aggregate> {
+        Arc::new(Lifted { builtin, feed: self })
+    }
+}
+
+struct Lifted<B> {
+    builtin: B,
+    feed: Feed,
+}
+
+impl<B: Builtin> Aggregate for Lifted<B> {
+    fn prepare(&self, columns: &[ArrayRef]) -> Result<Input> {
+        let operands = self.feed.operands.iter().map(|operand| operand.read(columns));
+        let operands = operands.collect::<Result<Vec<_>>>()?;
+        let mask = Mask::new(&self.feed.filter, columns, &operands[..self.feed.required])?;
+        Ok(Box::new((self.builtin.input(&operands)?, mask)))
+    }
+
+    fn accumulators(self: Arc<Self>) -> Box<dyn Accumulators> {
+        Box::new(States { lifted: self, states: Vec::new(), filled: None })
+    }
+
+    fn load(self: Arc<Self>, saved: &ArrayRef, shift: Shift) -> Result<Box<dyn Accumulators>> {
+        let mut states = self.builtin.load(saved, shift)?;
+        let nulls = saved.logical_nulls().filter(|nulls| nulls.null_count() > 0);
+        let filled: Option<Vec<bool>> = nulls.map(|nulls| nulls.iter().collect());
+        for (state, _) in
+            states.iter_mut().zip(filled.iter().flatten()).filter(|(_, filled)| !**filled)
+        {
+            *state = B::State::default();
+        }
+        Ok(Box::new(States { lifted: self, states, filled }))
+    }
+}
+
+struct States<B: Builtin> {
+    lifted: Arc<Lifted<B>>,
+    states: Vec<B::State>,
+    /// Whether each group has had a row. Until some row is skipped all have, and it is not kept.
+    filled: Option<Vec<bool>>,
+}
+
+impl<B: Builtin> States<B> {
+    fn grow(&mut self, total: usize, fills_all: bool) {
+        if !fills_all && self.filled.is_none() && self.lifted.feed.empty_is_null {
+            self.filled = Some(vec![true; self.states.len()]);
+        }
+        self.states.resize_with(total, B::State::default);
+        if let Some(filled) = &mut self.filled {
+            filled.resize(total, false);
+        }
+    }
+}
+
+fn null_where_empty(array: ArrayRef, filled: Option<Vec<bool>>) -> Result<Vec<ArrayRef>> {
+    let Some(filled) = filled else { return Ok(vec![array]) };
+    let empty = BooleanBuffer::collect_bool(filled.len(), |group| !filled[group]);
+    Ok(vec![nullif(&array, &BooleanArray::new(empty, None))?])
+}
+
+impl<B: Builtin> Accumulators for States<B> {
+    fn reserve(&mut self, total: usize) {
+        self.states.reserve_exact(total.saturating_sub(self.states.len()));
+    }
+
+    fn update(
+        &mut self,
+        total: usize,
+        groups: &[u32],
+        input: &Input,
+        rows: Selection<'_>,
+    ) -> Result<()> {
+        let (input, mask) = prepared::<(B::Input, Mask)>(input);
+        self.grow(total, mask.takes_all());
+        mask.apply(groups, rows, |groups, rows| {
+            self.lifted.builtin.update(&mut self.states, groups, input, rows);
+            if let Some(filled) = &mut self.filled {
+                groups.iter().for_each(|&group| filled[group as usize] = true);
+            }
+        });
+        Ok(())
+    }
+
+    fn absorb(
+        &mut self,
+        total: usize,
+        to: &[u32],
+        other: &mut dyn Accumulators,
+        from: &[u32],
+        transfer: Transfer,
+    ) -> Result<()> {
+        let other = same_kind::<Self>(other);
+        self.grow(total, other.filled.is_none());
+        let (builtin, sources) = (&self.lifted.builtin, &mut other.states);
+        let from = from.iter().map(|&group| group as usize);
+        if let Some(filled) = &mut self.filled {
+            let was_filled =
+                |group| other.filled.as_ref().is_none_or(|filled: &Vec<bool>| filled[group]);
+            each(filled, to, from.clone(), |filled, group| *filled |= was_filled(group));
+        }
+        if transfer == Transfer::Move && std::mem::needs_drop::<B::State>() {
+            each(&mut self.states, to, from, |state, group| {
+                builtin.merge(state, std::mem::take(&mut sources[group]));
+            });
+        } else {
+            each(&mut self.states, to, from, |state, group| {
+                builtin.merge(state, sources[group].clone())
+            });
+        }
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>) -> Result<Vec<ArrayRef>, Failure> {
+        Ok(null_where_empty(self.lifted.builtin.finish(self.states)?, self.filled)?)
+    }
+
+    fn save(self: Box<Self>) -> Result<Vec<ArrayRef>> {
+        null_where_empty(self.lifted.builtin.save(self.states)?, self.filled)
+    }
+
+    fn size(&self) -> usize {
+        self.states.capacity() * size_of::<B::State>()
+            + self.filled.as_ref().map_or(0, Vec::capacity)
+            + self.states.iter().map(B::heap_size).sum::<usize>()
+    }
+
+    fn add_sizes(&self, sizes: &mut [usize]) {
+        for (size, state) in sizes.iter_mut().zip(&self.states) {
+            *size += size_of::<B::State>() + B::heap_size(state);
+        }
+    }
+}

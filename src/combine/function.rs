@@ -1,0 +1,115 @@
+//! The trait of a combiner.
+
+use std::sync::Arc;
+
+use super::aggregate::Aggregate;
+use super::lower::{Coded, Shared, lower};
+use super::operand::Binder;
+use super::spec::Spec;
+use crate::coder::CoderRef;
+use crate::error::Result;
+
+/// Folds values of type `In` into one result.
+///
+/// Values are split between accumulators, and those are merged, in any way and any order. So
+/// `merge` must be associative and commutative, with `create()` as its identity, and `add` must
+/// equal merging an accumulator of that one value.
+/// [`check_combine_fn`](crate::testing::check_combine_fn) tests that.
+///
+/// ```
+/// use keyfold::prelude::*;
+///
+/// /// The mean of `(value, weight)` pairs.
+/// struct WeightedMean;
+///
+/// impl CombineFn<(f64, f64)> for WeightedMean {
+///     type Acc = (f64, f64);
+///     type Out = f64;
+///
+///     fn create(&self) -> (f64, f64) {
+///         (0.0, 0.0)
+///     }
+///     fn add(&self, acc: &mut (f64, f64), (value, weight): (f64, f64)) -> keyfold::Result<()> {
+///         self.merge(acc, (value * weight, weight))
+///     }
+///     fn merge(&self, acc: &mut (f64, f64), other: (f64, f64)) -> keyfold::Result<()> {
+///         *acc = (acc.0 + other.0, acc.1 + other.1);
+///         Ok(())
+///     }
+///     fn extract(&self, (sum, weight): (f64, f64)) -> keyfold::Result<f64> {
+///         Ok(sum / weight)
+///     }
+/// }
+///
+/// let marks = Pipeline::new().apply(Create::of([("ann", (1.0, 3.0)), ("ann", (5.0, 1.0))]))?;
+/// let means = marks.apply(Combine::per_key(WeightedMean))?;
+/// assert_eq!(means.collect()?, [("ann".to_owned(), 2.0)]);
+/// # Ok::<(), keyfold::Error>(())
+/// ```
+#[diagnostic::on_unimplemented(message = "`{Self}` cannot combine values of type `{In}`")]
+pub trait CombineFn<In>: Send + Sync + 'static {
+    /// The partial result.
+    type Acc: Send + 'static;
+    /// The result.
+    type Out;
+
+    /// An accumulator of no values.
+    fn create(&self) -> Self::Acc;
+
+    /// Takes in one value.
+    fn add(&self, acc: &mut Self::Acc, input: In) -> Result<()>;
+
+    /// Takes in another accumulator's values.
+    fn merge(&self, acc: &mut Self::Acc, other: Self::Acc) -> Result<()>;
+
+    /// The result of an accumulator that holds all of its group's values.
+    fn extract(&self, acc: Self::Acc) -> Result<Self::Out>;
+
+    /// Needed to save state, and to run under a memory limit.
+    fn accumulator_coder(&self) -> Option<CoderRef<Self::Acc>> {
+        None
+    }
+
+    /// The coder of the results, if it is not their type's default.
+    fn output_coder(&self, input: &CoderRef<In>) -> Option<CoderRef<Self::Out>> {
+        let _ = input;
+        None
+    }
+
+    /// A copy, either always or never. With it, or with an accumulator coder, sliding windows add
+    /// each value once; with neither, once for each of its windows.
+    fn duplicate(&self, acc: &Self::Acc) -> Option<Self::Acc> {
+        let _ = acc;
+        None
+    }
+
+    /// The bytes that an accumulator owns beyond its own size, for the memory limit.
+    fn heap_size(&self, acc: &Self::Acc) -> usize {
+        let _ = acc;
+        0
+    }
+
+    /// A built-in's columnar form, which runs in place of the methods above. Leave it out.
+    fn vectorized(&self) -> Option<Vectorized> {
+        None
+    }
+
+    #[doc(hidden)]
+    fn __lower(
+        this: Shared<Self>,
+        input: Coded<In>,
+        output: CoderRef<Self::Out>,
+        binder: &mut Binder<'_>,
+    ) -> Result<Arc<dyn Aggregate>>
+    where
+        Self: Sized,
+        In: 'static,
+        Self::Out: 'static,
+    {
+        lower(this, input, output, binder)
+    }
+}
+
+/// A built-in combiner in the form that runs on whole columns.
+#[derive(Clone, Debug)]
+pub struct Vectorized(pub(super) Spec);

@@ -1,0 +1,41 @@
+//! Combiners: the traits for writing your own, and the built-ins.
+//!
+//! A combiner folds values into an accumulator. The kernel splits the values between accumulators
+//! as it likes and merges those in any order, which is why [`CombineFn`] has laws. A tuple of
+//! combiners shares its input and runs in one pass.
+//!
+//! ```
+//! use keyfold::prelude::*;
+//!
+//! let sales = Pipeline::new().apply(Create::of([("ann", 3), ("ann", 5)]))?;
+//! let summary = sales.apply(Combine::per_key((Count, Mean, Max)))?;
+//! assert_eq!(summary.collect()?, [("ann".to_owned(), (2, 4.0, 5))]);
+//! # Ok::<(), keyfold::Error>(())
+//! ```
+
+mod aggregate;
+mod builtin;
+mod closure;
+mod custom;
+mod fold;
+mod function;
+mod keyed;
+mod lane;
+mod lower;
+mod operand;
+mod spec;
+mod tuple;
+mod typed;
+
+pub(crate) use self::aggregate::{Accumulators, Aggregate, Input, Shift, Transfer};
+pub use self::closure::{Fold, FromValues, Reduce, fold, from_values, reduce};
+pub use self::function::{CombineFn, Vectorized};
+pub use self::keyed::{IgnoreKey, KeyedCombineFn};
+pub(crate) use self::lower::{Coded, Shared};
+pub(crate) use self::operand::{Binder, Operand, POSITION_ROW_BITS, Projection, Source};
+pub(crate) use self::spec::{Function, Spec};
+pub use self::typed::{
+    All, Any, ApproxCountDistinct, ApproxQuantile, Bottom, Corr, Count, CountDistinct, Covariance,
+    Exact, First, Last, Latest, Max, MaxBy, Mean, Median, Min, MinBy, Number, OrderBy, Ordered,
+    Population, Quantile, Quantiles, Stddev, Sum, ToList, Top, Variance, WrappingSum,
+};

@@ -1,0 +1,133 @@
+//! The hash that routes keys to partitions.
+//!
+//! It is a sum of one term a leaf, computed from the leaf's value and not from its packed bits, so
+//! a key keeps its partition when the layout changes. Its seeds are drawn once a process.
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::LazyLock;
+
+use super::Keys;
+use super::layout::{Form, LeafLayout};
+use super::leaf::piece;
+
+/// 2^64 over the golden ratio: multiplying by it moves every bit into the top ones.
+pub(super) const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
+/// Keys whose words are worked on together, so that their numbers stay in L1.
+const BLOCK: usize = 1024;
+
+pub(super) struct Seeds {
+    /// One for each piece of a string, up to where they repeat.
+    pub pieces: [u64; 16],
+    pub length: u64,
+    pub leaf: u64,
+}
+
+pub(super) static SEEDS: LazyLock<Seeds> = LazyLock::new(|| {
+    let random = RandomState::new();
+    let seed = |number: usize| random.hash_one(number) | 1;
+    Seeds { pieces: std::array::from_fn(seed), length: seed(16), leaf: seed(17) }
+});
+
+#[inline(always)]
+pub(super) fn fold(a: u64, b: u64) -> u64 {
+    let product = u128::from(a) * u128::from(b);
+    product as u64 ^ (product >> 64) as u64
+}
+
+impl Seeds {
+    /// A piece of zeros adds nothing, so padding does not matter.
+    #[inline(always)]
+    fn digest(&self, bytes: &[u8]) -> u64 {
+        let mut sum = (bytes.len() as u64).wrapping_mul(self.length);
+        let (mut pieces, rest) = bytes.as_chunks::<8>();
+        let add = |sum: u64, (piece, &seed): (&[u8; 8], &u64)| {
+            sum.wrapping_add(fold(u64::from_le_bytes(*piece), seed))
+        };
+        while let Some((round, later)) = pieces.split_first_chunk::<16>() {
+            sum = fold(round.iter().zip(&self.pieces).fold(sum, add) ^ self.leaf, SPREAD);
+            pieces = later;
+        }
+        let last = fold(piece(bytes, bytes.len() - rest.len()), self.pieces[pieces.len()]);
+        pieces.iter().zip(&self.pieces).fold(sum, add).wrapping_add(last)
+    }
+
+    /// The term of a leaf whose value has this digest.
+    #[inline(always)]
+    fn term(&self, leaf: usize) -> impl Fn(u64) -> u64 {
+        let seed = fold(self.leaf, SPREAD.wrapping_mul(leaf as u64 + 1));
+        move |digest| fold(digest ^ seed, SPREAD)
+    }
+}
+
+/// Which part of a key decides its partition.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Routing {
+    Whole,
+    /// A windowed key but for the low bits of its slice. All 64 keep a key's slices together.
+    WithoutSliceBits(u32),
+}
+
+impl Keys {
+    pub(super) fn compute_hashes(&self) -> Vec<u64> {
+        let (seeds, width, mut hashes) = (&*SEEDS, self.layout.width, vec![0_u64; self.len()]);
+        for (block, (hashes, words)) in
+            hashes.chunks_mut(BLOCK).zip(self.words.chunks(BLOCK * width)).enumerate()
+        {
+            for (number, leaf) in self.layout.leaves.iter().enumerate() {
+                let (term, mut digests) =
+                    (seeds.term(number), self.digests(leaf, block * BLOCK, words));
+                if leaf.null.mask != 0 {
+                    let flagged = digests.iter_mut().zip(leaf.null.unpack(words, width));
+                    flagged.for_each(|(digest, null)| {
+                        *digest = if null == 1 { seeds.length } else { *digest }
+                    });
+                }
+                hashes
+                    .iter_mut()
+                    .zip(digests)
+                    .for_each(|(hash, digest)| *hash = hash.wrapping_add(term(digest)));
+            }
+        }
+        hashes
+    }
+
+    /// A leaf's values in 64 bits each, for the keys from `start` on that `words` belong to.
+    fn digests(&self, leaf: &LeafLayout, start: usize, words: &[u64]) -> Vec<u64> {
+        let (seeds, width) = (&*SEEDS, self.layout.width);
+        match &leaf.form {
+            Form::Code(field) => field.unpack(words, width),
+            Form::Short { length, pieces } => {
+                let mut sums = length.unpack(words, width);
+                sums.iter_mut().for_each(|sum| *sum = sum.wrapping_mul(seeds.length));
+                for (field, &seed) in pieces.iter().zip(&seeds.pieces) {
+                    let terms = sums.iter_mut().zip(field.unpack(words, width));
+                    terms.for_each(|(sum, piece)| *sum = sum.wrapping_add(fold(piece, seed)));
+                }
+                sums
+            }
+            Form::Long(number) => {
+                let strings = &self.strings[*number];
+                (start..start + words.len() / width)
+                    .map(|row| seeds.digest(strings.get(row)))
+                    .collect()
+            }
+        }
+    }
+
+    /// One number a key, whose top bits are its partition and whose next bits split that further.
+    pub fn routes(&self, routing: Routing) -> Vec<u64> {
+        let mut hashes =
+            if self.layout.is_general() { self.hashes.clone() } else { self.compute_hashes() };
+        if let Routing::WithoutSliceBits(bits) = routing {
+            let term = SEEDS.term(self.layout.leaves.len() - 1);
+            for (hash, slice) in
+                hashes.iter_mut().zip(self.slice_field().unpack(&self.words, self.layout.width))
+            {
+                *hash =
+                    hash.wrapping_sub(term(slice)).wrapping_add(term(slice.unbounded_shr(bits)));
+            }
+        }
+        hashes.iter_mut().for_each(|hash| *hash = hash.wrapping_mul(SPREAD));
+        hashes
+    }
+}

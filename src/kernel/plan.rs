@@ -1,0 +1,155 @@
+//! A question, bound to a schema and checked.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Int64Array, RecordBatch, UInt64Array};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+
+use super::keys::Routing;
+use super::time::Windows;
+use crate::column::{Maps, check_supported, gather, plain, plain_type, slice_size};
+use crate::combine::{Accumulators, Aggregate, POSITION_ROW_BITS, Source};
+use crate::error::{Error, Result};
+use crate::tuning::Tuning;
+use crate::window::Rule;
+
+/// How many partial accumulators each key asks for, given the key columns and their length.
+pub(crate) type Spread = Arc<dyn Fn(&[ArrayRef], usize) -> Result<Vec<i64>> + Send + Sync>;
+
+pub(crate) struct Plan {
+    /// The input's key columns, with their fields in the answer.
+    pub keys: Vec<(usize, Field)>,
+    pub windows: Option<Windows>,
+    pub sources: Vec<Source>,
+    /// For sessions, two more follow the user's: the first and the last time.
+    pub aggregates: Vec<(Field, Arc<dyn Aggregate>)>,
+    pub spread: Option<Spread>,
+    pub sorted: bool,
+    /// The number that places this input among others.
+    pub source: u32,
+}
+
+/// Rows of the input as the kernel needs them.
+pub(super) struct Projected {
+    pub rows: usize,
+    /// With windows, the slice is one more key.
+    pub keys: Vec<ArrayRef>,
+    pub columns: Vec<ArrayRef>,
+}
+
+impl Plan {
+    pub fn key_field(field: &Field) -> Result<Field> {
+        check_supported(field.name(), field.data_type(), Maps::Refused)?;
+        Ok(field.clone().with_data_type(plain_type(field.data_type())).with_nullable(true))
+    }
+
+    /// The field of an aggregate's results, found by asking it for none.
+    pub fn result_field(name: &str, aggregate: &Arc<dyn Aggregate>) -> Result<Field> {
+        let none = aggregate.clone().accumulators().finish();
+        let none = none.map_err(|failure| failure.named(name, |_| String::new()))?;
+        Ok(Field::new(name, none[0].data_type().clone(), true))
+    }
+
+    pub(super) fn has_sessions(&self) -> bool {
+        self.windows
+            .as_ref()
+            .is_some_and(|windows| matches!(windows.grid.rule, Rule::Sessions { .. }))
+    }
+
+    /// The aggregates that the user asked for.
+    pub(super) fn visible(&self) -> &[(Field, Arc<dyn Aggregate>)] {
+        &self.aggregates[..self.aggregates.len() - 2 * usize::from(self.has_sessions())]
+    }
+
+    pub(super) fn answer_schema(&self) -> Result<SchemaRef> {
+        let mut fields: Vec<_> = self.keys.iter().map(|(_, field)| field.clone()).collect();
+        if let Some(windows) = &self.windows {
+            fields.extend(
+                ["window_start", "window_end"]
+                    .map(|name| Field::new(name, windows.data_type.clone(), false)),
+            );
+        }
+        fields.extend(self.visible().iter().map(|(field, _)| field.clone()));
+        let repeated = (0..fields.len())
+            .find(|&at| fields[..at].iter().any(|f| f.name() == fields[at].name()));
+        match repeated {
+            Some(at) => {
+                Err(Error::DuplicateColumn { name: fields[at].name().clone(), place: "answer" })
+            }
+            None => Ok(Arc::new(Schema::new(fields))),
+        }
+    }
+
+    /// The fields of the kernel's own keys.
+    pub(super) fn grouping_fields(&self) -> impl Iterator<Item = Field> {
+        let slice = self.windows.iter().map(|_| Field::new("window_slice", DataType::Int64, false));
+        self.keys.iter().map(|(_, field)| field.clone()).chain(slice)
+    }
+
+    /// Fails for a user's combiner that cannot be saved.
+    pub(super) fn state_schema(&self) -> Result<Schema> {
+        let saved = |(field, aggregate): &(Field, Arc<dyn Aggregate>)| {
+            let none = aggregate.clone().accumulators().save()?;
+            Ok(Field::new(field.name(), none[0].data_type().clone(), true))
+        };
+        let fields = self.grouping_fields().map(Ok).chain(self.aggregates.iter().map(saved));
+        Ok(Schema::new(fields.collect::<Result<Vec<_>>>()?))
+    }
+
+    pub(super) fn accumulators(&self) -> Vec<Box<dyn Accumulators>> {
+        self.aggregates.iter().map(|(_, aggregate)| aggregate.clone().accumulators()).collect()
+    }
+
+    /// Slices that make up one window must meet in one partition.
+    pub(super) fn routing(&self, tuning: &Tuning) -> Routing {
+        match self.windows.as_ref().map(|windows| (&windows.grid.rule, windows.copies_rows)) {
+            Some((Rule::Sliding(_), false)) => Routing::WithoutSliceBits(64),
+            Some((Rule::Sessions { .. }, _)) => Routing::WithoutSliceBits(tuning.stretch_bits),
+            _ => Routing::Whole,
+        }
+    }
+
+    /// About how many bytes a row of the batch takes in the kernel.
+    pub(super) fn row_bytes(&self, batch: &RecordBatch) -> usize {
+        let bytes = |column: usize| slice_size(batch.column(column)) / batch.num_rows().max(1);
+        let sources = self.sources.iter().map(|source| match source {
+            Source::Column(column) => bytes(*column),
+            Source::Position => size_of::<u64>(),
+        });
+        size_of::<u64>()
+            + self.keys.iter().map(|(column, _)| bytes(*column)).chain(sources).sum::<usize>()
+    }
+
+    /// Projects `rows` of a batch from `start` on, the first of which is row `number` of the input.
+    pub(super) fn project(
+        &self,
+        batch: &RecordBatch,
+        start: usize,
+        rows: usize,
+        number: u64,
+    ) -> Result<Projected> {
+        let column = |column: usize| batch.column(column).slice(start, rows);
+        let first = u64::from(self.source) << POSITION_ROW_BITS | number;
+        let source = |source: &Source| match source {
+            Source::Column(index) => plain(&column(*index)),
+            Source::Position => {
+                Ok(Arc::new(UInt64Array::from_iter_values(first..first + rows as u64)) as _)
+            }
+        };
+        let mut projected = Projected {
+            rows,
+            keys: self.keys.iter().map(|(index, _)| column(*index)).collect(),
+            columns: self.sources.iter().map(source).collect::<Result<_>>()?,
+        };
+        if let Some(windows) = &self.windows {
+            let (slices, kept) = windows.assign(&column(windows.column), number)?;
+            if let Some(kept) = kept {
+                projected.rows = kept.len();
+                projected.keys = gather(&projected.keys, kept.clone())?;
+                projected.columns = gather(&projected.columns, kept)?;
+            }
+            projected.keys.push(Arc::new(Int64Array::from(slices)));
+        }
+        Ok(projected)
+    }
+}

@@ -1,0 +1,77 @@
+//! A sample of the keys, from which the report names the hottest.
+
+use super::keys::{KeySet, Keys, Planner};
+use crate::column::{Selection, key_text};
+use crate::report::HotKey;
+
+/// Inputs of up to this many rows are counted in full, and larger ones sampled this often.
+const FULL_ROWS: u64 = 1 << 15;
+const SAMPLE_ROWS: u64 = 1 << 12;
+const SAMPLE_BYTES: u64 = 1 << 21;
+const HOT_KEYS: usize = 5;
+
+/// The rows that each sampled row stands for, once the input has grown to this size.
+pub(super) fn stride(rows: u64, bytes: u64) -> usize {
+    let by_rows = if rows <= FULL_ROWS { 1 } else { rows / SAMPLE_ROWS };
+    by_rows.max(bytes / SAMPLE_BYTES).next_power_of_two() as usize
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Sample {
+    /// Keys, with the rows that each stands for.
+    parts: Vec<(Keys, usize)>,
+    /// Rows to pass over before the next is taken.
+    skip: usize,
+    taken: u64,
+}
+
+impl Sample {
+    pub fn offer(&mut self, block: &Keys, stride: usize) {
+        let mut rows = Vec::new();
+        while self.skip < block.len() {
+            rows.push(self.skip as u32);
+            // Steps vary, or input with a period could hide a key.
+            self.taken += 1;
+            self.skip += 1
+                + (self.taken.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize
+                    % (2 * stride - 1);
+        }
+        self.skip -= block.len();
+        let rows = Selection::Listed(&rows);
+        match self.parts.last_mut() {
+            Some((keys, known)) if *known == stride && keys.shares_layout(block) => {
+                keys.extend(block, rows)
+            }
+            _ => self.parts.push((block.take(rows), stride)),
+        }
+    }
+
+    /// `columns` are how many key columns the user named. A slice may follow them.
+    pub fn hottest(
+        samples: Vec<Self>,
+        planner: &Planner,
+        columns: usize,
+        windowed: bool,
+    ) -> Vec<HotKey> {
+        let (mut all, mut weights) = (Keys::new(planner.layout()), Vec::new());
+        for (keys, stride) in samples.into_iter().flat_map(|sample| sample.parts) {
+            planner.append(&mut all, &keys, Selection::all(keys.len()));
+            weights.resize(all.len(), stride as f64);
+        }
+        let all = if windowed { all.without_slices() } else { all };
+        let mut set = KeySet::new(Keys::new(all.layout().clone()), 0);
+        let numbers = set.number_all(planner, &all, 1024);
+        let mut counts: Vec<_> = (0..set.keys().len() as u32).map(|number| (0.0, number)).collect();
+        numbers
+            .iter()
+            .zip(&weights)
+            .for_each(|(&number, weight)| counts[number as usize].0 += weight);
+        counts.sort_by(|a: &(f64, u32), b| b.0.total_cmp(&a.0));
+        let total: f64 = weights.iter().sum();
+        let hot_key = |&(count, number): &(f64, u32)| {
+            let key = planner.columns(set.keys().take(Selection::Listed(&[number]))).ok()?;
+            Some(HotKey { key: key_text(&key[..columns], 0), share: count / total })
+        };
+        counts.iter().take(HOT_KEYS).filter_map(hot_key).collect()
+    }
+}

@@ -1,0 +1,155 @@
+//! The collections that steps read and give.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+
+use super::bundle::{Bundle, Windowing};
+use super::graph::Pipeline;
+use super::run::StepContext;
+use super::transform::{PTransform, Transform, apply_named};
+use crate::coder::CoderRef;
+use crate::error::Result;
+use crate::window::{WindowFn, WindowedValue};
+
+/// The elements that a step will give, each with a timestamp, a window and a pane, in no promised
+/// order.
+pub struct PCollection<T> {
+    pub(super) pipeline: Pipeline,
+    pub(crate) step: usize,
+    pub(super) coder: CoderRef<T>,
+    pub(crate) windowing: Windowing,
+}
+
+impl<T: 'static> PCollection<T> {
+    /// Adds a transform that reads this collection.
+    ///
+    /// # Errors
+    /// [`Error::Step`](crate::Error::Step), around what the transform found wrong.
+    pub fn apply<X: PTransform<Self>>(&self, transform: X) -> Result<X::Output> {
+        apply_named(&transform, self.clone())
+    }
+
+    /// Runs the steps that this collection needs, and returns its values, each once a window. To
+    /// read several collections from one run, use [`Pipeline::run`].
+    pub fn collect(&self) -> Result<Vec<T>> {
+        self.pipeline.run_for(self.step)?.collect(self)
+    }
+
+    /// Like [`collect`](Self::collect), with each value's timestamp, window and pane.
+    pub fn collect_windowed(&self) -> Result<Vec<WindowedValue<T>>> {
+        self.pipeline.run_for(self.step)?.collect_windowed(self)
+    }
+
+    /// Like [`collect`](Self::collect), as batches of [`schema`](Self::schema), with no copy.
+    pub fn to_batches(&self) -> Result<Vec<RecordBatch>> {
+        self.pipeline.run_for(self.step)?.to_batches(self)
+    }
+
+    /// A struct's or a pair's fields, or else one column named `value`.
+    pub fn schema(&self) -> SchemaRef {
+        schema_of(&self.coder.field())
+    }
+
+    /// The name of the step that gives it.
+    pub fn get_name(&self) -> String {
+        self.pipeline.name_of(self.step)
+    }
+
+    /// The coder of its elements.
+    pub fn get_coder(&self) -> &CoderRef<T> {
+        &self.coder
+    }
+
+    /// How it is windowed.
+    pub fn get_window_fn(&self) -> &WindowFn {
+        &self.windowing.window_fn
+    }
+
+    /// The pipeline that it is in.
+    pub fn get_pipeline(&self) -> &Pipeline {
+        &self.pipeline
+    }
+
+    /// Adds a step that keeps the windows, and turns each bundle into any number of others. `work`
+    /// is also told how many elements came before its bundle.
+    pub(crate) fn each_bundle<U: 'static>(
+        &self,
+        transform: &impl Transform,
+        coder: CoderRef<U>,
+        work: impl Fn(&Bundle, usize) -> Result<Vec<Bundle>> + Send + Sync + 'static,
+    ) -> PCollection<U> {
+        let work = move |cx: &mut StepContext<'_>| cx.each_bundle(cx.input(), &work);
+        self.pipeline.add_step(transform, vec![self.step], coder, self.windowing.clone(), work)
+    }
+}
+
+impl<T> Clone for PCollection<T> {
+    fn clone(&self) -> Self {
+        Self {
+            pipeline: self.pipeline.clone(),
+            step: self.step,
+            coder: self.coder.clone(),
+            windowing: self.windowing.clone(),
+        }
+    }
+}
+
+impl<T: 'static> fmt::Debug for PCollection<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PCollection")
+            .field("step", &self.get_name())
+            .field("coder", &self.coder)
+            .finish()
+    }
+}
+
+/// One or more collections of one type, as [`Flatten`](crate::transforms::Flatten) reads.
+#[must_use]
+pub struct PCollectionList<T>(Vec<PCollection<T>>);
+
+impl<T: 'static> PCollectionList<T> {
+    /// A list of one collection.
+    pub fn of(first: &PCollection<T>) -> Self {
+        Self(vec![first.clone()])
+    }
+
+    /// Adds a collection.
+    pub fn and(mut self, next: &PCollection<T>) -> Self {
+        self.0.push(next.clone());
+        self
+    }
+
+    /// The collections.
+    pub fn get_all(&self) -> &[PCollection<T>] {
+        &self.0
+    }
+
+    /// Adds a transform that reads them all.
+    pub fn apply<X: PTransform<Self>>(&self, transform: X) -> Result<X::Output> {
+        apply_named(&transform, Self(self.0.clone()))
+    }
+}
+
+impl<T: 'static> fmt::Debug for PCollectionList<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+pub(crate) fn schema_of(field: &Field) -> SchemaRef {
+    Arc::new(match field.data_type() {
+        DataType::Struct(fields) if !field.is_nullable() => Schema::new(fields.clone()),
+        _ => Schema::new(vec![field.clone().with_name("value")]),
+    })
+}
+
+/// Values of `field` as the columns of its [schema](schema_of).
+pub(crate) fn columns_of(field: &Field, values: &ArrayRef) -> Vec<ArrayRef> {
+    match values.as_struct_opt() {
+        Some(records) if !field.is_nullable() => records.columns().to_vec(),
+        _ => vec![values.clone()],
+    }
+}

@@ -1,0 +1,349 @@
+//! The combines that group: by key, globally, and into lists.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, new_null_array};
+
+use super::elementwise::pairs;
+use super::grouped_values::GroupedValues;
+use super::grouping::Grouping;
+use super::pair_coders;
+use crate::batch::{Agg, HotKeys, spread};
+use crate::coder::{Coder, CoderRef, CoderRegistry, Element, KvCoder, ListCoder};
+use crate::column::conform;
+use crate::combine::{Binder, Coded, CombineFn, IgnoreKey, KeyedCombineFn, Shared, ToList};
+use crate::error::{Error, Result};
+use crate::kernel::Spread;
+use crate::pipeline::{Bundle, PCollection, PTransform, Transform, named};
+use crate::window::WindowFn;
+
+/// Folds values with a [`CombineFn`].
+///
+/// A result lies in the window of its values, is stamped with that window's last instant, and has
+/// the pane [`ON_TIME_AND_ONLY_FIRING`](crate::window::PaneInfo::ON_TIME_AND_ONLY_FIRING). Keys are equal if they are encoded alike, so
+/// their coder must be deterministic, which rules out floats and maps.
+///
+/// ```
+/// use keyfold::prelude::*;
+///
+/// let scores = Pipeline::new().apply(Create::of([("ann", 7), ("ann", 9), ("ann", 8)]))?;
+/// let best = scores.apply(Combine::per_key(Top::of(2)))?;
+/// assert_eq!(best.collect()?, [("ann".to_owned(), vec![9, 8])]);
+/// # Ok::<(), keyfold::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Combine;
+
+impl Combine {
+    /// One result for each key and window of pairs.
+    pub fn per_key<F>(combiner: F) -> PerKey<IgnoreKey<F>> {
+        Self::per_key_keyed(IgnoreKey(combiner))
+    }
+
+    /// Like [`per_key`](Self::per_key), with a [`KeyedCombineFn`].
+    pub fn per_key_keyed<F>(combiner: F) -> PerKey<F> {
+        PerKey { combiner: Arc::new(combiner), output: Inferred, name: None }
+    }
+
+    /// One result for each window. With no values at all it gives the combiner's default.
+    pub fn globally<F>(combiner: F) -> Globally<F> {
+        Globally { combiner: Arc::new(combiner), output: Inferred, name: None, has_default: true }
+    }
+
+    /// One result for each pair of a key and a list, as [`GroupByKey`] gives them.
+    pub fn grouped_values<F>(combiner: F) -> GroupedValues<IgnoreKey<F>> {
+        Self::grouped_values_keyed(IgnoreKey(combiner))
+    }
+
+    /// Like [`grouped_values`](Self::grouped_values), with a [`KeyedCombineFn`].
+    pub fn grouped_values_keyed<F>(combiner: F) -> GroupedValues<F> {
+        GroupedValues { combiner: Arc::new(combiner), output: Inferred, name: None }
+    }
+}
+
+/// Stands for an output coder that was not given: the combiner's, or else the type's default.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Inferred;
+
+/// [`Inferred`], or the coder that `with_output_coder` was given.
+#[diagnostic::on_unimplemented(
+    message = "the combiner's result, `{Out}`, needs a coder; use `with_output_coder`"
+)]
+pub trait OutputCoder<Out> {
+    #[doc(hidden)]
+    fn choose(
+        &self,
+        combiners: Option<CoderRef<Out>>,
+        registry: &CoderRegistry,
+    ) -> Result<CoderRef<Out>>;
+}
+
+impl<Out: Element> OutputCoder<Out> for Inferred {
+    fn choose(
+        &self,
+        combiners: Option<CoderRef<Out>>,
+        registry: &CoderRegistry,
+    ) -> Result<CoderRef<Out>> {
+        combiners.map_or_else(|| registry.get_coder(), Ok)
+    }
+}
+
+impl<Out> OutputCoder<Out> for CoderRef<Out> {
+    fn choose(&self, _: Option<Self>, _: &CoderRegistry) -> Result<Self> {
+        Ok(self.clone())
+    }
+}
+
+/// Gives a combine `get_fn` and `with_output_coder`.
+macro_rules! combining {
+    ($transform:ident $(, $other:ident)*) => {
+        impl<F, C> $transform<F, C> {
+            /// The combiner.
+            pub fn get_fn(&self) -> &F {
+                &self.combiner
+            }
+
+            /// Encodes the results with this coder, which a type without a default needs.
+            pub fn with_output_coder<Out>(self, coder: impl Coder<Value = Out>) -> $transform<F, CoderRef<Out>> {
+                $transform { combiner: self.combiner, output: Arc::new(coder), name: self.name $(, $other: self.$other)* }
+            }
+        }
+    };
+}
+pub(super) use combining;
+
+/// See [`Combine::per_key`].
+pub struct PerKey<F, C = Inferred> {
+    combiner: Arc<F>,
+    output: C,
+    name: Option<String>,
+}
+
+named!(PerKey<F, C>, "Combine.PerKey", name);
+combining!(PerKey);
+
+impl<F, C> PerKey<F, C> {
+    /// Combines each key in up to this many partial accumulators before they are merged: an integer,
+    /// or a closure such as `|key: &String| 8`. See [`HotKeys`].
+    pub fn with_hot_keys<H>(self, hot_keys: H) -> PerKeyWithHotKeys<F, H, C> {
+        PerKeyWithHotKeys { plain: self, hot_keys: Arc::new(hot_keys) }
+    }
+
+    fn add_step<K: Send + 'static, V: 'static>(
+        &self,
+        transform: &impl Transform,
+        input: &PCollection<(K, V)>,
+        spread: impl FnOnce(CoderRef<K>) -> Option<Spread>,
+    ) -> Result<PCollection<(K, F::Out)>>
+    where
+        F: KeyedCombineFn<K, V, Out: 'static>,
+        C: OutputCoder<F::Out>,
+    {
+        let (pipeline, (keys, values)) = (input.get_pipeline(), pair_coders(input.get_coder())?);
+        keys.verify_deterministic()?;
+        let output = self
+            .output
+            .choose(self.combiner.output_coder(&values), pipeline.get_coder_registry())?;
+        let coder = Arc::new(KvCoder::of(keys.clone(), output.clone()));
+        let grouping = Grouping {
+            key: Some(keys.field()),
+            value: values.field(),
+            name: transform.get_name(),
+            spread: spread(keys.clone()),
+            aggregate: keyed_aggregate(self.combiner.clone(), keys, values, output),
+            windowing: input.windowing.clone(),
+            registry: pipeline.registry(),
+        };
+        grouping.check()?;
+        Ok(pipeline.add_step(
+            transform,
+            vec![input.step],
+            coder.clone(),
+            grouping.output_windowing(),
+            move |cx| {
+                grouping.run(cx, |keys, results| pairs(&coder, keys.expect("it has keys"), results))
+            },
+        ))
+    }
+}
+
+/// A keyed combiner over the columns `key` and `value`.
+pub(super) fn keyed_aggregate<
+    K: Send + 'static,
+    V: 'static,
+    F: KeyedCombineFn<K, V, Out: 'static>,
+>(
+    combiner: Arc<F>,
+    keys: CoderRef<K>,
+    values: CoderRef<V>,
+    output: CoderRef<F::Out>,
+) -> Agg {
+    Agg::lowered::<F>(["key", "value"], move |columns, binder| {
+        let [(key, key_field), (value, value_field)] = [columns[0], columns[1]];
+        let key = |binder: &mut Binder<'_>| {
+            Ok(Coded { operand: binder.projection.column(key, key_field)?, coder: keys.clone() })
+        };
+        let value =
+            Coded { operand: binder.projection.column(value, value_field)?, coder: values.clone() };
+        F::__lower(Shared::new(combiner.clone()), key, value, output.clone(), binder)
+    })
+}
+
+impl<K: Send + 'static, V: 'static, F, C> PTransform<PCollection<(K, V)>> for PerKey<F, C>
+where
+    F: KeyedCombineFn<K, V, Out: 'static>,
+    C: OutputCoder<F::Out>,
+{
+    type Output = PCollection<(K, F::Out)>;
+
+    fn apply(&self, input: PCollection<(K, V)>) -> Result<Self::Output> {
+        self.add_step(self, &input, |_| None)
+    }
+}
+
+/// See [`PerKey::with_hot_keys`].
+pub struct PerKeyWithHotKeys<F, H, C = Inferred> {
+    plain: PerKey<F, C>,
+    hot_keys: Arc<H>,
+}
+
+named!(PerKeyWithHotKeys<F, H, C>, "Combine.PerKey", plain.name);
+
+impl<F, H, C> PerKeyWithHotKeys<F, H, C> {
+    /// The combiner.
+    pub fn get_fn(&self) -> &F {
+        self.plain.get_fn()
+    }
+
+    /// See [`PerKey::with_output_coder`].
+    pub fn with_output_coder<Out>(
+        self,
+        coder: impl Coder<Value = Out>,
+    ) -> PerKeyWithHotKeys<F, H, CoderRef<Out>> {
+        PerKeyWithHotKeys { plain: self.plain.with_output_coder(coder), hot_keys: self.hot_keys }
+    }
+}
+
+impl<K: Send + 'static, V: 'static, F, H: HotKeys<K>, C> PTransform<PCollection<(K, V)>>
+    for PerKeyWithHotKeys<F, H, C>
+where
+    F: KeyedCombineFn<K, V, Out: 'static>,
+    C: OutputCoder<F::Out>,
+{
+    type Output = PCollection<(K, F::Out)>;
+
+    fn apply(&self, input: PCollection<(K, V)>) -> Result<Self::Output> {
+        self.plain.add_step(self, &input, |keys| {
+            spread(self.hot_keys.clone(), move |columns, _| {
+                keys.decode_all(&conform(&columns[0], keys.field().data_type())?)
+            })
+        })
+    }
+}
+
+/// All the values of each key and window, as a list in input order.
+#[derive(Default)]
+pub struct GroupByKey {
+    name: Option<String>,
+}
+
+named!(GroupByKey, "GroupByKey", name);
+
+impl GroupByKey {
+    /// The transform.
+    pub fn create() -> Self {
+        Self::default()
+    }
+}
+
+impl<K: Send + 'static, V: Send + 'static> PTransform<PCollection<(K, V)>> for GroupByKey {
+    type Output = PCollection<(K, Vec<V>)>;
+
+    fn apply(&self, input: PCollection<(K, V)>) -> Result<Self::Output> {
+        let lists = ListCoder::of(pair_coders(input.get_coder())?.1);
+        Combine::per_key(ToList).with_output_coder(lists).add_step(self, &input, |_| None)
+    }
+}
+
+/// See [`Combine::globally`].
+pub struct Globally<F, C = Inferred> {
+    combiner: Arc<F>,
+    output: C,
+    name: Option<String>,
+    has_default: bool,
+}
+
+named!(Globally<F, C>, "Combine.Globally", name);
+combining!(Globally, has_default);
+
+impl<F, C> Globally<F, C> {
+    /// Gives nothing for no values. Any input but one in the global window needs this.
+    #[must_use]
+    pub fn without_defaults(self) -> Self {
+        Self { has_default: false, ..self }
+    }
+}
+
+/// The result for no values.
+fn default_result<V, F: CombineFn<V, Out: 'static>>(
+    combiner: &F,
+    coder: &CoderRef<F::Out>,
+) -> Result<ArrayRef> {
+    match (combiner.vectorized(), coder.field()) {
+        (Some(_), field) if field.is_nullable() => Ok(new_null_array(field.data_type(), 1)),
+        _ => coder.encode_checked(&[combiner.extract(combiner.create())?]),
+    }
+}
+
+impl<V: 'static, F: CombineFn<V, Out: 'static>, C: OutputCoder<F::Out>> PTransform<PCollection<V>>
+    for Globally<F, C>
+{
+    type Output = PCollection<F::Out>;
+
+    fn apply(&self, input: PCollection<V>) -> Result<Self::Output> {
+        if self.has_default && *input.get_window_fn() != WindowFn::Global {
+            return Err(Error::argument(
+                "only the global window has a default result; use `without_defaults`",
+            ));
+        }
+        let (pipeline, values) = (input.get_pipeline(), input.get_coder().clone());
+        let coder = self
+            .output
+            .choose(self.combiner.output_coder(&values), pipeline.get_coder_registry())?;
+        let (combiner, output, value) = (self.combiner.clone(), coder.clone(), values.field());
+        let aggregate = Agg::lowered::<F>(["value"], move |columns, binder| {
+            let value = Coded {
+                operand: binder.projection.column(columns[0].0, columns[0].1)?,
+                coder: values.clone(),
+            };
+            F::__lower(Shared::new(combiner.clone()), value, output.clone(), binder)
+        });
+        let (windowing, registry) = (input.windowing.clone(), pipeline.registry());
+        let grouping = Grouping {
+            key: None,
+            value,
+            name: self.get_name(),
+            aggregate,
+            spread: None,
+            windowing,
+            registry,
+        };
+        grouping.check()?;
+        let default = self.has_default.then(|| (self.combiner.clone(), coder.clone()));
+        Ok(pipeline.add_step(
+            self,
+            vec![input.step],
+            coder,
+            grouping.output_windowing(),
+            move |cx| {
+                let mut results = grouping.run(cx, |_, results| Ok(results))?;
+                if let Some((combiner, coder)) = default.as_ref().filter(|_| results.is_empty()) {
+                    results.push(Bundle::new(default_result(&**combiner, coder)?));
+                }
+                Ok(results)
+            },
+        ))
+    }
+}

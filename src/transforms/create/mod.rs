@@ -1,0 +1,142 @@
+//! [`Create`] and the transforms that it makes.
+
+mod provider;
+mod values;
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+
+pub use self::provider::OfValueProvider;
+pub use self::values::{TimestampedValues, Values, WindowedValues};
+pub use super::batches::FromBatches;
+use super::given;
+use crate::coder::{Coder, CoderRegistry, Element, IntoElement, Row};
+use crate::error::{Error, Result};
+use crate::pipeline::ValueProvider;
+use crate::window::{Timestamp, TimestampedValue, Window, WindowedValue};
+
+/// Turns values in memory into a collection. They are encoded when the transform is applied.
+///
+/// ```
+/// use keyfold::prelude::*;
+///
+/// let pipeline = Pipeline::new();
+/// let clicks = pipeline.apply(Create::timestamped([TimestampedValue::of("home", 1_000)]))?;
+/// assert_eq!(clicks.collect_windowed()?[0].timestamp(), Timestamp::from_millis(1_000));
+/// # Ok::<(), keyfold::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Create;
+
+impl Create {
+    /// These values, in the global window at [`Timestamp::MIN`]. A map gives its entries as pairs.
+    pub fn of<E: IntoElement>(values: impl IntoIterator<Item = E>) -> Values<E::Element> {
+        Values::new(
+            values.into_iter().map(E::into_element).collect(),
+            Arc::new(CoderRegistry::get_coder),
+        )
+    }
+
+    /// Like [`of`](Self::of), for a type that has no default coder.
+    pub fn of_coded<T: 'static>(
+        values: impl IntoIterator<Item = T>,
+        coder: impl Coder<Value = T>,
+    ) -> Values<T> {
+        Values::new(values.into_iter().collect(), given(coder))
+    }
+
+    /// No values, with this coder.
+    pub fn empty<T: 'static>(coder: impl Coder<Value = T>) -> Values<T> {
+        Self::of_coded([], coder)
+    }
+
+    /// No values, with the type's registered or default coder.
+    pub fn empty_of_type<T: Element>() -> Values<T> {
+        Values::new(Vec::new(), Arc::new(CoderRegistry::get_coder))
+    }
+
+    /// No rows, with this schema.
+    pub fn empty_of_schema(schema: impl Into<SchemaRef>) -> Values<Row> {
+        Self::empty_of_type().with_schema(schema)
+    }
+
+    /// The one value that a provider gives: at once if it is accessible, and otherwise in each run.
+    pub fn of_provider<P: ValueProvider>(
+        provider: P,
+        coder: impl Coder<Value = P::Value>,
+    ) -> OfValueProvider<P::Value> {
+        OfValueProvider::new(provider, Arc::new(coder))
+    }
+
+    /// These values with their timestamps, in the global window.
+    pub fn timestamped<E: IntoElement>(
+        values: impl IntoIterator<Item = TimestampedValue<E>>,
+    ) -> TimestampedValues<E::Element> {
+        let (values, times): (Vec<_>, _) =
+            values.into_iter().map(|each| (each.value, each.timestamp.millis())).unzip();
+        TimestampedValues::new(Self::of(values), times)
+    }
+
+    /// Like [`timestamped`](Self::timestamped), for a type that has no default coder.
+    pub fn timestamped_coded<T: 'static>(
+        values: impl IntoIterator<Item = TimestampedValue<T>>,
+        coder: impl Coder<Value = T>,
+    ) -> TimestampedValues<T> {
+        let (values, times): (Vec<_>, _) =
+            values.into_iter().map(|each| (each.value, each.timestamp.millis())).unzip();
+        TimestampedValues::new(Self::of_coded(values, coder), times)
+    }
+
+    /// Like [`timestamped`](Self::timestamped), from two lists that pair up by position.
+    ///
+    /// # Errors
+    /// If their lengths differ.
+    pub fn timestamped_from<E: IntoElement>(
+        values: impl IntoIterator<Item = E>,
+        timestamps: impl IntoIterator<Item: Into<Timestamp>>,
+    ) -> Result<TimestampedValues<E::Element>> {
+        let values: Vec<_> = values.into_iter().collect();
+        let times: Vec<_> = timestamps
+            .into_iter()
+            .take(values.len() + 1)
+            .map(|time| time.into().millis())
+            .collect();
+        if times.len() != values.len() {
+            let (count, given) =
+                (values.len(), if times.len() > values.len() { "more" } else { "fewer" });
+            return Err(Error::argument(format!(
+                "{count} values need {count} timestamps, but {given} were given"
+            )));
+        }
+        Ok(TimestampedValues::new(Self::of(values), times))
+    }
+
+    /// These values with their timestamps, windows and panes. A value counts once in each of its
+    /// windows, and a grouping keeps those apart without merging them.
+    pub fn windowed_values<E: IntoElement, W: Element + Into<Window>>(
+        values: impl IntoIterator<Item = WindowedValue<E, W>>,
+    ) -> WindowedValues<E::Element, W> {
+        WindowedValues::new(values, Self::of)
+    }
+
+    /// Like [`windowed_values`](Self::windowed_values), for a type that has no default coder.
+    pub fn windowed_values_coded<T: 'static, W: Element + Into<Window>>(
+        values: impl IntoIterator<Item = WindowedValue<T, W>>,
+        coder: impl Coder<Value = T>,
+    ) -> WindowedValues<T, W> {
+        WindowedValues::new(values, |values| Self::of_coded(values, coder))
+    }
+
+    /// The rows of record batches, with no copy. [`PCollection::to_batches`] is the way back.
+    ///
+    /// [`PCollection::to_batches`]: crate::pipeline::PCollection::to_batches
+    pub fn from_batches(
+        schema: SchemaRef,
+        batches: impl IntoIterator<Item = RecordBatch>,
+    ) -> FromBatches<Row> {
+        FromBatches::new(schema, batches.into_iter().collect())
+    }
+}

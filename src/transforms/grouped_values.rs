@@ -1,0 +1,100 @@
+//! Combines lists that are grouped already.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch, UInt32Array};
+
+use super::combine::{Inferred, OutputCoder, combining, keyed_aggregate};
+use super::elementwise::pairs;
+use super::pair_coders;
+use crate::batch::GroupBy;
+use crate::coder::{Coder, CoderRef, KvCoder};
+use crate::column::gather;
+use crate::combine::KeyedCombineFn;
+use crate::error::{Error, Result};
+use crate::options::RunOptions;
+use crate::pipeline::{Bundle, PCollection, PTransform, Transform, named};
+
+/// See [`Combine::grouped_values`](super::Combine::grouped_values). A result keeps its element's
+/// timestamp and windows.
+pub struct GroupedValues<F, C = Inferred> {
+    pub(super) combiner: Arc<F>,
+    pub(super) output: C,
+    pub(super) name: Option<String>,
+}
+
+named!(GroupedValues<F, C>, "Combine.GroupedValues", name);
+combining!(GroupedValues);
+
+/// One row an item, under the row of its list, so that the kernel folds them as it would per key.
+fn items(bundle: &Bundle) -> Result<RecordBatch> {
+    let (keys, lists) =
+        (bundle.values.as_struct().column(0), bundle.values.as_struct().column(1).as_list::<i32>());
+    let rows: Vec<u32> = lists
+        .offsets()
+        .lengths()
+        .zip(0..)
+        .flat_map(|(length, row)| std::iter::repeat_n(row, length))
+        .collect();
+    let times: ArrayRef = Arc::new(Int64Array::from(vec![0; rows.len()]));
+    Ok(RecordBatch::try_from_iter([
+        ("value", lists.values().slice(lists.offsets().first() as usize, rows.len())),
+        ("key", gather(std::slice::from_ref(keys), rows.clone())?.remove(0)),
+        ("row", Arc::new(UInt32Array::from(rows))),
+        ("timestamp", times),
+    ])?)
+}
+
+impl<K: Send + 'static, V: 'static, F, C> PTransform<PCollection<(K, Vec<V>)>>
+    for GroupedValues<F, C>
+where
+    F: KeyedCombineFn<K, V, Out: 'static>,
+    C: OutputCoder<F::Out>,
+{
+    type Output = PCollection<(K, F::Out)>;
+
+    fn apply(&self, input: PCollection<(K, Vec<V>)>) -> Result<Self::Output> {
+        let (pipeline, (keys, lists)) = (input.get_pipeline(), pair_coders(input.get_coder())?);
+        let not_a_list = || {
+            Error::argument(format!("the values' coder must be a ListCoder, not {}", lists.name()))
+        };
+        let values: &CoderRef<V> =
+            lists.__item_coder().and_then(|coder| coder.downcast_ref()).ok_or_else(not_a_list)?;
+        let output = self
+            .output
+            .choose(self.combiner.output_coder(values), pipeline.get_coder_registry())?;
+        let (combiner, coder) =
+            (self.combiner.clone(), Arc::new(KvCoder::of(keys.clone(), output.clone())));
+        let aggregate =
+            keyed_aggregate(combiner.clone(), keys.clone(), values.clone(), output.clone());
+        let question =
+            GroupBy::new(["row"]).aggregate(format!("[{}]", self.get_name()), aggregate).sorted();
+        let mut question = question.with_options(RunOptions::new().with_threads(1));
+        question.pipeline = Some((pipeline.registry(), Some("timestamp")));
+        Ok(input.each_bundle(self, coder.clone(), move |bundle, _| {
+            let (items, columns) = (items(bundle)?, bundle.values.as_struct().columns());
+            let mut folded = output
+                .decode_all(question.run(items.schema(), &[items])?.to_batch()?.column(1))?
+                .into_iter();
+            let result = |(row, length)| match length {
+                0 => {
+                    let key = keys.decode_all(&columns[0].slice(row, 1))?.remove(0);
+                    combiner.extract(&key, combiner.create(&key))
+                }
+                _ => Ok(folded.next().expect("one result for each list that has items")),
+            };
+            let results = columns[1]
+                .as_list::<i32>()
+                .offsets()
+                .lengths()
+                .enumerate()
+                .map(result)
+                .collect::<Result<Vec<_>>>()?;
+            Ok(vec![bundle.with_values(pairs(
+                &coder,
+                columns[0].clone(),
+                output.encode_checked(&results)?,
+            )?)])
+        }))
+    }
+}
