@@ -74,6 +74,8 @@ impl<const N: usize> Statistic<N> {
         let freedom = if self.0.population { count } else { count - 1.0 };
         (freedom > 0.0).then_some(())?;
         match self.0.function {
+            // Otherwise the order of rows would decide between infinity and NaN.
+            _ if !moments.mean.iter().all(|mean| mean.is_finite()) => Some(f64::NAN),
             Function::Variance => Some(squares[0] / freedom),
             Function::Stddev => Some((squares[0] / freedom).sqrt()),
             Function::Covariance => Some(product / freedom),

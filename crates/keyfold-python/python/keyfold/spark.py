@@ -1,0 +1,220 @@
+"""The same question on Apache Spark. It needs the `spark` extra, on the executors too.
+
+Each task runs the kernel and gives out its state in partitions. Spark shuffles that state, never
+the rows, and a last stage merges and finishes it. See `docs/spark.md`.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pyarrow as pa
+from pyspark import TaskContext
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_type
+
+from keyfold import _native
+from keyfold._aggregates import Agg
+from keyfold._aggregator import HotKeys, Path, Question
+from keyfold._answer import Answer
+from keyfold._errors import ArgumentError, ColumnError, FileError, InputError, UnsupportedTypeError
+from keyfold._spark_types import for_spark
+from keyfold._windows import Window
+
+__all__ = ["combine_files_per_key", "combine_per_key"]
+
+# Far below the few hundred MiB at which one cell exhausts a small executor's heap.
+_PIECE_BYTES = 16 << 20
+_ANSWER_ROWS = 1 << 16
+_MOST_PARTITIONS = 1 << 16
+_PIECES = pa.schema([("partition", pa.int32()), ("is_spread", pa.bool_()), ("state", pa.binary())])
+
+_Batches = Iterable[pa.RecordBatch]
+
+
+def combine_per_key(
+    df: DataFrame,
+    keys: str | Iterable[str],
+    aggregates: Mapping[str, Agg],
+    *,
+    window: Window | None = None,
+    hot_keys: HotKeys = None,
+    sorted: bool = False,
+    skip_null_timestamps: bool = False,
+    threads: int | None = None,
+    memory_limit: int | None = None,
+    spill_dir: Path | None = None,
+    partitions: int | None = None,
+) -> DataFrame:
+    """`keyfold.combine_per_key` over a DataFrame, giving one.
+
+    `threads` and `memory_limit` apply to each task, which by default has a thread for each of its
+    cores. `partitions` is the number of tasks that merge, by default Spark's default parallelism.
+    `first`, `last` and `to_list` need `order_by`, as a DataFrame's rows have no order.
+    """
+    question = Question(keys, aggregates, window, hot_keys, sorted, skip_null_timestamps, threads, memory_limit, spill_dir)
+    names = _columns(question, df.columns)
+    # Names are passed by position, as `mapInArrow` breaks on a dot.
+    rows = df.toDF(*_positions(len(df.columns))).select([f"c{df.columns.index(name)}" for name in names])
+    fields = [(name, _arrow_type(name, field.dataType)) for name, field in zip(names, rows.schema, strict=True)]
+    job = _Job.of(question, pa.schema(fields), df.sparkSession, partitions)
+    return job.run(rows, job.renamed)
+
+
+def combine_files_per_key(
+    spark: SparkSession,
+    paths: Sequence[Path],
+    keys: str | Iterable[str],
+    aggregates: Mapping[str, Agg],
+    *,
+    window: Window | None = None,
+    hot_keys: HotKeys = None,
+    sorted: bool = False,
+    skip_null_timestamps: bool = False,
+    threads: int | None = None,
+    memory_limit: int | None = None,
+    spill_dir: Path | None = None,
+    partitions: int | None = None,
+) -> DataFrame:
+    """Like `combine_per_key`, over Arrow IPC files that the executors read themselves.
+
+    No row crosses the JVM, which makes this the faster source. The files have one schema, and
+    the same paths on the driver and on every executor.
+    """
+    question = Question(keys, aggregates, window, hot_keys, sorted, skip_null_timestamps, threads, memory_limit, spill_dir)
+    if isinstance(paths, str | os.PathLike) or not paths:
+        raise ArgumentError("`paths` must be a list of one or more Arrow IPC files")
+    files = [os.path.abspath(path) for path in paths]
+    whole = _open_file(files[0]).schema
+    job = _Job.of(question, pa.schema([whole.field(name) for name in _columns(question, whole.names)]), spark, partitions)
+    tasks = min(len(files), _parallelism(spark))
+
+    def read(numbers: _Batches) -> Iterator[pa.RecordBatch]:
+        for number in (number for batch in numbers for number in batch["id"].to_pylist()):
+            file = _open_file(files[number])
+            if any(file.schema.get_field_index(f.name) < 0 or file.schema.field(f.name).type != f.type for f in job.schema):
+                raise InputError(f"{files[number]!r} does not have the columns of {files[0]!r}")
+            for place in range(file.num_record_batches):
+                yield file.get_batch(place).select(job.schema.names)
+
+    return job.run(spark.range(0, len(files), 1, tasks), read)
+
+
+def _open_file(path: str) -> Any:
+    try:
+        return pa.ipc.open_file(pa.memory_map(path))
+    except (OSError, pa.ArrowInvalid) as error:
+        raise FileError(f"cannot read {path!r} as an Arrow IPC file: {error}") from error
+
+
+def _positions(count: int) -> list[str]:
+    return [f"c{place}" for place in range(count)]
+
+
+def _parallelism(spark: SparkSession) -> int:
+    return spark.sparkContext.defaultParallelism
+
+
+def _arrow_type(column: str, kind: Any) -> pa.DataType:
+    try:
+        return to_arrow_type(kind, timezone="UTC")
+    except (TypeError, NotImplementedError) as error:
+        raise UnsupportedTypeError(f"column {column!r} has type {kind}, which Arrow lacks") from error
+
+
+def _columns(question: Question, available: list[str]) -> list[str]:
+    """The columns that a question reads. A count of all rows still needs one to count."""
+    names = list(question.keys) + ([question.window.column] if question.window else [])
+    for name, agg in question.aggregates.items():
+        if agg.function in ("first", "last", "to_list") and not agg.order_by:
+            raise ArgumentError(f"{name!r} needs `order_by`, as rows on a cluster have no order")
+        names += [*agg.columns, *(column for column, _ in agg.order_by)]
+        names += [agg.filter] if agg.filter is not None else []
+    for name in names:
+        if available.count(name) != 1:
+            problem = "two columns are named" if name in available else "no column"
+            raise ColumnError(f"{problem} {name!r}; the input has {', '.join(map(repr, available))}")
+    return list(dict.fromkeys(names)) or available[:1]
+
+
+@dataclass(frozen=True)
+class _Job:
+    """A question that the driver has checked. Its methods run in tasks, but for `of` and `run`."""
+
+    question: Question
+    schema: pa.Schema
+    answer: pa.Schema
+    partitions: int
+
+    @classmethod
+    def of(cls, question: Question, schema: pa.Schema, spark: SparkSession, partitions: int | None) -> _Job:
+        answer = pa.schema(_native.Aggregator(schema, question))
+        answer = pa.schema([(field.name, for_spark(field.name, field.type)) for field in answer])
+        partitions = _parallelism(spark) if partitions is None else partitions
+        if not isinstance(partitions, int) or not 1 <= partitions <= _MOST_PARTITIONS:
+            raise ArgumentError(f"`partitions` is from 1 to {_MOST_PARTITIONS}, not {partitions!r}")
+        return cls(question, schema, answer, partitions)
+
+    def run(self, source: DataFrame, read: Callable[[_Batches], _Batches]) -> DataFrame:
+        def stage(frame: DataFrame, work: Callable[[_Batches], _Batches], schema: pa.Schema) -> DataFrame:
+            return frame.mapInArrow(work, from_arrow_schema(schema, prefer_timestamp_ntz=True))
+
+        def shuffled(pieces: DataFrame) -> DataFrame:
+            # Plain `repartition` hashes the number, and so would let partitions collide.
+            return pieces.repartitionById(self.partitions, "partition")
+
+        pieces = stage(source, lambda batches: self.fold(read(batches)), _PIECES)
+        hot_keys = self.question.hot_keys
+        if hot_keys is not None and not (isinstance(hot_keys, int) and hot_keys <= 1):
+            pieces = stage(shuffled(pieces), self.merge_spread, _PIECES)
+        answer = stage(shuffled(pieces), self.finish, self.numbered_answer())
+        if self.question.sorted:
+            ordering = len(self.question.keys) + (self.question.window is not None)
+            columns = [answer[name].asc_nulls_last() for name in _positions(ordering)]
+            answer = answer.orderBy(*columns) if columns else answer
+        return answer.toDF(*self.answer.names)
+
+    def numbered_answer(self) -> pa.Schema:
+        return pa.schema(zip(_positions(len(self.answer)), self.answer.types, strict=True))
+
+    def renamed(self, batches: _Batches) -> Iterator[pa.RecordBatch]:
+        # The cast gives timestamps one zone, whichever Spark is set to.
+        return (batch.rename_columns(self.schema.names).cast(self.schema) for batch in batches)
+
+    def start(self, **changes: Any) -> _native.Aggregator:
+        task = TaskContext.get()
+        threads = self.question.threads or (max(1, int(task.cpus())) if task else 1)
+        return _native.Aggregator(self.schema, replace(self.question, sorted=False, threads=threads, **changes))
+
+    def pieces(self, aggregator: _native.Aggregator) -> Iterator[pa.RecordBatch]:
+        for piece in aggregator.state_pieces(self.partitions, _PIECE_BYTES):
+            yield pa.record_batch([[value] for value in piece], schema=_PIECES)
+
+    def fold(self, batches: _Batches) -> Iterator[pa.RecordBatch]:
+        task = TaskContext.get()
+        # Source 0 is left to the tasks that merge, so that no state's order is shifted there.
+        aggregator = self.start(source=1 + (task.partitionId() if task else 0))
+        aggregator.push_stream(_native.Source(pa.RecordBatchReader.from_batches(self.schema, batches)))
+        return self.pieces(aggregator)
+
+    def merge_spread(self, pieces: _Batches) -> Iterator[pa.RecordBatch]:
+        aggregator = self.start(hot_keys=None)
+        for batch in pieces:
+            for row, is_spread in enumerate(batch["is_spread"].to_pylist()):
+                if is_spread:
+                    aggregator.merge(batch["state"][row].as_py())
+                else:
+                    yield batch.slice(row, 1)
+        yield from self.pieces(aggregator)
+
+    def finish(self, pieces: _Batches) -> Iterator[pa.RecordBatch]:
+        aggregator, schema = self.start(hot_keys=None), self.numbered_answer()
+        for batch in pieces:
+            for state in batch["state"]:
+                aggregator.merge(state.as_py())
+        for batch in pa.RecordBatchReader.from_stream(Answer(aggregator.finish(True))):
+            whole = batch.rename_columns(schema.names).cast(schema)
+            yield from (whole.slice(start, _ANSWER_ROWS) for start in range(0, len(whole), _ANSWER_ROWS))

@@ -1,0 +1,209 @@
+//! Reads the package's description of a question into a `GroupBy`.
+
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use keyfold::prelude::*;
+use keyfold::window::WindowFn;
+use pyo3::IntoPyObjectExt;
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyDict, PyTuple};
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+/// The first exception that a callback raised. It cancels the run, and is raised in its place.
+pub type Raised = Arc<Mutex<Option<PyErr>>>;
+
+fn keep(raised: &Raised, error: PyErr) {
+    if let Ok(mut slot) = raised.lock() {
+        slot.get_or_insert(error);
+    }
+}
+
+/// An attribute, with its name in the error if it has the wrong type.
+fn get<'py, T: FromPyObjectOwned<'py>>(object: &Bound<'py, PyAny>, name: &str) -> PyResult<T> {
+    object.getattr(name)?.extract().map_err(|error: T::Error| {
+        PyValueError::new_err(format!("`{name}` is not valid: {}", error.into().value(object.py())))
+    })
+}
+
+fn aggregate(agg: &Bound<'_, PyAny>) -> PyResult<Agg> {
+    let (function, columns): (String, Vec<String>) = (get(agg, "function")?, get(agg, "columns")?);
+    let mut built = match (function.as_str(), &columns[..]) {
+        ("count", []) => Agg::count(),
+        ("count", [column]) => Agg::count_of(column),
+        ("sum", [column]) => Agg::sum(column),
+        ("mean", [column]) => Agg::mean(column),
+        ("min", [column]) => Agg::min(column),
+        ("max", [column]) => Agg::max(column),
+        ("any", [column]) => Agg::any(column),
+        ("all", [column]) => Agg::all(column),
+        ("variance", [column]) => Agg::variance(column),
+        ("stddev", [column]) => Agg::stddev(column),
+        ("covariance", [x, y]) => Agg::covariance(x, y),
+        ("corr", [x, y]) => Agg::corr(x, y),
+        ("quantile", [column]) => Agg::quantile(column, get(agg, "q")?),
+        ("quantiles", [column]) => Agg::quantiles(column, get::<Vec<f64>>(agg, "q")?),
+        ("approx_quantile", [column]) => Agg::approx_quantile(column, get(agg, "q")?),
+        ("top", [column]) => Agg::top(column, get(agg, "n")?),
+        ("bottom", [column]) => Agg::bottom(column, get(agg, "n")?),
+        ("first", [column]) => Agg::first(column),
+        ("last", [column]) => Agg::last(column),
+        ("to_list", [column]) => Agg::to_list(column),
+        ("min_by", [column, by]) => Agg::min_by(column, by),
+        ("max_by", [column, by]) => Agg::max_by(column, by),
+        ("latest", [column, time]) => Agg::latest(column, time),
+        ("count_distinct", [column]) => Agg::count_distinct(column),
+        ("approx_count_distinct", [column]) => Agg::approx_count_distinct(column),
+        _ => {
+            return Err(PyValueError::new_err(format!(
+                "no aggregate {function:?} of {} columns",
+                columns.len()
+            )));
+        }
+    };
+    let flags: [(_, fn(Agg) -> Agg); 3] =
+        [("exact", Agg::exact), ("wrapping", Agg::wrapping), ("population", Agg::population)];
+    for (name, set) in flags {
+        built = if get(agg, name)? { set(built) } else { built };
+    }
+    built = get::<Option<String>>(agg, "filter")?.into_iter().fold(built, Agg::filter);
+    let order = |built: Agg, (column, descends): (String, bool)| match descends {
+        true => built.order_by_descending(column),
+        false => built.order_by(column),
+    };
+    Ok(get::<Vec<_>>(agg, "order_by")?.into_iter().fold(built, order))
+}
+
+fn window_fn(window: &Bound<'_, PyAny>) -> PyResult<WindowFn> {
+    // A pandas Timedelta carries nanoseconds beside what it inherits.
+    let duration = |name| -> PyResult<Duration> {
+        let nanoseconds = window
+            .getattr(name)?
+            .getattr_opt("nanoseconds")?
+            .map_or(Ok(0), |nanos| nanos.extract())?;
+        Ok(get::<Duration>(window, name)? + Duration::from_nanos(nanoseconds))
+    };
+    let calendar = |of: fn(u32) -> CalendarWindows| {
+        let zone = get::<Option<String>>(window, "time_zone")?;
+        Ok(zone.into_iter().fold(of(get(window, "count")?), CalendarWindows::with_time_zone).into())
+    };
+    match get::<String>(window, "kind")?.as_str() {
+        "fixed" => Ok(FixedWindows::of(duration("size")?).with_offset(duration("offset")?).into()),
+        "sliding" => Ok(SlidingWindows::of(duration("size")?)
+            .every(duration("period")?)
+            .with_offset(duration("offset")?)
+            .into()),
+        "sessions" => Ok(Sessions::with_gap_duration(duration("gap")?).into()),
+        "days" => calendar(CalendarWindows::days),
+        "weeks" => calendar(CalendarWindows::weeks),
+        "months" => calendar(CalendarWindows::months),
+        "years" => calendar(CalendarWindows::years),
+        kind => Err(PyValueError::new_err(format!("no window kind {kind:?}"))),
+    }
+}
+
+fn python_value(py: Python<'_>, value: &Value) -> PyResult<Py<PyAny>> {
+    match value {
+        Value::Bool(value) => value.into_py_any(py),
+        Value::Int(value) => value.into_py_any(py),
+        Value::Float(value) => value.into_py_any(py),
+        Value::String(value) => value.into_py_any(py),
+        Value::Bytes(value) => PyBytes::new(py, value).into_py_any(py),
+        Value::Timestamp(time) => time.millis().into_py_any(py),
+        Value::Decimal(digits, scale) => py
+            .import("decimal")?
+            .call_method1("Decimal", (format!("{digits}e{}", -i32::from(*scale)),))?
+            .into_py_any(py),
+        Value::List(items) => python_tuple(py, items.iter()),
+        Value::Row(row) => python_tuple(py, row.iter().map(|(_, value)| value)),
+        _ => Ok(py.None()),
+    }
+}
+
+fn python_tuple<'a>(
+    py: Python<'_>,
+    values: impl Iterator<Item = &'a Value>,
+) -> PyResult<Py<PyAny>> {
+    PyTuple::new(py, values.map(|value| python_value(py, value)).collect::<PyResult<Vec<_>>>()?)?
+        .into_py_any(py)
+}
+
+/// The pool that was used last, if this process made it. A forked child has none of its threads.
+fn pool(threads: usize) -> Option<Arc<ThreadPool>> {
+    static LAST: Mutex<Option<(u32, Arc<ThreadPool>)>> = Mutex::new(None);
+    let mut last = LAST.lock().ok()?;
+    std::mem::forget(last.take_if(|(process, _)| *process != std::process::id()));
+    if last.as_ref().is_none_or(|(_, pool)| pool.current_num_threads() != threads) {
+        *last = Some((
+            std::process::id(),
+            Arc::new(ThreadPoolBuilder::new().num_threads(threads).build().ok()?),
+        ));
+    }
+    last.as_ref().map(|(_, pool)| pool.clone())
+}
+
+fn options(question: &Bound<'_, PyAny>, raised: Raised) -> PyResult<RunOptions> {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let threads = get::<Option<usize>>(question, "threads")?.unwrap_or(cores);
+    let mut options = match (2..=cores).contains(&threads).then(|| pool(threads)).flatten() {
+        Some(pool) => RunOptions::new().with_thread_pool(pool),
+        None => RunOptions::new().with_threads(threads),
+    };
+    options = get::<Option<usize>>(question, "memory_limit")?
+        .into_iter()
+        .fold(options, RunOptions::with_memory_limit);
+    options = get::<Option<PathBuf>>(question, "spill_dir")?
+        .into_iter()
+        .fold(options, RunOptions::with_spill_dir);
+    let progress: Option<Py<PyAny>> = get(question, "progress")?;
+    Ok(options.with_progress(move |rows| {
+        Python::try_attach(|py| {
+            let told = py.check_signals().and_then(|()| {
+                progress.iter().try_for_each(|tell| tell.call1(py, (rows,)).map(drop))
+            });
+            told.unwrap_or_else(|error| keep(&raised, error));
+        });
+        if raised.lock().is_ok_and(|raised| raised.is_none()) {
+            ControlFlow::Continue(())
+        } else {
+            ControlFlow::Break(())
+        }
+    }))
+}
+
+pub fn group_by(question: &Bound<'_, PyAny>, raised: &Raised) -> PyResult<GroupBy> {
+    let mut built = GroupBy::new(get::<Vec<String>>(question, "keys")?)
+        .with_source(get(question, "source")?)
+        .with_options(options(question, raised.clone())?);
+    for (name, agg) in get::<Bound<'_, PyDict>>(question, "aggregates")? {
+        built = built.aggregate(name.extract::<String>()?, aggregate(&agg)?);
+    }
+    if let Some(window) = get::<Option<Bound<'_, PyAny>>>(question, "window")? {
+        built = built.window(get::<String>(&window, "column")?, window_fn(&window)?);
+    }
+    let flags: [(_, fn(GroupBy) -> GroupBy); 2] =
+        [("sorted", GroupBy::sorted), ("skip_null_timestamps", GroupBy::skip_null_timestamps)];
+    for (name, set) in flags {
+        built = if get(question, name)? { set(built) } else { built };
+    }
+    let hot_keys = question.getattr("hot_keys")?;
+    if !hot_keys.is_callable() {
+        return Ok(built.with_hot_keys(get::<Option<i64>>(question, "hot_keys")?.unwrap_or(0)));
+    }
+    let (hot_keys, raised) = (hot_keys.unbind(), raised.clone());
+    Ok(built.with_hot_keys(move |key: &Row| {
+        let ask = |py: Python<'_>| {
+            let mut values = key.iter().map(|(_, value)| value);
+            let key = if values.len() == 1 {
+                python_value(py, values.next().unwrap_or(&Value::Null))
+            } else {
+                python_tuple(py, values)
+            };
+            hot_keys.call1(py, (key?,))?.extract::<i64>(py)
+        };
+        Python::attach(ask).map_err(|error| keep(&raised, error)).unwrap_or(0)
+    }))
+}

@@ -1,0 +1,332 @@
+//! Random questions about random tables, with thresholds so small that they reach every path.
+//!
+//! `KEYFOLD_SEEDS=from..to` runs other seeds.
+
+mod data;
+mod model;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Int64Array, RecordBatch};
+use arrow::datatypes::DataType;
+use fastrand::Rng;
+
+use self::data::Encoding;
+use self::model::{Model, Windows, get};
+use crate::coder::{Row, Value, rows_of};
+use crate::tuning::Tuning;
+use crate::{Agg, Aggregator, Answer, Error, GroupBy, RunOptions};
+
+fn seeds(default: Range<u64>) -> Range<u64> {
+    let Ok(text) = std::env::var("KEYFOLD_SEEDS") else { return default };
+    let (from, to) = text.split_once("..").unwrap();
+    from.parse().unwrap()..to.parse().unwrap()
+}
+
+fn tiny(rng: &mut Rng) -> Tuning {
+    Tuning {
+        block_rows: rng.usize(1..20),
+        morsel_rows: rng.usize(2..60),
+        parallel_rows: rng.usize(1..50),
+        local_groups: rng.choice([1, 4, 16, 1000]).unwrap(),
+        dense_bits: rng.choice([0, 6, 12]).unwrap(),
+        gathers_bits: rng.bool(),
+        bypass_morsels: rng.usize(1..4),
+        partition_bits: rng.u32(1..4),
+        backlog_bytes: rng.choice([100, 3000, 1 << 20]).unwrap(),
+        serial_bytes: rng.choice([0, 1 << 20]).unwrap(),
+        layout_sample_rows: rng.usize(1..30),
+        stretch_bits: rng.u32(0..4),
+        output_rows: rng.usize(1..40),
+        output_bytes: rng.choice([500, 1 << 20]).unwrap(),
+        least_memory: 1,
+        failing_write: None,
+    }
+}
+
+struct Case {
+    seed: u64,
+    rng: Rng,
+    batches: Vec<RecordBatch>,
+    rows: Vec<Row>,
+    keys: Vec<String>,
+    windows: Windows,
+    /// Each with whether it is filtered.
+    models: Vec<(Model, bool)>,
+    question: GroupBy,
+    is_sorted: bool,
+}
+
+impl Case {
+    fn new(seed: u64, is_savable: bool) -> Self {
+        let rng = &mut Rng::with_seed(seed);
+        let count = rng.choice([1, 20, 150, 300, 400]).unwrap();
+        let keys: Vec<_> =
+            (0..rng.choice([0, 1, 1, 1, 2, 2, 3, 6]).unwrap()).map(|n| format!("k{n}")).collect();
+        let mut types: Vec<_> =
+            keys.iter().map(|key| (key.as_str(), data::any_type(rng, 0), 64)).collect();
+        types.extend([
+            ("v", data::any_type(rng, 0), 64),
+            ("r", data::any_type(rng, 0), 64),
+            ("x", data::numeric_type(rng), 40),
+        ]);
+        types.extend([("i", DataType::Int32, 12), ("b", DataType::Boolean, 2)]);
+        let mut columns = vec![("t", data::times(rng, count), Encoding::random(rng))];
+        for (name, data_type, bits) in types {
+            let distinct = rng.choice([1, 3, 20, 200]).unwrap();
+            let mut column = data::column(rng, &data_type, count, distinct, bits);
+            if name == "x" && data_type == DataType::UInt64 {
+                column = arrow::compute::kernels::numeric::rem(
+                    &column,
+                    &arrow::array::UInt64Array::new_scalar(1 << 40),
+                )
+                .unwrap();
+            }
+            columns.push((name, column, Encoding::random(rng)));
+        }
+        let whole = RecordBatch::try_from_iter(
+            columns.iter().map(|(name, column, _)| (name, column.clone())),
+        )
+        .unwrap();
+        let mut cuts: Vec<_> =
+            (0..rng.usize(..8)).map(|_| rng.usize(..=count)).chain([0, count]).collect();
+        cuts.sort_unstable();
+        let batch = |cut: &[usize]| {
+            let encoded = columns.iter().map(|(name, column, encoding)| {
+                (name, encoding.slice(column, cut[0], cut[1] - cut[0]), true)
+            });
+            RecordBatch::try_from_iter_with_nullable(encoded).unwrap()
+        };
+        let period = rng.i128(1..40);
+        let windows = match rng.u8(..6) {
+            0 => Windows::Sliding { size: period, period, offset: rng.i128(0..period) },
+            1 => Windows::Sliding {
+                size: rng.i128(1..4 * period + 1),
+                period,
+                offset: rng.i128(0..period),
+            },
+            2 => Windows::Sessions { gap: period },
+            _ => Windows::None,
+        };
+        let (mut question, mut models) = (GroupBy::new(&keys).skip_null_timestamps(), Vec::new());
+        let (mut all, picks) = (model::aggregates(), rng.usize(..5));
+        rng.shuffle(&mut all);
+        all.truncate(picks);
+        all.extend((!is_savable && rng.u8(..4) == 0).then(model::bare));
+        for (place, (aggregate, model)) in all.into_iter().enumerate() {
+            let is_filtered = rng.u8(..4) == 0;
+            question = question.aggregate(
+                format!("a{place}"),
+                if is_filtered { aggregate.filter("b") } else { aggregate },
+            );
+            models.push((model, is_filtered));
+        }
+        question = windows
+            .window_fn()
+            .into_iter()
+            .fold(question, |question, windows| question.window("t", windows));
+        let is_sorted = rng.bool();
+        question = if is_sorted { question.sorted() } else { question };
+        question = match rng.u8(..6) {
+            0 => question.with_hot_keys(rng.i32(-1..9)),
+            1 => question.with_hot_keys(|key: &Row| format!("{key:?}").len() % 5),
+            _ => question,
+        };
+        let (batches, rows) = (
+            cuts.windows(2).map(batch).collect(),
+            rows_of(whole.schema_ref().fields(), whole.columns(), count).unwrap(),
+        );
+        Self { seed, rng: rng.fork(), batches, rows, keys, windows, models, question, is_sorted }
+    }
+
+    fn options(&mut self) -> RunOptions {
+        RunOptions {
+            tuning: tiny(&mut self.rng),
+            ..RunOptions::new().with_threads(self.rng.usize(1..4))
+        }
+    }
+
+    fn start(&self, options: RunOptions, source: usize) -> Aggregator {
+        self.question
+            .clone()
+            .with_options(options)
+            .with_source(source as u32)
+            .start(self.batches[0].schema())
+            .unwrap()
+    }
+
+    fn fed(&self, options: RunOptions) -> crate::Result<Aggregator> {
+        let mut running = self.start(options, 0);
+        self.batches.iter().try_for_each(|batch| running.push(batch)).map(|()| running)
+    }
+
+    /// Checks the answers, together, against the model of the first `rows`.
+    fn check(&self, answers: &[Answer], rows: usize) {
+        let context =
+            format!("seed {}: {:?} of {}", self.seed, self.question, self.batches[0].schema());
+        let groups = self.windows.groups(&self.rows[..rows], &self.keys);
+        let split = |row: Row| {
+            let mut key: Vec<_> = row.iter().map(|(_, value)| value.clone()).collect();
+            let results = key.split_off(key.len() - self.models.len());
+            (model::Key(Value::List(key)), results)
+        };
+        let mut found: Vec<_> =
+            answers.iter().flat_map(|answer| answer.to_rows().unwrap()).map(split).collect();
+        if !self.is_sorted || answers.len() > 1 {
+            found.sort_by(|a, b| a.0.cmp(&b.0));
+        }
+        assert_eq!(found.len(), groups.len(), "{context}");
+        for ((key, results), (wanted_key, rows)) in found.iter().zip(&groups) {
+            assert!(key == wanted_key, "{:?} is not {:?}; {context}", key.0, wanted_key.0);
+            for (result, (model, is_filtered)) in results.iter().zip(&self.models) {
+                let rows: Vec<_> = rows
+                    .iter()
+                    .copied()
+                    .filter(|row| !is_filtered || get(row, "b") == &Value::Bool(true))
+                    .collect();
+                let wanted = model(&rows);
+                assert!(
+                    model::is_close(result, &wanted, 1e-6),
+                    "{result:?} is not {wanted:?} for {:?}; {context}",
+                    key.0
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn answers_agree_with_the_model() {
+    for seed in seeds(0..700) {
+        let mut case = Case::new(seed, false);
+        let options = case.options();
+        let answer = match case.rng.bool() {
+            true => case
+                .question
+                .clone()
+                .with_options(options)
+                .run(case.batches[0].schema(), &case.batches),
+            false => case.fed(options).and_then(Aggregator::finish),
+        };
+        case.check(
+            &[answer.unwrap_or_else(|error| panic!("seed {seed}: {error}"))],
+            case.rows.len(),
+        );
+    }
+}
+
+#[test]
+fn states_merge_in_any_order_and_in_partitions() {
+    for seed in seeds(1000..1300) {
+        let mut case = Case::new(seed, true);
+        let (count, mut states) = (case.rng.usize(1..4), Vec::new());
+        for source in 0..case.batches.len() {
+            let options = case.options();
+            let mut part = case.start(options, 1 + source);
+            part.push(&case.batches[source]).unwrap();
+            states.push(part.state_partitions(count).unwrap());
+        }
+        case.rng.shuffle(&mut states);
+        let finish = |partition: usize| {
+            let options = case.options();
+            let mut merged = case.start(options, 0);
+            states.iter().for_each(|parts| {
+                merged
+                    .merge(&parts[partition])
+                    .unwrap_or_else(|error| panic!("seed {seed}: {error}"))
+            });
+            merged.finish().unwrap()
+        };
+        let answers: Vec<_> = (0..count).map(finish).collect();
+        case.check(&answers, case.rows.len());
+    }
+}
+
+#[test]
+fn snapshots_and_resumed_state_follow_the_rows_so_far() {
+    for seed in seeds(2000..2120) {
+        let (mut case, mut rows) = (Case::new(seed, true), 0);
+        let options = case.options();
+        let mut running = case.start(options.clone(), 0);
+        for batch in case.batches.clone() {
+            rows += batch.num_rows();
+            let mut other = case.start(options.clone(), 0);
+            match case.rng.u8(..3) {
+                0 => running.push(&batch).unwrap(),
+                1 => other.push(&batch).and_then(|()| running.merge(&other.state()?)).unwrap(),
+                _ => {
+                    other
+                        .merge(&running.state().unwrap())
+                        .and_then(|()| other.push(&batch))
+                        .unwrap();
+                    running = other;
+                }
+            }
+            case.check(&[running.snapshot().unwrap()], rows);
+        }
+        case.check(&[running.finish().unwrap()], rows);
+    }
+}
+
+#[test]
+fn answers_under_tiny_limits_agree_with_the_model() {
+    let (mut spilled, mut refused, seeds) = (0, 0, seeds(3000..3080));
+    for seed in seeds.clone() {
+        let mut case = Case::new(seed, true);
+        let options =
+            case.options().with_memory_limit(case.rng.choice([8_000, 30_000, 100_000]).unwrap());
+        let both = |mut running: Aggregator| Ok([running.snapshot()?, running.finish()?]);
+        match case.fed(options).and_then(both) {
+            Ok(answers) => {
+                spilled += usize::from(answers[1].report().spilled_bytes() > 0);
+                answers.into_iter().for_each(|answer| case.check(&[answer], case.rows.len()));
+            }
+            Err(Error::MemoryLimit { .. }) => refused += 1,
+            Err(error) => panic!("seed {seed}: {error}"),
+        }
+    }
+    assert!(
+        2 * spilled > seeds.clone().count() && 5 * refused < seeds.count(),
+        "{spilled} spilled, {refused} refused"
+    );
+}
+
+#[test]
+fn a_failure_at_any_spill_write_is_an_error_and_never_a_short_answer() {
+    let keys: ArrayRef =
+        Arc::new(Int64Array::from_iter_values((0..600).map(|row| row * 7919 % 400)));
+    let (batch, folder) =
+        (RecordBatch::try_from_iter([("k", keys)]).unwrap(), tempfile::tempdir().unwrap());
+    let tuning = Tuning {
+        partition_bits: 1,
+        local_groups: 16,
+        morsel_rows: 32,
+        least_memory: 1,
+        ..Tuning::default()
+    };
+    for failing_write in 0.. {
+        let tuning = Tuning { failing_write: Some(failing_write), ..tuning };
+        let options = RunOptions {
+            tuning,
+            ..RunOptions::new()
+                .with_threads(1)
+                .with_memory_limit(16_000)
+                .with_spill_dir(folder.path())
+        };
+        let question =
+            GroupBy::new(["k"]).aggregate("rows", Agg::count()).sorted().with_options(options);
+        let mut running = question.start(batch.schema()).unwrap();
+        let pushed = running.push(&batch);
+        match (pushed, running.finish()) {
+            (Err(Error::Io { .. }), Err(Error::Poisoned)) | (Ok(()), Err(Error::Io { .. })) => {}
+            (Ok(()), Ok(answer)) => {
+                assert_eq!(answer.num_rows(), 400);
+                assert!(failing_write > 20, "only {failing_write} writes");
+                break;
+            }
+            other => panic!("write {failing_write}: {other:?}"),
+        }
+        assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+    }
+}
