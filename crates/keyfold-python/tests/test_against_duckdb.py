@@ -1,0 +1,26 @@
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pytest
+from tables import AGGREGATES, KEYS, assert_same, random_table
+
+import keyfold as kf
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_random_questions_get_duckdbs_answers(seed):
+    rng = np.random.default_rng(seed)
+    table = random_table(rng, int(rng.choice([1, 50, 3_000, 70_000])))
+    keys = [str(key) for key in rng.choice(KEYS, rng.integers(1, 4), replace=False)]
+    names = [str(name) for name in rng.choice(list(AGGREGATES), 8, replace=False)]
+    answer = kf.combine_per_key(
+        pa.Table.from_batches(table.to_batches(int(rng.integers(100, 40_000)))),
+        keys,
+        {name: AGGREGATES[name][0] for name in names},
+        sorted=True,
+        hot_keys=int(rng.choice([0, 0, 5])),
+        memory_limit=[None, 48 << 20][seed % 2],
+    )
+    columns = ", ".join([*keys, *(f'{AGGREGATES[name][1]} AS "{name}"' for name in names)])
+    query = f"SELECT {columns} FROM t GROUP BY ALL ORDER BY {', '.join(keys)}"
+    assert_same(pa.table(answer), pa.table(duckdb.connect().register("t", table).sql(query)))

@@ -1,0 +1,133 @@
+"""On a cluster of two executors, each a process of its own."""
+
+import os
+import shutil
+import signal
+import sys
+from datetime import timedelta
+
+import numpy as np
+import psutil
+import pyarrow as pa
+import pytest
+from tables import AGGREGATES, assert_same, random_table
+
+import keyfold as kf
+
+if not shutil.which("java"):
+    pytest.skip("Spark needs Java, which is not installed", allow_module_level=True)
+
+from pyspark import TaskContext
+from pyspark.sql import SparkSession
+
+import keyfold.spark
+
+TABLE = random_table(np.random.default_rng(3), 6_000)
+EVERY = {name: aggregate for name, (aggregate, _) in AGGREGATES.items()}
+FEW = {name: EVERY[name] for name in ("rows", "exact", "list")}
+DAY = timedelta(days=1)
+
+
+@pytest.fixture(scope="module")
+def spark():
+    os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1")
+    settings = {
+        "spark.ui.enabled": "false",
+        "spark.sql.shuffle.partitions": "2",
+        "spark.sql.session.timeZone": "Asia/Tokyo",
+    }
+    session = SparkSession.builder.master("local-cluster[2,1,1024]").config(map=settings).getOrCreate()
+    yield session
+    session.stop()
+
+
+@pytest.fixture(scope="module")
+def frame(spark):
+    return spark.createDataFrame(TABLE).repartition(5).cache()
+
+
+def check(answer, table, keys, aggregates, **options):
+    expected = pa.table(kf.combine_per_key(table, keys, aggregates, sorted=True, **options))
+    found = answer.toArrow()
+    assert_same(found, expected)
+    if "exact" in aggregates:
+        assert found["exact"].to_pylist() == expected["exact"].to_pylist()
+
+
+@pytest.mark.parametrize("hot_keys", [None, 3, {(True, None): 2}])
+def test_every_aggregate(frame, hot_keys):
+    answer = keyfold.spark.combine_per_key(frame, ["flag", "day"], EVERY, sorted=True, hot_keys=hot_keys, partitions=3)
+    check(answer, TABLE, ["flag", "day"], EVERY)
+
+
+@pytest.mark.parametrize(
+    "window",
+    [
+        kf.fixed("time", 7 * DAY, DAY),
+        kf.sliding("time", 7 * DAY, 2 * DAY),
+        kf.sessions("time", DAY / 20),
+        kf.months("time", time_zone="America/New_York"),
+    ],
+    ids=lambda window: window.kind,
+)
+def test_every_window(frame, window):
+    answer = keyfold.spark.combine_per_key(frame, "flag", FEW, window=window, sorted=True, hot_keys=2, memory_limit=16 << 20)
+    check(answer, TABLE, "flag", FEW, window=window)
+
+
+def test_files_with_types_and_names_that_spark_lacks(spark, tmp_path):
+    table = pa.table(
+        {
+            "a.b": pa.array(["x", "y", "x"]).dictionary_encode(),
+            "n": pa.array([2**63, 1, 2**63 - 1], pa.uint64()),
+            "t": pa.array([1, 2, 3], pa.timestamp("s")),
+            "id": pa.array([b"12", b"34", b"56"], pa.binary(2)),
+            "clock": pa.array([1, 2, 3], pa.time32("s")),
+        }
+    )
+    paths = [tmp_path / f"{part}.arrow" for part in range(4)]
+    for part, path in enumerate(paths):
+        with pa.ipc.new_file(path, table.schema) as writer:
+            writer.write_table(table.slice(part, 1))
+    aggregates = {"sum.n": kf.sum("n"), "t": kf.max("t"), "ids": kf.top("id", 2)}
+    answer = keyfold.spark.combine_files_per_key(spark, paths, "a.b", aggregates, sorted=True)
+    check(answer, table, "a.b", aggregates)
+    with pytest.raises(kf.UnsupportedTypeError, match="'clock'"):
+        keyfold.spark.combine_files_per_key(spark, paths, "clock", {})
+    with pytest.raises(kf.FileError, match="absent"):
+        keyfold.spark.combine_files_per_key(spark, [tmp_path / "absent"], "n", {})
+
+
+def test_odd_frames(frame):
+    dotted = frame.withColumnRenamed("flag", "is.flagged").repartition(7, "`is.flagged`")
+    table = TABLE.rename_columns({"flag": "is.flagged"})
+    check(keyfold.spark.combine_per_key(dotted, "is.flagged", FEW, sorted=True), table, "is.flagged", FEW)
+    assert keyfold.spark.combine_per_key(frame, [], {"rows": kf.count()}).first().rows == len(TABLE)
+    assert keyfold.spark.combine_per_key(frame.limit(0), "flag", FEW).count() == 0
+
+
+def test_bad_questions_are_refused_on_the_driver(frame):
+    with pytest.raises(kf.ArgumentError, match="'first' needs `order_by`"):
+        keyfold.spark.combine_per_key(frame, "flag", {"first": kf.first("x")})
+    with pytest.raises(kf.ColumnError, match="no column 'nope'; the input has 'row'"):
+        keyfold.spark.combine_per_key(frame, "nope", {})
+    with pytest.raises(kf.UnsupportedTypeError, match='"word"'):
+        keyfold.spark.combine_per_key(frame, "flag", {"sum": kf.sum("word")})
+
+
+def test_the_answer_survives_the_loss_of_an_executor(spark, frame, tmp_path):
+    gateway, victim = spark.sparkContext._gateway.proc.pid, tmp_path / "victim"
+
+    def end_own_executor_once(batches):
+        if TaskContext.get().partitionId() == 4 and not victim.exists():
+            parents = psutil.Process().parents()
+            assert gateway in [parent.pid for parent in parents]
+            executor = next(p for p in parents if "CoarseGrainedExecutorBackend" in " ".join(p.cmdline()))
+            victim.write_text(str(executor.pid))
+            os.kill(executor.pid, signal.SIGKILL)
+            os._exit(1)
+        yield from batches
+
+    doomed = frame.mapInArrow(end_own_executor_once, frame.schema)
+    check(keyfold.spark.combine_per_key(doomed, "flag", FEW, sorted=True), TABLE, "flag", FEW)
+    assert not psutil.pid_exists(int(victim.read_text()))

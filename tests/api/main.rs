@@ -1,0 +1,16 @@
+//! The public API, as a user meets it. One binary, since each takes a while to link.
+
+mod aggregates;
+mod cases;
+mod coders;
+mod combine;
+mod create;
+mod errors;
+mod hot_keys;
+#[path = "../../examples/january/mod.rs"]
+mod january;
+mod state;
+mod support;
+mod transforms;
+mod windows;
+mod wire;

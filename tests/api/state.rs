@@ -1,0 +1,190 @@
+//! Saved state, and the memory limit.
+//!
+//! The files in `tests/fixtures` are a promise: they are never rewritten, and every release must
+//! open them. `KEYFOLD_WRITE_FIXTURES=1` writes only those that are missing.
+
+use std::path::PathBuf;
+
+use fastrand::Rng;
+use keyfold::arrow::array::RecordBatch;
+use keyfold::arrow::compute::cast;
+use keyfold::arrow::datatypes::DataType;
+use keyfold::combine::fold;
+use keyfold::prelude::*;
+
+use crate::support::*;
+
+fn rows() -> RecordBatch {
+    let numbers = || (0..1500_i64).map(|n| (n % 11 > 0).then_some(n * n % 1009 - 300));
+    let as_type = |data_type| cast(&ints(numbers()), &data_type).unwrap();
+    let extremes = [f64::MAX, f64::MAX, 1e-300, 0.1, 1e40, -f64::MAX, -f64::MAX];
+    table([
+        ("k", texts((0..1500).map(|n| ["a", "b", "a", "a", "a", "a"][n % 6]))),
+        ("t", times((0..1500).map(|n| (n / 100 * 7 + n % 3 - 40) * 43_200_000))),
+        ("i", ints(numbers())),
+        ("u", as_type(DataType::UInt16)),
+        ("d", as_type(DataType::Decimal128(9, 2))),
+        ("w", as_type(DataType::Decimal256(50, 2))),
+        ("s", as_type(DataType::Utf8)),
+        ("b", as_type(DataType::Boolean)),
+        ("n", ints(0..1500)),
+        ("x", floats((0..1500).map(|n| (n % 16) as f64 / 4.0))),
+        ("e", floats((0..1500).map(|n| extremes[n % 7]))),
+    ])
+}
+
+fn fixtures() -> Vec<(&'static str, GroupBy)> {
+    let with = |aggregates: Vec<Agg>| (0..).zip(aggregates).fold(GroupBy::new(["k"]), |question, (n, agg)| question.aggregate(format!("a{n}"), agg));
+    let day = ms(86_400_000);
+    vec![
+        ("count", with(vec![Agg::count(), Agg::count_of("i").filter("b")])),
+        ("sum", with(["i", "u", "d", "w", "x"].map(Agg::sum).into_iter().chain([Agg::sum("i").wrapping()]).collect())),
+        ("mean", with(["i", "d", "x", "b", "t"].map(Agg::mean).to_vec())),
+        ("exact", with(vec![Agg::sum("e").exact(), Agg::mean("e").exact()])),
+        ("extremes", with(vec![Agg::min("i"), Agg::max("s"), Agg::max("d"), Agg::any("b"), Agg::all("b")])),
+        ("moments", with(vec![Agg::variance("x"), Agg::stddev("x").population(), Agg::covariance("x", "i"), Agg::corr("x", "i")])),
+        ("quantiles", with(vec![Agg::median("u"), Agg::quantiles("u", [0.1, 0.9]), Agg::approx_quantile("i", 0.3)])),
+        ("top", with(vec![Agg::top("i", 3), Agg::bottom("s", 2)])),
+        ("picks", with(vec![Agg::first("s"), Agg::last("i").order_by_descending("s"), Agg::min_by("s", "i"), Agg::max_by("i", "x"), Agg::latest("s", "t")])),
+        ("to_list", with(vec![Agg::to_list("u").order_by("b")])),
+        ("distinct", with(vec![Agg::count_distinct("i"), Agg::count_distinct("s"), Agg::approx_count_distinct("n")])),
+        ("custom", with(vec![Agg::custom(["i"], fold(0, |sum, i: i64| sum + i, |a, b| a + b))])),
+        ("fixed", count_by_key().window("t", FixedWindows::of(3 * day).with_offset(day))),
+        ("sliding", count_by_key().window("t", SlidingWindows::of(5 * day).every(2 * day))),
+        ("sessions", count_by_key().window("t", Sessions::with_gap_duration(day))),
+        ("calendar", count_by_key().window("t", CalendarWindows::months(1).with_time_zone("-05:00"))),
+    ]
+}
+
+fn fixture_path(name: &str) -> PathBuf {
+    [env!("CARGO_MANIFEST_DIR"), "tests", "fixtures", &format!("v1-{name}.keyfold")].iter().collect()
+}
+
+#[test]
+fn version_1_files_open_and_resume() -> keyfold::Result<()> {
+    let (saved, rest) = (rows().slice(0, 1000), rows().slice(1000, 500));
+    for (name, question) in fixtures() {
+        let start = || question.clone().sorted().start(saved.schema());
+        if std::env::var_os("KEYFOLD_WRITE_FIXTURES").is_some() && !fixture_path(name).exists() {
+            let mut running = start()?;
+            running.push(&saved).and_then(|()| running.save(fixture_path(name)))?;
+        }
+        let mut resumed = start()?;
+        resumed.merge_file(fixture_path(name)).and_then(|()| resumed.push(&rest))?;
+        let (resumed, whole) = (resumed.finish()?, run(&question, &[rows()])?);
+        match name {
+            "moments" => assert_eq!(format!("{resumed:.9}"), format!("{whole:.9}")),
+            _ => assert_eq!(shown(&resumed), shown(&whole), "{name}"),
+        }
+    }
+    Ok(())
+}
+
+/// `KEYFOLD_FUZZ_ROUNDS` makes the tests that garble bytes run longer.
+pub fn rounds(default: u64) -> impl Iterator<Item = Rng> {
+    (0..std::env::var("KEYFOLD_FUZZ_ROUNDS").map_or(default, |rounds| rounds.parse().unwrap())).map(Rng::with_seed)
+}
+
+pub fn garble(bytes: &[u8], rng: &mut Rng) -> Vec<u8> {
+    let (mut bytes, place) = (bytes.to_vec(), rng.usize(..bytes.len().max(1)));
+    match rng.u8(..4) {
+        _ if bytes.is_empty() => bytes.push(rng.u8(..)),
+        0 => bytes.truncate(place),
+        1 => bytes[place] ^= 1 << rng.u8(..8),
+        2 => bytes.insert(place, rng.u8(..)),
+        _ => drop(bytes.splice(place..=place, [0x7f, 0xff, 0xff, 0xff, 0xff])),
+    }
+    bytes
+}
+
+#[test]
+fn damaged_state_is_refused() {
+    for (name, _) in fixtures() {
+        let bytes = std::fs::read(fixture_path(name)).unwrap();
+        rounds(100).for_each(|mut rng| refused!(State::from_bytes(garble(&bytes, &mut rng)), InvalidState));
+    }
+}
+
+#[test]
+fn refused_state_names_the_cause_and_changes_nothing() -> keyfold::Result<()> {
+    let (bytes, folder) = (std::fs::read(fixture_path("fixed")).unwrap(), tempfile::tempdir().unwrap());
+    let mut running = count_by_key().sorted().start(rows().schema())?;
+    running.push(&rows())?;
+    let mut merge = |change: &dyn Fn(&mut Vec<u8>)| {
+        let (mut bytes, path) = (bytes.clone(), folder.path().join("state"));
+        change(&mut bytes);
+        std::fs::write(&path, bytes).unwrap();
+        running.merge_file(path)
+    };
+    refused!(merge(&|_| {}), InvalidState, "another question", "fixed(");
+    refused!(merge(&|bytes| bytes.truncate(300)), InvalidState, "truncated");
+    refused!(merge(&|bytes| bytes[600] ^= 1), InvalidState, "checksum");
+    refused!(merge(&|bytes| *bytes.iter_mut().nth_back(19).unwrap() = 2), InvalidState, "version 2", "newer");
+    refused!(running.merge_file(folder.path().join("absent")), Io, "absent");
+    refused!(running.save(folder.path().join("absent/state")), Io, "absent");
+    assert_eq!(shown(&running.finish()?), "a 1250; b 250");
+    assert_eq!(folder.path().read_dir().unwrap().count(), 1);
+    Ok(())
+}
+
+#[test]
+fn partitions_follow_the_documented_hash() -> keyfold::Result<()> {
+    let keys = table([("k", texts(["UA"])), ("n", ints([7])), ("none", ints([None]))]);
+    let mut running = GroupBy::new(["k", "n", "none"]).start(keys.schema())?;
+    running.push(&keys)?;
+    let bytes = [&[1][..], &2_u64.to_le_bytes(), b"UA", &[1], &7_i64.to_le_bytes(), &[0]].concat();
+    let filled = running.state_partitions(1000)?.iter().position(|state| !state.to_batches().unwrap().is_empty());
+    assert_eq!(filled, Some((xxhash_rust::xxh3::xxh3_64(&bytes) % 1000) as usize));
+    refused!(running.state_partitions(0), InvalidArgument);
+    Ok(())
+}
+
+#[test]
+fn pieces_are_capped_and_spread_keys_go_where_their_source_says() -> keyfold::Result<()> {
+    let keys = table([("k", ints(0..20_000))]);
+    let pieces = |source: u32| {
+        let hot = |key: &Row| if key.get("k") == Some(&0.into()) { 3 } else { 1 };
+        let mut running = count_by_key().with_hot_keys(hot).with_source(source).start(keys.schema())?;
+        running.push(&keys)?;
+        running.into_state_pieces(4, 20_000)?.collect::<keyfold::Result<Vec<_>>>()
+    };
+    let (mut all, mut homes) = (count_by_key().start(keys.schema())?, std::collections::BTreeSet::new());
+    for piece in (1..=6).flat_map(|source| pieces(source).unwrap()) {
+        assert!(piece.state().as_bytes().len() < 20_000);
+        homes.extend(piece.is_spread().then(|| piece.partition()));
+        all.merge(piece.state())?;
+    }
+    let counts = all.finish()?.to_rows()?;
+    assert!(homes.len() == 3 && counts.len() == 20_000 && counts.iter().all(|row| row.get("rows") == Some(&6.into())));
+    Ok(())
+}
+
+#[test]
+fn a_limit_refuses_what_it_cannot_hold_or_spill() {
+    struct Unsaved;
+    impl CombineFn<i64> for Unsaved {
+        type Acc = ();
+        type Out = bool;
+        fn create(&self) {}
+        fn add(&self, (): &mut (), _: i64) -> keyfold::Result<()> {
+            Ok(())
+        }
+        fn merge(&self, (): &mut (), (): ()) -> keyfold::Result<()> {
+            Ok(())
+        }
+        fn extract(&self, (): ()) -> keyfold::Result<bool> {
+            Ok(true)
+        }
+    }
+    let limited = || RunOptions::new().with_memory_limit(1 << 20);
+    let rows = [table([("k", texts(vec!["big"; 200_000])), ("v", ints(0..200_000))])];
+    refused!(run(&GroupBy::new(["k"]).aggregate("all", Agg::to_list("v")).with_options(limited()), &rows), MemoryLimit, "\"big\"");
+    refused!(run(&GroupBy::new(["v"]).with_options(limited().with_spill_dir("/no/such/folder")), &rows), Io, "/no/such/folder");
+    let unsaved = GroupBy::all().aggregate("x", Agg::custom(["v"], Unsaved));
+    refused!(run(&unsaved.clone().with_options(limited()), &rows), InvalidArgument, "accumulator_coder");
+    let mut running = unsaved.start(rows[0].schema()).unwrap();
+    running.push(&rows[0]).unwrap();
+    refused!(running.state(), InvalidArgument, "Unsaved");
+    refused!(running.snapshot(), InvalidArgument, "Unsaved");
+    assert_eq!(shown(&running.finish().unwrap()), "true");
+}
