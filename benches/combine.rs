@@ -17,12 +17,17 @@ use rayon::prelude::*;
 const ROWS: usize = 10_000_000;
 
 /// One map a thread, which is the fastest split.
-fn baseline<'a, K: Hash + Eq + Send, I: Iterator<Item = K>>(batches: &'a [RecordBatch], keys: impl Fn(&'a RecordBatch) -> I + Sync) -> HashMap<K, f64> {
+fn baseline<'a, K: Hash + Eq + Send, I: Iterator<Item = K>>(
+    batches: &'a [RecordBatch],
+    keys: impl Fn(&'a RecordBatch) -> I + Sync,
+) -> HashMap<K, f64> {
     let add = |mut sums: HashMap<K, f64>, (key, value)| {
         *sums.entry(key).or_default() += value;
         sums
     };
-    let rows = |batch: &'a RecordBatch| keys(batch).zip(batch["v"].as_primitive::<Float64Type>().values().iter().copied());
+    let rows = |batch: &'a RecordBatch| {
+        keys(batch).zip(batch["v"].as_primitive::<Float64Type>().values().iter().copied())
+    };
     let parts = batches.par_chunks(batches.len().div_ceil(rayon::current_num_threads()));
     let maps = parts.map(|part| part.iter().flat_map(rows).fold(HashMap::new(), add));
     maps.reduce_with(|sums, other| other.into_iter().fold(sums, add)).unwrap()
@@ -40,12 +45,18 @@ fn sum_by_key(criterion: &mut Criterion) {
     ];
     for (name, shape) in shapes {
         let (ranks, is_text) = (shape.ranks(ROWS, 1), name.starts_with("string"));
-        let batches = batches(if is_text { labelled(&ranks, "user-") } else { scattered(&ranks) }, &[]);
+        let batches =
+            batches(if is_text { labelled(&ranks, "user-") } else { scattered(&ranks) }, &[]);
         let question = GroupBy::new(["k"]).aggregate("sum", Agg::sum("v"));
         let ours = || question.run(batches[0].schema(), &batches).unwrap().num_rows();
         let theirs = || match is_text {
-            true => baseline(&batches, |batch| batch["k"].as_string::<i32>().iter().flatten()).len(),
-            false => baseline(&batches, |batch| batch["k"].as_primitive::<Int64Type>().values().iter().copied()).len(),
+            true => {
+                baseline(&batches, |batch| batch["k"].as_string::<i32>().iter().flatten()).len()
+            }
+            false => baseline(&batches, |batch| {
+                batch["k"].as_primitive::<Int64Type>().values().iter().copied()
+            })
+            .len(),
         };
         assert_eq!(ours(), theirs());
         let mut group = criterion.benchmark_group(format!("sum/{name}"));

@@ -4,7 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use criterion::{BatchSize, Criterion, SamplingMode, criterion_group, criterion_main};
-use keyfold::arrow::array::{Array, ArrayRef, AsArray, BooleanBuilder, Float64Builder, Int32Builder, Int64Builder, StringBuilder};
+use keyfold::arrow::array::{
+    Array, ArrayRef, AsArray, BooleanBuilder, Float64Builder, Int32Builder, Int64Builder,
+    StringBuilder,
+};
 use keyfold::arrow::datatypes::{Float64Type, Int32Type, Int64Type};
 use keyfold::prelude::*;
 
@@ -21,9 +24,12 @@ struct Sale {
 
 fn encode_by_hand(sales: &[Sale]) -> Vec<ArrayRef> {
     let rows = sales.len();
-    let (mut ids, mut prices) = (Int64Builder::with_capacity(rows), Float64Builder::with_capacity(rows));
-    let (mut units, mut paid) = (Int32Builder::with_capacity(rows), BooleanBuilder::with_capacity(rows));
-    let mut sellers = StringBuilder::with_capacity(rows, sales.iter().map(|sale| sale.seller.len()).sum());
+    let (mut ids, mut prices) =
+        (Int64Builder::with_capacity(rows), Float64Builder::with_capacity(rows));
+    let (mut units, mut paid) =
+        (Int32Builder::with_capacity(rows), BooleanBuilder::with_capacity(rows));
+    let mut sellers =
+        StringBuilder::with_capacity(rows, sales.iter().map(|sale| sale.seller.len()).sum());
     for sale in sales {
         ids.append_value(sale.id);
         sellers.append_value(&sale.seller);
@@ -31,12 +37,19 @@ fn encode_by_hand(sales: &[Sale]) -> Vec<ArrayRef> {
         units.append_option(sale.units);
         paid.append_value(sale.is_paid);
     }
-    vec![Arc::new(ids.finish()), Arc::new(sellers.finish()), Arc::new(prices.finish()), Arc::new(units.finish()), Arc::new(paid.finish())]
+    vec![
+        Arc::new(ids.finish()),
+        Arc::new(sellers.finish()),
+        Arc::new(prices.finish()),
+        Arc::new(units.finish()),
+        Arc::new(paid.finish()),
+    ]
 }
 
 fn decode_by_hand(columns: &[ArrayRef]) -> Vec<Sale> {
     let (ids, sellers) = (columns[0].as_primitive::<Int64Type>(), columns[1].as_string::<i32>());
-    let (prices, units) = (columns[2].as_primitive::<Float64Type>(), columns[3].as_primitive::<Int32Type>());
+    let (prices, units) =
+        (columns[2].as_primitive::<Float64Type>(), columns[3].as_primitive::<Int32Type>());
     let paid = columns[4].as_boolean();
     let sale = |row| Sale {
         id: ids.value(row),
@@ -64,10 +77,16 @@ fn create(criterion: &mut Criterion) {
 
     let mut group = criterion.benchmark_group("create");
     group.sampling_mode(SamplingMode::Flat);
-    group.bench_function("encode/keyfold", |bencher| bencher.iter(|| create.apply(Pipeline::new()).unwrap()));
+    group.bench_function("encode/keyfold", |bencher| {
+        bencher.iter(|| create.apply(Pipeline::new()).unwrap())
+    });
     group.bench_function("encode/baseline", |bencher| bencher.iter(|| encode_by_hand(&sales)));
-    group.bench_function("decode/keyfold", |bencher| bencher.iter_batched(|| (), |()| collection.collect(), BatchSize::PerIteration));
-    group.bench_function("decode/baseline", |bencher| bencher.iter_batched(|| (), |()| decode_by_hand(&columns), BatchSize::PerIteration));
+    group.bench_function("decode/keyfold", |bencher| {
+        bencher.iter_batched(|| (), |()| collection.collect(), BatchSize::PerIteration)
+    });
+    group.bench_function("decode/baseline", |bencher| {
+        bencher.iter_batched(|| (), |()| decode_by_hand(&columns), BatchSize::PerIteration)
+    });
 }
 
 criterion_group! {

@@ -55,10 +55,16 @@ def measure(engine: str, case: str, rows: int, limit: int | None) -> tuple[float
             if engine == "duckdb":
                 db = duckdb.connect(config={"memory_limit": f"{limit}B", "temp_directory": folder})
                 db.execute("SET enable_progress_bar = false; SET preserve_insertion_order = false")
-                answer = db.register("t", data).sql("SELECT k, sum(v)::BIGINT AS n FROM t GROUP BY k")
+                answer = db.register("t", data).sql(
+                    "SELECT k, sum(v)::BIGINT AS n FROM t GROUP BY k"
+                )
             else:
-                answer = kf.combine_per_key(data, "k", {"n": aggregate}, window=window, memory_limit=limit, spill_dir=folder)
-            totals = [(len(b), pc.sum(b["n"]).as_py()) for b in pa.RecordBatchReader.from_stream(answer)]
+                answer = kf.combine_per_key(
+                    data, "k", {"n": aggregate}, window=window, memory_limit=limit, spill_dir=folder
+                )
+            totals = [
+                (len(b), pc.sum(b["n"]).as_py()) for b in pa.RecordBatchReader.from_stream(answer)
+            ]
         assert sum(total for _, total in totals) == rows
         return sum(groups for groups, _ in totals)
 
@@ -87,7 +93,9 @@ def main() -> None:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
             seconds, growth = process.submit(measure, engine, case, count, cap).result()
         shown = cap >> 20 if cap else "none"
-        print(f"| {engine} | {case} | {count // 10**6}M | {shown} | {seconds:.2f} | {growth >> 20} |")
+        print(
+            f"| {engine} | {case} | {count // 10**6}M | {shown} | {seconds:.2f} | {growth >> 20} |"
+        )
 
 
 if __name__ == "__main__":

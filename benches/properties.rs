@@ -10,7 +10,9 @@ use std::time::Duration;
 
 use criterion::{Criterion, SamplingMode, criterion_group, criterion_main};
 use datasets::{Shape, batches, labelled, scattered};
-use keyfold::arrow::array::{ArrayRef, AsArray, Int64Array, ListArray, RecordBatch, TimestampMillisecondArray};
+use keyfold::arrow::array::{
+    ArrayRef, AsArray, Int64Array, ListArray, RecordBatch, TimestampMillisecondArray,
+};
 use keyfold::arrow::compute::cast;
 use keyfold::arrow::datatypes::{DataType, Float64Type, Int64Type};
 use keyfold::prelude::*;
@@ -21,33 +23,76 @@ fn by_key(aggregate: Agg) -> GroupBy {
     GroupBy::new(["k"]).aggregate("result", aggregate)
 }
 
-fn time(criterion: &mut Criterion, group: &str, name: &str, question: GroupBy, threads: usize, batches: &[RecordBatch]) {
+fn time(
+    criterion: &mut Criterion,
+    group: &str,
+    name: &str,
+    question: GroupBy,
+    threads: usize,
+    batches: &[RecordBatch],
+) {
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
     let question = question.with_options(RunOptions::new().with_thread_pool(Arc::new(pool)));
     let rows = batches.iter().map(|batch| batch.num_rows() as u64).sum::<u64>();
-    criterion.benchmark_group(group).sampling_mode(SamplingMode::Flat).bench_function(name, |bencher| {
-        bencher.iter(|| assert_eq!(question.run(batches[0].schema(), batches).unwrap().report().rows(), rows));
-    });
+    criterion.benchmark_group(group).sampling_mode(SamplingMode::Flat).bench_function(
+        name,
+        |bencher| {
+            bencher.iter(|| {
+                assert_eq!(
+                    question.run(batches[0].schema(), batches).unwrap().report().rows(),
+                    rows
+                )
+            });
+        },
+    );
 }
 
 fn hot_keys(criterion: &mut Criterion) {
     let users = scattered(&Shape::Uniform { keys: 2_000_000 }.ranks(ROWS, 2));
-    let times = TimestampMillisecondArray::from_iter_values(Shape::Uniform { keys: 86_400_000 }.ranks(ROWS, 3).into_iter().map(|ms| ms as i64));
-    let batches = batches(scattered(&Shape::Hot { keys: 1_000_000 }.ranks(ROWS, 1)), &[("user", users), ("t", Arc::new(times))]);
-    let sessions = by_key(Agg::sum("v")).window("t", Sessions::with_gap_duration(Duration::from_millis(50)));
-    for (name, question) in [("distinct", by_key(Agg::count_distinct("user"))), ("median", by_key(Agg::median("v"))), ("sessions", sessions)] {
+    let times = TimestampMillisecondArray::from_iter_values(
+        Shape::Uniform { keys: 86_400_000 }.ranks(ROWS, 3).into_iter().map(|ms| ms as i64),
+    );
+    let batches = batches(
+        scattered(&Shape::Hot { keys: 1_000_000 }.ranks(ROWS, 1)),
+        &[("user", users), ("t", Arc::new(times))],
+    );
+    let sessions =
+        by_key(Agg::sum("v")).window("t", Sessions::with_gap_duration(Duration::from_millis(50)));
+    for (name, question) in [
+        ("distinct", by_key(Agg::count_distinct("user"))),
+        ("median", by_key(Agg::median("v"))),
+        ("sessions", sessions),
+    ] {
         for threads in [1, 2] {
-            time(criterion, &format!("hot/{name}"), &format!("{threads}_threads"), question.clone(), threads, &batches);
+            time(
+                criterion,
+                &format!("hot/{name}"),
+                &format!("{threads}_threads"),
+                question.clone(),
+                threads,
+                &batches,
+            );
         }
     }
 }
 
 fn dictionaries(criterion: &mut Criterion) {
     let encoded = DataType::Dictionary(Box::new(DataType::Int32), Box::new(DataType::Utf8));
-    for (name, keys, prefix) in [("100", 100, "id"), ("100k", 100_000, "user-"), ("100k_long", 100_000, "https://example.org/some/long/path/")] {
+    for (name, keys, prefix) in [
+        ("100", 100, "id"),
+        ("100k", 100_000, "user-"),
+        ("100k_long", 100_000, "https://example.org/some/long/path/"),
+    ] {
         let plain = labelled(&Shape::Uniform { keys }.ranks(ROWS, 1), prefix);
         for (form, keys) in [("dictionary", cast(&plain, &encoded).unwrap()), ("plain", plain)] {
-            time(criterion, &format!("dictionary/{name}"), form, by_key(Agg::sum("v")), 2, &batches(keys, &[]));
+            time(
+                criterion,
+                &format!("dictionary/{name}"),
+                form,
+                by_key(Agg::sum("v")),
+                2,
+                &batches(keys, &[]),
+            );
         }
     }
 }
@@ -79,7 +124,11 @@ impl CombineFn<f64> for ScalarSum {
 fn sums(criterion: &mut Criterion) {
     for keys in [1_000, 100_000] {
         let batches = batches(scattered(&Shape::Uniform { keys }.ranks(ROWS, 1)), &[]);
-        for (name, sum) in [("built_in", Agg::sum("v")), ("exact", Agg::sum("v").exact()), ("users", Agg::custom(["v"], ScalarSum))] {
+        for (name, sum) in [
+            ("built_in", Agg::sum("v")),
+            ("exact", Agg::sum("v").exact()),
+            ("users", Agg::custom(["v"], ScalarSum)),
+        ] {
             time(criterion, &format!("sums/{keys}_keys"), name, by_key(sum), 2, &batches);
         }
     }
@@ -87,7 +136,9 @@ fn sums(criterion: &mut Criterion) {
 
 fn key_patterns(criterion: &mut Criterion) {
     let ranks = Shape::Uniform { keys: 1_000_000 }.ranks(ROWS, 1);
-    let integers = |keys: &mut dyn Iterator<Item = u64>| Arc::new(Int64Array::from_iter_values(keys.map(|key| key as i64))) as ArrayRef;
+    let integers = |keys: &mut dyn Iterator<Item = u64>| {
+        Arc::new(Int64Array::from_iter_values(keys.map(|key| key as i64))) as ArrayRef
+    };
     let patterns = [
         ("random", scattered(&ranks)),
         ("strided", integers(&mut ranks.iter().map(|rank| rank * ((1 << 32) + 4096)))),
@@ -103,22 +154,37 @@ fn key_patterns(criterion: &mut Criterion) {
 
 fn slices(criterion: &mut Criterion) {
     let lists = (0..1_000_000).map(|row| Some([Some(row % 1000), Some(7)]));
-    let whole = RecordBatch::try_from_iter([("k", Arc::new(ListArray::from_iter_primitive::<Int64Type, _, _>(lists)) as ArrayRef)]).unwrap();
+    let whole = RecordBatch::try_from_iter([(
+        "k",
+        Arc::new(ListArray::from_iter_primitive::<Int64Type, _, _>(lists)) as ArrayRef,
+    )])
+    .unwrap();
     let sliced: Vec<_> = (0..1000).map(|part| whole.slice(1000 * part, 1000)).collect();
     time(criterion, "list_keys", "whole", by_key(Agg::count()), 2, &[whole]);
     time(criterion, "list_keys", "1000_slices", by_key(Agg::count()), 2, &sliced);
 }
 
 fn small_call(criterion: &mut Criterion) {
-    let (batches, question) = (batches(scattered(&Shape::Uniform { keys: 100 }.ranks(1000, 1)), &[]), by_key(Agg::sum("v")));
+    let (batches, question) = (
+        batches(scattered(&Shape::Uniform { keys: 100 }.ranks(1000, 1)), &[]),
+        by_key(Agg::sum("v")),
+    );
     let by_hand = || {
-        let (keys, values) = (batches[0]["k"].as_primitive::<Int64Type>(), batches[0]["v"].as_primitive::<Float64Type>());
+        let (keys, values) = (
+            batches[0]["k"].as_primitive::<Int64Type>(),
+            batches[0]["v"].as_primitive::<Float64Type>(),
+        );
         let mut sums = HashMap::<i64, f64>::new();
-        keys.values().iter().zip(values.values()).for_each(|(key, value)| *sums.entry(*key).or_default() += value);
+        keys.values()
+            .iter()
+            .zip(values.values())
+            .for_each(|(key, value)| *sums.entry(*key).or_default() += value);
         sums
     };
     let mut group = criterion.benchmark_group("1000_rows");
-    group.bench_function("keyfold", |bencher| bencher.iter(|| question.run(batches[0].schema(), &batches).unwrap()));
+    group.bench_function("keyfold", |bencher| {
+        bencher.iter(|| question.run(batches[0].schema(), &batches).unwrap())
+    });
     group.bench_function("hash_map", |bencher| bencher.iter(by_hand));
 }
 

@@ -32,7 +32,9 @@ def write_files(folder: Path, rows: int, groups: int) -> list[Path]:
     keys, paths = rng.integers(0, 1 << 62, groups), [folder / f"{n}.arrow" for n in range(FILES)]
     for path in paths:
         count = rows // FILES
-        table = pa.table({"k": keys[rng.integers(0, groups, count)], "v": rng.uniform(0, 100, count)})
+        table = pa.table(
+            {"k": keys[rng.integers(0, groups, count)], "v": rng.uniform(0, 100, count)}
+        )
         with pa.ipc.new_file(path, table.schema) as writer:
             writer.write_table(table, max_chunksize=1 << 17)
     return paths
@@ -69,7 +71,9 @@ def main() -> None:
         "spark.executor.memory": "3g",
         "spark.sql.shuffle.partitions": "2",
     }
-    spark = SparkSession.builder.master("local-cluster[2,1,3072]").config(map=settings).getOrCreate()
+    spark = (
+        SparkSession.builder.master("local-cluster[2,1,3072]").config(map=settings).getOrCreate()
+    )
     print("| Groups | Spark's groupBy | keyfold, files | keyfold, DataFrame |\n|--:|--:|--:|--:|")
     for groups in (1_000, 1_000_000):
         with tempfile.TemporaryDirectory() as folder:
@@ -82,7 +86,11 @@ def main() -> None:
             ]
             checks = [answer.agg(sql.count("k"), sql.sum("total")).first() for answer in answers]
             assert np.allclose(checks, checks[0], rtol=1e-9), checks
-            print(f"| {groups:,} | " + " | ".join(f"{seconds(answer):.2f} s" for answer in answers) + " |")
+            print(
+                f"| {groups:,} | "
+                + " | ".join(f"{seconds(answer):.2f} s" for answer in answers)
+                + " |"
+            )
             frame.unpersist()
     spark.stop()
 

@@ -18,7 +18,8 @@ fn flights() -> Outcome<RecordBatch> {
     let (schema, batches) = january::read()?;
     let all = concat_batches(&schema, &batches)?;
     let is_late: ArrayRef = Arc::new(gt(&all["arr_delay"], &Int64Array::new_scalar(15))?);
-    let columns = schema.fields().iter().map(|field| field.name().as_str()).zip(all.columns().to_vec());
+    let columns =
+        schema.fields().iter().map(|field| field.name().as_str()).zip(all.columns().to_vec());
     Ok(RecordBatch::try_from_iter(columns.chain([("is_late", is_late)]))?)
 }
 
@@ -89,7 +90,8 @@ impl CombineFn<(f64, f64)> for WeightedMean {
 }
 
 fn delay_by_the_mile() -> GroupBy {
-    GroupBy::new(["origin"]).aggregate("delay", Agg::custom(["arr_delay", "distance"], WeightedMean))
+    GroupBy::new(["origin"])
+        .aggregate("delay", Agg::custom(["arr_delay", "distance"], WeightedMean))
 }
 
 fn main() -> Outcome {
@@ -118,7 +120,10 @@ mod tests {
     fn row(question: GroupBy, place: usize) -> (usize, String) {
         let answer = ask(question).unwrap();
         let line = format!("{answer:#.4}").lines().nth(3 + place).unwrap().to_owned();
-        (answer.num_rows(), line.trim_matches('|').split('|').map(str::trim).collect::<Vec<_>>().join(" "))
+        (
+            answer.num_rows(),
+            line.trim_matches('|').split('|').map(str::trim).collect::<Vec<_>>().join(" "),
+        )
     }
 
     #[test]
@@ -126,10 +131,30 @@ mod tests {
         let known = [
             (scorecard(), 5, 16, "EV 4171 0.4019 25.1602 7.0000 134.0000 286"),
             (worst_of_each_route(), 1, 186, "EWR ATL 220 DL 1942"),
-            (local_totals(CalendarWindows::days(1)), 30, 31, "2013-01-31T05:00:00Z 2013-02-01T05:00:00Z 928 920256"),
-            (local_totals(CalendarWindows::months(1)), 0, 1, "2013-01-01T05:00:00Z 2013-02-01T05:00:00Z 27004 27188805"),
-            (delay_over_seven_days(), 10, 571, "9E 2013-01-05T00:00:00Z 2013-01-12T00:00:00Z -5.8961"),
-            (rotations(), 38, 24135, "N10156 2013-01-10T11:00:00Z 2013-01-11T02:00:00Z [PIT, CHS, MSP]"),
+            (
+                local_totals(CalendarWindows::days(1)),
+                30,
+                31,
+                "2013-01-31T05:00:00Z 2013-02-01T05:00:00Z 928 920256",
+            ),
+            (
+                local_totals(CalendarWindows::months(1)),
+                0,
+                1,
+                "2013-01-01T05:00:00Z 2013-02-01T05:00:00Z 27004 27188805",
+            ),
+            (
+                delay_over_seven_days(),
+                10,
+                571,
+                "9E 2013-01-05T00:00:00Z 2013-01-12T00:00:00Z -5.8961",
+            ),
+            (
+                rotations(),
+                38,
+                24135,
+                "N10156 2013-01-10T11:00:00Z 2013-01-11T02:00:00Z [PIT, CHS, MSP]",
+            ),
             (delay_by_the_mile(), 0, 3, "EWR 9.9852"),
         ];
         for (question, place, rows, text) in known {
@@ -140,7 +165,8 @@ mod tests {
     #[test]
     fn a_pipeline_is_tested_on_values_in_memory() -> Outcome {
         let legs = [("JFK", (10.0, 300.0)), ("JFK", (50.0, 100.0)), ("EWR", (-5.0, 200.0))];
-        let delays = Pipeline::new().apply(Create::of(legs))?.apply(Combine::per_key(WeightedMean))?;
+        let delays =
+            Pipeline::new().apply(Create::of(legs))?.apply(Combine::per_key(WeightedMean))?;
         assert_that(&delays).contains_in_any_order([("EWR", -5.0), ("JFK", 20.0)])?;
         Ok(check_combine_fn(&WeightedMean, &legs.map(|(_, leg)| leg))?)
     }

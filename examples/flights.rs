@@ -22,7 +22,10 @@ fn from_values(batches: &[RecordBatch]) -> keyfold::Result<ByCarrier> {
         let carriers = batch["carrier"].as_string::<i32>().iter().flatten();
         carriers.zip(batch["arr_delay"].as_primitive::<Int64Type>())
     });
-    let mut by_carrier = Pipeline::new().apply(Create::of(delays))?.apply(Combine::per_key((Count, Mean)))?.collect()?;
+    let mut by_carrier = Pipeline::new()
+        .apply(Create::of(delays))?
+        .apply(Combine::per_key((Count, Mean)))?
+        .collect()?;
     by_carrier.sort_by(|a, b| a.0.cmp(&b.0));
     Ok(by_carrier)
 }
@@ -51,11 +54,15 @@ fn both_ways_give_the_known_answer() -> Outcome {
         ("US", 1602, 1554, 2224), ("VX", 316, 314, -4798), ("WN", 996, 985, 5798),
         ("YV", 46, 39, 537),
     ];
-    let known = known.map(|(name, flights, count, sum)| (name.to_owned(), (flights, Some(sum as f64 / count as f64))));
+    let known = known.map(|(name, flights, count, sum)| {
+        (name.to_owned(), (flights, Some(sum as f64 / count as f64)))
+    });
     let (schema, batches) = january::read()?;
     assert_eq!(from_values(&batches)?, known);
     let answer = from_batches(schema, &batches)?;
-    let rows = known.map(|(name, (flights, delay))| Row::new().with("carrier", name).with("flights", flights).with("delay", delay));
+    let rows = known.map(|(name, (flights, delay))| {
+        Row::new().with("carrier", name).with("flights", flights).with("delay", delay)
+    });
     assert_eq!(answer.to_rows()?, rows);
     let hottest = &answer.report().hot_keys()[0];
     assert_eq!((hottest.key(), hottest.share()), ("\"UA\"", 4637.0 / 27004.0));

@@ -24,7 +24,10 @@ fn week_by_week(schema: &SchemaRef, batches: &[RecordBatch], folder: &Path) -> O
     for week in 0..5 {
         let mut running = question().start(schema.clone())?;
         for batch in batches {
-            let is_this_week = BooleanArray::from_unary(batch["day"].as_primitive::<Int64Type>(), |day| (day - 1) / 7 == week);
+            let is_this_week =
+                BooleanArray::from_unary(batch["day"].as_primitive::<Int64Type>(), |day| {
+                    (day - 1) / 7 == week
+                });
             running.push(&filter_record_batch(batch, &is_this_week)?)?;
         }
         running.save(file(week))?;

@@ -47,7 +47,8 @@ impl<T: PartialEq + Debug> Assertion<'_, T> {
         Self { window: Some(window.into()), ..self }
     }
 
-    /// Checks for exactly these values, each as often as it is given.
+    /// Checks for exactly these values, each as often as it is given. Integer literals are `i32`
+    /// here, so write a count as `2_i64`.
     ///
     /// # Errors
     /// [`Error::Assertion`], which lists what is missing and what is extra.

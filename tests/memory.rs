@@ -18,36 +18,58 @@ const BATCH: i64 = 50_000;
 fn batch(rows: std::ops::Range<i64>, keys: i64, has_text: bool) -> RecordBatch {
     let scattered = rows.clone().map(|row| (row % keys).wrapping_mul(0x2545_f491_4f6c_dd1d));
     let key: ArrayRef = match has_text {
-        true => Arc::new(StringArray::from_iter_values(scattered.map(|key| format!("https://example.org/some/long/path/{key}")))),
+        true => Arc::new(StringArray::from_iter_values(
+            scattered.map(|key| format!("https://example.org/some/long/path/{key}")),
+        )),
         false => Arc::new(Int64Array::from_iter_values(scattered)),
     };
-    let (values, times) = (Int64Array::from_iter_values(rows.clone()), TimestampSecondArray::from_iter_values(rows));
-    RecordBatch::try_from_iter([("k", key), ("v", Arc::new(values) as _), ("t", Arc::new(times) as _)]).unwrap()
+    let (values, times) =
+        (Int64Array::from_iter_values(rows.clone()), TimestampSecondArray::from_iter_values(rows));
+    RecordBatch::try_from_iter([
+        ("k", key),
+        ("v", Arc::new(values) as _),
+        ("t", Arc::new(times) as _),
+    ])
+    .unwrap()
 }
 
 /// The groups and the peak bytes of streaming rows in and the answer out.
 fn stream(question: GroupBy, rows: i64, keys: i64, has_text: bool) -> (i64, usize) {
     peak(|| {
         let mut running = question.start(batch(0..1, 1, has_text).schema()).unwrap();
-        (0..rows / BATCH).for_each(|n| running.push(&batch(n * BATCH..(n + 1) * BATCH, keys, has_text)).unwrap());
+        (0..rows / BATCH).for_each(|n| {
+            running.push(&batch(n * BATCH..(n + 1) * BATCH, keys, has_text)).unwrap()
+        });
         running.finish_stream().unwrap().map(|batch| batch.unwrap().num_rows() as i64).sum()
     })
 }
 
 #[test]
 fn memory_follows_groups_and_keeps_its_limit() {
-    let by_key = |aggregate, options| GroupBy::new(["k"]).aggregate("result", aggregate).with_options(options);
-    let sums = |threads, passes| stream(by_key(Agg::sum("v"), RunOptions::new().with_threads(threads)), passes * KEYS, KEYS, false);
-    let (twice, often, wide) = (sums(1, 2), sums(1, if cfg!(debug_assertions) { 5 } else { 20 }), sums(8, 2));
+    let by_key = |aggregate, options| {
+        GroupBy::new(["k"]).aggregate("result", aggregate).with_options(options)
+    };
+    let sums = |threads, passes| {
+        stream(
+            by_key(Agg::sum("v"), RunOptions::new().with_threads(threads)),
+            passes * KEYS,
+            KEYS,
+            false,
+        )
+    };
+    let (twice, often, wide) =
+        (sums(1, 2), sums(1, if cfg!(debug_assertions) { 5 } else { 20 }), sums(8, 2));
     assert_eq!([twice.0, often.0, wide.0], [KEYS; 3]);
     assert!(often.1 < twice.1 * 3 / 2 && wide.1 < twice.1 * 2, "{twice:?} {often:?} {wide:?}");
 
-    let (groups, bytes) = stream(by_key(Agg::to_list("v"), RunOptions::new()), 500_000, 500_000, false);
+    let (groups, bytes) =
+        stream(by_key(Agg::to_list("v"), RunOptions::new()), 500_000, 500_000, false);
     assert!(groups == 500_000 && bytes < 64 << 20, "{bytes}");
 
     const LIMIT: usize = 16 << 20;
     let limited = || RunOptions::new().with_threads(2).with_memory_limit(LIMIT);
-    let sessions = by_key(Agg::count(), limited()).window("t", Sessions::with_gap_duration(Duration::from_secs(5)));
+    let sessions = by_key(Agg::count(), limited())
+        .window("t", Sessions::with_gap_duration(Duration::from_secs(5)));
     let cases = [
         (by_key(Agg::sum("v"), limited()).sorted(), 600_000, false, 600_000),
         (by_key(Agg::sum("v"), limited()), 300_000, true, 300_000),
@@ -56,6 +78,9 @@ fn memory_follows_groups_and_keeps_its_limit() {
     ];
     for (question, keys, has_text, expected) in cases {
         let (groups, bytes) = stream(question.clone(), KEYS, keys, has_text);
-        assert!(groups == expected && bytes < LIMIT * 5 / 4, "{groups} groups and {bytes} bytes for {question:?}");
+        assert!(
+            groups == expected && bytes < LIMIT * 5 / 4,
+            "{groups} groups and {bytes} bytes for {question:?}"
+        );
     }
 }

@@ -53,7 +53,9 @@ def normalised(answer: pa.Table, question: Question) -> pa.Table:
         else:
             is_text = "string" in str(column.type) or "binary" in str(column.type)
             columns.append(column.cast(pa.large_binary() if is_text else pa.int64()))
-    table = pa.table(columns, names=[f"{'k' if i < groups else 'a'}{i}" for i in range(len(columns))])
+    table = pa.table(
+        columns, names=[f"{'k' if i < groups else 'a'}{i}" for i in range(len(columns))]
+    )
     return table.sort_by([(name, "ascending") for name in table.column_names[:groups]])
 
 
@@ -63,7 +65,9 @@ def agree(ours: pa.Table, theirs: pa.Table) -> bool:
     def same(name: str) -> bool:
         if name.startswith("k"):
             return bool(ours[name].equals(theirs[name]))
-        return np.allclose(ours[name].to_numpy(), theirs[name].to_numpy(), 1e-9, 1e-9, equal_nan=True)
+        return np.allclose(
+            ours[name].to_numpy(), theirs[name].to_numpy(), 1e-9, 1e-9, equal_nan=True
+        )
 
     return ours.shape == theirs.shape and all(map(same, ours.column_names))
 
@@ -92,7 +96,9 @@ def time_engine(engine: str, folder: Path, names: list[str], runs: int) -> dict[
 
 
 def best_peer(timings: dict[str, Timing]) -> str:
-    return min((name for name in timings if name != "keyfold"), key=lambda name: timings[name].seconds)
+    return min(
+        (name for name in timings if name != "keyfold"), key=lambda name: timings[name].seconds
+    )
 
 
 def ratio(timings: dict[str, Timing]) -> float:
@@ -106,11 +112,15 @@ def table(results: dict[str, dict[str, Timing]], engines: list[str]) -> str:
     ]
     for name, timings in results.items():
         times = [f"{timings[e].seconds * 1000:.0f}" if e in timings else "-" for e in engines]
-        peaks = [str(timings[engine].peak_bytes >> 20) for engine in ("keyfold", best_peer(timings))]
+        peaks = [
+            str(timings[engine].peak_bytes >> 20) for engine in ("keyfold", best_peer(timings))
+        ]
         lines.append(f"| {' | '.join([name, *times, f'**{ratio(timings):.1f}**', *peaks])} |")
     ratios = [ratio(timings) for timings in results.values()]
     versions = ", ".join(f"{package} {version(package)}" for package in PACKAGES)
-    summary = f"Geometric mean **{statistics.geometric_mean(ratios):.1f}**, least **{min(ratios):.1f}**."
+    summary = (
+        f"Geometric mean **{statistics.geometric_mean(ratios):.1f}**, least **{min(ratios):.1f}**."
+    )
     return "\n".join([*lines, "", f"{summary} Peers: {versions}."])
 
 
@@ -118,7 +128,12 @@ def publish(results: dict[str, dict[str, Timing]], text: str) -> None:
     import matplotlib.pyplot as plt
 
     page = DOCS / "performance.md"
-    marked = re.sub(r"(<!-- peers -->\n).*?(<!-- /peers -->)", rf"\g<1>{text}\n\g<2>", page.read_text(), flags=re.S)
+    marked = re.sub(
+        r"(<!-- peers -->\n).*?(<!-- /peers -->)",
+        rf"\g<1>{text}\n\g<2>",
+        page.read_text(),
+        flags=re.S,
+    )
     page.write_text(marked)
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "keyfold"})
     _, axes = plt.subplots(figsize=(9, 3.2), layout="constrained")
@@ -148,7 +163,9 @@ def main() -> None:
             for engine in engines:
                 print(f"{source}: {engine}", file=sys.stderr)
                 with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                    timings = process.submit(time_engine, engine, Path(folder), names, args.runs).result()
+                    timings = process.submit(
+                        time_engine, engine, Path(folder), names, args.runs
+                    ).result()
                 for name, timing in timings.items():
                     results[name][engine] = timing
     text = table(results, engines)

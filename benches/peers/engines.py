@@ -118,7 +118,9 @@ def clickhouse_engine(table: pa.Table) -> Planner:
         with pa.ipc.new_file(path, table.schema) as writer:
             writer.write_table(table)
         db.query("SET schema_inference_make_columns_nullable = 0")
-        db.query(f"CREATE OR REPLACE TABLE t ENGINE = Memory AS SELECT * FROM file('{path}', Arrow)")
+        db.query(
+            f"CREATE OR REPLACE TABLE t ENGINE = Memory AS SELECT * FROM file('{path}', Arrow)"
+        )
     functions = SQL | {
         "median": "quantileExactInclusive(0.5)({0})",
         "stddev": "stddevSamp({0})",

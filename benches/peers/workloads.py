@@ -42,9 +42,7 @@ QUESTIONS = {
     "q7": Question("h2o", ("id3",), (("max", "v1"), ("min", "v2"))),
     "q8": Question("h2o", ("id6",), (("top2", "v3"),)),
     "q9": Question("h2o", ("id2", "id4"), (("corr", "v1", "v2"),)),
-    "q10": Question(
-        "h2o", ("id1", "id2", "id3", "id4", "id5", "id6"), (("sum", "v3"), ("count",))
-    ),
+    "q10": Question("h2o", ("id1", "id2", "id3", "id4", "id5", "id6"), (("sum", "v3"), ("count",))),
     "sparse_1k": Question("sparse_1k", ("k",), SUM),
     "sparse_100k": Question("sparse_100k", ("k",), SUM),
     "unique": Question("unique", ("k",), SUM),
@@ -107,7 +105,10 @@ def urls(rng: Rng, rows: int) -> pa.Table:
     count = rows // 10 + 1
     tails = rng.integers(1, 1 << 62, count) >> rng.integers(0, 50, count)
     pool = pa.array(
-        [f"https://example.org/catalog/{i % 97}/item?id={i}&ref={t:x}" for i, t in enumerate(tails)],
+        [
+            f"https://example.org/catalog/{i % 97}/item?id={i}&ref={t:x}"
+            for i, t in enumerate(tails)
+        ],
         pa.large_string(),
     )
     return keyed(rng, pc.take(pool, zipf_ranks(rng, rows, count)))

@@ -10,12 +10,18 @@ const BATCH_ROWS: usize = 1 << 17;
 /// How rows are shared among keys.
 #[derive(Clone, Copy, Debug)]
 pub enum Shape {
-    Uniform { keys: u64 },
+    Uniform {
+        keys: u64,
+    },
     Distinct,
     /// With exponent 1.1.
-    Zipf { keys: u64 },
+    Zipf {
+        keys: u64,
+    },
     /// Nine rows in ten have one key.
-    Hot { keys: u64 },
+    Hot {
+        keys: u64,
+    },
 }
 
 impl Shape {
@@ -25,7 +31,9 @@ impl Shape {
         let rank = |row| match self {
             Self::Uniform { keys } => rng.u64(..keys),
             Self::Distinct => row,
-            Self::Zipf { keys } => (1.0 - rng.f64() * (1.0 - (keys as f64).powf(-0.1))).powi(-10) as u64,
+            Self::Zipf { keys } => {
+                (1.0 - rng.f64() * (1.0 - (keys as f64).powf(-0.1))).powi(-10) as u64
+            }
             Self::Hot { keys } => u64::from(rng.u8(..10) == 0) * rng.u64(1..keys),
         };
         (0..rows as u64).map(rank).collect()
@@ -45,7 +53,12 @@ pub fn labelled(ranks: &[u64], prefix: &str) -> ArrayRef {
 /// Batches of the keys, random values, and any other columns.
 pub fn batches(keys: ArrayRef, others: &[(&str, ArrayRef)]) -> Vec<RecordBatch> {
     let (rows, mut rng) = (keys.len(), Rng::with_seed(7));
-    let values: ArrayRef = Arc::new(Float64Array::from_iter_values((0..rows).map(|_| 100.0 * rng.f64())));
-    let whole = RecordBatch::try_from_iter([&[("k", keys), ("v", values)], others].concat()).unwrap();
-    (0..rows).step_by(BATCH_ROWS).map(|start| whole.slice(start, BATCH_ROWS.min(rows - start))).collect()
+    let values: ArrayRef =
+        Arc::new(Float64Array::from_iter_values((0..rows).map(|_| 100.0 * rng.f64())));
+    let whole =
+        RecordBatch::try_from_iter([&[("k", keys), ("v", values)], others].concat()).unwrap();
+    (0..rows)
+        .step_by(BATCH_ROWS)
+        .map(|start| whole.slice(start, BATCH_ROWS.min(rows - start)))
+        .collect()
 }

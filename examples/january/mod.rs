@@ -24,6 +24,8 @@ pub fn read() -> Outcome<(SchemaRef, Vec<RecordBatch>)> {
     };
     let schema = Arc::new(Schema::new(COLUMNS.split(' ').map(field).collect::<Vec<_>>()));
     let file = File::open(concat!(env!("CARGO_MANIFEST_DIR"), "/data/flights-2013-01.csv"))?;
-    let reader = ReaderBuilder::new(schema.clone()).with_header(true).with_null_regex(regex::Regex::new("^NA$")?);
+    let reader = ReaderBuilder::new(schema.clone())
+        .with_header(true)
+        .with_null_regex(regex::Regex::new("^NA$")?);
     Ok((schema, reader.with_batch_size(8192).build(file)?.collect::<Result<_, _>>()?))
 }

@@ -9,7 +9,8 @@ use crate::support::*;
 
 fn exact_sum(values: &[f64]) -> f64 {
     let question = GroupBy::all().aggregate("sum", Agg::sum("v").exact());
-    let parts: Vec<_> = values.chunks(3).map(|part| table([("v", floats(part.to_vec()))])).collect();
+    let parts: Vec<_> =
+        values.chunks(3).map(|part| table([("v", floats(part.to_vec()))])).collect();
     let whole = of(Agg::sum("v").exact(), floats(values.to_vec()));
     assert_eq!(shown(&merged(&question, &parts).unwrap()), whole);
     whole.parse().unwrap()
@@ -19,10 +20,17 @@ fn exact_sum(values: &[f64]) -> f64 {
 fn an_exact_sum_is_the_true_sum_rounded_once() {
     for mut rng in (0..200).map(Rng::with_seed) {
         // Integers of up to 120 bits add exactly, and the cast rounds correctly.
-        let terms: Vec<i128> = (0..rng.usize(1..20)).map(|_| i128::from(rng.i64(..) >> rng.u32(11..64)) << rng.u32(..66)).collect();
+        let terms: Vec<i128> = (0..rng.usize(1..20))
+            .map(|_| i128::from(rng.i64(..) >> rng.u32(11..64)) << rng.u32(..66))
+            .collect();
         let scale = 2_f64.powi(rng.i32(-900..880));
         let mut values: Vec<_> = terms.iter().map(|&term| term as f64 * scale).collect();
-        values.extend((0..6).map(|_| f64::from_bits(rng.u64(..0x7ff << 52))).flat_map(|noise| [noise, -noise]).collect::<Vec<_>>());
+        values.extend(
+            (0..6)
+                .map(|_| f64::from_bits(rng.u64(..0x7ff << 52)))
+                .flat_map(|noise| [noise, -noise])
+                .collect::<Vec<_>>(),
+        );
         rng.shuffle(&mut values);
         assert_eq!(exact_sum(&values), terms.iter().sum::<i128>() as f64 * scale);
     }
@@ -37,20 +45,33 @@ fn an_exact_sum_gets_the_extremes_right() {
     assert_eq!(exact_sum(&[-MAX, -MAX]), -INFINITY);
     assert_eq!(exact_sum(&[MAX, MAX, least, -MAX, -MAX, least]), 2.0 * least);
     assert_eq!(exact_sum(&[-MAX, -MAX, 1.0, INFINITY]), INFINITY);
-    assert!(exact_sum(&[INFINITY, 1.0, 2.0, -INFINITY]).is_nan() && exact_sum(&[1.0, f64::NAN]).is_nan());
+    assert!(
+        exact_sum(&[INFINITY, 1.0, 2.0, -INFINITY]).is_nan()
+            && exact_sum(&[1.0, f64::NAN]).is_nan()
+    );
     assert_eq!(exact_sum(&[1.0, half_ulp]), 1.0);
     assert_eq!(exact_sum(&[1.0, half_ulp, 1e-200, least]), 1.0_f64.next_up());
     assert_eq!(of(Agg::mean("v").exact(), floats([MAX, MAX])), format!("{MAX:?}"));
     let narrow = Pipeline::new().apply(Create::of([1.0, 2_f32.powi(-24), 1e-30])).unwrap();
-    assert_eq!(narrow.apply(Combine::globally(Sum.exact())).unwrap().collect().unwrap(), [1.0_f32.next_up()]);
+    assert_eq!(
+        narrow.apply(Combine::globally(Sum.exact())).unwrap().collect().unwrap(),
+        [1.0_f32.next_up()]
+    );
 }
 
 #[test]
 fn wide_totals_overflow_only_if_the_true_total_does() {
-    let sum = |values: ArrayRef| run(&GroupBy::all().aggregate("sum", Agg::sum("v")), &[table([("v", values)])]);
+    let sum = |values: ArrayRef| {
+        run(&GroupBy::all().aggregate("sum", Agg::sum("v")), &[table([("v", values)])])
+    };
     let most = 10_i128.pow(38) - 1;
-    let decimals = |values: Vec<i128>| array(Decimal128Array::from(values).with_precision_and_scale(38, 0).unwrap());
-    assert_eq!(shown(&sum(decimals(vec![most, most, most, -most, -most])).unwrap()), format!("{most}e-0"));
+    let decimals = |values: Vec<i128>| {
+        array(Decimal128Array::from(values).with_precision_and_scale(38, 0).unwrap())
+    };
+    assert_eq!(
+        shown(&sum(decimals(vec![most, most, most, -most, -most])).unwrap()),
+        format!("{most}e-0")
+    );
     refused!(sum(decimals(vec![most, 1])), Overflow);
     refused!(sum(decimals(vec![-most; 4])), Overflow);
     let huge = i256::from_i128(most) * i256::from_i128(most);
@@ -64,7 +85,14 @@ fn wide_totals_overflow_only_if_the_true_total_does() {
 
 #[test]
 fn times_keep_their_type_in_means_and_quantiles() {
-    let late = || array(TimestampNanosecondArray::from(vec![i64::MAX - 10, i64::MAX - 4, i64::MAX, i64::MAX - 1]));
+    let late = || {
+        array(TimestampNanosecondArray::from(vec![
+            i64::MAX - 10,
+            i64::MAX - 4,
+            i64::MAX,
+            i64::MAX - 1,
+        ]))
+    };
     assert_eq!(of(Agg::mean("v"), late()), (i64::MAX - 4).to_string());
     assert_eq!(of(Agg::quantile("v", 0.25), late()), (i64::MAX - 5).to_string());
     assert_eq!(of(Agg::sum("v"), array(DurationSecondArray::from(vec![3, 4]))), "7");
@@ -85,7 +113,10 @@ fn the_distinct_sketch_keeps_its_bound() {
         let halves = [0..count * 3 / 4, count / 4..count].map(|range| table([("v", ints(range))]));
         let estimate = shown(&merged(&question, &halves).unwrap());
         assert_eq!(estimate, of(Agg::approx_count_distinct("v"), ints(0..count)));
-        assert!((estimate.parse::<f64>().unwrap() / count as f64 - 1.0).abs() < 3.0 * 0.0081, "{estimate} of {count}");
+        assert!(
+            (estimate.parse::<f64>().unwrap() / count as f64 - 1.0).abs() < 3.0 * 0.0081,
+            "{estimate} of {count}"
+        );
     }
 }
 
@@ -94,7 +125,8 @@ fn the_quantile_sketch_keeps_its_bound() {
     let mut rng = Rng::with_seed(1);
     let values = floats((0..20_001).map(|_| (rng.f64() - 0.3) * 10_f64.powi(rng.i32(-8..8))));
     for q in [0.0, 0.01, 0.25, 0.5, 0.9, 0.999, 1.0] {
-        let [near, exact] = [Agg::approx_quantile("v", q), Agg::quantile("v", q)].map(|agg| of(agg, values.clone()).parse::<f64>().unwrap());
+        let [near, exact] = [Agg::approx_quantile("v", q), Agg::quantile("v", q)]
+            .map(|agg| of(agg, values.clone()).parse::<f64>().unwrap());
         assert!((near / exact - 1.0).abs() < 0.008, "{near} for {exact}");
     }
 }
@@ -105,6 +137,8 @@ fn a_custom_aggregate_sees_nulls_only_through_options() {
     let rows = [table([("x", ints([Some(1), None, Some(4)])), ("y", texts(["a", "b", "c"]))])];
     let plain = fold(0, |sum, (x, _): (i64, String)| sum + x, |a, b| a + b);
     let nulls = fold(0, |count, x: Option<i64>| count + i64::from(x.is_none()), |a, b| a + b);
-    let question = GroupBy::all().aggregate("sum", Agg::custom(["x", "y"], plain)).aggregate("nulls", Agg::custom(["x"], nulls));
+    let question = GroupBy::all()
+        .aggregate("sum", Agg::custom(["x", "y"], plain))
+        .aggregate("nulls", Agg::custom(["x"], nulls));
     assert_eq!(ask(&question, &rows), "5 1");
 }

@@ -34,7 +34,9 @@ fn round_trip<T: Element + PartialEq + Debug>(values: &[T]) -> DataType {
         coder.decode(&array.slice(start, values.len() - start), &mut decoded).unwrap();
         assert_eq!(decoded, values[start..]);
     }
-    values.iter().for_each(|value| assert_eq!(&coder.parse_bytes(&coder.to_bytes(value).unwrap()).unwrap(), value));
+    values.iter().for_each(|value| {
+        assert_eq!(&coder.parse_bytes(&coder.to_bytes(value).unwrap()).unwrap(), value)
+    });
     array.data_type().clone()
 }
 
@@ -59,10 +61,19 @@ fn default_coders_round_trip_from_any_slice_and_on_the_wire() {
 fn derived_and_dictionary_types_serve_as_keys_and_values() -> keyfold::Result<()> {
     let pipeline = Pipeline::new();
     let booking = |cabin| Booking { r#type: cabin, seats: vec![Seat(1, 'a')], extra: Some(cabin) };
-    let bookings = [Cabin::First, Cabin::Economy, Cabin::First].map(|cabin| (booking(cabin), cabin));
-    let firsts = pipeline.apply(Create::of(bookings.clone()))?.apply(Combine::per_key((Count, Last)).with_hot_keys(|_: &Booking<Cabin>| 2))?;
-    assert_that(&firsts).contains_in_any_order([(booking(Cabin::First), (2_i64, Cabin::First)), (booking(Cabin::Economy), (1, Cabin::Economy))])?;
-    let words = pipeline.apply(Create::of([("a", "y"), ("a", "x")]).with_coder(KvCoder::of(DictionaryCoder, DictionaryCoder)))?;
+    let bookings =
+        [Cabin::First, Cabin::Economy, Cabin::First].map(|cabin| (booking(cabin), cabin));
+    let firsts = pipeline
+        .apply(Create::of(bookings.clone()))?
+        .apply(Combine::per_key((Count, Last)).with_hot_keys(|_: &Booking<Cabin>| 2))?;
+    assert_that(&firsts).contains_in_any_order([
+        (booking(Cabin::First), (2_i64, Cabin::First)),
+        (booking(Cabin::Economy), (1, Cabin::Economy)),
+    ])?;
+    let words = pipeline.apply(
+        Create::of([("a", "y"), ("a", "x")])
+            .with_coder(KvCoder::of(DictionaryCoder, DictionaryCoder)),
+    )?;
     let least = words.apply(Combine::per_key((Min, ToList)))?;
     assert!(matches!(least.schema().field(0).data_type(), DataType::Dictionary(..)));
     assert_that(&least).contains_in_any_order([("a", ("x", vec!["y", "x"]))])
@@ -71,8 +82,10 @@ fn derived_and_dictionary_types_serve_as_keys_and_values() -> keyfold::Result<()
 #[test]
 fn built_ins_do_not_read_through_a_coder_that_is_not_native() -> keyfold::Result<()> {
     let negated = MappedCoder::of(VarLongCoder, |value: &i64| -value, |value| Ok(-value));
-    let values = Pipeline::new().apply(Create::of_coded((1..=3000).collect::<Vec<i64>>(), negated))?;
-    let results = values.apply(Combine::globally((Sum, Max, Median, Top::of(1), First, Sum.exact())))?;
+    let values =
+        Pipeline::new().apply(Create::of_coded((1..=3000).collect::<Vec<i64>>(), negated))?;
+    let results =
+        values.apply(Combine::globally((Sum, Max, Median, Top::of(1), First, Sum.exact())))?;
     assert_eq!(results.collect()?, [(4_501_500, 3000, 1500.5, vec![3000], 1, 4_501_500)]);
     Ok(())
 }
@@ -80,10 +93,20 @@ fn built_ins_do_not_read_through_a_coder_that_is_not_native() -> keyfold::Result
 #[test]
 fn keys_need_a_deterministic_pair_coder() -> keyfold::Result<()> {
     let pipeline = Pipeline::new();
-    refused!(pipeline.apply(Create::of([((1, 0.5), 1)]))?.apply(Combine::per_key(Sum)), NondeterministicCoder);
-    refused!(pipeline.apply(Create::of([(BTreeMap::from([(1, 1)]), 1)]))?.apply(GroupByKey::create()), NondeterministicCoder);
+    refused!(
+        pipeline.apply(Create::of([((1, 0.5), 1)]))?.apply(Combine::per_key(Sum)),
+        NondeterministicCoder
+    );
+    refused!(
+        pipeline.apply(Create::of([(BTreeMap::from([(1, 1)]), 1)]))?.apply(GroupByKey::create()),
+        NondeterministicCoder
+    );
     let packed = MappedCoder::of(VarIntCoder, |pair: &(i32, i32)| pair.0, |key| Ok((key, 0)));
-    refused!(pipeline.apply(Create::of_coded([(1, 0)], packed))?.apply(Combine::per_key(Sum)), InvalidArgument, "KvCoder");
+    refused!(
+        pipeline.apply(Create::of_coded([(1, 0)], packed))?.apply(Combine::per_key(Sum)),
+        InvalidArgument,
+        "KvCoder"
+    );
     refused!(VarLongCoder.decode(&texts(["a"]), &mut Vec::new()), Decode, "Utf8");
     Ok(())
 }

@@ -18,7 +18,11 @@ fn sales() -> RecordBatch {
 fn bad_questions_are_refused_by_name_before_any_row() {
     let start = |question: GroupBy| question.start(sales().schema());
     let with = |aggregate| start(GroupBy::new(["k"]).aggregate("result", aggregate));
-    refused!(start(GroupBy::new(["prise"])), UnknownColumn, "no column \"prise\"; the input has \"k\", \"price\", \"t\"");
+    refused!(
+        start(GroupBy::new(["prise"])),
+        UnknownColumn,
+        "no column \"prise\"; the input has \"k\", \"price\", \"t\""
+    );
     refused!(with(Agg::sum("k")), UnsupportedType, "\"k\"", "Utf8");
     refused!(with(Agg::sum("t")), UnsupportedType, "\"t\"");
     refused!(with(Agg::any("price")), UnsupportedType, "booleans");
@@ -31,14 +35,28 @@ fn bad_questions_are_refused_by_name_before_any_row() {
     refused!(with(Agg::custom(["price", "t"], reduce(f64::max))), InvalidArgument, "2 columns");
     refused!(start(count_by_key().aggregate("k", Agg::count())), DuplicateColumn, "\"k\"");
     refused!(start(count_by_key().with_source(1 << 24)), InvalidArgument, "source");
-    refused!(start(count_by_key().with_options(RunOptions::new().with_threads(0))), InvalidArgument, "threads");
-    refused!(start(count_by_key().with_options(RunOptions::new().with_memory_limit(0))), InvalidArgument, "limit");
-    refused!(run(&count_by_key(), &[table([("k", ints([1])), ("k", ints([2]))])]), DuplicateColumn, "input");
+    refused!(
+        start(count_by_key().with_options(RunOptions::new().with_threads(0))),
+        InvalidArgument,
+        "threads"
+    );
+    refused!(
+        start(count_by_key().with_options(RunOptions::new().with_memory_limit(0))),
+        InvalidArgument,
+        "limit"
+    );
+    refused!(
+        run(&count_by_key(), &[table([("k", ints([1])), ("k", ints([2]))])]),
+        DuplicateColumn,
+        "input"
+    );
 }
 
 #[test]
 fn unsupported_types_are_refused_by_column() {
-    let start = |data_type| count_by_key().start(Arc::new(Schema::new(vec![Field::new("k", data_type, true)])));
+    let start = |data_type| {
+        count_by_key().start(Arc::new(Schema::new(vec![Field::new("k", data_type, true)])))
+    };
     refused!(start(DataType::Interval(IntervalUnit::DayTime)), UnsupportedType, "\"k\"");
     let nested = |depth| (0..depth).fold(DataType::Int8, |item, _| DataType::new_list(item, true));
     refused!(start(nested(33)), TooLarge, "\"k\"", "32");
@@ -47,11 +65,18 @@ fn unsupported_types_are_refused_by_column() {
 
 #[test]
 fn a_refused_batch_changes_nothing() -> keyfold::Result<()> {
-    let mut running = count_by_key().window("t", FixedWindows::of(ms(10))).sorted().start(sales().schema())?;
+    let mut running =
+        count_by_key().window("t", FixedWindows::of(ms(10))).sorted().start(sales().schema())?;
     running.push(&sales())?;
     refused!(running.push(&sales().project(&[0, 1])?), SchemaMismatch, "lacks column \"t\"");
     refused!(running.push(&table([("k", ints([1]))])), SchemaMismatch, "\"k\" has type Int64");
-    let at = |time| table([("k", texts(["c", "d"])), ("price", floats([1.0, 2.0])), ("t", times([Some(0), time]))]);
+    let at = |time| {
+        table([
+            ("k", texts(["c", "d"])),
+            ("price", floats([1.0, 2.0])),
+            ("t", times([Some(0), time])),
+        ])
+    };
     refused!(running.push(&at(None)), InvalidRow, "row 3", "\"t\"", "null");
     refused!(running.push(&at(Some(i64::MAX))), InvalidRow, "row 3", "range");
     assert_eq!(shown(&running.finish()?), "a 0 10 1; b 0 10 1");
@@ -64,7 +89,9 @@ fn many() -> RecordBatch {
 
 #[test]
 fn cancelling_poisons_the_aggregator() {
-    let options = RunOptions::new().with_progress(|rows| if rows > 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) });
+    let options = RunOptions::new().with_progress(|rows| {
+        if rows > 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    });
     let mut running = count_by_key().with_options(options).start(many().schema()).unwrap();
     refused!(running.push(&many()), Cancelled);
     refused!(running.state(), Poisoned);
@@ -75,8 +102,15 @@ fn cancelling_poisons_the_aggregator() {
 fn a_users_panic_reaches_the_caller_and_the_pool_still_works() {
     let pool = Arc::new(rayon::ThreadPoolBuilder::new().num_threads(2).build().unwrap());
     let options = RunOptions::new().with_thread_pool(pool);
-    let panics = Agg::custom(["k"], reduce(|a: i64, _| if a == 999 { std::panic::resume_unwind(Box::new("mine")) } else { a }));
-    let mut running = GroupBy::new(["k"]).aggregate("x", panics).with_options(options.clone()).start(many().schema()).unwrap();
+    let panics = Agg::custom(
+        ["k"],
+        reduce(|a: i64, _| if a == 999 { std::panic::resume_unwind(Box::new("mine")) } else { a }),
+    );
+    let mut running = GroupBy::new(["k"])
+        .aggregate("x", panics)
+        .with_options(options.clone())
+        .start(many().schema())
+        .unwrap();
     let panic = catch_unwind(AssertUnwindSafe(|| running.push(&many()))).unwrap_err();
     assert_eq!(panic.downcast_ref(), Some(&"mine"));
     refused!(running.finish(), Poisoned);
@@ -87,15 +121,25 @@ fn a_users_panic_reaches_the_caller_and_the_pool_still_works() {
 #[test]
 fn small_inputs_stay_on_the_calling_thread() {
     let caller = std::thread::current().id();
-    let checks = reduce(move |a: i64, _| if std::thread::current().id() == caller { a } else { -1 });
-    let question = GroupBy::all().aggregate("x", Agg::custom(["k"], checks)).with_options(RunOptions::new().with_threads(4));
+    let checks =
+        reduce(move |a: i64, _| if std::thread::current().id() == caller { a } else { -1 });
+    let question = GroupBy::all()
+        .aggregate("x", Agg::custom(["k"], checks))
+        .with_options(RunOptions::new().with_threads(4));
     assert_eq!(ask(&question, &[table([("k", ints([7; 5000]))])]), "7");
 }
 
 #[test]
 fn users_text_is_escaped_where_it_is_printed() {
-    let answer = run(&count_by_key().aggregate("\x1b[1m", Agg::count()), &[table([("k", texts(["a\n\x1b[31m\u{202e}"]))])]).unwrap();
+    let answer = run(
+        &count_by_key().aggregate("\x1b[1m", Agg::count()),
+        &[table([("k", texts(["a\n\x1b[31m\u{202e}"]))])],
+    )
+    .unwrap();
     let printed = format!("{answer}{}", answer.report());
-    assert!(printed.contains(r"a\n\u{1b}[31m\u{202e}") && !printed.contains(['\x1b', '\u{202e}']), "{printed}");
+    assert!(
+        printed.contains(r"a\n\u{1b}[31m\u{202e}") && !printed.contains(['\x1b', '\u{202e}']),
+        "{printed}"
+    );
     assert!(run(&count_by_key(), &[many()]).unwrap().to_string().ends_with("50 of 1000 rows"));
 }

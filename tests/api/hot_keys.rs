@@ -42,12 +42,17 @@ fn a_key_is_combined_in_as_many_partials_as_it_asks_for() -> keyfold::Result<()>
     let pairs = Pipeline::new().apply(Create::of(keys(90).map(|key| (key, 1_i64))))?;
     let rows = [table([("k", texts(keys(90))), ("v", ints([1; 90]))])];
     let question = GroupBy::new(["k"]).aggregate("partials", Agg::custom(["v"], Partials));
-    for (spread, cold, hot) in [(-3, 1, 1), (0, 1, 1), (1, 1, 1), (2, 2, 2), (40, 30, 40)] {
-        assert_that(&pairs.apply(Combine::per_key(Partials).with_hot_keys(spread))?).contains_in_any_order([("cold", cold), ("hot", hot)])?;
-        assert_eq!(ask(&question.clone().with_hot_keys(spread), &rows), format!("cold {cold}; hot {hot}"));
+    for (spread, cold, hot) in [(-3, 1_i64, 1_i64), (0, 1, 1), (1, 1, 1), (2, 2, 2), (40, 30, 40)] {
+        assert_that(&pairs.apply(Combine::per_key(Partials).with_hot_keys(spread))?)
+            .contains_in_any_order([("cold", cold), ("hot", hot)])?;
+        assert_eq!(
+            ask(&question.clone().with_hot_keys(spread), &rows),
+            format!("cold {cold}; hot {hot}")
+        );
     }
-    let by_key = Combine::per_key(Partials).with_hot_keys(|key: &String| if key == "hot" { 8 } else { 0 });
-    assert_that(&pairs.apply(by_key)?).contains_in_any_order([("cold", 1), ("hot", 8)])?;
+    let by_key =
+        Combine::per_key(Partials).with_hot_keys(|key: &String| if key == "hot" { 8 } else { 0 });
+    assert_that(&pairs.apply(by_key)?).contains_in_any_order([("cold", 1_i64), ("hot", 8)])?;
     let by_row = |key: &Row| if key.get("k") == Some(&"hot".into()) { 8 } else { -1 };
     assert_eq!(ask(&question.with_hot_keys(by_row), &rows), "cold 1; hot 8");
     Ok(())
@@ -56,22 +61,38 @@ fn a_key_is_combined_in_as_many_partials_as_it_asks_for() -> keyfold::Result<()>
 #[test]
 fn threads_share_a_keys_partials() {
     let rows = [table([("k", texts(keys(300_000))), ("v", ints(0..300_000))])];
-    let question = GroupBy::new(["k"]).aggregate("partials", Agg::custom(["v"], Partials)).with_hot_keys(8);
+    let question =
+        GroupBy::new(["k"]).aggregate("partials", Agg::custom(["v"], Partials)).with_hot_keys(8);
     let answer = run(&question.with_options(RunOptions::new().with_threads(2)), &rows).unwrap();
-    assert!(answer.to_rows().unwrap().iter().all(|row| matches!(row.get("partials"), Some(Value::Int(4..=8)))));
+    assert!(
+        answer
+            .to_rows()
+            .unwrap()
+            .iter()
+            .all(|row| matches!(row.get("partials"), Some(Value::Int(4..=8))))
+    );
     let hottest = &answer.report().hot_keys()[0];
-    assert!(hottest.key() == "\"hot\"" && (hottest.share() - 2.0 / 3.0).abs() < 0.05, "{hottest:?}");
+    assert!(
+        hottest.key() == "\"hot\"" && (hottest.share() - 2.0 / 3.0).abs() < 0.05,
+        "{hottest:?}"
+    );
 }
 
 #[test]
 fn any_spread_gives_the_plain_means() -> keyfold::Result<()> {
-    let pairs = Pipeline::new().apply(Create::of([("a", 1), ("a", 1), ("a", 4), ("b", 1), ("b", 13)]))?;
+    let pairs =
+        Pipeline::new().apply(Create::of([("a", 1), ("a", 1), ("a", 4), ("b", 1), ("b", 13)]))?;
     let calls = Arc::new(AtomicUsize::new(0));
     let all = [
         pairs.apply(Combine::per_key(Mean).with_hot_keys(0))?,
         pairs.apply(Combine::per_key(Mean).with_hot_keys(5))?,
-        pairs.apply(Combine::per_key(Mean).with_hot_keys(|key: &String| if key == "a" { 3 } else { 0 }))?,
-        pairs.apply(Combine::per_key(Mean).with_hot_keys(move |_: &String| calls.fetch_add(7, Relaxed) % 4))?,
+        pairs.apply(
+            Combine::per_key(Mean).with_hot_keys(|key: &String| if key == "a" { 3 } else { 0 }),
+        )?,
+        pairs.apply(
+            Combine::per_key(Mean).with_hot_keys(move |_: &String| calls.fetch_add(7, Relaxed) % 4),
+        )?,
     ];
-    all.iter().try_for_each(|means| assert_that(means).contains_in_any_order([("a", 2.0), ("b", 7.0)]))
+    all.iter()
+        .try_for_each(|means| assert_that(means).contains_in_any_order([("a", 2.0), ("b", 7.0)]))
 }

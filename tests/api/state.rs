@@ -34,30 +34,82 @@ fn rows() -> RecordBatch {
 }
 
 fn fixtures() -> Vec<(&'static str, GroupBy)> {
-    let with = |aggregates: Vec<Agg>| (0..).zip(aggregates).fold(GroupBy::new(["k"]), |question, (n, agg)| question.aggregate(format!("a{n}"), agg));
+    let with = |aggregates: Vec<Agg>| {
+        (0..).zip(aggregates).fold(GroupBy::new(["k"]), |question, (n, agg)| {
+            question.aggregate(format!("a{n}"), agg)
+        })
+    };
     let day = ms(86_400_000);
     vec![
         ("count", with(vec![Agg::count(), Agg::count_of("i").filter("b")])),
-        ("sum", with(["i", "u", "d", "w", "x"].map(Agg::sum).into_iter().chain([Agg::sum("i").wrapping()]).collect())),
+        (
+            "sum",
+            with(
+                ["i", "u", "d", "w", "x"]
+                    .map(Agg::sum)
+                    .into_iter()
+                    .chain([Agg::sum("i").wrapping()])
+                    .collect(),
+            ),
+        ),
         ("mean", with(["i", "d", "x", "b", "t"].map(Agg::mean).to_vec())),
         ("exact", with(vec![Agg::sum("e").exact(), Agg::mean("e").exact()])),
-        ("extremes", with(vec![Agg::min("i"), Agg::max("s"), Agg::max("d"), Agg::any("b"), Agg::all("b")])),
-        ("moments", with(vec![Agg::variance("x"), Agg::stddev("x").population(), Agg::covariance("x", "i"), Agg::corr("x", "i")])),
-        ("quantiles", with(vec![Agg::median("u"), Agg::quantiles("u", [0.1, 0.9]), Agg::approx_quantile("i", 0.3)])),
+        (
+            "extremes",
+            with(vec![Agg::min("i"), Agg::max("s"), Agg::max("d"), Agg::any("b"), Agg::all("b")]),
+        ),
+        (
+            "moments",
+            with(vec![
+                Agg::variance("x"),
+                Agg::stddev("x").population(),
+                Agg::covariance("x", "i"),
+                Agg::corr("x", "i"),
+            ]),
+        ),
+        (
+            "quantiles",
+            with(vec![
+                Agg::median("u"),
+                Agg::quantiles("u", [0.1, 0.9]),
+                Agg::approx_quantile("i", 0.3),
+            ]),
+        ),
         ("top", with(vec![Agg::top("i", 3), Agg::bottom("s", 2)])),
-        ("picks", with(vec![Agg::first("s"), Agg::last("i").order_by_descending("s"), Agg::min_by("s", "i"), Agg::max_by("i", "x"), Agg::latest("s", "t")])),
+        (
+            "picks",
+            with(vec![
+                Agg::first("s"),
+                Agg::last("i").order_by_descending("s"),
+                Agg::min_by("s", "i"),
+                Agg::max_by("i", "x"),
+                Agg::latest("s", "t"),
+            ]),
+        ),
         ("to_list", with(vec![Agg::to_list("u").order_by("b")])),
-        ("distinct", with(vec![Agg::count_distinct("i"), Agg::count_distinct("s"), Agg::approx_count_distinct("n")])),
+        (
+            "distinct",
+            with(vec![
+                Agg::count_distinct("i"),
+                Agg::count_distinct("s"),
+                Agg::approx_count_distinct("n"),
+            ]),
+        ),
         ("custom", with(vec![Agg::custom(["i"], fold(0, |sum, i: i64| sum + i, |a, b| a + b))])),
         ("fixed", count_by_key().window("t", FixedWindows::of(3 * day).with_offset(day))),
         ("sliding", count_by_key().window("t", SlidingWindows::of(5 * day).every(2 * day))),
         ("sessions", count_by_key().window("t", Sessions::with_gap_duration(day))),
-        ("calendar", count_by_key().window("t", CalendarWindows::months(1).with_time_zone("-05:00"))),
+        (
+            "calendar",
+            count_by_key().window("t", CalendarWindows::months(1).with_time_zone("-05:00")),
+        ),
     ]
 }
 
 fn fixture_path(name: &str) -> PathBuf {
-    [env!("CARGO_MANIFEST_DIR"), "tests", "fixtures", &format!("v1-{name}.keyfold")].iter().collect()
+    [env!("CARGO_MANIFEST_DIR"), "tests", "fixtures", &format!("v1-{name}.keyfold")]
+        .iter()
+        .collect()
 }
 
 #[test]
@@ -82,7 +134,8 @@ fn version_1_files_open_and_resume() -> keyfold::Result<()> {
 
 /// `KEYFOLD_FUZZ_ROUNDS` makes the tests that garble bytes run longer.
 pub fn rounds(default: u64) -> impl Iterator<Item = Rng> {
-    (0..std::env::var("KEYFOLD_FUZZ_ROUNDS").map_or(default, |rounds| rounds.parse().unwrap())).map(Rng::with_seed)
+    (0..std::env::var("KEYFOLD_FUZZ_ROUNDS").map_or(default, |rounds| rounds.parse().unwrap()))
+        .map(Rng::with_seed)
 }
 
 pub fn garble(bytes: &[u8], rng: &mut Rng) -> Vec<u8> {
@@ -98,16 +151,19 @@ pub fn garble(bytes: &[u8], rng: &mut Rng) -> Vec<u8> {
 }
 
 #[test]
-fn damaged_state_is_refused() {
+fn garbled_state_is_refused() {
     for (name, _) in fixtures() {
         let bytes = std::fs::read(fixture_path(name)).unwrap();
-        rounds(100).for_each(|mut rng| refused!(State::from_bytes(garble(&bytes, &mut rng)), InvalidState));
+        rounds(100).for_each(|mut rng| {
+            refused!(State::from_bytes(garble(&bytes, &mut rng)), InvalidState)
+        });
     }
 }
 
 #[test]
 fn refused_state_names_the_cause_and_changes_nothing() -> keyfold::Result<()> {
-    let (bytes, folder) = (std::fs::read(fixture_path("fixed")).unwrap(), tempfile::tempdir().unwrap());
+    let (bytes, folder) =
+        (std::fs::read(fixture_path("fixed")).unwrap(), tempfile::tempdir().unwrap());
     let mut running = count_by_key().sorted().start(rows().schema())?;
     running.push(&rows())?;
     let mut merge = |change: &dyn Fn(&mut Vec<u8>)| {
@@ -119,7 +175,12 @@ fn refused_state_names_the_cause_and_changes_nothing() -> keyfold::Result<()> {
     refused!(merge(&|_| {}), InvalidState, "another question", "fixed(");
     refused!(merge(&|bytes| bytes.truncate(300)), InvalidState, "truncated");
     refused!(merge(&|bytes| bytes[600] ^= 1), InvalidState, "checksum");
-    refused!(merge(&|bytes| *bytes.iter_mut().nth_back(19).unwrap() = 2), InvalidState, "version 2", "newer");
+    refused!(
+        merge(&|bytes| *bytes.iter_mut().nth_back(19).unwrap() = 2),
+        InvalidState,
+        "version 2",
+        "newer"
+    );
     refused!(running.merge_file(folder.path().join("absent")), Io, "absent");
     refused!(running.save(folder.path().join("absent/state")), Io, "absent");
     assert_eq!(shown(&running.finish()?), "a 1250; b 250");
@@ -133,7 +194,10 @@ fn partitions_follow_the_documented_hash() -> keyfold::Result<()> {
     let mut running = GroupBy::new(["k", "n", "none"]).start(keys.schema())?;
     running.push(&keys)?;
     let bytes = [&[1][..], &2_u64.to_le_bytes(), b"UA", &[1], &7_i64.to_le_bytes(), &[0]].concat();
-    let filled = running.state_partitions(1000)?.iter().position(|state| !state.to_batches().unwrap().is_empty());
+    let filled = running
+        .state_partitions(1000)?
+        .iter()
+        .position(|state| !state.to_batches().unwrap().is_empty());
     assert_eq!(filled, Some((xxhash_rust::xxh3::xxh3_64(&bytes) % 1000) as usize));
     refused!(running.state_partitions(0), InvalidArgument);
     Ok(())
@@ -144,18 +208,24 @@ fn pieces_are_capped_and_spread_keys_go_where_their_source_says() -> keyfold::Re
     let keys = table([("k", ints(0..20_000))]);
     let pieces = |source: u32| {
         let hot = |key: &Row| if key.get("k") == Some(&0.into()) { 3 } else { 1 };
-        let mut running = count_by_key().with_hot_keys(hot).with_source(source).start(keys.schema())?;
+        let mut running =
+            count_by_key().with_hot_keys(hot).with_source(source).start(keys.schema())?;
         running.push(&keys)?;
         running.into_state_pieces(4, 20_000)?.collect::<keyfold::Result<Vec<_>>>()
     };
-    let (mut all, mut homes) = (count_by_key().start(keys.schema())?, std::collections::BTreeSet::new());
+    let (mut all, mut homes) =
+        (count_by_key().start(keys.schema())?, std::collections::BTreeSet::new());
     for piece in (1..=6).flat_map(|source| pieces(source).unwrap()) {
         assert!(piece.state().as_bytes().len() < 20_000);
         homes.extend(piece.is_spread().then(|| piece.partition()));
         all.merge(piece.state())?;
     }
     let counts = all.finish()?.to_rows()?;
-    assert!(homes.len() == 3 && counts.len() == 20_000 && counts.iter().all(|row| row.get("rows") == Some(&6.into())));
+    assert!(
+        homes.len() == 3
+            && counts.len() == 20_000
+            && counts.iter().all(|row| row.get("rows") == Some(&6.into()))
+    );
     Ok(())
 }
 
@@ -178,10 +248,25 @@ fn a_limit_refuses_what_it_cannot_hold_or_spill() {
     }
     let limited = || RunOptions::new().with_memory_limit(1 << 20);
     let rows = [table([("k", texts(vec!["big"; 200_000])), ("v", ints(0..200_000))])];
-    refused!(run(&GroupBy::new(["k"]).aggregate("all", Agg::to_list("v")).with_options(limited()), &rows), MemoryLimit, "\"big\"");
-    refused!(run(&GroupBy::new(["v"]).with_options(limited().with_spill_dir("/no/such/folder")), &rows), Io, "/no/such/folder");
+    refused!(
+        run(
+            &GroupBy::new(["k"]).aggregate("all", Agg::to_list("v")).with_options(limited()),
+            &rows
+        ),
+        MemoryLimit,
+        "\"big\""
+    );
+    refused!(
+        run(&GroupBy::new(["v"]).with_options(limited().with_spill_dir("/no/such/folder")), &rows),
+        Io,
+        "/no/such/folder"
+    );
     let unsaved = GroupBy::all().aggregate("x", Agg::custom(["v"], Unsaved));
-    refused!(run(&unsaved.clone().with_options(limited()), &rows), InvalidArgument, "accumulator_coder");
+    refused!(
+        run(&unsaved.clone().with_options(limited()), &rows),
+        InvalidArgument,
+        "accumulator_coder"
+    );
     let mut running = unsaved.start(rows[0].schema()).unwrap();
     running.push(&rows[0]).unwrap();
     refused!(running.state(), InvalidArgument, "Unsaved");

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use keyfold::arrow::array::{Array, ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray, TimestampMillisecondArray};
+use keyfold::arrow::array::{
+    Array, ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray, TimestampMillisecondArray,
+};
 use keyfold::prelude::*;
 
 pub fn ints(values: impl IntoIterator<Item: Into<Option<i64>>>) -> ArrayRef {
@@ -31,7 +33,8 @@ pub fn ms(millis: u64) -> Duration {
 }
 
 pub fn table<const N: usize>(columns: [(&str, ArrayRef); N]) -> RecordBatch {
-    RecordBatch::try_from_iter_with_nullable(columns.map(|(name, column)| (name, column, true))).unwrap()
+    RecordBatch::try_from_iter_with_nullable(columns.map(|(name, column)| (name, column, true)))
+        .unwrap()
 }
 
 pub fn run(question: &GroupBy, batches: &[RecordBatch]) -> keyfold::Result<Answer> {
@@ -48,7 +51,10 @@ fn text(value: &Value) -> String {
         Value::String(value) => value.clone(),
         Value::Timestamp(time) => time.millis().to_string(),
         Value::List(items) => format!("[{}]", items.iter().map(text).collect::<Vec<_>>().join(" ")),
-        Value::Row(row) => format!("{{{}}}", row.iter().map(|(_, value)| text(value)).collect::<Vec<_>>().join(" ")),
+        Value::Row(row) => format!(
+            "{{{}}}",
+            row.iter().map(|(_, value)| text(value)).collect::<Vec<_>>().join(" ")
+        ),
         other => format!("{other:?}"),
     }
 }

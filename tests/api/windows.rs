@@ -15,20 +15,37 @@ use crate::support::*;
 
 const HOUR: Duration = Duration::from_secs(3600);
 
-fn windowed(times: [i64; 5], window_fn: impl Into<WindowFn>) -> keyfold::Result<PCollection<(String, i32)>> {
-    let pairs = Create::timestamped_from([("a", 1), ("a", 1), ("a", 4), ("b", 1), ("b", 13)], times)?;
+fn windowed(
+    times: [i64; 5],
+    window_fn: impl Into<WindowFn>,
+) -> keyfold::Result<PCollection<(String, i32)>> {
+    let pairs =
+        Create::timestamped_from([("a", 1), ("a", 1), ("a", 4), ("b", 1), ("b", 13)], times)?;
     Pipeline::new().apply(pairs)?.apply(WindowInto::of(window_fn))
 }
 
-fn sums(pairs: &PCollection<(String, i32)>, per_key: &[(&str, i32)], globally: &[i32]) -> keyfold::Result<()> {
+fn sums(
+    pairs: &PCollection<(String, i32)>,
+    per_key: &[(&str, i32)],
+    globally: &[i32],
+) -> keyfold::Result<()> {
     assert_that(&pairs.apply(Combine::per_key(Sum))?).contains_in_any_order(per_key)?;
-    assert_that(&pairs.apply(Values::create())?.apply(Combine::globally(Sum).without_defaults())?).contains_in_any_order(globally)
+    assert_that(&pairs.apply(Values::create())?.apply(Combine::globally(Sum).without_defaults())?)
+        .contains_in_any_order(globally)
 }
 
 #[test]
 fn fixed_windows_and_sessions_combine_per_key_and_globally() -> keyfold::Result<()> {
-    sums(&windowed([0, 1, 6, 7, 8], FixedWindows::of(ms(2)))?, &[("a", 2), ("a", 4), ("b", 1), ("b", 13)], &[2, 5, 13])?;
-    sums(&windowed([0, 4, 7, 10, 16], Sessions::with_gap_duration(ms(5)))?, &[("a", 6), ("b", 1), ("b", 13)], &[7, 13])
+    sums(
+        &windowed([0, 1, 6, 7, 8], FixedWindows::of(ms(2)))?,
+        &[("a", 2), ("a", 4), ("b", 1), ("b", 13)],
+        &[2, 5, 13],
+    )?;
+    sums(
+        &windowed([0, 4, 7, 10, 16], Sessions::with_gap_duration(ms(5)))?,
+        &[("a", 6), ("b", 1), ("b", 13)],
+        &[7, 13],
+    )
 }
 
 #[test]
@@ -36,91 +53,160 @@ fn sliding_windows_hold_their_own_values() -> keyfold::Result<()> {
     let letters = Pipeline::new().apply(Create::timestamped_from(["x", "y", "z"], [1, 2, 3])?)?;
     let letters = letters.apply(WindowInto::of(SlidingWindows::of(ms(3)).every(ms(1))))?;
     assert_eq!(letters.collect()?.len(), 9);
-    let join = reduce(|a: String, b: String| (a + &b).chars().collect::<std::collections::BTreeSet<_>>().into_iter().collect());
-    assert_that(&letters.apply(Combine::globally(join).without_defaults())?).contains_in_any_order(["x", "xy", "xyz", "yz", "z"])
+    let join = reduce(|a: String, b: String| {
+        (a + &b).chars().collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+    });
+    assert_that(&letters.apply(Combine::globally(join).without_defaults())?)
+        .contains_in_any_order(["x", "xy", "xyz", "yz", "z"])
 }
 
 #[test]
 fn sliding_windows_add_each_row_once() {
     let adds = Arc::new(AtomicUsize::new(0));
     let counter = adds.clone();
-    let counting = fold(0, move |count, _: i64| count + i64::from(counter.fetch_add(1, Relaxed) < 2), |a, b| a + b);
-    let question = GroupBy::all().window("t", SlidingWindows::of(ms(100_000)).every(ms(1))).aggregate("n", Agg::custom(["v"], counting));
+    let counting = fold(
+        0,
+        move |count, _: i64| count + i64::from(counter.fetch_add(1, Relaxed) < 2),
+        |a, b| a + b,
+    );
+    let question = GroupBy::all()
+        .window("t", SlidingWindows::of(ms(100_000)).every(ms(1)))
+        .aggregate("n", Agg::custom(["v"], counting));
     let answer = run(&question, &[table([("t", times([0, 1])), ("v", ints([0, 0]))])]).unwrap();
     assert_eq!((answer.num_rows(), adds.load(Relaxed)), (100_001, 2));
 }
 
 #[test]
 fn bad_windows_are_refused_at_once() -> keyfold::Result<()> {
-    let rows = table([("t", times([0])), ("s", array(TimestampSecondArray::from(vec![0]))), ("n", ints([0]))]);
-    let start = |column, windows: WindowFn| GroupBy::all().window(column, windows).start(rows.schema());
+    let rows = table([
+        ("t", times([0])),
+        ("s", array(TimestampSecondArray::from(vec![0]))),
+        ("n", ints([0])),
+    ]);
+    let start =
+        |column, windows: WindowFn| GroupBy::all().window(column, windows).start(rows.schema());
     refused!(start("t", FixedWindows::of(ms(0)).into()), InvalidArgument, "more than zero");
-    refused!(start("t", FixedWindows::of(ms(5)).with_offset(ms(5)).into()), InvalidArgument, "offset");
+    refused!(
+        start("t", FixedWindows::of(ms(5)).with_offset(ms(5)).into()),
+        InvalidArgument,
+        "offset"
+    );
     refused!(start("t", Sessions::with_gap_duration(Duration::MAX).into()), InvalidArgument, "gap");
-    refused!(start("t", SlidingWindows::of(ms(1_000_001)).every(ms(1)).into()), TooLarge, "1000000");
+    refused!(
+        start("t", SlidingWindows::of(ms(1_000_001)).every(ms(1)).into()),
+        TooLarge,
+        "1000000"
+    );
     refused!(start("s", FixedWindows::of(ms(1500)).into()), InvalidArgument, "whole number");
     refused!(start("n", FixedWindows::of(ms(1)).into()), UnsupportedType, "\"n\"");
-    refused!(start("t", CalendarWindows::days(1).with_time_zone("Mars/Olympus").into()), InvalidArgument, "Mars");
+    refused!(
+        start("t", CalendarWindows::days(1).with_time_zone("Mars/Olympus").into()),
+        InvalidArgument,
+        "Mars"
+    );
     refused!(windowed([0; 5], FixedWindows::of(ms(0))), InvalidArgument, "Window.Into");
-    refused!(windowed([Timestamp::MAX.millis(); 5], Sessions::with_gap_duration(ms(5)))?.collect(), InvalidRow, "range");
+    refused!(
+        windowed([Timestamp::MAX.millis(); 5], Sessions::with_gap_duration(ms(5)))?.collect(),
+        InvalidRow,
+        "range"
+    );
     Ok(())
 }
 
 #[test]
 fn a_fixed_window_ends_with_the_global_one() -> keyfold::Result<()> {
     let last = Timestamp::END_OF_GLOBAL_WINDOW;
-    let sums = windowed([last.millis(); 5], FixedWindows::of(1000 * HOUR))?.apply(Combine::per_key(Sum))?;
+    let sums = windowed([last.millis(); 5], FixedWindows::of(1000 * HOUR))?
+        .apply(Combine::per_key(Sum))?;
     assert_eq!(sums.collect_windowed()?[0].timestamp(), last);
     Ok(())
 }
 
 /// Each window's hours and rows, for a row every hour of these days.
 fn calendar(windows: CalendarWindows, first_second: i64, days: i64) -> Vec<(i64, i64)> {
-    let hours = table([("t", times((0..24 * days).map(|hour| (first_second + 3600 * hour) * 1000)))]);
+    let hours =
+        table([("t", times((0..24 * days).map(|hour| (first_second + 3600 * hour) * 1000)))]);
     let text = ask(&GroupBy::all().window("t", windows).aggregate("rows", Agg::count()), &[hours]);
-    let numbers = |row: &str| row.split(' ').map(|cell| cell.parse().unwrap()).collect::<Vec<i64>>();
+    let numbers =
+        |row: &str| row.split(' ').map(|cell| cell.parse().unwrap()).collect::<Vec<i64>>();
     text.split("; ").map(numbers).map(|row| ((row[1] - row[0]) / 3_600_000, row[2])).collect()
 }
 
 #[test]
 #[cfg(feature = "time-zones")]
 fn calendar_windows_follow_daylight_saving() {
-    let (new_york, new_year_2013) = (|windows: CalendarWindows| windows.with_time_zone("America/New_York"), 1_357_016_400);
+    let (new_york, new_year_2013) =
+        (|windows: CalendarWindows| windows.with_time_zone("America/New_York"), 1_357_016_400);
     let days = calendar(new_york(CalendarWindows::days(1)), new_year_2013, 365);
     let odd: Vec<_> = days.iter().enumerate().filter(|(_, day)| **day != (24, 24)).collect();
     assert_eq!((days.len(), odd), (365, vec![(68, &(23, 23)), (306, &(25, 25))]));
     let months = calendar(new_york(CalendarWindows::months(1)), new_year_2013, 365);
-    assert_eq!((months.len(), months[1], months[2], months[10]), (12, (672, 672), (743, 743), (721, 721)));
-    assert_eq!(calendar(new_york(CalendarWindows::years(1)), new_year_2013, 366), [(8760, 8760), (8760, 24)]);
-    assert_eq!(calendar(new_york(CalendarWindows::weeks(1)), new_year_2013, 7), [(168, 144), (168, 24)]);
+    assert_eq!(
+        (months.len(), months[1], months[2], months[10]),
+        (12, (672, 672), (743, 743), (721, 721))
+    );
+    assert_eq!(
+        calendar(new_york(CalendarWindows::years(1)), new_year_2013, 366),
+        [(8760, 8760), (8760, 24)]
+    );
+    assert_eq!(
+        calendar(new_york(CalendarWindows::weeks(1)), new_year_2013, 7),
+        [(168, 144), (168, 24)]
+    );
     // São Paulo skipped midnight on 4 November 2018.
-    assert_eq!(calendar(CalendarWindows::days(1).with_time_zone("America/Sao_Paulo"), 1_541_214_000, 2), [(24, 24), (23, 23), (24, 1)]);
+    assert_eq!(
+        calendar(CalendarWindows::days(1).with_time_zone("America/Sao_Paulo"), 1_541_214_000, 2),
+        [(24, 24), (23, 23), (24, 1)]
+    );
 }
 
 #[test]
 fn calendar_windows_take_dates_and_times_before_1970() {
     assert_eq!(calendar(CalendarWindows::months(3), -86_400, 2), [(92 * 24, 24), (90 * 24, 24)]);
-    let months = GroupBy::all().window("d", CalendarWindows::months(1)).aggregate("rows", Agg::count());
-    assert_eq!(ask(&months, &[table([("d", array(Date32Array::from(vec![-1, 30, 31])))])]), "-31 0 1; 0 31 1; 31 59 1");
+    let months =
+        GroupBy::all().window("d", CalendarWindows::months(1)).aggregate("rows", Agg::count());
+    assert_eq!(
+        ask(&months, &[table([("d", array(Date32Array::from(vec![-1, 30, 31])))])]),
+        "-31 0 1; 0 31 1; 31 59 1"
+    );
 }
 
 #[test]
 fn the_flights_have_their_known_windowed_answers() -> january::Outcome {
     let (schema, batches) = january::read()?;
     let known: [(_, WindowFn, _); 3] = [
-        ("origin", FixedWindows::of(24 * HOUR).into(), [96, 27004, 7907862, 161819, 36222336, 36224640]),
-        ("carrier", SlidingWindows::of(168 * HOUR).every(24 * HOUR).into(), [571, 189028, 133026342, 1132733, 215407680, 215503608]),
-        ("tailnum", Sessions::with_gap_duration(6 * HOUR).into(), [24135, 27004, 36016, 161819, 9106629507, 9106785841]),
+        (
+            "origin",
+            FixedWindows::of(24 * HOUR).into(),
+            [96, 27004, 7907862, 161819, 36222336, 36224640],
+        ),
+        (
+            "carrier",
+            SlidingWindows::of(168 * HOUR).every(24 * HOUR).into(),
+            [571, 189028, 133026342, 1132733, 215407680, 215503608],
+        ),
+        (
+            "tailnum",
+            Sessions::with_gap_duration(6 * HOUR).into(),
+            [24135, 27004, 36016, 161819, 9106629507, 9106785841],
+        ),
     ];
     for (key, windows, expected) in known {
-        let question = GroupBy::new([key]).window("time_hour", windows).aggregate("n", Agg::count()).aggregate("delay", Agg::sum("arr_delay"));
+        let question = GroupBy::new([key])
+            .window("time_hour", windows)
+            .aggregate("n", Agg::count())
+            .aggregate("delay", Agg::sum("arr_delay"));
         let mut sums = [0_i64; 6];
         for row in question.run(schema.clone(), &batches)?.to_rows()? {
-            let [n, delay, start, end] = ["n", "delay", "window_start", "window_end"].map(|name| match row.get(name).unwrap() {
-                Value::Timestamp(time) => time.millis() / 3_600_000,
-                other => other.as_i64().unwrap_or(0),
+            let [n, delay, start, end] = ["n", "delay", "window_start", "window_end"].map(|name| {
+                match row.get(name).unwrap() {
+                    Value::Timestamp(time) => time.millis() / 3_600_000,
+                    other => other.as_i64().unwrap_or(0),
+                }
             });
-            sums.iter_mut().zip([1, n, n * n, delay, start, end]).for_each(|(sum, term)| *sum += term);
+            sums.iter_mut()
+                .zip([1, n, n * n, delay, start, end])
+                .for_each(|(sum, term)| *sum += term);
         }
         assert_eq!(sums, expected, "{key}");
     }

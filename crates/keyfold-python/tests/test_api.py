@@ -84,7 +84,9 @@ def test_an_exact_sum_is_fsum_in_any_order():
     values = [rng.uniform(-1, 1) * 10 ** rng.randint(-30, 30) for _ in range(100_000)]
     for threads in (1, 2):
         rng.shuffle(values)
-        answer = kf.combine_per_key(pa.table({"v": values}), [], {"s": kf.sum("v", exact=True)}, threads=threads)
+        answer = kf.combine_per_key(
+            pa.table({"v": values}), [], {"s": kf.sum("v", exact=True)}, threads=threads
+        )
         assert rows(answer) == [(math.fsum(values),)]
 
 
@@ -94,8 +96,12 @@ def test_every_window():
 
     def bounds(window):
         table = pa.table({"t": [hour(22), hour(25), None]})
-        answer = kf.combine_per_key(table, [], {}, window=window, sorted=True, skip_null_timestamps=True)
-        return [tuple((bound - hour(0)) // timedelta(hours=1) for bound in row) for row in rows(answer)]
+        answer = kf.combine_per_key(
+            table, [], {}, window=window, sorted=True, skip_null_timestamps=True
+        )
+        return [
+            tuple((bound - hour(0)) // timedelta(hours=1) for bound in row) for row in rows(answer)
+        ]
 
     day = timedelta(days=1)
     assert bounds(kf.fixed("t", day, offset=day / 4)) == [(6, 30)]
@@ -111,7 +117,9 @@ def test_hot_keys_in_every_form():
     seen = []
     for hot_keys in (8, -1, {"a": 4}, lambda key: seen.append(key) or 2):
         assert rows(kf.combine_per_key(SALES, "k", TOTAL, hot_keys=hot_keys, sorted=True)) == TOTALS
-    kf.combine_per_key([{"k": Decimal("1.50"), "v": 1}], ["k", "v"], {}, hot_keys=lambda key: seen.append(key) or 2)
+    kf.combine_per_key(
+        [{"k": Decimal("1.50"), "v": 1}], ["k", "v"], {}, hot_keys=lambda key: seen.append(key) or 2
+    )
     assert seen == ["a", "b", None, (Decimal("1.50"), 1)]
     with pytest.raises(ZeroDivisionError):
         kf.combine_per_key(SALES, "k", TOTAL, hot_keys=lambda key: 1 // 0)

@@ -36,7 +36,9 @@ def spark():
         "spark.sql.shuffle.partitions": "2",
         "spark.sql.session.timeZone": "Asia/Tokyo",
     }
-    session = SparkSession.builder.master("local-cluster[2,1,1024]").config(map=settings).getOrCreate()
+    session = (
+        SparkSession.builder.master("local-cluster[2,1,1024]").config(map=settings).getOrCreate()
+    )
     yield session
     session.stop()
 
@@ -56,7 +58,9 @@ def check(answer, table, keys, aggregates, **options):
 
 @pytest.mark.parametrize("hot_keys", [None, 3, {(True, None): 2}])
 def test_every_aggregate(frame, hot_keys):
-    answer = keyfold.spark.combine_per_key(frame, ["flag", "day"], EVERY, sorted=True, hot_keys=hot_keys, partitions=3)
+    answer = keyfold.spark.combine_per_key(
+        frame, ["flag", "day"], EVERY, sorted=True, hot_keys=hot_keys, partitions=3
+    )
     check(answer, TABLE, ["flag", "day"], EVERY)
 
 
@@ -71,7 +75,9 @@ def test_every_aggregate(frame, hot_keys):
     ids=lambda window: window.kind,
 )
 def test_every_window(frame, window):
-    answer = keyfold.spark.combine_per_key(frame, "flag", FEW, window=window, sorted=True, hot_keys=2, memory_limit=16 << 20)
+    answer = keyfold.spark.combine_per_key(
+        frame, "flag", FEW, window=window, sorted=True, hot_keys=2, memory_limit=16 << 20
+    )
     check(answer, TABLE, "flag", FEW, window=window)
 
 
@@ -101,7 +107,12 @@ def test_files_with_types_and_names_that_spark_lacks(spark, tmp_path):
 def test_odd_frames(frame):
     dotted = frame.withColumnRenamed("flag", "is.flagged").repartition(7, "`is.flagged`")
     table = TABLE.rename_columns({"flag": "is.flagged"})
-    check(keyfold.spark.combine_per_key(dotted, "is.flagged", FEW, sorted=True), table, "is.flagged", FEW)
+    check(
+        keyfold.spark.combine_per_key(dotted, "is.flagged", FEW, sorted=True),
+        table,
+        "is.flagged",
+        FEW,
+    )
     assert keyfold.spark.combine_per_key(frame, [], {"rows": kf.count()}).first().rows == len(TABLE)
     assert keyfold.spark.combine_per_key(frame.limit(0), "flag", FEW).count() == 0
 
@@ -122,7 +133,9 @@ def test_the_answer_survives_the_loss_of_an_executor(spark, frame, tmp_path):
         if TaskContext.get().partitionId() == 4 and not victim.exists():
             parents = psutil.Process().parents()
             assert gateway in [parent.pid for parent in parents]
-            executor = next(p for p in parents if "CoarseGrainedExecutorBackend" in " ".join(p.cmdline()))
+            executor = next(
+                p for p in parents if "CoarseGrainedExecutorBackend" in " ".join(p.cmdline())
+            )
             victim.write_text(str(executor.pid))
             os.kill(executor.pid, signal.SIGKILL)
             os._exit(1)

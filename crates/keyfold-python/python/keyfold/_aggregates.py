@@ -44,8 +44,12 @@ def descending(column: str) -> Descending:
 def _ordered(function: str, columns: tuple[str, ...], filter: str | None, order_by: OrderBy) -> Agg:
     if order_by is None:
         return Agg(function, columns, filter)
-    terms = order_by if isinstance(order_by, Sequence) and not isinstance(order_by, str) else [order_by]
-    order = ((term.column, True) if isinstance(term, Descending) else (term, False) for term in terms)
+    terms = (
+        order_by if isinstance(order_by, Sequence) and not isinstance(order_by, str) else [order_by]
+    )
+    order = (
+        (term.column, True) if isinstance(term, Descending) else (term, False) for term in terms
+    )
     return Agg(function, columns, filter, tuple(order))
 
 
@@ -54,7 +58,9 @@ def count(column: str | None = None, *, filter: str | None = None) -> Agg:
     return Agg("count", () if column is None else (column,), filter)
 
 
-def sum(column: str, exact: bool = False, wrapping: bool = False, *, filter: str | None = None) -> Agg:
+def sum(
+    column: str, exact: bool = False, wrapping: bool = False, *, filter: str | None = None
+) -> Agg:
     """The sum. Of integers and decimals it is exact, and an error if the total does not fit.
 
     With `exact`, a sum of floats is what `math.fsum` gives, whatever the order of rows. With

@@ -114,7 +114,16 @@ def combine_per_key(
             from the generator behind a pyarrow reader is raised as it is.
     """
     question = Question(
-        keys, aggregates, window, hot_keys, sorted, skip_null_timestamps, threads, memory_limit, spill_dir, progress
+        keys,
+        aggregates,
+        window,
+        hot_keys,
+        sorted,
+        skip_null_timestamps,
+        threads,
+        memory_limit,
+        spill_dir,
+        progress,
     )
     source = _open(data)
     native = _native.Aggregator(source, question)
@@ -156,7 +165,17 @@ class Aggregator:
         source: int = 0,
     ) -> None:
         question = Question(
-            keys, aggregates, window, hot_keys, sorted, skip_null_timestamps, threads, memory_limit, spill_dir, progress, source
+            keys,
+            aggregates,
+            window,
+            hot_keys,
+            sorted,
+            skip_null_timestamps,
+            threads,
+            memory_limit,
+            spill_dir,
+            progress,
+            source,
         )
         self._native = _native.Aggregator(schema, question)
         self._schema = schema

@@ -55,11 +55,26 @@ def combine_per_key(
     cores. `partitions` is the number of tasks that merge, by default Spark's default parallelism.
     `first`, `last` and `to_list` need `order_by`, as a DataFrame's rows have no order.
     """
-    question = Question(keys, aggregates, window, hot_keys, sorted, skip_null_timestamps, threads, memory_limit, spill_dir)
+    question = Question(
+        keys,
+        aggregates,
+        window,
+        hot_keys,
+        sorted,
+        skip_null_timestamps,
+        threads,
+        memory_limit,
+        spill_dir,
+    )
     names = _columns(question, df.columns)
     # Names are passed by position, as `mapInArrow` breaks on a dot.
-    rows = df.toDF(*_positions(len(df.columns))).select([f"c{df.columns.index(name)}" for name in names])
-    fields = [(name, _arrow_type(name, field.dataType)) for name, field in zip(names, rows.schema, strict=True)]
+    rows = df.toDF(*_positions(len(df.columns))).select(
+        [f"c{df.columns.index(name)}" for name in names]
+    )
+    fields = [
+        (name, _arrow_type(name, field.dataType))
+        for name, field in zip(names, rows.schema, strict=True)
+    ]
     job = _Job.of(question, pa.schema(fields), df.sparkSession, partitions)
     return job.run(rows, job.renamed)
 
@@ -84,18 +99,36 @@ def combine_files_per_key(
     No row crosses the JVM, which makes this the faster source. The files have one schema, and
     the same paths on the driver and on every executor.
     """
-    question = Question(keys, aggregates, window, hot_keys, sorted, skip_null_timestamps, threads, memory_limit, spill_dir)
+    question = Question(
+        keys,
+        aggregates,
+        window,
+        hot_keys,
+        sorted,
+        skip_null_timestamps,
+        threads,
+        memory_limit,
+        spill_dir,
+    )
     if isinstance(paths, str | os.PathLike) or not paths:
         raise ArgumentError("`paths` must be a list of one or more Arrow IPC files")
     files = [os.path.abspath(path) for path in paths]
     whole = _open_file(files[0]).schema
-    job = _Job.of(question, pa.schema([whole.field(name) for name in _columns(question, whole.names)]), spark, partitions)
+    job = _Job.of(
+        question,
+        pa.schema([whole.field(name) for name in _columns(question, whole.names)]),
+        spark,
+        partitions,
+    )
     tasks = min(len(files), _parallelism(spark))
 
     def read(numbers: _Batches) -> Iterator[pa.RecordBatch]:
         for number in (number for batch in numbers for number in batch["id"].to_pylist()):
             file = _open_file(files[number])
-            if any(file.schema.get_field_index(f.name) < 0 or file.schema.field(f.name).type != f.type for f in job.schema):
+            if any(
+                file.schema.get_field_index(f.name) < 0 or file.schema.field(f.name).type != f.type
+                for f in job.schema
+            ):
                 raise InputError(f"{files[number]!r} does not have the columns of {files[0]!r}")
             for place in range(file.num_record_batches):
                 yield file.get_batch(place).select(job.schema.names)
@@ -122,7 +155,9 @@ def _arrow_type(column: str, kind: Any) -> pa.DataType:
     try:
         return to_arrow_type(kind, timezone="UTC")
     except (TypeError, NotImplementedError) as error:
-        raise UnsupportedTypeError(f"column {column!r} has type {kind}, which Arrow lacks") from error
+        raise UnsupportedTypeError(
+            f"column {column!r} has type {kind}, which Arrow lacks"
+        ) from error
 
 
 def _columns(question: Question, available: list[str]) -> list[str]:
@@ -136,7 +171,9 @@ def _columns(question: Question, available: list[str]) -> list[str]:
     for name in names:
         if available.count(name) != 1:
             problem = "two columns are named" if name in available else "no column"
-            raise ColumnError(f"{problem} {name!r}; the input has {', '.join(map(repr, available))}")
+            raise ColumnError(
+                f"{problem} {name!r}; the input has {', '.join(map(repr, available))}"
+            )
     return list(dict.fromkeys(names)) or available[:1]
 
 
@@ -150,7 +187,9 @@ class _Job:
     partitions: int
 
     @classmethod
-    def of(cls, question: Question, schema: pa.Schema, spark: SparkSession, partitions: int | None) -> _Job:
+    def of(
+        cls, question: Question, schema: pa.Schema, spark: SparkSession, partitions: int | None
+    ) -> _Job:
         answer = pa.schema(_native.Aggregator(schema, question))
         answer = pa.schema([(field.name, for_spark(field.name, field.type)) for field in answer])
         partitions = _parallelism(spark) if partitions is None else partitions
@@ -159,7 +198,9 @@ class _Job:
         return cls(question, schema, answer, partitions)
 
     def run(self, source: DataFrame, read: Callable[[_Batches], _Batches]) -> DataFrame:
-        def stage(frame: DataFrame, work: Callable[[_Batches], _Batches], schema: pa.Schema) -> DataFrame:
+        def stage(
+            frame: DataFrame, work: Callable[[_Batches], _Batches], schema: pa.Schema
+        ) -> DataFrame:
             return frame.mapInArrow(work, from_arrow_schema(schema, prefer_timestamp_ntz=True))
 
         def shuffled(pieces: DataFrame) -> DataFrame:
@@ -187,7 +228,9 @@ class _Job:
     def start(self, **changes: Any) -> _native.Aggregator:
         task = TaskContext.get()
         threads = self.question.threads or (max(1, int(task.cpus())) if task else 1)
-        return _native.Aggregator(self.schema, replace(self.question, sorted=False, threads=threads, **changes))
+        return _native.Aggregator(
+            self.schema, replace(self.question, sorted=False, threads=threads, **changes)
+        )
 
     def pieces(self, aggregator: _native.Aggregator) -> Iterator[pa.RecordBatch]:
         for piece in aggregator.state_pieces(self.partitions, _PIECE_BYTES):
@@ -197,7 +240,9 @@ class _Job:
         task = TaskContext.get()
         # Source 0 is left to the tasks that merge, so that no state's order is shifted there.
         aggregator = self.start(source=1 + (task.partitionId() if task else 0))
-        aggregator.push_stream(_native.Source(pa.RecordBatchReader.from_batches(self.schema, batches)))
+        aggregator.push_stream(
+            _native.Source(pa.RecordBatchReader.from_batches(self.schema, batches))
+        )
         return self.pieces(aggregator)
 
     def merge_spread(self, pieces: _Batches) -> Iterator[pa.RecordBatch]:
@@ -217,4 +262,6 @@ class _Job:
                 aggregator.merge(state.as_py())
         for batch in pa.RecordBatchReader.from_stream(Answer(aggregator.finish(True))):
             whole = batch.rename_columns(schema.names).cast(schema)
-            yield from (whole.slice(start, _ANSWER_ROWS) for start in range(0, len(whole), _ANSWER_ROWS))
+            yield from (
+                whole.slice(start, _ANSWER_ROWS) for start in range(0, len(whole), _ANSWER_ROWS)
+            )
