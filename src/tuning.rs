@@ -21,7 +21,7 @@ pub(crate) struct Tuning {
     pub gathers_bits: bool,
     /// Morsels that skip a table that was not paying, before the worker tries a fresh one.
     pub bypass_morsels: usize,
-    /// Partitions are `2^partition_bits`; 10M groups then make tables that fit L2 (`unique`).
+    /// Partitions are `2^partition_bits`; more make smaller tables but shorter runs (`unique`).
     pub partition_bits: u32,
     /// Partitioned bytes that may always wait to be merged.
     pub backlog_bytes: usize,
@@ -52,7 +52,7 @@ impl Default for Tuning {
             dense_bits: 22,
             gathers_bits: has_fast_bit_gather(),
             bypass_morsels: 32,
-            partition_bits: 8,
+            partition_bits: 7,
             backlog_bytes: 1 << 24,
             serial_bytes: 1 << 20,
             layout_sample_rows: 8192,

@@ -177,6 +177,11 @@ impl ScalarColumn {
         });
     }
 
+    /// The values as they lie, if they are of this scalar.
+    pub fn native<T: ArrowNativeType>(&self, scalar: Scalar) -> Option<&[T]> {
+        (self.scalar == scalar).then(|| self.values.typed_data())
+    }
+
     pub fn codes(&self, rows: Selection<'_>) -> Vec<u64> {
         with_codes!(self, |values, code| rows.convert(values, code))
     }

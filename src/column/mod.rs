@@ -22,8 +22,10 @@ use arrow::datatypes::{DataType, Field, Fields, SchemaRef};
 pub(crate) use self::bytes::{ByteCodec, ByteColumn};
 pub(crate) use self::codes::{Scalar, ScalarColumn};
 pub(crate) use self::plain::{Floats, canonical, conform, plain};
-pub(crate) use self::selection::Selection;
-pub(crate) use self::simd::{compress_bits, expand_bits, has_fast_bit_gather, vectorized};
+pub(crate) use self::selection::{RowList, Selection, bits_where, map_unrolled};
+pub(crate) use self::simd::{
+    compress_bits, expand_bits, has_fast_bit_gather, prefetch, read_strided, vectorized,
+};
 pub(crate) use self::stable_hash::stable_hashes;
 pub(crate) use self::text::{key_text, printable, quoted, type_text};
 pub(crate) use self::types::{

@@ -48,3 +48,74 @@ impl Selection<'_> {
         out
     }
 }
+
+/// A bit for each of up to 64 items, set where it passes the test.
+#[inline(always)]
+pub(crate) fn bits_where<T>(items: &[T], test: impl Fn(&T) -> bool) -> u64 {
+    let mut flags = [0_u8; 64];
+    flags.iter_mut().zip(items).for_each(|(flag, item)| *flag = test(item).into());
+    // The multiplication moves each byte's low bit into the top byte.
+    let byte =
+        |flags: &[u8; 8]| u64::from_le_bytes(*flags).wrapping_mul(0x0102_0408_1020_4080) >> 56;
+    flags.as_chunks().0.iter().rev().fold(0, |bits, flags| bits << 8 | byte(flags))
+}
+
+/// The places of each byte's set bits.
+static SET_BITS: [[u8; 8]; 256] = {
+    let (mut table, mut at) = ([[0; 8]; 256], 0);
+    while at < 256 * 8 {
+        let (byte, bit) = (at / 8, at % 8);
+        table[byte][(byte as u32 & ((1 << bit) - 1)).count_ones() as usize] = bit as u8;
+        at += 1;
+    }
+    table
+};
+
+/// Row numbers, listed from bits with no branch that depends on them.
+#[derive(Default)]
+pub(crate) struct RowList {
+    room: Vec<u32>,
+    len: usize,
+}
+
+impl RowList {
+    pub fn rows(&self) -> &[u32] {
+        &self.room[..self.len]
+    }
+
+    pub fn clear(&mut self) {
+        self.len = 0;
+    }
+
+    /// Adds `first + n` for each bit `n` that is set.
+    #[inline(always)]
+    pub fn add(&mut self, first: u32, bits: u64) {
+        if bits == 0 {
+            return;
+        }
+        if self.room.len() < self.len + 128 {
+            self.room.resize(2 * self.len + 128, 0);
+        }
+        let room = &mut self.room[self.len..][..128];
+        for (byte, bit) in bits.to_le_bytes().into_iter().zip((0..).step_by(8)) {
+            let before = (bits & ((1 << bit) - 1)).count_ones() as usize;
+            let rows = SET_BITS[usize::from(byte)].map(|place| first + bit + u32::from(place));
+            room[before..before + 8].copy_from_slice(&rows);
+        }
+        self.len += bits.count_ones() as usize;
+    }
+}
+
+/// Fills `out` from the first of `items`, eight to a turn of the loop, which for a body of two or
+/// three instructions nearly halves the time.
+#[inline(always)]
+pub(crate) fn map_unrolled<T, U>(items: &[T], out: &mut [U], map: impl Fn(&T) -> U) {
+    let ((rounds, rest), (out, last)) =
+        (items[..out.len()].as_chunks::<8>(), out.as_chunks_mut::<8>());
+    for (items, out) in rounds.iter().zip(out) {
+        for place in 0..8 {
+            out[place] = map(&items[place]);
+        }
+    }
+    rest.iter().zip(last).for_each(|(item, out)| *out = map(item));
+}

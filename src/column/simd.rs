@@ -1,12 +1,15 @@
-//! Lets the compiler use AVX2 for a loop on machines that have it, with default build flags.
+//! What loops ask of the processor, with default build flags. All of the crate's `unsafe` is here.
 
 /// Runs `work`, compiled for AVX2 if this machine has it. Mark the closure `#[inline(always)]`.
 #[inline(always)]
 pub(crate) fn vectorized<R>(work: impl FnOnce() -> R) -> R {
     // Unit tests take the portable path and integration tests the wide one, so both are covered.
     #[cfg(all(target_arch = "x86_64", not(test)))]
-    if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi2") {
-        #[target_feature(enable = "avx2,bmi2")]
+    if is_x86_feature_detected!("avx2")
+        && is_x86_feature_detected!("bmi2")
+        && is_x86_feature_detected!("popcnt")
+    {
+        #[target_feature(enable = "avx2,bmi2,popcnt")]
         fn wide<R>(work: impl FnOnce() -> R) -> R {
             work()
         }
@@ -16,11 +19,40 @@ pub(crate) fn vectorized<R>(work: impl FnOnce() -> R) -> R {
     work()
 }
 
+/// Asks for `items[place]`, which need not exist, to be brought into the cache (`q4`, `q8`).
+#[inline(always)]
+pub(crate) fn prefetch<T>(items: &[T], place: usize) {
+    let _address = items.as_ptr().wrapping_add(place);
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has the instruction, and it faults on no address.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch(_address.cast(), std::arch::x86_64::_MM_HINT_T0);
+    }
+}
+
+/// Reads eight bytes every `stride`, under `mask`, for as many of `out` as `data` has them (`q1`).
+pub(crate) fn read_strided(data: &[u8], stride: usize, mask: u64, out: &mut [u64]) -> usize {
+    let count = data.len().checked_sub(8).map_or(0, |last| last / stride.max(1) + 1).min(out.len());
+    let read = |place: usize| {
+        // SAFETY: `place < count`, so `place * stride + 8 <= data.len()`.
+        let bytes = unsafe { data.as_ptr().add(place * stride).cast::<u64>().read_unaligned() };
+        u64::from_le(bytes) & mask
+    };
+    let (rounds, rest) = out[..count].as_chunks_mut::<8>();
+    for (round, out) in rounds.iter_mut().enumerate() {
+        prefetch(data, (8 * round + 256) * stride);
+        *out = std::array::from_fn(|place| read(8 * round + place));
+    }
+    rest.iter_mut().zip(count / 8 * 8..).for_each(|(out, place)| *out = read(place));
+    count
+}
+
 /// Whether [`compress_bits`] and [`expand_bits`] take a cycle a value. Early AMD processors emulate
-/// them slowly, and VAES marks the ones that came after.
+/// them slowly. SSE4a marks AMD's, and VAES the ones that came after.
 pub(crate) fn has_fast_bit_gather() -> bool {
     #[cfg(target_arch = "x86_64")]
-    return is_x86_feature_detected!("bmi2") && is_x86_feature_detected!("vaes");
+    return is_x86_feature_detected!("bmi2")
+        && (!is_x86_feature_detected!("sse4a") || is_x86_feature_detected!("vaes"));
     #[cfg(not(target_arch = "x86_64"))]
     false
 }

@@ -11,7 +11,7 @@ use super::aggregate::{
     Accumulators, Aggregate, Failure, Input, Shift, Transfer, prepared, same_kind,
 };
 use super::operand::{Mask, Operand};
-use crate::column::Selection;
+use crate::column::{Selection, prefetch};
 use crate::error::Result;
 
 /// A built-in. `State::default()` must be the identity of `merge`.
@@ -46,7 +46,11 @@ pub(super) trait Builtin: Send + Sync + 'static {
     }
 }
 
-/// The loop of every `update`.
+/// States of more bytes than this are asked for `AHEAD` rows before they are needed.
+const CACHED_BYTES: usize = 1 << 18;
+const AHEAD: usize = 16;
+
+/// The loop of an `update`.
 #[inline(always)]
 pub(super) fn each<S, V>(
     states: &mut [S],
@@ -54,8 +58,62 @@ pub(super) fn each<S, V>(
     values: impl IntoIterator<Item = V>,
     mut add: impl FnMut(&mut S, V),
 ) {
-    for (&group, value) in groups.iter().zip(values) {
+    let is_large = size_of_val(states) > CACHED_BYTES;
+    let upcoming = groups.get(AHEAD..).filter(|_| is_large).unwrap_or_default();
+    for (row, (&group, value)) in groups.iter().zip(values).enumerate() {
+        if let Some(&group) = upcoming.get(row) {
+            prefetch(states, group as usize);
+        }
         add(&mut states[group as usize], value);
+    }
+}
+
+/// [`each`] for an `add` of a few instructions, beside which the loop's own would show.
+#[inline(always)]
+pub(super) fn each_selected<S, V: Copy>(
+    states: &mut [S],
+    groups: &[u32],
+    values: &[V],
+    rows: Selection<'_>,
+    mut add: impl FnMut(&mut S, V),
+) {
+    /// Values are asked for this many rows early, as the processor's own guess stops at a page.
+    const VALUES_AHEAD: usize = 256;
+    let (rounds, rest) = groups.as_chunks::<8>();
+    match rows {
+        Selection::Run { start, .. } => {
+            let values = &values[start..];
+            for (round, (groups, eight)) in rounds.iter().zip(values.as_chunks::<8>().0).enumerate()
+            {
+                prefetch(values, 8 * round + VALUES_AHEAD);
+                add_eight(states, groups, |row| eight[row], &mut add);
+            }
+            each(states, rest, values[8 * rounds.len()..].iter().copied(), add);
+        }
+        Selection::Listed(rows) => {
+            let value = |&row: &u32| values[row as usize];
+            for (groups, rows) in rounds.iter().zip(rows.as_chunks::<8>().0) {
+                prefetch(values, rows[0] as usize + VALUES_AHEAD);
+                add_eight(states, groups, |row| value(&rows[row]), &mut add);
+            }
+            each(states, rest, rows[8 * rounds.len()..].iter().map(value), add);
+        }
+    }
+}
+
+#[inline(always)]
+fn add_eight<S, V>(
+    states: &mut [S],
+    groups: &[u32; 8],
+    value: impl Fn(usize) -> V,
+    add: &mut impl FnMut(&mut S, V),
+) {
+    // A run of one group keeps its state in a register, or each row would wait for the last's store.
+    if groups[..4] == groups[4..] && groups[..2] == groups[1..3] && groups[0] == groups[3] {
+        let state = &mut states[groups[0] as usize];
+        (0..8).for_each(|row| add(state, value(row)));
+    } else {
+        (0..8).for_each(|row| add(&mut states[groups[row] as usize], value(row)));
     }
 }
 

@@ -20,6 +20,7 @@ mod store;
 mod tests;
 mod time;
 mod timeline;
+mod usage;
 mod worker;
 
 use std::collections::VecDeque;

@@ -49,10 +49,15 @@ pub(super) enum Shipment {
     Rows(Staged),
     /// One part a partition, and their bytes in all.
     Groups(Vec<Groups>, usize),
+    /// Too few to be worth parting yet.
+    Loose(Groups),
 }
 
 impl Shipment {
     pub fn of_groups(cx: &Context, groups: Groups) -> Result<Self> {
+        if groups.len() < cx.tuning.local_groups / 8 && cx.budget.is_none() {
+            return Ok(Self::Loose(groups));
+        }
         let parts = partition(cx, groups, cx.plan.routing(&cx.tuning), cx.tuning.partition_bits)?;
         let size = parts.iter().map(Groups::size).sum();
         Ok(Self::Groups(parts, size))
@@ -62,6 +67,7 @@ impl Shipment {
         match self {
             Self::Rows(staged) => staged.size,
             Self::Groups(_, size) => *size,
+            Self::Loose(groups) => groups.size(),
         }
     }
 }
@@ -110,18 +116,21 @@ impl Store {
     }
 
     pub fn receive(&mut self, cx: &Context, shipment: Shipment) {
-        self.open_partitions(cx.tuning.partition_bits);
-        self.bytes += shipment.size();
+        let size = shipment.size();
         match shipment {
+            Shipment::Loose(groups) => return self.add_groups(groups),
             Shipment::Rows(staged) => {
+                self.open_partitions(cx.tuning.partition_bits);
                 self.items += staged.keys.len();
                 self.staged.push(staged);
             }
             Shipment::Groups(parts, _) => {
+                self.open_partitions(cx.tuning.partition_bits);
                 self.items += parts.iter().map(Groups::len).sum::<usize>();
                 self.deal(parts);
             }
         }
+        self.bytes += size;
     }
 
     fn open_partitions(&mut self, bits: u32) {
@@ -165,15 +174,20 @@ impl Store {
         self.sort_out(cx, threads, cx.tuning.partition_bits)?;
         self.expected = self.scout(cx);
         let groups = self.expected * self.partitions.len();
+        let item_bytes = match self.staged.last() {
+            Some(staged) => staged.size / staged.keys.len(),
+            None => self.bytes / self.items.max(1),
+        };
         if self.items >= 2 * groups {
             self.merge(cx, threads)?;
         }
         if cx.budget.is_some_and(|budget| self.bytes > budget.store / 3 * 2) {
             self.spill(cx, threads)?;
         }
-        let growth = (2.0 * groups as f64 / self.items.max(1) as f64).clamp(1.2, 2.0);
-        self.next_look =
-            ((self.bytes as f64 * growth) as usize).max(self.bytes + cx.tuning.backlog_bytes);
+        // The next look is when, if no key were new, merging would just have begun to pay.
+        let wanted = (2 * groups + groups / 16).saturating_sub(self.items) * item_bytes;
+        let growth = wanted.clamp(self.bytes / 5, self.bytes);
+        self.next_look = (self.bytes + growth).max(cx.tuning.backlog_bytes);
         Ok(())
     }
 

@@ -1,14 +1,15 @@
 //! From a column of times to the slices that rows are grouped by.
 
 use std::borrow::Cow;
+use std::ops::RangeInclusive;
 
 use arrow::array::{Array, ArrayRef};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::DataType;
 
-use crate::column::{Scalar, ScalarColumn, Selection, plain, vectorized};
+use crate::column::{Scalar, ScalarColumn, Selection, plain};
 use crate::error::{Error, Result};
-use crate::window::Grid;
+use crate::window::{Grid, span_of};
 
 pub(crate) struct Windows {
     pub column: usize,
@@ -26,13 +27,13 @@ impl Windows {
         Scalar::of(&self.data_type).expect("a clock was made for it")
     }
 
-    /// Calls `then` with the times that are not null, their rows if those are not all, and the
-    /// earliest. `number` is the first row's in the input.
+    /// Calls `then` with the times that are not null, their rows if those are not all, and their
+    /// span. `number` is the first row's in the input.
     fn checked<R>(
         &self,
         times: &ArrayRef,
         number: u64,
-        then: impl FnOnce(&[i64], Option<Vec<u32>>, i64) -> R,
+        then: impl FnOnce(&[i64], Option<Vec<u32>>, RangeInclusive<i64>) -> R,
     ) -> Result<R> {
         let refuse = |row: usize, reason: String| Error::InvalidRow {
             row: number + row as u64,
@@ -56,16 +57,9 @@ impl Windows {
         let column = ScalarColumn::new(self.scalar(), &array);
         let times: Cow<'_, [i64]> =
             column.integers(kept.as_deref().map_or(Selection::all(array.len()), Selection::Listed));
-        let (earliest, latest) = vectorized(
-            #[inline(always)]
-            || {
-                times.iter().fold((i64::MAX, i64::MIN), |(low, high), &time| {
-                    (low.min(time), high.max(time))
-                })
-            },
-        );
+        let span = span_of(&times);
         let allowed = &self.grid.times;
-        if !(allowed.contains(&earliest) && allowed.contains(&latest))
+        if !(allowed.contains(span.start()) && allowed.contains(span.end()))
             && let Some(place) = times.iter().position(|time| !allowed.contains(time))
         {
             let reason = format!(
@@ -74,7 +68,7 @@ impl Windows {
             );
             return Err(refuse(kept.map_or(place, |kept| kept[place] as usize), reason));
         }
-        Ok(then(&times, kept, earliest))
+        Ok(then(&times, kept, span))
     }
 
     pub(super) fn check(&self, times: &ArrayRef, number: u64) -> Result<()> {
@@ -87,9 +81,8 @@ impl Windows {
         times: &ArrayRef,
         number: u64,
     ) -> Result<(Vec<i64>, Option<Vec<u32>>)> {
-        self.checked(times, number, |times, kept, earliest| {
-            let slices =
-                if times.is_empty() { Vec::new() } else { self.grid.slices(times, earliest) };
+        self.checked(times, number, |times, kept, span| {
+            let slices = if times.is_empty() { Vec::new() } else { self.grid.slices(times, span) };
             if !self.copies_rows {
                 return (slices, kept);
             }

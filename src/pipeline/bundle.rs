@@ -7,7 +7,9 @@ use arrow::buffer::ScalarBuffer;
 
 use crate::column::gather;
 use crate::error::{Error, Result};
-use crate::window::{Clock, Grid, IntervalWindow, PaneInfo, Rule, Timestamp, Window, WindowFn};
+use crate::window::{
+    Clock, Grid, IntervalWindow, PaneInfo, Rule, Timestamp, Window, WindowFn, span_of,
+};
 
 /// The rows that one bundle may grow to when its elements are copied into their windows.
 const MOST_COPIES: usize = 1 << 20;
@@ -132,7 +134,7 @@ impl Windowing {
             for (part, times) in times.chunks(step).enumerate() {
                 let slices = match grid.rule {
                     Rule::Sessions { .. } => times.to_vec(),
-                    _ => grid.slices(times, times.iter().copied().min().unwrap_or_default()),
+                    _ => grid.slices(times, span_of(times)),
                 };
                 let copies = |(slice, row)| grid.windows_of(slice).map(move |window| (window, row));
                 let (windows, rows): (Vec<_>, Vec<_>) =

@@ -17,6 +17,7 @@ use strength_reduce::StrengthReducedU64;
 use super::calendar::Calendar;
 use super::function::{MAX_WINDOWS_PER_ROW, WindowFn};
 use super::value::Timestamp;
+use crate::column::{Selection, vectorized};
 use crate::error::{Error, Result};
 
 /// How a time column counts.
@@ -155,10 +156,16 @@ impl Periodic {
         from.clamp(low, high) as i64..=to.clamp(low, high - 1) as i64
     }
 
-    fn slices(&self, times: &[i64], earliest: i64) -> Vec<i64> {
+    fn slices(&self, times: &[i64], span: RangeInclusive<i64>) -> Vec<i64> {
         // Counting from the earliest period makes the division unsigned, and so a multiplication.
-        let first = self.floor(earliest.into());
+        let first = self.floor((*span.start()).into());
         let (origin, first) = (self.start(first) as i64, first as i64);
+        let reach = (span.end().wrapping_sub(origin) as u64).max(self.period as u64);
+        if self.cut().is_none() && reach < 1 << 48 {
+            let quotient = small_quotients(self.period);
+            let slice = |time: i64| first.wrapping_add(quotient(time.wrapping_sub(origin)));
+            return Selection::all(times.len()).convert(times, slice);
+        }
         let period = StrengthReducedU64::new(self.period as u64);
         let split = |time: i64| {
             let (periods, rest) =
@@ -170,6 +177,28 @@ impl Periodic {
             None => times.map(|(period, _)| period).collect(),
             Some(cut) => times.map(|(period, rest)| 2 * period + i64::from(rest >= cut)).collect(),
         }
+    }
+}
+
+/// From the earliest of some times to the latest.
+pub(crate) fn span_of(times: &[i64]) -> RangeInclusive<i64> {
+    let widen = |(low, high): (i64, i64), &time: &i64| (low.min(time), high.max(time));
+    let (earliest, latest) = vectorized(
+        #[inline(always)]
+        || times.iter().fold((i64::MAX, i64::MIN), widen),
+    );
+    earliest..=latest
+}
+
+/// Divides in floats, four at a time, for numbers from 0 to 2^48 (benchmark `fixed`). The dividend
+/// is shifted so that the nearest integer is the floor, with far more to spare than rounding takes.
+fn small_quotients(divisor: i64) -> impl Fn(i64) -> i64 {
+    /// Floats near this are one apart, so their low bits count integers.
+    const INTEGERS: f64 = (3_u64 << 51) as f64;
+    let (shift, inverse) = ((divisor - 1) as f64 / 2.0, 1.0 / divisor as f64);
+    move |dividend| {
+        let dividend = f64::from_bits(INTEGERS.to_bits() + dividend as u64) - INTEGERS;
+        ((dividend - shift) * inverse + INTEGERS).to_bits() as i64 - INTEGERS.to_bits() as i64
     }
 }
 
@@ -209,19 +238,19 @@ impl Grid {
         Ok(Some(Self { rule, times }))
     }
 
-    /// The slice of each time. `earliest` is the least of them.
-    pub fn slices(&self, times: &[i64], earliest: i64) -> Vec<i64> {
+    /// The slice of each time. `span` is their [`span_of`].
+    pub fn slices(&self, times: &[i64], span: RangeInclusive<i64>) -> Vec<i64> {
         match &self.rule {
-            Rule::Fixed(grid) | Rule::Sliding(grid) => grid.slices(times, earliest),
+            Rule::Fixed(grid) | Rule::Sliding(grid) => grid.slices(times, span),
             &Rule::Sessions { gap } => {
-                Periodic { size: gap, period: gap, offset: 0 }.slices(times, earliest)
+                Periodic { size: gap, period: gap, offset: 0 }.slices(times, span)
             }
             Rule::Calendar(calendar) => calendar.slices(times),
         }
     }
 
     pub fn slice(&self, time: i64) -> i64 {
-        self.slices(&[time], time)[0]
+        self.slices(&[time], time..=time)[0]
     }
 
     /// The numbers of the windows that hold a slice. Not for sessions.
@@ -263,6 +292,26 @@ impl fmt::Display for Grid {
             }
             Rule::Sessions { gap } => write!(f, "sessions({gap})"),
             Rule::Calendar(calendar) => calendar.fmt(f),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::small_quotients;
+
+    #[test]
+    fn float_division_is_exact_on_both_sides_of_a_multiple() {
+        const END: i64 = 1 << 48;
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let divisor = (rng.i64(..END).rem_euclid(END) >> rng.u32(..48)).max(1);
+            let last = (END - 1) / divisor;
+            for multiple in [0, 1, rng.i64(0..=last), last].map(|times| times * divisor) {
+                for dividend in [multiple - 1, multiple, END - 1].map(|n| n.clamp(0, END - 1)) {
+                    assert_eq!(small_quotients(divisor)(dividend), dividend / divisor);
+                }
+            }
         }
     }
 }

@@ -11,7 +11,7 @@ pub use self::function::{
     CalendarWindows, FixedWindows, GlobalWindows, MAX_WINDOWS_PER_ROW, Sessions, SlidingWindows,
     WindowFn,
 };
-pub(crate) use self::grid::{Clock, Grid, Periodic, Rule};
+pub(crate) use self::grid::{Clock, Grid, Periodic, Rule, span_of};
 pub use self::value::{
     GlobalWindow, IntervalWindow, PaneInfo, Timestamp, TimestampedValue, Timing, Window,
     WindowedValue,

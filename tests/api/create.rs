@@ -1,4 +1,4 @@
-//! Create in all its forms, after Beam's `CreateTest`. Mixed types are in `tests/compile_fail`.
+//! Create in all its forms, after Beam's `CreateTest`. Mixed types fail in its doctests.
 
 use std::collections::HashMap;
 use std::net::Ipv4Addr;

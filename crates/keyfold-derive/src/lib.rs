@@ -151,3 +151,22 @@ fn enum_coder(input: &DeriveInput, data: &DataEnum) -> syn::Result<TokenStream> 
         )
     })
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_refusal_says_why() {
+        let refusals = [
+            ("struct Borrowed<'a> { name: &'a str }", "cannot borrow; use `String`"),
+            ("struct Tree { children: Vec<Tree> }", "cannot contain itself"),
+            ("struct Chain(Option<Box<Self>>);", "cannot contain itself"),
+            ("enum Shape { Dot, Circle(f64) }", "only for an enum without fields"),
+            ("enum Never {}", "without variants"),
+            ("union Bits { number: u64 }", "for a union"),
+        ];
+        for (item, reason) in refusals {
+            let message = super::expand(syn::parse_str(item).unwrap()).unwrap_err().to_string();
+            assert!(message.contains(reason), "{item}: {message}");
+        }
+    }
+}

@@ -3,6 +3,7 @@ import math
 import os
 import pickle
 import random
+import re
 import signal
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import threading
 import time
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from pathlib import Path
 
 import duckdb
 import numpy as np
@@ -37,6 +39,14 @@ def many(count=300_000):
 def test_docstring_examples_run(module):
     result = doctest.testmod(module)
     assert result.attempted > 0 and result.failed == 0
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/guide.md"])
+def test_the_manual_runs(page, capsys):
+    text = (Path(__file__).parents[3] / page).read_text()
+    for program in re.findall(r"```python\n(.*?)```", text, re.S):
+        exec(program, {})
+    assert "+---" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

@@ -8,10 +8,10 @@ use std::sync::{Arc, LazyLock};
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::Int64Type;
 use foldhash::fast::RandomState;
-use hashbrown::{HashSet, HashTable};
+use hashbrown::HashTable;
 use smallvec::SmallVec;
 
-use crate::column::{Floats, Selection, lists};
+use crate::column::{Floats, Selection, lists, prefetch};
 use crate::combine::aggregate::{Aggregate, Failure, Shift};
 use crate::combine::fold::{Builtin, Feed, array_of, each};
 use crate::combine::lane::{Bytes, Codes, Lane, Strings, spilled_size};
@@ -81,6 +81,7 @@ impl Shard for CodeShard {
             self.make_room();
         }
         self.0.push(code);
+        prefetch(&self.0, self.len() + 8);
     }
 
     fn append(&mut self, other: Self) {
@@ -95,11 +96,23 @@ impl Shard for CodeShard {
             self.0.sort_unstable();
             return self.0.dedup();
         }
-        let mut seen = HashSet::with_capacity(2 * self.len());
-        let (codes, mut kept) = (self.0.as_mut_slice(), 0);
-        for place in 0..codes.len() {
-            codes[kept] = codes[place];
-            kept += usize::from(seen.insert(codes[kept]));
+        let (mut rest, mut kept) = (self.0.to_vec(), 0);
+        let (mut slots, mut seed) = (vec![0_u32; rest.len().next_power_of_two()], 0);
+        // Each round, the last code to claim a slot is kept and its repeats go. Others try again.
+        while !rest.is_empty() {
+            seed = HASHER.hash_one(seed) | 1;
+            let shift = 64 - (2 * rest.len()).min(slots.len()).ilog2();
+            let home = |code: u64| ((code ^ code >> 32).wrapping_mul(seed) >> shift) as usize;
+            rest.iter().zip(0..).for_each(|(&code, place)| slots[home(code)] = place);
+            let (out, mut losers, mut lost) = (self.0.as_mut_slice(), vec![0; rest.len()], 0);
+            for (&code, place) in rest.iter().zip(0..) {
+                let winner = slots[home(code)];
+                (out[kept], losers[lost]) = (code, code);
+                kept += usize::from(winner == place);
+                lost += usize::from(rest[winner as usize] != code);
+            }
+            losers.truncate(lost);
+            rest = losers;
         }
         self.0.truncate(kept);
     }

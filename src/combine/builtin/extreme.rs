@@ -8,7 +8,7 @@ use arrow::datatypes::DataType;
 use super::top;
 use crate::column::{Floats, ScalarColumn, Selection};
 use crate::combine::aggregate::{Aggregate, Failure, Shift};
-use crate::combine::fold::{Builtin, Feed, each};
+use crate::combine::fold::{Builtin, Feed, each_selected};
 use crate::combine::lane::{Codes, Lane};
 use crate::combine::spec::{Function, Spec};
 use crate::error::Result;
@@ -51,8 +51,9 @@ impl Builtin for Extreme {
         input: &ScalarColumn,
         rows: Selection<'_>,
     ) {
-        let flip = self.flip;
-        each(states, groups, input.codes(rows), |state, code| self.merge(state, code ^ flip));
+        let (flip, codes) = (self.flip, input.codes(rows));
+        let add = |state: &mut u64, code: u64| self.merge(state, code ^ flip);
+        each_selected(states, groups, &codes, Selection::all(codes.len()), add);
     }
 
     #[inline]

@@ -11,7 +11,7 @@ use super::numeric;
 use super::total::{Term, Total, Wide};
 use crate::column::{Scalar, Selection, precision_and_scale, record};
 use crate::combine::aggregate::{Aggregate, Failure, Shift};
-use crate::combine::fold::{Builtin, Feed, array_of, each, member};
+use crate::combine::fold::{Builtin, Feed, array_of, member};
 use crate::combine::spec::{Function, Spec};
 use crate::error::Result;
 
@@ -64,7 +64,7 @@ impl<T: Total> Builtin for Sum<T> {
     }
 
     fn update(&self, totals: &mut [T], groups: &[u32], input: &Self::Input, rows: Selection<'_>) {
-        each(totals, groups, T::Term::read(input, rows).iter().copied(), T::add);
+        T::Term::each(totals, groups, input, rows, T::add);
     }
 
     fn merge(&self, total: &mut T, other: T) {
@@ -108,7 +108,7 @@ impl<T: Total> Builtin for Mean<T> {
         input: &Self::Input,
         rows: Selection<'_>,
     ) {
-        each(states, groups, T::Term::read(input, rows).iter(), |(total, count), &term| {
+        T::Term::each(states, groups, input, rows, |(total, count), term| {
             total.add(term);
             *count += 1;
         });

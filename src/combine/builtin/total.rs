@@ -1,6 +1,5 @@
 //! Running totals, which sums and means share.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, PrimitiveArray};
@@ -12,7 +11,7 @@ use arrow::datatypes::{
 
 use crate::column::{Scalar, ScalarColumn, Selection, conform, record};
 use crate::combine::aggregate::Failure;
-use crate::combine::fold::{array_of, member};
+use crate::combine::fold::{array_of, each, each_selected, member};
 use crate::error::Result;
 
 /// A number as it is read from a column to be added up.
@@ -20,11 +19,20 @@ pub trait Term: ArrowNativeType {
     type Column: Send + Sync;
 
     fn column(array: &ArrayRef) -> Self::Column;
-    fn read<'a>(column: &'a Self::Column, rows: Selection<'_>) -> Cow<'a, [Self]>;
+
+    /// Adds the term of each selected row to the state of its group.
+    fn each<S>(
+        states: &mut [S],
+        groups: &[u32],
+        column: &Self::Column,
+        rows: Selection<'_>,
+        add: impl FnMut(&mut S, Self),
+    );
 }
 
+/// Columns of the listed types are read where they lie, and others are widened first.
 macro_rules! scalar_terms {
-    ($($term:ty: $read:ident),*) => {$(
+    ($($term:ty: $widened:ident, $($native:ty = $scalar:expr),*;)*) => {$(
         impl Term for $term {
             type Column = ScalarColumn;
 
@@ -32,14 +40,30 @@ macro_rules! scalar_terms {
                 ScalarColumn::new(Scalar::of(array.data_type()).expect("bound to a scalar"), array)
             }
 
-            fn read<'a>(column: &'a ScalarColumn, rows: Selection<'_>) -> Cow<'a, [Self]> {
-                column.$read(rows)
+            #[inline(always)]
+            fn each<S>(
+                states: &mut [S],
+                groups: &[u32],
+                column: &ScalarColumn,
+                rows: Selection<'_>,
+                mut add: impl FnMut(&mut S, Self),
+            ) {
+                $(if let Some(values) = column.native::<$native>($scalar) {
+                    let add = |state: &mut S, value| add(state, Self::from(value));
+                    return each_selected(states, groups, values, rows, add);
+                })*
+                let terms = column.$widened(rows);
+                each_selected(states, groups, &terms, Selection::all(terms.len()), add);
             }
         }
     )*};
 }
 
-scalar_terms!(i64: integers, u64: integers, f64: floats);
+scalar_terms! {
+    i64: integers, i64 = Scalar::Signed(8), i32 = Scalar::Signed(4);
+    u64: integers, u64 = Scalar::Unsigned(8);
+    f64: floats, f64 = Scalar::Float(8);
+}
 
 pub trait Total: Clone + Default + Send + 'static {
     type Term: Term;
@@ -145,8 +169,14 @@ macro_rules! decimal_words {
                 array.as_primitive::<$arrow>().values().clone()
             }
 
-            fn read<'a>(column: &'a Self::Column, rows: Selection<'_>) -> Cow<'a, [Self]> {
-                rows.pick(column)
+            fn each<S>(
+                states: &mut [S],
+                groups: &[u32],
+                column: &Self::Column,
+                rows: Selection<'_>,
+                add: impl FnMut(&mut S, Self),
+            ) {
+                each(states, groups, rows.pick(column).iter().copied(), add);
             }
         }
 

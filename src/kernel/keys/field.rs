@@ -1,6 +1,6 @@
 //! Where one number of a key lies in its words.
 
-use crate::column::{compress_bits, expand_bits, vectorized};
+use crate::column::{ScalarColumn, compress_bits, expand_bits, vectorized};
 
 /// Holds the numbers `base + n`, for each `n` that has no bits outside `mask`.
 #[derive(Clone, Copy, Debug, Default)]
@@ -24,39 +24,52 @@ impl Field {
         self.mask.count_ones() + self.mask.leading_zeros() + self.mask.trailing_zeros() < 64
     }
 
-    /// Adds a number to each key, and says whether all fit. The numbers are used up.
-    pub fn pack(&self, numbers: &mut [u64], words: &mut [u64], width: usize) -> bool {
-        let Self { base, mask, word, shift } = *self;
-        let has_holes = self.has_holes();
-        // A mask with holes belongs to text, whose base has no bits under it.
-        let stray = has_holes.then(|| stray_bits(numbers, base, mask));
+    /// Adds a number to this field's word of each key, and says whether all fit. The numbers are
+    /// used up.
+    pub fn pack(&self, numbers: &mut [u64], words: &mut [u64]) -> bool {
+        let Self { base, mask, .. } = *self;
         if mask == 0 {
             return stray_bits(numbers, base, mask) == 0;
         }
-        if has_holes {
+        if self.has_holes() {
+            let fits = stray_bits(numbers, base, mask) == 0;
+            // Such a mask belongs to text, whose base has no bits under it.
             compress_bits(numbers, mask);
+            let gathered = Self { base: 0, mask: low_bits(self.bits()), ..*self };
+            return fits && gathered.pack(numbers, words);
         }
-        let (base, dropped) = if has_holes { (0, 0) } else { (base, mask.trailing_zeros()) };
-        let used = vectorized(
+        let mut packer = self.packer();
+        vectorized(
             #[inline(always)]
-            || {
-                let mut used = 0;
-                let mut put = |(word, number): (&mut u64, &u64)| {
-                    let offset = number.wrapping_sub(base);
-                    used |= offset;
-                    *word |= offset >> dropped << shift;
-                };
-                match width {
-                    1 => words.iter_mut().zip(&*numbers).for_each(put),
-                    _ => words
-                        .chunks_exact_mut(width)
-                        .zip(&*numbers)
-                        .for_each(|(key, n)| put((&mut key[word], n))),
-                }
-                used
+            move || {
+                words
+                    .iter_mut()
+                    .zip(&*numbers)
+                    .for_each(|(word, &number)| packer.put(word, number));
+                packer.used & !mask == 0
             },
-        );
-        stray.unwrap_or(used & !mask) == 0
+        )
+    }
+
+    /// As `pack`, straight from the rows of a column from `start` on. The mask must have no holes.
+    pub fn pack_codes(&self, codes: &ScalarColumn, start: usize, words: &mut [u64]) -> bool {
+        let (mut packer, mask) = (self.packer(), self.mask);
+        vectorized(
+            #[inline(always)]
+            move || {
+                codes.zip(start, words, |word, code| packer.put(word, code));
+                packer.used & !mask == 0
+            },
+        )
+    }
+
+    fn packer(&self) -> Packer {
+        Packer {
+            base: self.base,
+            dropped: self.mask.trailing_zeros() % 64,
+            shift: self.shift,
+            used: 0,
+        }
     }
 
     /// The number in each key.
@@ -83,6 +96,23 @@ impl Field {
     pub fn clear(&self, words: &mut [u64], width: usize) {
         let others = !(low_bits(self.bits()) << self.shift);
         words.chunks_exact_mut(width).for_each(|key| key[self.word] &= others);
+    }
+}
+
+struct Packer {
+    base: u64,
+    dropped: u32,
+    shift: u32,
+    /// The bits that any number had above the base.
+    used: u64,
+}
+
+impl Packer {
+    #[inline(always)]
+    fn put(&mut self, word: &mut u64, number: u64) {
+        let offset = number.wrapping_sub(self.base);
+        self.used |= offset;
+        *word |= offset >> self.dropped << self.shift;
     }
 }
 

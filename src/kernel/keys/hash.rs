@@ -3,12 +3,13 @@
 //! It is a sum of one term a leaf, computed from the leaf's value and not from its packed bits, so
 //! a key keeps its partition when the layout changes. Its seeds are drawn once a process.
 
-use std::hash::{BuildHasher, RandomState};
+use std::hash::{BuildHasher, Hasher, RandomState};
 use std::sync::LazyLock;
 
 use super::Keys;
 use super::layout::{Form, LeafLayout};
 use super::leaf::piece;
+use super::planner::MOST_PIECES;
 
 /// 2^64 over the golden ratio: multiplying by it moves every bit into the top ones.
 pub(super) const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
@@ -16,16 +17,17 @@ pub(super) const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
 const BLOCK: usize = 1024;
 
 pub(super) struct Seeds {
-    /// One for each piece of a string, up to where they repeat.
-    pub pieces: [u64; 16],
-    pub length: u64,
-    pub leaf: u64,
+    pub pieces: [u64; MOST_PIECES],
+    length: u64,
+    leaf: u64,
+    long: foldhash::fast::RandomState,
 }
 
 pub(super) static SEEDS: LazyLock<Seeds> = LazyLock::new(|| {
     let random = RandomState::new();
     let seed = |number: usize| random.hash_one(number) | 1;
-    Seeds { pieces: std::array::from_fn(seed), length: seed(16), leaf: seed(17) }
+    let (length, leaf) = (seed(MOST_PIECES), seed(MOST_PIECES + 1));
+    Seeds { pieces: std::array::from_fn(seed), length, leaf, long: Default::default() }
 });
 
 #[inline(always)]
@@ -35,20 +37,18 @@ pub(super) fn fold(a: u64, b: u64) -> u64 {
 }
 
 impl Seeds {
-    /// A piece of zeros adds nothing, so padding does not matter.
+    /// A string that could be packed has the digest of its pieces, to which zeros add nothing.
     #[inline(always)]
     fn digest(&self, bytes: &[u8]) -> u64 {
-        let mut sum = (bytes.len() as u64).wrapping_mul(self.length);
-        let (mut pieces, rest) = bytes.as_chunks::<8>();
-        let add = |sum: u64, (piece, &seed): (&[u8; 8], &u64)| {
-            sum.wrapping_add(fold(u64::from_le_bytes(*piece), seed))
-        };
-        while let Some((round, later)) = pieces.split_first_chunk::<16>() {
-            sum = fold(round.iter().zip(&self.pieces).fold(sum, add) ^ self.leaf, SPREAD);
-            pieces = later;
+        if bytes.len() > 8 * MOST_PIECES {
+            let mut hasher = self.long.build_hasher();
+            hasher.write(bytes);
+            return hasher.finish();
         }
-        let last = fold(piece(bytes, bytes.len() - rest.len()), self.pieces[pieces.len()]);
-        pieces.iter().zip(&self.pieces).fold(sum, add).wrapping_add(last)
+        let add = |sum: u64, place: usize| {
+            sum.wrapping_add(fold(piece(bytes, 8 * place), self.pieces[place]))
+        };
+        (0..MOST_PIECES).fold((bytes.len() as u64).wrapping_mul(self.length), add)
     }
 
     /// The term of a leaf whose value has this digest.

@@ -60,12 +60,18 @@ impl Layout {
         }
         keys.clear();
         keys.words.resize(rows * self.width, 0);
-        let mut numbers = vec![0; rows];
-        let fits = self
-            .leaves
-            .iter()
-            .zip(leaves)
-            .all(|(plan, leaf)| plan.pack(leaf, start, &mut numbers, keys));
+        let mut numbers = Vec::new();
+        let fits =
+            self.leaves.iter().zip(leaves).all(|(plan, leaf)| match (&plan.form, &leaf.values) {
+                (Form::Code(field), Values::Codes(codes)) if leaf.nulls.is_none() => {
+                    field.pack_codes(codes, start, &mut keys.words[field.word * rows..][..rows])
+                }
+                _ => {
+                    numbers.resize(rows, 0);
+                    plan.pack(leaf, start, &mut numbers, keys)
+                }
+            });
+        interleave(&mut keys.words, self.width);
         if fits && self.is_general() {
             keys.hashes = keys.compute_hashes();
         }
@@ -73,18 +79,37 @@ impl Layout {
     }
 }
 
+/// Turns the first word of all keys, then the second of all and so on, into one key after another.
+fn interleave(words: &mut Vec<u64>, width: usize) {
+    let rows = words.len() / width;
+    if width == 1 || rows == 0 {
+        return;
+    }
+    let mut keys = vec![0; words.len()];
+    if width == 2 {
+        let pairs = words.iter().zip(&words[rows..]);
+        keys.as_chunks_mut().0.iter_mut().zip(pairs).for_each(|(key, (&a, &b))| *key = [a, b]);
+    } else {
+        for (place, words) in words.chunks_exact(rows).enumerate() {
+            keys.chunks_exact_mut(width).zip(words).for_each(|(key, &word)| key[place] = word);
+        }
+    }
+    *words = keys;
+}
+
 impl LeafLayout {
+    /// Adds the leaf's bits to words that are not [interleaved](interleave) yet.
     fn pack(&self, leaf: &Leaf, start: usize, numbers: &mut [u64], keys: &mut Keys) -> bool {
-        let (width, nulls) = (keys.layout.width, leaf.null_rows(start, numbers.len()));
+        let (rows, nulls) = (numbers.len(), leaf.null_rows(start, numbers.len()));
         if !nulls.is_empty() && self.null.mask == 0 {
             return false;
         }
         nulls
             .iter()
-            .for_each(|row| keys.words[row * width + self.null.word] |= 1 << self.null.shift);
+            .for_each(|row| keys.words[self.null.word * rows + row] |= 1 << self.null.shift);
         let mut put = |field: &Field, numbers: &mut [u64]| {
             nulls.iter().for_each(|&row| numbers[row] = field.base);
-            field.pack(numbers, &mut keys.words, width)
+            field.pack(numbers, &mut keys.words[field.word * rows..])
         };
         match (&self.form, &leaf.values) {
             (Form::Long(number), _) => {
@@ -102,13 +127,15 @@ impl LeafLayout {
             }
             (Form::Short { length, pieces }, _) => {
                 let common = (length.mask == 0 && nulls.is_empty()).then_some(length.base as usize);
-                leaf.read_lead(start, numbers);
-                // A field may have room for lengths that the pieces have not.
-                nulls.iter().for_each(|&row| numbers[row] = 0);
-                let too_long =
-                    length.mask != 0 && numbers.iter().any(|&n| n > 8 * pieces.len() as u64);
-                !too_long
-                    && put(length, numbers)
+                let mut put_lengths = || {
+                    leaf.read_lead(start, numbers);
+                    // A field may have room for lengths that the pieces have not.
+                    nulls.iter().for_each(|&row| numbers[row] = 0);
+                    let too_long =
+                        length.mask != 0 && numbers.iter().any(|&n| n > 8 * pieces.len() as u64);
+                    !too_long && put(length, numbers)
+                };
+                (common.is_some() && leaf.has_length(start, rows, length.base) || put_lengths())
                     && pieces.iter().enumerate().all(|(place, field)| {
                         leaf.read_pieces(8 * place, common, start, numbers);
                         put(field, numbers)
@@ -123,26 +150,19 @@ impl LeafLayout {
             (lock(&dictionary.packed), keys.layout.width, dictionary.entries.rows);
         if !cached.as_ref().is_some_and(|packed| packed.shares_layout(keys)) {
             let mut packed = Keys::new(keys.layout.clone());
-            packed.words.resize((count + 1) * width, 0);
+            packed.words.resize(count * width, 0);
             if !self.pack(&dictionary.entries, 0, &mut vec![0; count], &mut packed) {
                 return false;
             }
+            let with_none =
+                |place: usize| packed.words[place * count..][..count].iter().chain(&[0]);
+            packed.words = (0..width).flat_map(with_none).copied().collect();
             *cached = Some(packed);
         }
         let packed = &cached.as_ref().expect("just packed").words;
-        match width {
-            1 => keys
-                .words
-                .iter_mut()
-                .zip(indices)
-                .for_each(|(word, &entry)| *word |= packed[entry as usize]),
-            _ => {
-                for (key, &entry) in keys.words.chunks_exact_mut(width).zip(indices) {
-                    key.iter_mut()
-                        .zip(&packed[entry as usize * width..])
-                        .for_each(|(word, bits)| *word |= bits);
-                }
-            }
+        for (place, packed) in packed.chunks_exact(count + 1).enumerate() {
+            let words = keys.words[place * indices.len()..].iter_mut();
+            words.zip(indices).for_each(|(word, &entry)| *word |= packed[entry as usize]);
         }
         true
     }

@@ -2,14 +2,16 @@
 
 use std::sync::{Arc, Mutex};
 
-use arrow::array::{Array, ArrayData, ArrayRef, AsArray, LargeBinaryArray, StructArray};
+use arrow::array::{
+    Array, ArrayData, ArrayRef, AsArray, LargeBinaryArray, OffsetSizeTrait, StructArray,
+};
 use arrow::buffer::{Buffer, NullBuffer};
 use arrow::datatypes::{DataType, Fields};
 
 use super::Keys;
 use super::field::low_bits;
 use crate::column::{
-    ByteCodec, ByteColumn, Floats, Scalar, ScalarColumn, canonical, plain, vectorized,
+    ByteCodec, ByteColumn, Floats, Scalar, ScalarColumn, canonical, plain, read_strided, vectorized,
 };
 use crate::error::Result;
 
@@ -29,7 +31,7 @@ pub(super) enum Values {
 pub(super) struct Dictionary {
     source: ArrayData,
     pub entries: Leaf,
-    /// The entries' bits, in the layout that was last asked for.
+    /// The entries' bits, a word at a time, in the layout that was last asked for.
     pub packed: Mutex<Option<Keys>>,
 }
 
@@ -218,6 +220,27 @@ impl Leaf {
         );
     }
 
+    /// Whether `rows` strings from `start` on are known to be `length` bytes long.
+    pub(super) fn has_length(&self, start: usize, rows: usize, length: u64) -> bool {
+        #[inline(always)]
+        fn steps_by<O: OffsetSizeTrait>(offsets: &[O], length: u64) -> bool {
+            let (length, steps) = (O::usize_as(length as usize), offsets.iter().zip(&offsets[1..]));
+            steps.fold(true, |all, (&from, &to)| all & (to - from == length))
+        }
+        vectorized(
+            #[inline(always)]
+            || match &self.values {
+                Values::Bytes(ByteColumn::Short(ends, _)) => {
+                    steps_by(&ends[start..=start + rows], length)
+                }
+                Values::Bytes(ByteColumn::Long(ends, _)) => {
+                    steps_by(&ends[start..=start + rows], length)
+                }
+                _ => false,
+            },
+        )
+    }
+
     /// Reads the piece of each string that starts at byte `at`. `length` is that of all, if known.
     pub(super) fn read_pieces(
         &self,
@@ -229,7 +252,8 @@ impl Leaf {
         // Both read on into the next string and mask it off, which takes no branch on the length.
         fn strided(data: &[u8], length: usize, at: usize, out: &mut [u64]) {
             let mask = low_bits(8 * length.saturating_sub(at).min(8) as u32);
-            for (row, out) in out.iter_mut().enumerate() {
+            let done = read_strided(data.get(at..).unwrap_or_default(), length, mask, out);
+            for (row, out) in out.iter_mut().enumerate().skip(done) {
                 *out = piece(data, row * length + at) & mask;
             }
         }

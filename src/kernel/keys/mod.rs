@@ -5,6 +5,7 @@
 //! one when a key does not fit. [`Keys`] remember their layout and are repacked when next used.
 
 mod field;
+mod flat;
 mod hash;
 mod layout;
 mod leaf;
@@ -19,7 +20,7 @@ pub(super) use self::layout::Layout;
 pub(super) use self::leaf::{Dictionaries, Leaf};
 pub(super) use self::planner::Planner;
 pub(super) use self::set::{ABSENT, KeySet};
-use crate::column::Selection;
+use crate::column::{Selection, prefetch};
 
 /// Byte strings, end to end.
 #[derive(Clone)]
@@ -38,6 +39,16 @@ impl Strings {
     fn push(&mut self, bytes: &[u8]) {
         self.data.extend_from_slice(bytes);
         self.offsets.push(self.data.len() as i64);
+    }
+
+    /// Asks for these strings, where they exist, so that their cache misses overlap.
+    fn prefetch(&self, rows: &[u32]) {
+        let last = self.offsets.len() - 1;
+        for &row in rows {
+            let start = self.offsets[last.min(row as usize)] as usize;
+            prefetch(&self.data, start);
+            prefetch(&self.data, start + 64);
+        }
     }
 
     /// Appends the adjacent strings that `offsets` bound in `data`.

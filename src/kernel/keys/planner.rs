@@ -15,7 +15,7 @@ use crate::threads::lock;
 use crate::tuning::Tuning;
 
 /// Strings of more than this many pieces of eight bytes are not packed.
-const MOST_PIECES: usize = 4;
+pub(super) const MOST_PIECES: usize = 4;
 
 /// What some numbers have in common.
 #[derive(Clone, Copy, PartialEq)]

@@ -1,23 +1,20 @@
 //! Numbers distinct keys in order of arrival.
-//!
-//! A block is looked up in passes. The first ones have no branches, so their cache misses overlap,
-//! and only the keys that they do not settle are then probed one at a time.
 
 use hashbrown::HashTable;
 
-use super::hash::{SEEDS, SPREAD, fold};
+use super::flat::Flat;
+use super::hash::SPREAD;
 use super::{Keys, Planner};
-use crate::column::Selection;
+use crate::column::{Selection, map_unrolled};
 
 /// The number of a key that is not in a set.
 pub const ABSENT: u32 = u32::MAX;
 
-/// Slots hold a key's number plus one, so that fresh memory is an empty table.
 enum Index {
-    /// A slot for every key that the layout can hold.
+    /// A slot for every key that the layout can hold. Numbers are one up, so fresh memory is empty.
     Direct(Vec<u32>),
-    /// Linear probing, for keys of a few words. hashbrown cannot overlap its misses (`sparse_100k`).
-    Flat(Vec<u32>),
+    /// For keys of a few words, since hashbrown cannot overlap its misses (`sparse_100k`).
+    Flat(Flat),
     /// Numbers, beside half of their keys' hashes.
     General(HashTable<(u32, u32)>),
 }
@@ -29,17 +26,6 @@ pub struct KeySet {
     /// Layouts of up to this many bits are indexed directly.
     direct_bits: u32,
     expected: usize,
-}
-
-macro_rules! by_width {
-    ($width:expr, $function:ident($($argument:expr),*)) => {
-        match $width {
-            1 => $function::<1>($($argument),*),
-            2 => $function::<2>($($argument),*),
-            3 => $function::<3>($($argument),*),
-            _ => $function::<4>($($argument),*),
-        }
-    };
 }
 
 impl KeySet {
@@ -71,7 +57,8 @@ impl KeySet {
     pub fn size(&self) -> usize {
         self.keys.size()
             + match &self.index {
-                Some(Index::Direct(slots) | Index::Flat(slots)) => size_of_val(slots.as_slice()),
+                Some(Index::Direct(slots)) => size_of_val(slots.as_slice()),
+                Some(Index::Flat(flat)) => flat.size(),
                 Some(Index::General(table)) => table.allocation_size(),
                 None => 0,
             }
@@ -96,7 +83,7 @@ impl KeySet {
             self.index.take_if(|_| !std::sync::Arc::ptr_eq(&before, &self.keys.layout));
             return self.lookup(planner, &probe, 0, insert, numbers);
         }
-        let (held, incoming) = (&mut self.keys, if insert { numbers.len() } else { 0 });
+        let held = &mut self.keys;
         let index = self.index.get_or_insert_with(|| {
             if held.layout.is_general() {
                 Index::General(index_general(held, self.expected))
@@ -105,7 +92,7 @@ impl KeySet {
                 held.words.iter().zip(1..).for_each(|(&key, number)| slots[key as usize] = number);
                 Index::Direct(slots)
             } else {
-                Index::Flat(Vec::new())
+                Index::Flat(Flat::default())
             }
         });
         match index {
@@ -113,22 +100,15 @@ impl KeySet {
                 lookup_direct(slots, &mut held.words, &probe.words[start..], insert, numbers)
             }
             Index::General(table) => lookup_general(table, held, probe, start, insert, numbers),
-            Index::Flat(slots) => {
-                let (width, wanted) =
-                    (held.layout.width, slots_for(held.len(), incoming, self.expected));
-                if slots.len() < wanted {
-                    *slots = by_width!(width, index_flat(&held.words, wanted));
-                }
-                by_width!(
-                    width,
-                    lookup_flat(
-                        slots,
-                        &mut held.words,
-                        &probe.words[start * width..],
-                        insert,
-                        numbers
-                    )
-                );
+            Index::Flat(flat) => {
+                let lookup = match held.layout.width {
+                    1 => Flat::lookup::<1>,
+                    2 => Flat::lookup::<2>,
+                    3 => Flat::lookup::<3>,
+                    _ => Flat::lookup::<4>,
+                };
+                let probe = &probe.words[start * held.layout.width..];
+                lookup(flat, &mut held.words, self.expected, probe, insert, numbers);
             }
         }
     }
@@ -150,11 +130,11 @@ fn lookup_direct(
     insert: bool,
     numbers: &mut [u32],
 ) {
-    let (mask, mut all) = (slots.len() - 1, 0);
-    for (number, &key) in numbers.iter_mut().zip(probe) {
-        *number = slots[key as usize & mask].wrapping_sub(1);
-        all |= *number;
-    }
+    map_unrolled(probe, numbers, |&key| slots[key as usize]);
+    let all = numbers.iter_mut().fold(0, |all, number| {
+        *number = number.wrapping_sub(1);
+        all | *number
+    });
     if all == ABSENT && insert {
         for (number, &key) in numbers.iter_mut().zip(probe).filter(|(number, _)| **number == ABSENT)
         {
@@ -166,81 +146,6 @@ fn lookup_direct(
             *number = *slot - 1;
         }
     }
-}
-
-/// Sparse while the slots fit the cache, as each key that is not in its first slot costs a branch.
-fn slots_for(held: usize, incoming: usize, expected: usize) -> usize {
-    let sparse = (8 * held).min(1 << 16).max(3 * held.min(1 << 17)).max(2 * held.max(expected));
-    sparse.max((held + incoming) * 3 / 2 + 2).next_power_of_two()
-}
-
-/// Gives a key's first slot among `slots`, a power of two above one.
-#[inline(always)]
-fn home<const WIDTH: usize>(slots: usize) -> impl Fn(&[u64; WIDTH]) -> usize {
-    let (seeds, shift) = (SEEDS.pieces, 64 - slots.trailing_zeros());
-    move |key| {
-        let pair = |at: usize| {
-            fold(key[at] ^ seeds[at], key.get(at + 1).map_or(SPREAD, |word| word ^ seeds[at + 1]))
-        };
-        let hash = if WIDTH > 2 { pair(0).wrapping_add(pair(2)) } else { pair(0) };
-        (hash.wrapping_mul(SPREAD) >> shift) as usize
-    }
-}
-
-fn index_flat<const WIDTH: usize>(held: &[u64], size: usize) -> Vec<u32> {
-    let (mut slots, home) = (vec![0; size], home::<WIDTH>(size));
-    for (key, number) in held.as_chunks::<WIDTH>().0.iter().zip(1..) {
-        let mut place = home(key);
-        while slots[place] != 0 {
-            place = (place + 1) & (size - 1);
-        }
-        slots[place] = number;
-    }
-    slots
-}
-
-fn lookup_flat<const WIDTH: usize>(
-    slots: &mut [u32],
-    held: &mut Vec<u64>,
-    probe: &[u64],
-    insert: bool,
-    numbers: &mut [u32],
-) {
-    let (probe, home, mask) = (
-        &probe.as_chunks::<WIDTH>().0[..numbers.len()],
-        home::<WIDTH>(slots.len()),
-        slots.len() - 1,
-    );
-    for (number, key) in numbers.iter_mut().zip(probe) {
-        *number = slots[home(key) & mask].saturating_sub(1);
-    }
-    let (mut unsettled, mut count) = (vec![0_u32; numbers.len()], 0);
-    let keys = held.as_chunks::<WIDTH>().0;
-    for (row, (&number, key)) in numbers.iter().zip(probe).enumerate() {
-        unsettled[count] = row as u32;
-        count += usize::from(keys.get(number as usize).is_none_or(|held| differ(held, key)));
-    }
-    for &row in &unsettled[..count] {
-        let key = &probe[row as usize];
-        let mut place = home(key);
-        numbers[row as usize] = loop {
-            match slots[place & mask] {
-                0 if insert => {
-                    held.extend_from_slice(key);
-                    slots[place & mask] = (held.len() / WIDTH) as u32;
-                    break (held.len() / WIDTH) as u32 - 1;
-                }
-                0 => break ABSENT,
-                slot if !differ(&held.as_chunks().0[slot as usize - 1], key) => break slot - 1,
-                _ => place += 1,
-            }
-        };
-    }
-}
-
-#[inline(always)]
-fn differ<const WIDTH: usize>(a: &[u64; WIDTH], b: &[u64; WIDTH]) -> bool {
-    a.iter().zip(b).fold(0, |bits, (a, b)| bits | (a ^ b)) != 0
 }
 
 /// Half of a hash, and that half as hashbrown takes it: it reads the low bits and the top seven.
@@ -270,6 +175,7 @@ fn lookup_general(
         *number =
             table.find(hash, |&(known, _)| known == half).map_or(ABSENT, |&(_, number)| number);
     }
+    held.strings.iter().for_each(|strings| strings.prefetch(numbers));
     for ((number, (half, hash)), row) in numbers.iter_mut().zip(hashes).zip(start..) {
         if (*number == ABSENT && !insert)
             || (*number != ABSENT && held.equal(*number as usize, probe, row))

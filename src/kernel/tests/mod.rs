@@ -25,11 +25,13 @@ fn seeds(default: Range<u64>) -> Range<u64> {
 }
 
 fn tiny(rng: &mut Rng) -> Tuning {
+    // Some loops take 8 or 64 rows at a time.
+    let scale = rng.choice([1, 1, 8]).unwrap();
     Tuning {
-        block_rows: rng.usize(1..20),
-        morsel_rows: rng.usize(2..60),
+        block_rows: rng.usize(1..20 * scale),
+        morsel_rows: rng.usize(2..60 * scale),
         parallel_rows: rng.usize(1..50),
-        local_groups: rng.choice([1, 4, 16, 1000]).unwrap(),
+        local_groups: rng.choice([1, 4, 16, 100, 1000]).unwrap(),
         dense_bits: rng.choice([0, 6, 12]).unwrap(),
         gathers_bits: rng.bool(),
         bypass_morsels: rng.usize(1..4),

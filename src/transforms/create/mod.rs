@@ -33,6 +33,12 @@ pub struct Create;
 
 impl Create {
     /// These values, in the global window at [`Timestamp::MIN`]. A map gives its entries as pairs.
+    ///
+    /// Beam finds values of mixed types when it infers their coder. Here they do not compile:
+    ///
+    /// ```compile_fail,E0308
+    /// keyfold::transforms::Create::of([true, "two"]);
+    /// ```
     pub fn of<E: IntoElement>(values: impl IntoIterator<Item = E>) -> Values<E::Element> {
         Values::new(
             values.into_iter().map(E::into_element).collect(),
@@ -71,7 +77,13 @@ impl Create {
         OfValueProvider::new(provider, Arc::new(coder))
     }
 
-    /// These values with their timestamps, in the global window.
+    /// These values with their timestamps, in the global window. They too have one type:
+    ///
+    /// ```compile_fail,E0308
+    /// use keyfold::prelude::*;
+    ///
+    /// Create::timestamped([TimestampedValue::of(true, 0), TimestampedValue::of("two", 0)]);
+    /// ```
     pub fn timestamped<E: IntoElement>(
         values: impl IntoIterator<Item = TimestampedValue<E>>,
     ) -> TimestampedValues<E::Element> {

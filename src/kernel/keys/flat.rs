@@ -1,0 +1,264 @@
+//! An index with linear probing, for keys of a few words.
+//!
+//! A branch that the processor guesses wrong costs more than a lookup. Where nearly every key is in
+//! its first slot, keys are simply looked up in turn. Otherwise a block goes through passes with no
+//! branches, whose cache misses overlap, and only what those leave unsettled is searched for.
+
+use super::ABSENT;
+use super::field::low_bits;
+use super::hash::{SEEDS, SPREAD, fold};
+use crate::column::{RowList, bits_where, map_unrolled, vectorized};
+
+/// Slots a key in a small index, with which one key in sixty is not in its first (`sparse_1k`).
+const SPARSE: usize = 32;
+
+#[derive(Default)]
+pub(super) struct Flat {
+    /// The number of a key, or [`ABSENT`].
+    slots: Vec<u32>,
+    is_sparse: bool,
+    /// Scratch: the keys of a block that were not in their first slots.
+    unsettled: RowList,
+}
+
+impl Flat {
+    pub fn size(&self) -> usize {
+        size_of_val(self.slots.as_slice())
+    }
+
+    /// As [`KeySet::lookup`](super::KeySet::lookup). `held` will come to about `expected` keys.
+    pub fn lookup<const WIDTH: usize>(
+        &mut self,
+        held: &mut Vec<u64>,
+        expected: usize,
+        probe: &[u64],
+        insert: bool,
+        numbers: &mut [u32],
+    ) {
+        let probe = &probe.as_chunks::<WIDTH>().0[..numbers.len()];
+        self.make_room::<WIDTH>(held.as_chunks().0, if insert { probe.len() } else { 0 }, expected);
+        vectorized(
+            #[inline(always)]
+            || match dominant(probe) {
+                _ if self.is_sparse => self.lookup_in_turn(held, probe, insert, numbers),
+                Some(key) => self.lookup_around(key, held, probe, insert, numbers),
+                _ => self.lookup_in_passes(held, probe, insert, numbers),
+            },
+        );
+    }
+
+    fn make_room<const WIDTH: usize>(
+        &mut self,
+        held: &[[u64; WIDTH]],
+        incoming: usize,
+        expected: usize,
+    ) {
+        let count = held.len();
+        // The larger an index is, the more its cache misses outweigh its branches.
+        let roomy = (SPARSE * count).min(1 << 17).max(3 * count.min(1 << 17));
+        let wanted = roomy.max(2 * count.max(expected)).max((count + incoming) * 3 / 2 + 2);
+        if self.slots.len() < wanted {
+            self.slots = vec![ABSENT; wanted.next_power_of_two()];
+            let (home, mask) = (self.home(), self.slots.len() - 1);
+            for (key, number) in held.iter().zip(0..) {
+                let mut place = home(key) as usize;
+                while self.slots[place] != ABSENT {
+                    place = (place + 1) & mask;
+                }
+                self.slots[place] = number;
+            }
+        }
+        self.is_sparse = self.slots.len() >= SPARSE * count.max(expected);
+    }
+
+    /// Gives a key's first slot.
+    #[inline(always)]
+    fn home<const WIDTH: usize>(&self) -> impl Fn(&[u64; WIDTH]) -> u32 + use<WIDTH> {
+        let (seeds, shift) = (SEEDS.pieces, 64 - self.slots.len().ilog2());
+        move |key| {
+            let pair = |at: usize| {
+                fold(
+                    key[at] ^ seeds[at],
+                    key.get(at + 1).map_or(SPREAD, |word| word ^ seeds[at + 1]),
+                )
+            };
+            let hash = if WIDTH > 2 { pair(0).wrapping_add(pair(2)) } else { pair(0) };
+            (hash.wrapping_mul(SPREAD) >> shift) as u32
+        }
+    }
+
+    #[inline(always)]
+    fn lookup_in_turn<const WIDTH: usize>(
+        &mut self,
+        held: &mut Vec<u64>,
+        probe: &[[u64; WIDTH]],
+        insert: bool,
+        numbers: &mut [u32],
+    ) {
+        let (home, slots, mut row) = (self.home(), self.slots.as_mut_slice(), 0);
+        loop {
+            let keys = held.as_chunks().0;
+            let rounds = probe[row..].as_chunks::<4>().0.iter();
+            'at_home: for (four, numbers) in rounds.zip(numbers[row..].as_chunks_mut::<4>().0) {
+                for place in 0..4 {
+                    numbers[place] = slots[home(&four[place]) as usize];
+                    if keys.get(numbers[place] as usize).is_none_or(|key| differ(key, &four[place]))
+                    {
+                        row += place;
+                        break 'at_home;
+                    }
+                }
+                row += 4;
+            }
+            let Some(key) = probe.get(row) else { return };
+            numbers[row] = search(slots, held, key, home(key), insert);
+            row += 1;
+        }
+    }
+
+    #[inline(always)]
+    fn lookup_in_passes<const WIDTH: usize>(
+        &mut self,
+        held: &mut Vec<u64>,
+        probe: &[[u64; WIDTH]],
+        insert: bool,
+        numbers: &mut [u32],
+    ) {
+        let (home, slots) = (self.home(), self.slots.as_mut_slice());
+        map_unrolled(probe, numbers, &home);
+        numbers.iter_mut().for_each(|number| *number = slots[*number as usize]);
+        self.unsettled.clear();
+        for (part, (numbers, probe)) in numbers.chunks(64).zip(probe.chunks(64)).enumerate() {
+            let empty = bits_where(numbers, |&number| number == ABSENT);
+            let wrong = match held.as_chunks().0 {
+                keys @ [_, ..] if empty != u64::MAX => mismatches(keys, numbers, probe),
+                _ => low_bits(numbers.len() as u32),
+            };
+            self.unsettled.add(64 * part as u32, if insert { wrong } else { wrong & !empty });
+        }
+        for &row in self.unsettled.rows() {
+            let key = &probe[row as usize];
+            numbers[row as usize] = search(slots, held, key, home(key), insert);
+        }
+    }
+
+    /// Looks `key` up once, and then the rows that have another (`hot90`).
+    #[inline(always)]
+    fn lookup_around<const WIDTH: usize>(
+        &mut self,
+        key: [u64; WIDTH],
+        held: &mut Vec<u64>,
+        probe: &[[u64; WIDTH]],
+        insert: bool,
+        numbers: &mut [u32],
+    ) {
+        let mut others = RowList::default();
+        for (part, probe) in probe.chunks(64).enumerate() {
+            others.add(64 * part as u32, bits_where(probe, |other| differ(other, &key)));
+        }
+        let keys: Vec<_> =
+            [key].into_iter().chain(others.rows().iter().map(|&row| probe[row as usize])).collect();
+        let mut found = vec![0; keys.len()];
+        self.lookup_in_passes(held, &keys, insert, &mut found);
+        numbers.fill(found[0]);
+        others
+            .rows()
+            .iter()
+            .zip(&found[1..])
+            .for_each(|(&row, &number)| numbers[row as usize] = number);
+    }
+}
+
+/// A key that two thirds of a block's first rows have.
+#[inline(always)]
+fn dominant<const WIDTH: usize>(probe: &[[u64; WIDTH]]) -> Option<[u64; WIDTH]> {
+    let sample = &probe[..probe.len().min(32)];
+    let count = |key: &[u64; WIDTH]| sample.iter().filter(|other| !differ(other, key)).count();
+    sample.iter().take(3).copied().find(|key| 3 * count(key) >= 2 * sample.len())
+}
+
+/// Finds or adds one key, from its first slot on.
+#[inline(always)]
+fn search<const WIDTH: usize>(
+    slots: &mut [u32],
+    held: &mut Vec<u64>,
+    key: &[u64; WIDTH],
+    home: u32,
+    insert: bool,
+) -> u32 {
+    let mut place = home as usize;
+    loop {
+        match slots[place] {
+            ABSENT if insert => {
+                let number = (held.len() / WIDTH) as u32;
+                slots[place] = number;
+                held.extend_from_slice(key);
+                return number;
+            }
+            ABSENT => return ABSENT,
+            number if !differ(&held.as_chunks().0[number as usize], key) => return number,
+            _ => place = (place + 1) & (slots.len() - 1),
+        }
+    }
+}
+
+/// A bit for each key of `probe` that is not the held key of its number. An empty slot's number
+/// is read as the last key's, which differs, as a held key's first slot is never empty.
+#[inline(always)]
+fn mismatches<const WIDTH: usize>(
+    held: &[[u64; WIDTH]],
+    numbers: &[u32],
+    probe: &[[u64; WIDTH]],
+) -> u64 {
+    let last = held.len() - 1;
+    let add = |bits: u64, (&number, key): (&u32, _)| {
+        2 * bits + u64::from(differ(&held[last.min(number as usize)], key))
+    };
+    numbers.iter().zip(probe).rev().fold(0, add)
+}
+
+#[inline(always)]
+fn differ<const WIDTH: usize>(a: &[u64; WIDTH], b: &[u64; WIDTH]) -> bool {
+    a.iter().zip(b).fold(0, |bits, (a, b)| bits | (a ^ b)) != 0
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+
+    use super::*;
+
+    /// Random questions are too small to crowd an index, so this one is made to expect many keys.
+    fn agrees_with_a_map<const WIDTH: usize>(seed: u64) {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let (expected, keys) = (rng.choice([0, 40]).unwrap(), rng.choice([3, 60, 9000]).unwrap());
+        let (mut flat, mut held, mut known) = (Flat::default(), Vec::new(), HashMap::new());
+        for _ in 0..40 {
+            let (hot, insert) = (rng.choice([0.0, 0.9]).unwrap(), rng.u8(..3) > 0);
+            let mut probe = vec![[7; WIDTH]; rng.usize(1..700)];
+            for key in &mut probe {
+                key[rng.usize(..WIDTH)] = if rng.f64() < hot { 7 } else { rng.u64(..keys) };
+            }
+            let mut numbers = vec![0; probe.len()];
+            flat.lookup::<WIDTH>(&mut held, expected, probe.as_flattened(), insert, &mut numbers);
+            for (key, number) in probe.iter().zip(numbers) {
+                if insert {
+                    known.entry(*key).or_insert(number);
+                    assert_eq!(held.as_chunks().0[number as usize], *key);
+                }
+                assert_eq!(number, known.get(key).copied().unwrap_or(ABSENT));
+            }
+            assert_eq!(held.len(), WIDTH * known.len());
+        }
+    }
+
+    #[test]
+    fn every_way_of_looking_up_agrees_with_a_map() {
+        for seed in 0..12 {
+            agrees_with_a_map::<1>(seed);
+            agrees_with_a_map::<2>(seed);
+            agrees_with_a_map::<3>(seed);
+            agrees_with_a_map::<4>(seed);
+        }
+    }
+}
