@@ -80,6 +80,8 @@ impl RunOptions {
 
     /// Calls `progress` on the calling thread, several times a second, with the rows done so far.
     /// Returning `Break` ends the run with [`Error::Cancelled`](crate::Error::Cancelled).
+    ///
+    /// In a pipeline only groupings count rows, each from zero.
     pub fn with_progress(
         mut self,
         progress: impl Fn(u64) -> ControlFlow<()> + Send + Sync + 'static,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, Schema};
 
 use super::group_by::find;
-use crate::coder::{Element, short_type_name};
+use crate::coder::Element;
 use crate::column::{check_convertible, plain_type, quoted, type_text};
 use crate::combine::{Aggregate, Binder, Coded, CombineFn, Function, Operand, Shared, Spec};
 use crate::error::{Error, Result};
@@ -33,7 +33,7 @@ type Lower =
 pub struct Agg {
     /// For a user's combiner, only its options count.
     spec: Spec,
-    custom: Option<(&'static str, Lower)>,
+    custom: Option<(String, Lower)>,
     columns: Vec<String>,
     filter: Option<String>,
     order: Vec<(String, bool)>,
@@ -114,6 +114,10 @@ impl Agg {
 
     /// Runs a [`CombineFn`] over one column, or over several as a tuple or a derived struct, whose
     /// members they fill in order. A row is skipped if it has a null where the type has no `Option`.
+    /// A group with no rows left gets the combiner's result for none, or null if that fails.
+    ///
+    /// Saved state knows a combiner by its type's name, and cannot see its fields or closures. When
+    /// those change, give the aggregate another name, so that the old state is refused.
     ///
     /// ```
     /// use keyfold::arrow::array::record_batch;
@@ -132,16 +136,20 @@ impl Agg {
         combiner: F,
     ) -> Self {
         let combiner = Arc::new(combiner);
-        Self::lowered::<F>(columns, move |columns, binder| {
+        Self::lowered(combiner.__describe(), columns, move |columns, binder| {
             let coder = binder.registry.get_coder::<In>()?;
             let output =
                 combiner.output_coder(&coder).map_or_else(|| binder.registry.get_coder(), Ok)?;
             let operand = operand_of(columns, coder.field().data_type(), binder)?;
+            if !coder.field().is_nullable() {
+                binder.require(operand.clone());
+            }
             F::__lower(Shared::new(combiner.clone()), Coded { operand, coder }, output, binder)
         })
     }
 
-    pub(crate) fn lowered<F>(
+    pub(crate) fn lowered(
+        name: String,
         columns: impl IntoIterator<Item: Into<String>>,
         lower: impl Fn(&[(usize, &Field)], &mut Binder<'_>) -> Result<Arc<dyn Aggregate>>
         + Send
@@ -149,10 +157,7 @@ impl Agg {
         + 'static,
     ) -> Self {
         let columns = columns.into_iter().map(Into::into).collect();
-        Self {
-            custom: Some((short_type_name::<F>(), Arc::new(lower))),
-            ..Self::builtin(Function::Count, columns)
-        }
+        Self { custom: Some((name, Arc::new(lower))), ..Self::builtin(Function::Count, columns) }
     }
 
     /// Takes only the rows where this boolean column is true.

@@ -149,13 +149,13 @@ impl Aggregator {
 
     /// The answer a batch at a time, which keeps it within the memory limit too.
     pub fn finish_stream(mut self) -> Result<AnswerStream> {
-        self.work(|kernel| kernel.answer(false)).map(AnswerStream::new)
+        self.work(|kernel| kernel.answer(false))?.begin().map(AnswerStream::new)
     }
 
     /// The answer so far. More input may follow.
     pub fn snapshot(&mut self) -> Result<Answer> {
         self.kernel()?.check_copyable()?;
-        AnswerStream::new(self.work(|kernel| kernel.answer(true))?).into_answer()
+        AnswerStream::new(self.work(|kernel| kernel.answer(true))?.begin()?).into_answer()
     }
 
     fn state_batches(&mut self, keep: bool, most_bytes: usize) -> Result<StateBatches> {
@@ -185,9 +185,28 @@ impl Aggregator {
     ///
     /// A key that [`with_hot_keys`](GroupBy::with_hot_keys) spreads `n` ways goes to one of `n`
     /// partitions, chosen by the [source](GroupBy::with_source), in pieces that say so.
+    ///
+    /// ```
+    /// use keyfold::arrow::array::record_batch;
+    /// use keyfold::prelude::*;
+    ///
+    /// let rows = record_batch!(("k", Int32, [1, 2, 3, 1]))?;
+    /// let question = GroupBy::new(["k"]).aggregate("rows", Agg::count());
+    /// let start = |source| question.clone().with_source(source).start(rows.schema());
+    /// let (mut sender, mut receivers) = (start(1)?, [start(0)?, start(0)?]);
+    /// sender.push(&rows)?;
+    /// for piece in sender.into_state_pieces(receivers.len(), 1 << 20)? {
+    ///     let piece = piece?;
+    ///     receivers[piece.partition()].merge(piece.state())?;
+    /// }
+    /// let [left, right] = receivers.map(Aggregator::finish);
+    /// assert_eq!(left?.num_rows() + right?.num_rows(), 3);
+    /// # Ok::<(), keyfold::Error>(())
+    /// ```
     pub fn into_state_pieces(mut self, count: usize, piece_bytes: usize) -> Result<StatePieces> {
         check_partitions(count)?;
-        let state = self.state_batches(false, piece_bytes)?;
+        let mut state = self.state_batches(false, piece_bytes)?;
+        state.header.is_piece = true;
         let turn = state.header.source.into();
         Ok(StatePieces::new(state, count, piece_bytes, Some(turn)))
     }

@@ -221,7 +221,7 @@ impl fmt::Debug for GroupBy {
 }
 
 /// The one column of this name.
-pub(super) fn find<'a>(schema: &'a Schema, name: &str) -> Result<(usize, &'a Field)> {
+pub(crate) fn find<'a>(schema: &'a Schema, name: &str) -> Result<(usize, &'a Field)> {
     let mut named = schema.fields().iter().enumerate().filter(|(_, field)| field.name() == name);
     match (named.next(), named.next()) {
         (Some((index, field)), None) => Ok((index, field)),

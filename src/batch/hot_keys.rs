@@ -15,22 +15,25 @@ use crate::kernel::Spread;
     message = "`{Self}` is not an integer or a closure from `&{K}` to one",
     note = "write the closure's argument type, as in `|key: &String| 8`"
 )]
-pub trait HotKeys<K>: Send + Sync + 'static {
-    #[doc(hidden)]
+pub trait HotKeys<K>: Lanes<K> + Send + Sync + 'static {}
+
+/// Not exported, which seals [`HotKeys`].
+pub trait Lanes<K> {
     fn for_all(&self) -> Option<i64>;
-    #[doc(hidden)]
     fn for_key(&self, key: &K) -> i64;
 }
 
 macro_rules! for_all_keys {
     ($($integer:ty),*) => {$(
-        impl<K> HotKeys<K> for $integer {
+        impl<K> HotKeys<K> for $integer {}
+
+        impl<K> Lanes<K> for $integer {
             fn for_all(&self) -> Option<i64> {
                 Some(i64::try_from(*self).unwrap_or(i64::MAX))
             }
 
             fn for_key(&self, _: &K) -> i64 {
-                HotKeys::<K>::for_all(self).unwrap_or_default()
+                Lanes::<K>::for_all(self).unwrap_or_default()
             }
         }
     )*};
@@ -38,7 +41,9 @@ macro_rules! for_all_keys {
 
 for_all_keys!(i32, i64, isize, u32, u64, usize);
 
-impl<K, N: HotKeys<()>, F: Fn(&K) -> N + Send + Sync + 'static> HotKeys<K> for F {
+impl<K, N: HotKeys<()>, F: Fn(&K) -> N + Send + Sync + 'static> HotKeys<K> for F {}
+
+impl<K, N: HotKeys<()>, F: Fn(&K) -> N> Lanes<K> for F {
     fn for_all(&self) -> Option<i64> {
         None
     }

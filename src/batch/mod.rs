@@ -11,7 +11,7 @@ pub use self::agg::Agg;
 pub use self::aggregator::Aggregator;
 pub use self::answer::{Answer, AnswerStream};
 pub use self::group_by::GroupBy;
-pub(crate) use self::group_by::check_schema;
+pub(crate) use self::group_by::{check_schema, find};
 pub use self::hot_keys::HotKeys;
 pub(crate) use self::hot_keys::spread;
 pub use self::state::{State, StatePiece, StatePieces};

@@ -52,7 +52,7 @@ impl State {
 
     /// The keys and accumulators, to look at.
     pub fn to_batches(&self) -> Result<Vec<RecordBatch>> {
-        read_state(Cursor::new(&self.0), IN_MEMORY.as_ref())?.2.collect()
+        read_state(Cursor::new(&self.0), IN_MEMORY.as_ref())?.1.collect()
     }
 }
 

@@ -15,11 +15,12 @@ use super::{
     VoidCoder,
 };
 use crate::error::{Error, Result};
-use crate::window::{GlobalWindow, IntervalWindow, Timestamp, TimestampedValue};
+use crate::window::{GlobalWindow, IntervalWindow, Timestamp, TimestampedValue, Window};
 
 /// A type whose coder can be inferred. Derive it for a struct or a fieldless enum.
 ///
-/// An empty `impl Element for MyType {}` uses the coder in the pipeline's [`CoderRegistry`].
+/// An empty `impl Element for MyType {}` uses the coder in the pipeline's [`CoderRegistry`]. Whoever
+/// implements this trait by hand also implements [`IntoElement`], with `Self` as the owned form.
 ///
 /// ```
 /// use keyfold::prelude::*;
@@ -51,7 +52,8 @@ pub trait Element: Send + Sized + 'static {
 /// such as `&str`. The derive implements it too.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` has no default coder",
-    note = "add `#[derive(Element)]` to it, or pass a coder with `Create::of_coded`"
+    note = "add `#[derive(Element)]` to it, or pass a coder with `Create::of_coded`",
+    note = "if it implements `Element` by hand, implement `IntoElement` too"
 )]
 pub trait IntoElement {
     /// The owned form.
@@ -101,9 +103,14 @@ default_coders! {
     Timestamp => InstantCoder,
     GlobalWindow => GlobalWindowCoder,
     IntervalWindow => IntervalWindowCoder,
-    usize => MappedCoder::of(UInt64Coder, |&n: &usize| n as u64, |n| n.try_into().map_err(Error::decode)),
-    isize => MappedCoder::of(VarLongCoder, |&n: &isize| n as i64, |n| n.try_into().map_err(Error::decode)),
-    char => MappedCoder::of(StringUtf8Coder, char::to_string, |text| text.parse().map_err(Error::decode)),
+    Window => MappedCoder::of(
+        NullableCoder::of(IntervalWindowCoder),
+        |window: &Window| window.interval(),
+        |interval| Ok(interval.map_or(Window::Global, Window::Interval)),
+    ),
+    usize => MappedCoder::of(UInt64Coder, |&n: &usize| n as u64, |n| n.try_into().map_err(Error::decode)).native(),
+    isize => MappedCoder::of(VarLongCoder, |&n: &isize| n as i64, |n| n.try_into().map_err(Error::decode)).native(),
+    char => MappedCoder::of(StringUtf8Coder, char::to_string, |text| text.parse().map_err(Error::decode)).native(),
 }
 
 /// Rows have no default coder, because their type does not tell their schema.

@@ -30,6 +30,7 @@ pub struct MappedCoder<T, U> {
     inner: CoderRef<U>,
     to: Box<dyn Fn(&T) -> U + Send + Sync>,
     from: Box<dyn Fn(U) -> Result<T> + Send + Sync>,
+    is_native: bool,
 }
 
 impl<T: 'static, U: 'static> MappedCoder<T, U> {
@@ -39,7 +40,12 @@ impl<T: 'static, U: 'static> MappedCoder<T, U> {
         to: impl Fn(&T) -> U + Send + Sync + 'static,
         from: impl Fn(U) -> Result<T> + Send + Sync + 'static,
     ) -> Self {
-        Self { inner: Arc::new(inner), to: Box::new(to), from: Box::new(from) }
+        Self { inner: Arc::new(inner), to: Box::new(to), from: Box::new(from), is_native: false }
+    }
+
+    /// For a mapping that keeps sums and order.
+    pub(super) fn native(self) -> Self {
+        Self { is_native: true, ..self }
     }
 
     fn encode_all<'a>(&self, values: impl Refs<'a, T>) -> Result<ArrayRef> {
@@ -67,6 +73,10 @@ impl<T: 'static, U: 'static> Coder for MappedCoder<T, U> {
 
     fn verify_deterministic(&self) -> Result<()> {
         self.inner.verify_deterministic()
+    }
+
+    fn is_native(&self) -> bool {
+        self.is_native
     }
 
     fn name(&self) -> String {

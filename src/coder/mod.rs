@@ -74,6 +74,40 @@ pub type CoderRef<T> = Arc<dyn Coder<Value = T>>;
 /// Converts between Rust values and an Arrow array.
 ///
 /// Decoding what was encoded must give equal values. [`MappedCoder`] is the short way to write one.
+/// The long way picks the Arrow type:
+///
+/// ```
+/// use std::sync::Arc;
+/// use keyfold::arrow::array::{ArrayRef, AsArray, Date32Array};
+/// use keyfold::arrow::datatypes::{DataType, Date32Type, Field};
+/// use keyfold::prelude::*;
+///
+/// #[derive(Debug, PartialEq)]
+/// struct Day(i32);
+/// struct DayCoder;
+///
+/// impl Coder for DayCoder {
+///     type Value = Day;
+///
+///     fn field(&self) -> Field {
+///         Field::new("day", DataType::Date32, false)
+///     }
+///     fn encode(&self, days: &[Day]) -> keyfold::Result<ArrayRef> {
+///         Ok(Arc::new(Date32Array::from_iter_values(days.iter().map(|day| day.0))))
+///     }
+///     fn decode(&self, array: &ArrayRef, out: &mut Vec<Day>) -> keyfold::Result<()> {
+///         out.extend(array.as_primitive::<Date32Type>().values().iter().copied().map(Day));
+///         Ok(())
+///     }
+///     fn verify_deterministic(&self) -> keyfold::Result<()> {
+///         Ok(())
+///     }
+/// }
+///
+/// let days = Pipeline::new().apply(Create::of_coded([Day(15_706)], DayCoder))?;
+/// assert_eq!(days.collect()?, [Day(15_706)]);
+/// # Ok::<(), keyfold::Error>(())
+/// ```
 pub trait Coder: Send + Sync + 'static {
     /// The Rust type of the values.
     type Value;

@@ -36,21 +36,7 @@ impl<T: 'static> NullableCoder<T> {
         if let Some(fields) = &self.wrapper {
             present = Arc::new(StructArray::try_new(fields.clone(), vec![present], None)?);
         }
-        if present.len() == valid.len() {
-            return Ok(present);
-        }
-        if present.is_empty() {
-            return Ok(arrow::array::new_null_array(present.data_type(), valid.len()));
-        }
-        let (mut next, last) = (0, present.len() as u32 - 1);
-        let indices = valid.iter().map(|&valid| {
-            let index = last.min(next);
-            next += u32::from(valid);
-            index
-        });
-        let indices = indices.collect::<Vec<_>>().into();
-        let nulls = NullBuffer::new(BooleanBuffer::collect_bool(valid.len(), |row| valid[row]));
-        Ok(take(&present, &UInt32Array::new(indices, Some(nulls)), None)?)
+        among_nulls(present, &valid)
     }
 
     fn decode_present(&self, array: &ArrayRef) -> Result<Vec<T>> {
@@ -61,6 +47,59 @@ impl<T: 'static> NullableCoder<T> {
             Some([column]) => self.inner.decode_all(column),
             _ => Err(Error::decode(format!("{} reads a struct of one field", self.name()))),
         }
+    }
+}
+
+/// The rows of `present` at the places that are valid, and nulls at the others.
+fn among_nulls(present: ArrayRef, valid: &[bool]) -> Result<ArrayRef> {
+    if present.len() == valid.len() {
+        return Ok(present);
+    }
+    if present.is_empty() {
+        return Ok(arrow::array::new_null_array(present.data_type(), valid.len()));
+    }
+    let (mut next, last) = (0, present.len() as u32 - 1);
+    let indices = valid.iter().map(|&valid| {
+        let index = last.min(next);
+        next += u32::from(valid);
+        index
+    });
+    let indices = indices.collect::<Vec<_>>().into();
+    let nulls = NullBuffer::new(BooleanBuffer::collect_bool(valid.len(), |row| valid[row]));
+    Ok(take(&present, &UInt32Array::new(indices, Some(nulls)), None)?)
+}
+
+fn decode_around_nulls<T>(
+    array: &ArrayRef,
+    decode: impl Fn(&ArrayRef) -> Result<Vec<T>>,
+    out: &mut Vec<Option<T>>,
+) -> Result<()> {
+    let Some(nulls) = array.logical_nulls().filter(|nulls| nulls.null_count() > 0) else {
+        out.extend(decode(array)?.into_iter().map(Some));
+        return Ok(());
+    };
+    // What lies under a null may be no valid `T`, so it is never decoded.
+    let present = filter(array, &BooleanArray::new(nulls.inner().clone(), None))?;
+    let mut present = decode(&present)?.into_iter();
+    out.extend(nulls.iter().map(|valid| if valid { present.next() } else { None }));
+    Ok(())
+}
+
+/// Columns of the batch API have nulls whatever the coder of their values says.
+impl<T: 'static> dyn Coder<Value = T> {
+    pub(crate) fn encode_or_null(&self, values: &[Option<T>]) -> Result<ArrayRef> {
+        let valid: Vec<_> = values.iter().map(Option::is_some).collect();
+        among_nulls(self.encode_parts(values.iter().flatten())?, &valid)
+    }
+
+    /// `None` for each null that is not one of the coder's values.
+    pub(crate) fn decode_or_none(&self, array: &ArrayRef) -> Result<Vec<Option<T>>> {
+        let mut out = Vec::new();
+        match self.field().is_nullable() {
+            true => out.extend(self.decode_all(array)?.into_iter().map(Some)),
+            false => decode_around_nulls(array, |present| self.decode_all(present), &mut out)?,
+        }
+        Ok(out)
     }
 }
 
@@ -78,15 +117,7 @@ impl<T: 'static> Coder for NullableCoder<T> {
     }
 
     fn decode(&self, array: &ArrayRef, out: &mut Vec<Option<T>>) -> Result<()> {
-        let Some(nulls) = array.logical_nulls().filter(|nulls| nulls.null_count() > 0) else {
-            out.extend(self.decode_present(array)?.into_iter().map(Some));
-            return Ok(());
-        };
-        // What lies under a null may be no valid `T`, so it is never decoded.
-        let present = filter(array, &BooleanArray::new(nulls.inner().clone(), None))?;
-        let mut present = self.decode_present(&present)?.into_iter();
-        out.extend(nulls.iter().map(|valid| if valid { present.next() } else { None }));
-        Ok(())
+        decode_around_nulls(array, |present| self.decode_present(present), out)
     }
 
     fn verify_deterministic(&self) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Where a pipeline looks up the coder of a type.
 
 use std::any::{Any, TypeId, type_name};
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::sync::{Arc, PoisonError, RwLock};
 
@@ -42,9 +43,12 @@ impl CoderRegistry {
     /// The registered coder of `T`, or else its default.
     ///
     /// # Errors
-    /// [`Error::MissingCoder`] if it has neither.
+    /// [`Error::MissingCoder`] if it has neither, and [`Error::TooLarge`] if it contains itself.
     pub fn get_coder<T: Element>(&self) -> Result<CoderRef<T>> {
-        self.get_registered().or_else(|_| T::coder(self))
+        self.get_registered().or_else(|_| {
+            let _level = Level::enter::<T>()?;
+            T::coder(self)
+        })
     }
 
     /// The registered coder of `T`, which may be a type from another crate.
@@ -55,5 +59,32 @@ impl CoderRegistry {
         let coders = self.coders.read().unwrap_or_else(PoisonError::into_inner);
         let coder = coders.get(&TypeId::of::<T>()).and_then(|coder| coder.downcast_ref());
         coder.cloned().ok_or(Error::MissingCoder { type_name: type_name::<T>() })
+    }
+}
+
+/// One level of a type whose coder is being built. Types that contain each other have no last one.
+struct Level;
+
+thread_local!(static DEPTH: Cell<usize> = const { Cell::new(0) });
+
+impl Level {
+    /// Above the limit on Arrow's nesting, as an `Option` is a level here only.
+    const MOST: usize = 100;
+
+    fn enter<T>() -> Result<Self> {
+        if DEPTH.get() == Self::MOST {
+            let name = type_name::<T>();
+            return Err(Error::too_large(format!(
+                "{name} contains itself, or is nested too deeply"
+            )));
+        }
+        DEPTH.set(DEPTH.get() + 1);
+        Ok(Self)
+    }
+}
+
+impl Drop for Level {
+    fn drop(&mut self) {
+        DEPTH.set(DEPTH.get() - 1);
     }
 }

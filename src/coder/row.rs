@@ -126,6 +126,8 @@ fn check_row(row: &Row, fields: &Fields) -> Result<(), Misfit> {
 
 fn check_value(value: &Value, field: &Field) -> Result<(), Misfit> {
     use DataType::*;
+    /// The least float that 16 bits round to infinity.
+    const FLOAT16_OVERFLOW: f64 = 65_520.0;
     let data_type = field.data_type();
     let at = |index: usize| move |misfit: Misfit| misfit.within(format_args!("[{index}]"));
     let items = |items: &[Value], item: &Field| {
@@ -148,7 +150,9 @@ fn check_value(value: &Value, field: &Field) -> Result<(), Misfit> {
         }
         (Value::Bytes(bytes), FixedSizeBinary(size)) => bytes.len() == *size as usize,
         (Value::Bool(_), Boolean) => true,
-        (Value::Float(_), _) if data_type.is_floating() => true,
+        (&Value::Float(value), Float16) => value.abs() < FLOAT16_OVERFLOW || !value.is_finite(),
+        (&Value::Float(value), Float32) => (value as f32).is_finite() || !value.is_finite(),
+        (Value::Float(_), Float64) => true,
         (Value::String(_), _) if is_text(data_type) => true,
         (Value::Bytes(_), _) if is_binary(data_type) => true,
         (Value::Int(_), _) if data_type.is_integer() || data_type.is_temporal() => {

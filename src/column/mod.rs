@@ -5,6 +5,7 @@ mod codes;
 mod plain;
 mod selection;
 mod simd;
+mod size;
 mod stable_hash;
 mod text;
 mod types;
@@ -13,23 +14,23 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, GenericListArray, ListArray, OffsetSizeTrait, RecordBatch,
-    RecordBatchOptions, StructArray, UInt32Array,
+    Array, ArrayRef, ListArray, RecordBatch, RecordBatchOptions, StructArray, UInt32Array,
 };
 use arrow::buffer::{NullBuffer, OffsetBuffer};
-use arrow::datatypes::{DataType, Field, Fields, SchemaRef};
+use arrow::datatypes::{Field, Fields, SchemaRef};
 
 pub(crate) use self::bytes::{ByteCodec, ByteColumn};
 pub(crate) use self::codes::{Scalar, ScalarColumn};
-pub(crate) use self::plain::{Floats, canonical, conform, plain};
+pub(crate) use self::plain::{Floats, canonical, compact, conform, plain};
 pub(crate) use self::selection::{RowList, Selection, bits_where, map_unrolled};
 pub(crate) use self::simd::{
     compress_bits, expand_bits, has_fast_bit_gather, prefetch, read_strided, vectorized,
 };
+pub(crate) use self::size::slice_size;
 pub(crate) use self::stable_hash::stable_hashes;
 pub(crate) use self::text::{key_text, printable, quoted, type_text};
 pub(crate) use self::types::{
-    Maps, check_convertible, check_supported, contains, is_binary, is_text, plain_type,
+    Maps, check_convertible, check_supported, contains, has_runs, is_binary, is_text, plain_type,
     precision_and_scale,
 };
 use crate::error::{Error, Result};
@@ -53,35 +54,6 @@ pub(crate) fn lists(lengths: impl Iterator<Item = usize>, items: ArrayRef) -> Re
     Ok(ListArray::try_new(field, offsets(lengths)?, items, None)?)
 }
 
-/// The bytes that the array's own rows take, which for a slice is less than its buffers.
-pub(crate) fn slice_size(array: &dyn Array) -> usize {
-    fn list_size<O: OffsetSizeTrait>(list: &GenericListArray<O>) -> usize {
-        let (first, last) = (list.offsets().first().as_usize(), list.offsets().last().as_usize());
-        size_of_val(list.value_offsets()) + slice_size(&list.values().slice(first, last - first))
-    }
-    /// From a sample, since the whole would take a pass over the column.
-    fn views_size(views: &[u128]) -> usize {
-        let sample = views.iter().step_by((views.len() / 256) | 1);
-        let count = sample.len().max(1);
-        views.len() * (16 + sample.map(|&view| view as u32 as usize).sum::<usize>() / count)
-    }
-    if let Some(width) = array.data_type().primitive_width() {
-        return width * array.len();
-    }
-    match array.data_type() {
-        DataType::List(_) => list_size(array.as_list::<i32>()),
-        DataType::LargeList(_) => list_size(array.as_list::<i64>()),
-        DataType::Struct(_) => array.as_struct().columns().iter().map(|c| slice_size(c)).sum(),
-        DataType::Utf8View => views_size(array.as_string_view().views()),
-        DataType::BinaryView => views_size(array.as_binary_view().views()),
-        DataType::Dictionary(..) => {
-            let values = array.as_any_dictionary().values();
-            array.len() * slice_size(values).div_ceil(values.len().max(1))
-        }
-        _ => array.to_data().get_slice_memory_size().unwrap_or_default(),
-    }
-}
-
 /// A struct of named columns, which has no nulls of its own.
 pub(crate) fn record<const N: usize>(columns: [(&str, ArrayRef); N]) -> ArrayRef {
     let field =
@@ -93,20 +65,7 @@ pub(crate) fn record<const N: usize>(columns: [(&str, ArrayRef); N]) -> ArrayRef
 /// These rows of each column, in buffers of their own.
 pub(crate) fn gather(columns: &[ArrayRef], rows: Vec<u32>) -> Result<Vec<ArrayRef>> {
     let rows = UInt32Array::from(rows);
-    let taken = columns.iter().map(|column| arrow_select::take::take(column, &rows, None));
-    Ok(compact(taken.collect::<Result<_, _>>()?))
-}
-
-/// Gives views buffers of their own, in place of all those of the arrays that they came from.
-pub(crate) fn compact(columns: Vec<ArrayRef>) -> Vec<ArrayRef> {
-    let compact = |column: ArrayRef| -> ArrayRef {
-        match column.data_type() {
-            DataType::Utf8View => Arc::new(column.as_string_view().gc()),
-            DataType::BinaryView => Arc::new(column.as_binary_view().gc()),
-            _ => column,
-        }
-    };
-    columns.into_iter().map(compact).collect()
+    columns.iter().map(|column| compact(&arrow_select::take::take(column, &rows, None)?)).collect()
 }
 
 /// Joins runs of rows that have the same columns.

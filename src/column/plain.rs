@@ -49,11 +49,23 @@ pub(crate) fn conform(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef
     Ok(cast_with_options(&plain(array)?, data_type, &strict)?)
 }
 
+/// Gives the views of a plain array buffers of their own, in place of all those of the arrays that
+/// they came from.
+pub(crate) fn compact(array: &ArrayRef) -> Result<ArrayRef> {
+    use DataType::{BinaryView, Utf8View};
+    Ok(match array.data_type() {
+        Utf8View => Arc::new(array.as_string_view().gc()),
+        BinaryView => Arc::new(array.as_binary_view().gc()),
+        nested if contains(nested, &|part| matches!(part, Utf8View | BinaryView)) => {
+            map_children(array, &compact)?
+        }
+        _ => array.clone(),
+    })
+}
+
 /// Which floats with different bits count as one value.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Floats {
-    /// None: values are carried as they are.
-    Distinct,
     /// All NaNs, so that NaN ranks above everything. -0.0 ranks below 0.0.
     OneNan,
     /// All NaNs, and the two zeros: equality of keys and of distinct values.
@@ -62,7 +74,7 @@ pub(crate) enum Floats {
 
 /// Replaces each float of a plain array, nested ones too, by the one that stands for it.
 pub(crate) fn canonical(array: &ArrayRef, floats: Floats) -> Result<ArrayRef> {
-    if floats == Floats::Distinct || !contains(array.data_type(), &DataType::is_floating) {
+    if !contains(array.data_type(), &DataType::is_floating) {
         return Ok(array.clone());
     }
     type Half = <Float16Type as ArrowPrimitiveType>::Native;

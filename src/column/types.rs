@@ -32,6 +32,10 @@ pub(crate) fn contains(data_type: &DataType, test: &impl Fn(&DataType) -> bool) 
     test(data_type) || children(data_type).into_iter().any(|child| contains(child, test))
 }
 
+pub(crate) fn has_runs(data_type: &DataType) -> bool {
+    contains(data_type, &|part| matches!(part, DataType::RunEndEncoded(..)))
+}
+
 pub(crate) fn is_text(data_type: &DataType) -> bool {
     matches!(data_type, DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View)
 }

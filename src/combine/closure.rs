@@ -3,11 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::aggregate::Aggregate;
-use super::custom::Custom;
 use super::function::CombineFn;
-use super::lower::{Coded, Shared};
-use super::operand::Binder;
+use super::lower::accumulator_coded_as;
 use super::typed::no_default;
 use crate::coder::{CoderRef, ListCoder, NullableCoder};
 use crate::error::Result;
@@ -91,25 +88,10 @@ macro_rules! debug_as_name {
 
 debug_as_name!(Reduce<F>, FromValues<F>, Fold<T, A, M>);
 
-/// A closure's accumulator is made of its results, so their coder gives it one.
-macro_rules! accumulator_coded_as {
-    ($input:ty, $wrap:path) => {
-        fn __lower(
-            this: Shared<Self>,
-            input: Coded<$input>,
-            output: CoderRef<T>,
-            binder: &mut Binder<'_>,
-        ) -> Result<Arc<dyn Aggregate>> {
-            let accumulator = Arc::new($wrap(output.clone()));
-            Ok(Custom::bind(this, input, Some(accumulator), output, binder))
-        }
-    };
-}
-
 impl<T: Send + 'static, F: Fn(T, T) -> T + Send + Sync + 'static> CombineFn<T> for Reduce<F> {
     type Acc = Option<T>;
     type Out = T;
-    accumulator_coded_as!(T, NullableCoder::of);
+    accumulator_coded_as!(T, |output| NullableCoder::of(output.clone()));
 
     fn create(&self) -> Option<T> {
         None
@@ -139,7 +121,7 @@ impl<T: Send + 'static, F: Fn(T, T) -> T + Send + Sync + 'static> CombineFn<T> f
 impl<T: Send + 'static, F: Fn(Vec<T>) -> T + Send + Sync + 'static> CombineFn<T> for FromValues<F> {
     type Acc = Vec<T>;
     type Out = T;
-    accumulator_coded_as!(T, ListCoder::of);
+    accumulator_coded_as!(T, |output| ListCoder::of(output.clone()));
 
     fn create(&self) -> Vec<T> {
         Vec::new()
@@ -179,7 +161,7 @@ where
     /// Empty stands for the identity, so that a result can be moved through the closures.
     type Acc = Option<T>;
     type Out = T;
-    accumulator_coded_as!(In, NullableCoder::of);
+    accumulator_coded_as!(In, |output| NullableCoder::of(output.clone()));
 
     fn create(&self) -> Option<T> {
         None

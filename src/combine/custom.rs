@@ -68,8 +68,7 @@ impl<In: 'static, F: CombineFn<In, Out: 'static>> Custom<In, F> {
 impl<In: 'static, F: CombineFn<In, Out: 'static>> Aggregate for Custom<In, F> {
     fn prepare(&self, columns: &[ArrayRef]) -> Result<Input> {
         let values = [self.operand.read(columns)?];
-        let required: &[_] = if self.input.field().is_nullable() { &[] } else { &values };
-        let mask = Mask::new(&self.filter, columns, required)?;
+        let mask = Mask::new(&self.filter, columns, &[])?;
         Ok(Box::new((values, mask)))
     }
 
@@ -155,17 +154,17 @@ impl<In: 'static, F: CombineFn<In, Out: 'static>> Accumulators for Accs<In, F> {
 
     fn finish(self: Box<Self>) -> Result<Vec<ArrayRef>, Failure> {
         let combiner = self.custom.combiner.get();
-        let extract = |(group, acc): (usize, Option<F::Acc>)| {
-            combiner.extract(acc.unwrap_or_else(|| combiner.create())).map_err(
-                |error| match error {
-                    Error::Overflow { data_type, .. } => Failure::Overflow { group, data_type },
-                    other => Failure::Other(other),
-                },
-            )
+        let extract = |(group, acc): (usize, Option<F::Acc>)| match acc {
+            // Every row was skipped, and a combiner need not have a result for none.
+            None => Ok(combiner.extract(combiner.create()).ok()),
+            Some(acc) => combiner.extract(acc).map(Some).map_err(|error| match error {
+                Error::Overflow { data_type, .. } => Failure::Overflow { group, data_type },
+                other => Failure::Other(other),
+            }),
         };
         let results =
             self.accs.into_iter().enumerate().map(extract).collect::<Result<Vec<_>, _>>()?;
-        Ok(encode_in_parts(&results, &|results| self.custom.output.encode_checked(results))?)
+        Ok(encode_in_parts(&results, &|results| self.custom.output.encode_or_null(results))?)
     }
 
     fn save(self: Box<Self>) -> Result<Vec<ArrayRef>> {

@@ -6,7 +6,7 @@ use super::aggregate::Aggregate;
 use super::lower::{Coded, Shared, lower};
 use super::operand::Binder;
 use super::spec::Spec;
-use crate::coder::CoderRef;
+use crate::coder::{CoderRef, short_type_name};
 use crate::error::Result;
 
 /// Folds values of type `In` into one result.
@@ -106,7 +106,15 @@ pub trait CombineFn<In>: Send + Sync + 'static {
         In: 'static,
         Self::Out: 'static,
     {
-        lower(this, input, output, binder)
+        let accumulator = this.get().accumulator_coder();
+        lower(this, input, accumulator, output, binder)
+    }
+
+    /// This text is part of a question's fingerprint, so it must never change.
+    #[doc(hidden)]
+    fn __describe(&self) -> String {
+        let name = || short_type_name::<Self>().to_owned();
+        self.vectorized().map_or_else(name, |vectorized| vectorized.0.to_string())
     }
 }
 

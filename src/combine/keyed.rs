@@ -11,6 +11,36 @@ use crate::coder::{Coder, CoderRef, KvCoder, NullableCoder, short_type_name};
 use crate::error::{Error, Result};
 
 /// A [`CombineFn`] that is given the key in each call, under the same laws.
+///
+/// ```
+/// use keyfold::prelude::*;
+///
+/// /// Counts the values that are greater than their key.
+/// struct Above;
+///
+/// impl KeyedCombineFn<i32, i32> for Above {
+///     type Acc = i64;
+///     type Out = i64;
+///
+///     fn create(&self, _: &i32) -> i64 {
+///         0
+///     }
+///     fn add(&self, key: &i32, count: &mut i64, value: i32) -> keyfold::Result<()> {
+///         self.merge(key, count, (value > *key).into())
+///     }
+///     fn merge(&self, _: &i32, count: &mut i64, other: i64) -> keyfold::Result<()> {
+///         *count += other;
+///         Ok(())
+///     }
+///     fn extract(&self, _: &i32, count: i64) -> keyfold::Result<i64> {
+///         Ok(count)
+///     }
+/// }
+///
+/// let pairs = Pipeline::new().apply(Create::of([(5, 4), (5, 6), (5, 7)]))?;
+/// assert_eq!(pairs.apply(Combine::per_key_keyed(Above))?.collect()?, [(5, 2)]);
+/// # Ok::<(), keyfold::Error>(())
+/// ```
 #[diagnostic::on_unimplemented(message = "`{Self}` cannot combine values of type `{In}` by `{K}`")]
 pub trait KeyedCombineFn<K, In>: Send + Sync + 'static {
     /// The partial result.

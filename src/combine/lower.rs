@@ -88,17 +88,33 @@ impl<T: 'static> fmt::Debug for Coded<T> {
 pub(super) fn lower<In: 'static, F: CombineFn<In, Out: 'static>>(
     this: Shared<F>,
     input: Coded<In>,
+    accumulator: Option<CoderRef<F::Acc>>,
     output: CoderRef<F::Out>,
     binder: &mut Binder<'_>,
 ) -> Result<Arc<dyn Aggregate>> {
     let spec = this.get().vectorized().map(|vectorized| vectorized.0);
     let Some(spec) = spec.filter(|spec| input.coder.is_native() || !spec.needs_native()) else {
-        let accumulator = this.get().accumulator_coder();
         return Ok(Custom::bind(this, input, accumulator, output, binder));
     };
     let natural = this.get().output_coder(&input.coder).unwrap_or_else(|| output.clone());
     Ok(recoded(bind_typed(&spec, input.operand, binder)?, natural, output))
 }
+
+/// Gives a combiner whose accumulator is made of its results a coder for it, by `$coder`.
+macro_rules! accumulator_coded_as {
+    ($input:ty, |$output:ident| $coder:expr) => {
+        fn __lower(
+            this: $crate::combine::Shared<Self>,
+            input: $crate::combine::Coded<$input>,
+            $output: CoderRef<Self::Out>,
+            binder: &mut $crate::combine::Binder<'_>,
+        ) -> Result<Arc<dyn $crate::combine::Aggregate>> {
+            let accumulator: CoderRef<Self::Acc> = Arc::new($coder);
+            $crate::combine::lower::lower(this, input, Some(accumulator), $output, binder)
+        }
+    };
+}
+pub(super) use accumulator_coded_as;
 
 pub(super) fn bind_typed(
     spec: &Spec,
@@ -109,7 +125,11 @@ pub(super) fn bind_typed(
         Function::Count => Vec::new(),
         Function::Covariance | Function::Corr => input.members(),
         Function::Latest => {
-            let no_times = || Error::argument("`Latest` needs event times; use `Agg::latest`");
+            let no_times = || {
+                Error::argument(
+                    "`Latest` needs event times, which these values lack; use `Combine::per_key`, or `Agg::latest`",
+                )
+            };
             let (index, field) = binder.time.ok_or_else(no_times)?;
             vec![input, binder.projection.column(index, field)?]
         }
@@ -131,8 +151,8 @@ pub(super) fn recoded<T: 'static>(
         if same {
             return Ok(vec![conform(array, wanted.field().data_type())?]);
         }
-        let values = natural.decode_all(&conform(array, natural.field().data_type())?)?;
-        encode_in_parts(&values, &|values| wanted.encode_checked(values))
+        let values = natural.decode_or_none(&conform(array, natural.field().data_type())?)?;
+        encode_in_parts(&values, &|values| wanted.encode_or_null(values))
     };
     Arc::new(Recoded { inner, recode: Arc::new(recode) })
 }

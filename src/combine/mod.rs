@@ -19,6 +19,7 @@ mod closure;
 mod custom;
 mod fold;
 mod function;
+mod in_order;
 mod keyed;
 mod lane;
 mod lower;

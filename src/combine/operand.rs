@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::datatypes::{DataType, Field, Fields};
 
@@ -123,6 +123,20 @@ pub struct Binder<'a> {
     pub(crate) order: Vec<(Operand, bool)>,
     /// The input's column of event times, if it has one.
     pub(crate) time: Option<(usize, &'a Field)>,
+}
+
+impl Binder<'_> {
+    /// Has the rows where `operand` is null skipped too.
+    pub(crate) fn require(&mut self, operand: Operand) {
+        let (filter, name) = (self.filter.take(), operand.name.clone());
+        let read = move |columns: &[ArrayRef]| {
+            let values = [operand.read(columns)?];
+            let Mask(taken) = Mask::new(&filter, columns, &values)?;
+            let taken = taken.unwrap_or_else(|| BooleanBuffer::new_set(values[0].len()));
+            Ok(Arc::new(BooleanArray::new(taken, None)) as ArrayRef)
+        };
+        self.filter = Some(Operand { name, data_type: DataType::Boolean, read: Arc::new(read) });
+    }
 }
 
 impl fmt::Debug for Binder<'_> {

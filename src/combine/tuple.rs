@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray};
-use arrow::datatypes::Field;
+use arrow::datatypes::{Field, FieldRef, Fields};
 
 use super::aggregate::{
     Accumulators, Aggregate, Failure, Input, Shift, Transfer, prepared, same_kind,
@@ -16,8 +16,8 @@ use crate::coder::{CoderRef, Element, KvCoder};
 use crate::column::{Selection, align, record_of};
 use crate::error::Result;
 
-/// The members of a tuple, and the names of their fields in its struct.
-struct Several<T>(Vec<T>, &'static [&'static str]);
+/// The members of a tuple, and the fields of their results.
+struct Several<T>(Vec<T>, Fields);
 
 impl Aggregate for Several<Arc<dyn Aggregate>> {
     fn prepare(&self, columns: &[ArrayRef]) -> Result<Input> {
@@ -27,28 +27,21 @@ impl Aggregate for Several<Arc<dyn Aggregate>> {
     }
 
     fn accumulators(self: Arc<Self>) -> Box<dyn Accumulators> {
-        Box::new(Several(self.0.iter().cloned().map(Aggregate::accumulators).collect(), self.1))
+        Box::new(Several(
+            self.0.iter().cloned().map(Aggregate::accumulators).collect(),
+            self.1.clone(),
+        ))
     }
 
     fn load(self: Arc<Self>, saved: &ArrayRef, shift: Shift) -> Result<Box<dyn Accumulators>> {
         let members = self.0.iter().cloned().zip(saved.as_struct().columns());
         let members = members.map(|(member, saved)| member.load(saved, shift));
-        Ok(Box::new(Several(members.collect::<Result<_>>()?, self.1)))
+        Ok(Box::new(Several(members.collect::<Result<_>>()?, self.1.clone())))
     }
 
     fn can_copy(&self) -> bool {
         self.0.iter().all(|member| member.can_copy())
     }
-}
-
-fn records(names: &[&str], members: Vec<Vec<ArrayRef>>) -> Result<Vec<ArrayRef>> {
-    let record = |columns: Vec<ArrayRef>| {
-        let field = |(name, column): (&&str, &ArrayRef)| {
-            Field::new(*name, column.data_type().clone(), true)
-        };
-        record_of(&names.iter().zip(&columns).map(field).collect(), columns)
-    };
-    align(members).into_iter().map(record).collect()
 }
 
 impl Accumulators for Several<Box<dyn Accumulators>> {
@@ -82,14 +75,20 @@ impl Accumulators for Several<Box<dyn Accumulators>> {
     }
 
     fn finish(self: Box<Self>) -> Result<Vec<ArrayRef>, Failure> {
-        Ok(records(
-            self.1,
-            self.0.into_iter().map(Accumulators::finish).collect::<Result<_, _>>()?,
-        )?)
+        let members = self.0.into_iter().map(Accumulators::finish).collect::<Result<_, _>>()?;
+        let records = align(members).into_iter().map(|columns| record_of(&self.1, columns));
+        Ok(records.collect::<Result<_>>()?)
     }
 
     fn save(self: Box<Self>) -> Result<Vec<ArrayRef>> {
-        records(self.1, self.0.into_iter().map(Accumulators::save).collect::<Result<_>>()?)
+        let record = |columns: Vec<ArrayRef>| {
+            let field = |(result, column): (&FieldRef, &ArrayRef)| {
+                Field::new(result.name(), column.data_type().clone(), true)
+            };
+            record_of(&self.1.iter().zip(&columns).map(field).collect(), columns)
+        };
+        let members = self.0.into_iter().map(Accumulators::save).collect::<Result<_>>()?;
+        align(members).into_iter().map(record).collect()
     }
 
     fn size(&self) -> usize {
@@ -151,6 +150,10 @@ macro_rules! tuple {
                 0 $(+ self.$index.heap_size(&acc.$index))*
             }
 
+            fn __describe(&self) -> String {
+                format!("({})", [$(self.$index.__describe()),*].join(", "))
+            }
+
             fn __lower(
                 this: Shared<Self>,
                 input: Coded<In>,
@@ -167,8 +170,10 @@ macro_rules! tuple {
                 let members = vec![$(
                     $member::__lower(this.part(|all| &all.$index), input.clone(), coders.$index.clone(), binder)?
                 ),*];
+                let results = ($(coders.$index.field(),)*);
                 let natural: CoderRef<Self::Out> = tuple_coder!($($name coders.$index),*);
-                Ok(recoded(Arc::new(Several(members, &[$($name),*])), natural, output))
+                let fields = vec![$(results.$index.with_name($name)),*].into();
+                Ok(recoded(Arc::new(Several(members, fields)), natural, output))
             }
         }
     };

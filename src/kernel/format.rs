@@ -26,6 +26,8 @@ pub(crate) struct Header {
     pub source: u32,
     /// The rows of that source behind it.
     pub rows: u64,
+    /// Whether other states hold other slices of the same keys and rows.
+    pub is_piece: bool,
 }
 
 impl Header {
@@ -37,7 +39,12 @@ impl Header {
             ("source", self.source.to_string()),
             ("rows", self.rows.to_string()),
         ];
-        entries.into_iter().map(|(key, value)| (format!("keyfold.{key}"), value)).collect()
+        let piece = self.is_piece.then(|| ("piece", "true".to_owned()));
+        entries
+            .into_iter()
+            .chain(piece)
+            .map(|(key, value)| (format!("keyfold.{key}"), value))
+            .collect()
     }
 
     fn of(schema: &Schema) -> Result<Self> {
@@ -51,6 +58,7 @@ impl Header {
             question: entry(schema, "question")?,
             source: entry(schema, "source")?,
             rows: entry(schema, "rows")?,
+            is_piece: schema.metadata().contains_key("keyfold.piece"),
         })
     }
 }
@@ -141,17 +149,16 @@ pub(crate) fn verify(mut input: impl Read + Seek, path: &Path) -> Result<()> {
     Ok(())
 }
 
-/// The header, the schema and the batches of state that has been [verified](verify).
+/// The header and the batches of state that has been [verified](verify).
 pub(crate) fn read<'a>(
     mut input: impl Read + Seek + 'a,
     path: &'a Path,
-) -> Result<(Header, arrow::datatypes::SchemaRef, impl Iterator<Item = Result<RecordBatch>> + 'a)> {
+) -> Result<(Header, impl Iterator<Item = Result<RecordBatch>> + 'a)> {
     let refuse = move |error| match ipc_error("read", path, error) {
         Error::Arrow(error) => Error::state(error),
         other => other,
     };
     input.rewind().map_err(|error| Error::io("read", path, error))?;
     let reader = StreamReader::try_new(input, None).map_err(refuse)?;
-    let schema = reader.schema();
-    Ok((Header::of(&schema)?, schema, reader.map(move |batch| batch.map_err(refuse))))
+    Ok((Header::of(&reader.schema())?, reader.map(move |batch| batch.map_err(refuse))))
 }

@@ -214,11 +214,7 @@ impl Kernel {
         let started = Instant::now();
         let store = self.take_store(keep)?;
         let (cx, is_partitioned) = (self.cx.clone(), !store.partitions.is_empty());
-        let mut batches: Batches =
-            Box::new(Output::new(cx.clone(), store, Goal::Answer, self.threads())?);
-        if cx.plan.sorted {
-            batches = sort::merge_sorted(&cx, batches)?;
-        }
+        let batches = Box::new(Output::new(cx.clone(), store, Goal::Answer, self.threads())?);
         let take_sample = |worker: &mut Worker| {
             if keep { worker.sample.clone() } else { take(&mut worker.sample) }
         };
@@ -277,6 +273,16 @@ pub(crate) struct Answering {
 }
 
 impl Answering {
+    /// Does what must come before the first batch. A failure here leaves the kernel whole.
+    pub fn begin(mut self) -> Result<Self> {
+        let started = Instant::now();
+        if self.cx.plan.sorted {
+            self.batches = sort::merge_sorted(&self.cx, self.batches)?;
+        }
+        self.report.phases[2].1 += started.elapsed();
+        Ok(self)
+    }
+
     pub fn schema(&self) -> &SchemaRef {
         &self.cx.schema
     }

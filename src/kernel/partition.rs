@@ -4,7 +4,7 @@ use std::mem::{replace, take};
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
-use arrow::datatypes::{Field, Schema, SchemaRef};
+use arrow::datatypes::{Field, Schema};
 
 use super::context::Context;
 use super::groups::{Bins, Groups, Table, prepare};
@@ -93,10 +93,10 @@ impl Partition {
     }
 
     /// Moves what is in memory to disk.
-    pub fn spill(&mut self, cx: &Context, schema: &SchemaRef, staged: &[Staged]) -> Result<()> {
+    pub fn spill(&mut self, cx: &Context, staged: &[Staged]) -> Result<()> {
         if !self.groups.is_empty() {
             let groups = self.merge_memory(cx, &[], 0)?.into_groups();
-            self.spill_groups(cx, schema, groups)?;
+            self.spill_groups(cx, groups)?;
         }
         let mut runs = self.staged(staged).peekable();
         while runs.peek().is_some() {
@@ -118,7 +118,7 @@ impl Partition {
                 bytes += staged.size / staged.keys.len() * rows.len();
             }
             let rows = keys.len();
-            let columns = compact(concat_columns(&columns)?);
+            let columns = concat_columns(&columns)?.iter().map(compact).collect::<Result<_>>()?;
             let columns = [cx.planner.columns(keys)?, columns].concat();
             let field = |column: &ArrayRef| Field::new("", column.data_type().clone(), true);
             let schema = Arc::new(Schema::new(columns.iter().map(field).collect::<Vec<_>>()));
@@ -127,9 +127,10 @@ impl Partition {
         Ok(())
     }
 
-    fn spill_groups(&mut self, cx: &Context, schema: &SchemaRef, groups: Groups) -> Result<()> {
+    fn spill_groups(&mut self, cx: &Context, groups: Groups) -> Result<()> {
         if groups.len() > 0 {
-            for batch in groups.save(cx, schema, cx.batch_bytes())? {
+            let schema = Arc::new(cx.plan.state_schema()?);
+            for batch in groups.save(cx, &schema, cx.batch_bytes())? {
                 self.spilled.push(Spilled::Groups(cx.spill.write(&batch)?));
             }
         }
@@ -206,8 +207,7 @@ impl Partition {
     ) -> Result<()> {
         parts.resize_with(1 << SPLIT_BITS, || Self::new(None, self.bits + SPLIT_BITS));
         let bins = Bins::of_routes(&groups.keys.routes(routing), self.bits, SPLIT_BITS);
-        let schema = Arc::new(cx.plan.state_schema()?);
         let mut parts = parts.iter_mut().zip(groups.split(cx, &bins)?);
-        parts.try_for_each(|(part, groups)| part.spill_groups(cx, &schema, groups))
+        parts.try_for_each(|(part, groups)| part.spill_groups(cx, groups))
     }
 }

@@ -7,7 +7,7 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 
 use super::keys::Routing;
 use super::time::Windows;
-use crate::column::{Maps, check_supported, gather, plain, plain_type, slice_size};
+use crate::column::{Maps, check_supported, gather, has_runs, plain, plain_type, slice_size};
 use crate::combine::{Accumulators, Aggregate, POSITION_ROW_BITS, Source};
 use crate::error::{Error, Result};
 use crate::tuning::Tuning;
@@ -54,6 +54,12 @@ impl Plan {
         self.windows
             .as_ref()
             .is_some_and(|windows| matches!(windows.grid.rule, Rule::Sessions { .. }))
+    }
+
+    pub(super) fn merges_slices(&self) -> bool {
+        self.windows.as_ref().is_some_and(|windows| {
+            matches!(windows.grid.rule, Rule::Sessions { .. } | Rule::Sliding(_))
+        })
     }
 
     /// The aggregates that the user asked for.
@@ -145,7 +151,12 @@ impl Plan {
             let (slices, kept) = windows.assign(&column(windows.column), number)?;
             if let Some(kept) = kept {
                 projected.rows = kept.len();
-                projected.keys = gather(&projected.keys, kept.clone())?;
+                // Copies of rows could be more than the ends of runs can count.
+                let keys = projected.keys.iter().map(|key| match has_runs(key.data_type()) {
+                    true => plain(key),
+                    false => Ok(key.clone()),
+                });
+                projected.keys = gather(&keys.collect::<Result<Vec<_>>>()?, kept.clone())?;
                 projected.columns = gather(&projected.columns, kept)?;
             }
             projected.keys.push(Arc::new(Int64Array::from(slices)));

@@ -69,7 +69,7 @@ fn spilled(cx: &Arc<Context>, run: Batches) -> Result<Batches> {
             let part = whole.slice(start, step.min(whole.num_rows() - start));
             chunks.push(cx.spill.write(&batch(
                 part.schema(),
-                compact(part.columns().to_vec()),
+                part.columns().iter().map(compact).collect::<Result<_>>()?,
                 part.num_rows(),
             )?)?);
         }

@@ -13,9 +13,12 @@ use super::output::{Goal, Output};
 use super::plan::Spread;
 use super::{Batches, Kernel, row_after};
 use crate::column::{batch, conform, gather, stable_hashes};
-use crate::combine::Shift;
+use crate::combine::{Shift, Source};
 use crate::error::{Error, Result};
 use crate::window::Rule;
+
+/// A reader holds a batch at a time, and may have a memory limit that the writer knows nothing of.
+const BATCH_BYTES: usize = 1 << 21;
 
 /// A kernel's state on its way out.
 pub(crate) struct StateBatches {
@@ -94,10 +97,11 @@ impl Kernel {
     ) -> Result<StateBatches> {
         let (store, plan) = (self.take_store(keep)?, &self.cx.plan);
         let schema = Arc::new(plan.state_schema()?);
-        let goal = Goal::State(schema.clone(), most_bytes.min(self.cx.batch_bytes()));
+        let goal =
+            Goal::State(schema.clone(), most_bytes.min(self.cx.batch_bytes()).min(BATCH_BYTES));
         Ok(StateBatches {
             schema,
-            header: Header { question, source: plan.source, rows: self.next_row },
+            header: Header { question, source: plan.source, rows: self.next_row, is_piece: false },
             batches: Box::new(Output::new(self.cx.clone(), store, goal, self.threads())?),
             keys: plan.keys.len(),
             spread: plan.spread.clone(),
@@ -111,7 +115,7 @@ impl Kernel {
         input: impl Read + Seek,
         path: &Path,
     ) -> Result<Checked> {
-        let (header, _, batches) = read(input, path)?;
+        let (header, batches) = read(input, path)?;
         if header.question != question {
             let theirs = &header.question;
             return Err(Error::state(format!(
@@ -119,6 +123,16 @@ impl Kernel {
             )));
         }
         row_after(self.next_row, header.rows)?;
+        // Each piece would follow the one before, though their rows interleave.
+        let plan = &self.cx.plan;
+        let is_shifted = header.is_piece && header.source == plan.source && header.rows > 0;
+        if is_shifted && plan.merges_slices() && plan.sources.contains(&Source::Position) {
+            return Err(Error::state(format!(
+                "it is a piece from this aggregator's own source, {}, so the order of its rows \
+                 would be lost; give the aggregator that merges pieces another source",
+                plan.source
+            )));
+        }
         let (schema, mut kept) = (Arc::new(self.cx.plan.state_schema()?), Vec::new());
         for batch in batches {
             let groups = self.load(&schema, &header, &batch?).map_err(|error| match error {
@@ -185,7 +199,7 @@ impl Kernel {
             Some(groups) => groups.into_iter().try_for_each(|groups| self.add_loaded(groups))?,
             None => {
                 let schema = Arc::new(self.cx.plan.state_schema()?);
-                for batch in read(input, path)?.2 {
+                for batch in read(input, path)?.1 {
                     self.add_loaded(self.load(&schema, &header, &batch?)?)?;
                 }
             }

@@ -5,7 +5,7 @@
 
 use std::mem::take;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use arrow::array::ArrayRef;
 
@@ -208,10 +208,16 @@ impl Store {
 
     fn merge(&mut self, cx: &Context, threads: usize) -> Result<()> {
         let (staged, expected) = (take(&mut self.staged), self.expected);
+        let made = AtomicUsize::new(0);
         let merge = |partition: &mut Partition| {
             let groups = partition.merge_memory(cx, &staged, expected)?.into_groups();
             let measures = (groups.len(), groups.size());
             partition.add(groups);
+            // The scout may have been misled, or a group may be far larger than its rows.
+            let bytes = made.fetch_add(measures.1, Relaxed) + measures.1;
+            if cx.budget.is_some_and(|budget| bytes > budget.store) {
+                return partition.spill(cx, &[]).map(|()| (0, 0));
+            }
             Ok(measures)
         };
         let measures = cx.team.map(threads, &mut self.partitions, merge)?;
@@ -221,10 +227,8 @@ impl Store {
     }
 
     fn spill(&mut self, cx: &Context, threads: usize) -> Result<()> {
-        let (staged, schema) = (take(&mut self.staged), Arc::new(cx.plan.state_schema()?));
-        cx.team.map(threads, &mut self.partitions, |partition| {
-            partition.spill(cx, &schema, &staged)
-        })?;
+        let staged = take(&mut self.staged);
+        cx.team.map(threads, &mut self.partitions, |partition| partition.spill(cx, &staged))?;
         (self.items, self.bytes) = (0, 0);
         Ok(())
     }

@@ -6,8 +6,8 @@ use arrow::array::{Array, ArrayRef, RecordBatch, StructArray};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 
 use super::FindCoder;
-use crate::batch::check_schema;
-use crate::coder::{CoderRegistry, Element, Row, RowCoder};
+use crate::batch::{check_schema, find};
+use crate::coder::{CoderRef, CoderRegistry, Element, Row, RowCoder};
 use crate::column::{Maps, batch, check_convertible, check_supported, conform};
 use crate::error::{Error, Result};
 use crate::pipeline::{
@@ -23,27 +23,22 @@ struct Reading {
 }
 
 impl Reading {
-    /// Columns are matched by name if every wanted name is there, and otherwise by position.
-    fn new(schema: &Schema, field: Field) -> Result<Self> {
-        let wanted = schema_of(&field);
-        let by_name: Option<Vec<_>> =
-            wanted.fields().iter().map(|field| schema.index_of(field.name()).ok()).collect();
-        let has_names = wanted.fields().len() > 1 && !wanted.fields().iter().all(is_positional);
-        let by_position = || {
-            (!has_names && schema.fields().len() == wanted.fields().len())
-                .then(|| (0..schema.fields().len()).collect())
-        };
-        let Some(columns) = by_name.or_else(by_position) else {
-            let name = wanted
-                .fields()
-                .iter()
-                .map(|field| field.name())
-                .find(|name| schema.index_of(name).is_err());
-            let available = schema.fields().iter().map(|field| field.name().clone()).collect();
-            return Err(Error::UnknownColumn {
-                name: name.cloned().unwrap_or_default(),
-                available,
-            });
+    /// A struct's members are found by name, and a tuple's or a single value by position.
+    fn new<T: 'static>(schema: &Schema, coder: &CoderRef<T>) -> Result<Self> {
+        let field = coder.field();
+        let (wanted, given) = (schema_of(&field), schema.fields().len());
+        let is_struct = matches!(field.data_type(), DataType::Struct(_)) && !field.is_nullable();
+        let is_tuple = coder.as_kv().is_some() || wanted.index_of("0").is_ok_and(|at| at == 0);
+        let columns: Vec<_> = if is_struct && !is_tuple {
+            let column = |wanted: &Arc<Field>| Ok(find(schema, wanted.name())?.0);
+            wanted.fields().iter().map(column).collect::<Result<_>>()?
+        } else if wanted.fields().len() == given {
+            (0..given).collect()
+        } else {
+            return Err(Error::mismatch(format!(
+                "the type reads {} columns by position, and there are {given}",
+                wanted.fields().len()
+            )));
         };
         for (found, wanted) in
             columns.iter().map(|&column| schema.field(column)).zip(wanted.fields())
@@ -89,11 +84,6 @@ impl Reading {
     }
 }
 
-/// Whether a field is a member of a tuple, whose name says nothing.
-fn is_positional(field: &Arc<Field>) -> bool {
-    matches!(field.name().as_str(), "key" | "value") || field.name().parse::<usize>().is_ok()
-}
-
 /// See [`Create::from_batches`](super::Create::from_batches).
 pub struct FromBatches<T> {
     schema: SchemaRef,
@@ -131,7 +121,7 @@ impl<T: 'static> PTransform<Pipeline> for FromBatches<T> {
     fn apply(&self, pipeline: Pipeline) -> Result<PCollection<T>> {
         let coder = (self.coder)(pipeline.get_coder_registry())?;
         let (reading, mut bundles, mut before) =
-            (Reading::new(&self.schema, coder.field())?, Vec::new(), 0);
+            (Reading::new(&self.schema, &coder)?, Vec::new(), 0);
         for batch in &self.batches {
             check_schema(&self.schema, batch)?;
             bundles.push(Bundle::new(reading.values(batch, before)?));
@@ -190,7 +180,7 @@ impl<T: 'static, U: 'static> PTransform<PCollection<T>> for MapBatches<U> {
     fn apply(&self, input: PCollection<T>) -> Result<PCollection<U>> {
         let coder = (self.coder)(input.get_pipeline().get_coder_registry())?;
         let (function, from, to, schema) =
-            (self.function.clone(), input.get_coder().field(), coder.field(), input.schema());
+            (self.function.clone(), input.get_coder().field(), coder.clone(), input.schema());
         Ok(input.each_bundle(self, coder, move |bundle, before| {
             let mapped =
                 function(&batch(schema.clone(), columns_of(&from, &bundle.values), bundle.len())?)?;
@@ -200,9 +190,10 @@ impl<T: 'static, U: 'static> PTransform<PCollection<T>> for MapBatches<U> {
                     "the function made {made} rows of {given}; use `Filter` or `FlatMap`"
                 )));
             }
-            Ok(vec![bundle.with_values(
-                Reading::new(mapped.schema_ref(), to.clone())?.values(&mapped, before)?,
-            )])
+            Ok(vec![
+                bundle
+                    .with_values(Reading::new(mapped.schema_ref(), &to)?.values(&mapped, before)?),
+            ])
         }))
     }
 }

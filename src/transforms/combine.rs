@@ -9,7 +9,7 @@ use super::grouped_values::GroupedValues;
 use super::grouping::Grouping;
 use super::pair_coders;
 use crate::batch::{Agg, HotKeys, spread};
-use crate::coder::{Coder, CoderRef, CoderRegistry, Element, KvCoder, ListCoder};
+use crate::coder::{Coder, CoderRef, CoderRegistry, Element, KvCoder, ListCoder, short_type_name};
 use crate::column::conform;
 use crate::combine::{Binder, Coded, CombineFn, IgnoreKey, KeyedCombineFn, Shared, ToList};
 use crate::error::{Error, Result};
@@ -20,8 +20,9 @@ use crate::window::WindowFn;
 /// Folds values with a [`CombineFn`].
 ///
 /// A result lies in the window of its values, is stamped with that window's last instant, and has
-/// the pane [`ON_TIME_AND_ONLY_FIRING`](crate::window::PaneInfo::ON_TIME_AND_ONLY_FIRING). Keys are equal if they are encoded alike, so
-/// their coder must be deterministic, which rules out floats and maps.
+/// the pane [`ON_TIME_AND_ONLY_FIRING`](crate::window::PaneInfo::ON_TIME_AND_ONLY_FIRING). Keys are
+/// equal if they are encoded alike, so their coder must be deterministic, which rules out floats
+/// and maps.
 ///
 /// ```
 /// use keyfold::prelude::*;
@@ -71,16 +72,24 @@ pub struct Inferred;
 #[diagnostic::on_unimplemented(
     message = "the combiner's result, `{Out}`, needs a coder; use `with_output_coder`"
 )]
-pub trait OutputCoder<Out> {
-    #[doc(hidden)]
-    fn choose(
-        &self,
-        combiners: Option<CoderRef<Out>>,
-        registry: &CoderRegistry,
-    ) -> Result<CoderRef<Out>>;
+pub trait OutputCoder<Out>: sealed::Choice<Out> {}
+
+impl<Out: Element> OutputCoder<Out> for Inferred {}
+impl<Out> OutputCoder<Out> for CoderRef<Out> {}
+
+mod sealed {
+    use super::{CoderRef, CoderRegistry, Result};
+
+    pub trait Choice<Out> {
+        fn choose(
+            &self,
+            combiners: Option<CoderRef<Out>>,
+            registry: &CoderRegistry,
+        ) -> Result<CoderRef<Out>>;
+    }
 }
 
-impl<Out: Element> OutputCoder<Out> for Inferred {
+impl<Out: Element> sealed::Choice<Out> for Inferred {
     fn choose(
         &self,
         combiners: Option<CoderRef<Out>>,
@@ -90,7 +99,7 @@ impl<Out: Element> OutputCoder<Out> for Inferred {
     }
 }
 
-impl<Out> OutputCoder<Out> for CoderRef<Out> {
+impl<Out> sealed::Choice<Out> for CoderRef<Out> {
     fn choose(&self, _: Option<Self>, _: &CoderRegistry) -> Result<Self> {
         Ok(self.clone())
     }
@@ -180,7 +189,7 @@ pub(super) fn keyed_aggregate<
     values: CoderRef<V>,
     output: CoderRef<F::Out>,
 ) -> Agg {
-    Agg::lowered::<F>(["key", "value"], move |columns, binder| {
+    Agg::lowered(short_type_name::<F>().to_owned(), ["key", "value"], move |columns, binder| {
         let [(key, key_field), (value, value_field)] = [columns[0], columns[1]];
         let key = |binder: &mut Binder<'_>| {
             Ok(Coded { operand: binder.projection.column(key, key_field)?, coder: keys.clone() })
@@ -244,6 +253,17 @@ where
 }
 
 /// All the values of each key and window, as a list in input order.
+///
+/// ```
+/// use keyfold::prelude::*;
+///
+/// let scores = Pipeline::new().apply(Create::of([("ann", 7), ("ann", 9)]))?;
+/// let lists = scores.apply(GroupByKey::create())?;
+/// assert_eq!(lists.collect()?, [("ann".to_owned(), vec![7, 9])]);
+/// let totals = lists.apply(Combine::grouped_values(Sum))?;
+/// assert_eq!(totals.collect()?, [("ann".to_owned(), 16)]);
+/// # Ok::<(), keyfold::Error>(())
+/// ```
 #[derive(Default)]
 pub struct GroupByKey {
     name: Option<String>,
@@ -313,7 +333,7 @@ impl<V: 'static, F: CombineFn<V, Out: 'static>, C: OutputCoder<F::Out>> PTransfo
             .output
             .choose(self.combiner.output_coder(&values), pipeline.get_coder_registry())?;
         let (combiner, output, value) = (self.combiner.clone(), coder.clone(), values.field());
-        let aggregate = Agg::lowered::<F>(["value"], move |columns, binder| {
+        let aggregate = Agg::lowered(combiner.__describe(), ["value"], move |columns, binder| {
             let value = Coded {
                 operand: binder.projection.column(columns[0].0, columns[0].1)?,
                 coder: values.clone(),

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch, UInt32Array};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array};
 
 use super::combine::{Inferred, OutputCoder, combining, keyed_aggregate};
 use super::elementwise::pairs;
 use super::pair_coders;
 use crate::batch::GroupBy;
 use crate::coder::{Coder, CoderRef, KvCoder};
-use crate::column::gather;
+use crate::column::{gather, key_text};
 use crate::combine::KeyedCombineFn;
 use crate::error::{Error, Result};
 use crate::options::RunOptions;
@@ -36,13 +36,21 @@ fn items(bundle: &Bundle) -> Result<RecordBatch> {
         .zip(0..)
         .flat_map(|(length, row)| std::iter::repeat_n(row, length))
         .collect();
-    let times: ArrayRef = Arc::new(Int64Array::from(vec![0; rows.len()]));
     Ok(RecordBatch::try_from_iter([
         ("value", lists.values().slice(lists.offsets().first() as usize, rows.len())),
         ("key", gather(std::slice::from_ref(keys), rows.clone())?.remove(0)),
         ("row", Arc::new(UInt32Array::from(rows))),
-        ("timestamp", times),
     ])?)
+}
+
+/// The kernel knows a list by its row, and the user by its key.
+fn with_real_key(mut error: Error, keys: &[ArrayRef]) -> Error {
+    if let Error::Overflow { key, .. } = &mut error
+        && let Ok(row) = key.parse()
+    {
+        *key = key_text(keys, row);
+    }
+    error
 }
 
 impl<K: Send + 'static, V: 'static, F, C> PTransform<PCollection<(K, Vec<V>)>>
@@ -70,12 +78,13 @@ where
         let question =
             GroupBy::new(["row"]).aggregate(format!("[{}]", self.get_name()), aggregate).sorted();
         let mut question = question.with_options(RunOptions::new().with_threads(1));
-        question.pipeline = Some((pipeline.registry(), Some("timestamp")));
+        question.pipeline = Some((pipeline.registry(), None));
+        question.start(items(&Bundle::new(input.get_coder().encode_checked(&[])?))?.schema())?;
         Ok(input.each_bundle(self, coder.clone(), move |bundle, _| {
             let (items, columns) = (items(bundle)?, bundle.values.as_struct().columns());
-            let mut folded = output
-                .decode_all(question.run(items.schema(), &[items])?.to_batch()?.column(1))?
-                .into_iter();
+            let answer = question.run(items.schema(), &[items]);
+            let answer = answer.map_err(|error| with_real_key(error, &columns[..1]))?;
+            let mut folded = output.decode_all(answer.to_batch()?.column(1))?.into_iter();
             let result = |(row, length)| match length {
                 0 => {
                     let key = keys.decode_all(&columns[0].slice(row, 1))?.remove(0);

@@ -142,3 +142,14 @@ fn a_custom_aggregate_sees_nulls_only_through_options() {
         .aggregate("nulls", Agg::custom(["x"], nulls));
     assert_eq!(ask(&question, &rows), "5 1");
 }
+
+#[test]
+fn moments_hold_at_the_ends_of_the_number_line() {
+    let nanos = [1, 2, 3].map(|n| 1_700_000_000_000_000_000 + n);
+    assert_eq!(of(Agg::variance("v"), ints(nanos)), "1.0");
+    let halves = [&nanos[..1], &nanos[1..]].map(|part| table([("v", ints(part.to_vec()))]));
+    let spread = GroupBy::all().aggregate("spread", Agg::covariance("v", "v"));
+    assert_eq!(shown(&merged(&spread, &halves).unwrap()), "1.0");
+    let huge = table([("x", floats([1e200, 2e200])), ("y", floats([1.0, 2.0]))]);
+    assert_eq!(ask(&GroupBy::all().aggregate("corr", Agg::corr("x", "y")), &[huge]), "NaN");
+}

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt::Debug;
 
-use keyfold::arrow::datatypes::DataType;
+use keyfold::arrow::array::ArrayRef;
+use keyfold::arrow::datatypes::{DataType, Field};
 use keyfold::coder::*;
 use keyfold::prelude::*;
 use keyfold::testing::assert_that;
@@ -109,4 +110,47 @@ fn keys_need_a_deterministic_pair_coder() -> keyfold::Result<()> {
     );
     refused!(VarLongCoder.decode(&texts(["a"]), &mut Vec::new()), Decode, "Utf8");
     Ok(())
+}
+
+#[test]
+fn types_that_contain_each_other_are_refused() {
+    #[derive(Element)]
+    struct Hen(Vec<Egg>);
+    #[derive(Element)]
+    struct Egg(Vec<Hen>);
+    refused!(Pipeline::new().apply(Create::of([Hen(vec![])])), TooLarge, "contains itself");
+}
+
+/// Gives these arrays, and these many values back, whatever it is asked.
+struct Faulty(ArrayRef, usize);
+
+impl Coder for Faulty {
+    type Value = i64;
+
+    fn field(&self) -> Field {
+        Field::new("value", DataType::Int64, false)
+    }
+    fn encode(&self, _: &[i64]) -> keyfold::Result<ArrayRef> {
+        Ok(self.0.clone())
+    }
+    fn decode(&self, _: &ArrayRef, out: &mut Vec<i64>) -> keyfold::Result<()> {
+        out.extend(vec![7; self.1]);
+        Ok(())
+    }
+    fn verify_deterministic(&self) -> keyfold::Result<()> {
+        Ok(())
+    }
+}
+
+#[test]
+fn a_users_coder_is_held_to_its_word() {
+    let through = |array, count| {
+        let coder = KvCoder::of(Faulty(array, count), VoidCoder);
+        Pipeline::new().apply(Create::of_coded([(7, ())], coder))?.collect()
+    };
+    assert_eq!(through(ints([7]), 1).unwrap(), [(7, ())]);
+    refused!(through(ints([7, 7]), 1), SchemaMismatch, "2 rows of 1");
+    refused!(through(texts(["7"]), 1), SchemaMismatch, "declares Int64");
+    refused!(through(ints([None]), 1), SchemaMismatch, "no nulls");
+    refused!(through(ints([7]), 0), Decode, "one value for each");
 }

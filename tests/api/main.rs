@@ -2,9 +2,12 @@
 
 mod aggregates;
 mod cases;
+mod coded;
 mod coders;
 mod combine;
 mod create;
+mod custom;
+mod encodings;
 mod errors;
 mod hot_keys;
 #[path = "../../examples/january/mod.rs"]

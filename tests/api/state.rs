@@ -273,3 +273,47 @@ fn a_limit_refuses_what_it_cannot_hold_or_spill() {
     refused!(running.snapshot(), InvalidArgument, "Unsaved");
     assert_eq!(shown(&running.finish().unwrap()), "true");
 }
+
+#[test]
+fn pieces_whose_order_would_be_lost_are_refused() -> keyfold::Result<()> {
+    let batch = table([("t", times([6, 1, 6])), ("v", texts(["x", "y", "z"]))]);
+    let question = GroupBy::all()
+        .window("t", SlidingWindows::of(ms(10)).every(ms(5)))
+        .aggregate("all", Agg::to_list("v"))
+        .sorted();
+    let start = |source| question.clone().with_source(source).start(batch.schema());
+    let (mut sender, mut same, mut other) = (start(0)?, start(0)?, start(1)?);
+    sender.push(&batch)?;
+    for piece in sender.into_state_pieces(1, 0)? {
+        let piece = piece?;
+        refused!(same.merge(piece.state()), InvalidState, "another source");
+        other.merge(piece.state())?;
+    }
+    assert_eq!(shown(&other.finish()?), "-5 5 [y]; 0 10 [x y z]; 5 15 [x z]");
+    Ok(())
+}
+
+#[test]
+fn a_snapshot_that_overflows_loses_nothing() -> keyfold::Result<()> {
+    let question = GroupBy::all().aggregate("sum", Agg::sum("v"));
+    for question in [question.clone(), question.sorted()] {
+        let batch = table([("v", ints([i64::MAX, 1]))]);
+        let mut running = question.start(batch.schema())?;
+        running.push(&batch)?;
+        refused!(running.snapshot(), Overflow);
+        running.push(&table([("v", ints([-1]))]))?;
+        assert_eq!(shown(&running.finish()?), i64::MAX.to_string());
+    }
+    Ok(())
+}
+
+#[test]
+fn state_comes_in_batches_that_a_reader_with_a_limit_can_hold() -> keyfold::Result<()> {
+    let batch = table([("k", ints((0..600_000).map(|n| n % 100))), ("v", ints(0..600_000))]);
+    let question = GroupBy::new(["k"]).aggregate("median", Agg::median("v"));
+    let mut running =
+        question.with_options(RunOptions::new().with_threads(1)).start(batch.schema())?;
+    running.push(&batch)?;
+    assert!(running.state()?.to_batches()?.len() > 2);
+    Ok(())
+}

@@ -6,11 +6,11 @@ use std::array::from_fn;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, FixedSizeListArray, Float64Array};
-use arrow::datatypes::{DataType, Field, Float64Type};
+use arrow::datatypes::{DataType, Field, Float64Type, Int64Type, UInt64Type};
 
 use super::numeric;
 use super::total::Term;
-use crate::column::{ScalarColumn, Selection, record};
+use crate::column::{ScalarColumn, Selection, record, vectorized};
 use crate::combine::aggregate::{Aggregate, Failure, Shift};
 use crate::combine::fold::{Builtin, Feed, array_of, each, member};
 use crate::combine::spec::{Function, Spec};
@@ -43,14 +43,15 @@ impl<const N: usize> Default for Moments<N> {
 }
 
 impl<const N: usize> Moments<N> {
+    /// Each variable is its value plus its rest.
     #[inline(always)]
-    fn add(&mut self, values: [f64; N]) {
+    fn add(&mut self, values: [f64; N], rests: [f64; N]) {
         if self.count == 0.0 {
             std::hint::cold_path();
             self.origin = values;
         }
         let share = 1.0 / (self.count + 1.0);
-        let step = from_fn(|n| values[n] - self.origin[n] - self.mean[n]);
+        let step = from_fn(|n| values[n] - self.origin[n] - (self.mean[n] - rests[n]));
         self.move_by(step, share, self.count * share);
         self.count += 1.0;
     }
@@ -63,6 +64,23 @@ impl<const N: usize> Moments<N> {
         if N == 2 {
             self.product += step[0] * weight * step[N - 1];
         }
+    }
+}
+
+/// What each integer loses by becoming a float, if any is large enough to lose something.
+fn rests(array: &ArrayRef) -> Option<Vec<f64>> {
+    fn of<T: Copy + Into<i128>>(values: &[T], size: impl Fn(T) -> u64) -> Option<Vec<f64>> {
+        let bits = vectorized(
+            #[inline(always)]
+            || values.iter().fold(0, |bits, &value| bits | size(value)),
+        );
+        let rest = |value: i128| (value - value as f64 as i128) as f64;
+        (bits >> f64::MANTISSA_DIGITS > 0).then(|| values.iter().map(|&v| rest(v.into())).collect())
+    }
+    match array.data_type() {
+        DataType::Int64 => of(array.as_primitive::<Int64Type>().values(), i64::unsigned_abs),
+        DataType::UInt64 => of(array.as_primitive::<UInt64Type>().values(), u64::from),
+        _ => None,
     }
 }
 
@@ -81,6 +99,7 @@ impl<const N: usize> Statistic<N> {
             Function::Covariance => Some(product / freedom),
             _ => {
                 let spread = squares[0].sqrt() * squares[N - 1].sqrt();
+                let spread = if spread.is_finite() { spread } else { f64::NAN };
                 (spread != 0.0).then(|| (product / spread).clamp(-1.0, 1.0))
             }
         }
@@ -88,11 +107,11 @@ impl<const N: usize> Statistic<N> {
 }
 
 impl<const N: usize> Builtin for Statistic<N> {
-    type Input = [ScalarColumn; N];
+    type Input = [(ScalarColumn, Option<Vec<f64>>); N];
     type State = Moments<N>;
 
     fn input(&self, operands: &[ArrayRef]) -> Result<Self::Input> {
-        Ok(from_fn(|n| f64::column(&operands[n])))
+        Ok(from_fn(|n| (f64::column(&operands[n]), rests(&operands[n]))))
     }
 
     fn update(
@@ -102,9 +121,17 @@ impl<const N: usize> Builtin for Statistic<N> {
         input: &Self::Input,
         rows: Selection<'_>,
     ) {
-        let values = input.each_ref().map(|column| column.floats(rows));
+        let values = input.each_ref().map(|(column, _)| column.floats(rows));
+        if input.iter().any(|(_, rests)| rests.is_some()) {
+            let rests = rows.map(|row| from_fn(|n| input[n].1.as_ref().map_or(0.0, |r| r[row])));
+            return each(states, groups, rests.into_iter().enumerate(), |moments, (row, rests)| {
+                moments.add(from_fn(|n| values[n][row]), rests)
+            });
+        }
         let pairs = values[0].iter().zip(values[N - 1].iter());
-        each(states, groups, pairs, |moments, (&x, &y)| moments.add(from_fn(|n| [x, y][n])));
+        each(states, groups, pairs, |moments, (&x, &y)| {
+            moments.add(from_fn(|n| [x, y][n]), [0.0; N])
+        });
     }
 
     fn merge(&self, moments: &mut Moments<N>, other: Moments<N>) {

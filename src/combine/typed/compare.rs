@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use super::{Ordered, no_default, vectorized};
-use crate::coder::{CoderRef, ListCoder};
+use crate::coder::{CoderRef, ListCoder, NullableCoder};
 use crate::combine::function::{CombineFn, Vectorized};
-use crate::combine::spec::Function;
+use crate::combine::lower::accumulator_coded_as;
+use crate::combine::spec::{Function, Spec};
 use crate::error::Result;
 
 /// The least value.
@@ -29,6 +30,7 @@ macro_rules! extreme {
         impl<$($generics)*> CombineFn<$value> for $combiner {
             type Acc = Option<$value>;
             type Out = $value;
+            accumulator_coded_as!($value, |output| NullableCoder::of(output.clone()));
 
             fn create(&self) -> Self::Acc {
                 None
@@ -91,6 +93,7 @@ macro_rules! best {
         impl<T: Ordered> CombineFn<T> for $combiner {
             type Acc = Vec<T>;
             type Out = Vec<T>;
+            accumulator_coded_as!(T, |output| output.clone());
 
             fn create(&self) -> Vec<T> {
                 Vec::new()
@@ -115,6 +118,14 @@ macro_rules! best {
 
             fn output_coder(&self, input: &CoderRef<T>) -> Option<CoderRef<Vec<T>>> {
                 Some(Arc::new(ListCoder::of(input.clone())))
+            }
+
+            fn heap_size(&self, values: &Vec<T>) -> usize {
+                values.capacity() * size_of::<T>()
+            }
+
+            fn __describe(&self) -> String {
+                Spec::of(Function::$combiner(self.0)).to_string()
             }
 
             fn vectorized(&self) -> Option<Vectorized> {

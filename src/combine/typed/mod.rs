@@ -33,6 +33,6 @@ fn default_coder<T: Element>() -> Option<CoderRef<T>> {
 pub(super) fn no_default<F>() -> Error {
     let name = short_type_name::<F>();
     Error::argument(format!(
-        "{name} has no result for no values; use `without_defaults`, or `Option`s"
+        "{name} has no result for no values; `globally` can go `without_defaults`"
     ))
 }

@@ -11,7 +11,8 @@ use crate::coder::{CoderRef, CoderRegistry, Element, ListCoder};
 use crate::column::plain;
 use crate::combine::aggregate::Aggregate;
 use crate::combine::function::{CombineFn, Vectorized};
-use crate::combine::lower::{Coded, Shared, lower};
+use crate::combine::in_order::in_input_order;
+use crate::combine::lower::{Coded, Shared};
 use crate::combine::operand::Binder;
 use crate::combine::spec::Function;
 use crate::error::Result;
@@ -197,6 +198,11 @@ impl<C: CombineFn<T>, T: Send + 'static, R: Ordered + Element> CombineFn<T> for 
         self.combiner.output_coder(input)
     }
 
+    fn __describe(&self) -> String {
+        let direction = if self.descending { "descending" } else { "ascending" };
+        format!("{} by rank {direction}", self.combiner.__describe())
+    }
+
     fn __lower(
         this: Shared<Self>,
         input: Coded<T>,
@@ -207,14 +213,21 @@ impl<C: CombineFn<T>, T: Send + 'static, R: Ordered + Element> CombineFn<T> for 
         C::Out: 'static,
     {
         if !R::IN_COLUMN_ORDER {
-            return lower(this, input, output, binder);
+            let function = this.get().combiner.vectorized().map(|inner| inner.0.function);
+            let filter = binder.filter.clone();
+            if function != Some(Function::ToList) {
+                binder.require(input.operand.clone());
+            }
+            let aggregate = in_input_order(this, input, output, binder);
+            binder.filter = filter;
+            return aggregate;
         }
         let (values, rank) = (input.coder.clone(), this.get().rank.clone());
         let ranks = CoderRegistry::new().get_coder::<R>()?;
         let operand = input.decodable().map(ranks.field().data_type().clone(), move |array| {
-            plain(&ranks.encode_checked(
-                &values.decode_all(array)?.iter().map(&*rank).collect::<Vec<_>>(),
-            )?)
+            let values = values.decode_or_none(array)?;
+            let ranked: Vec<_> = values.iter().map(|value| value.as_ref().map(&*rank)).collect();
+            plain(&ranks.encode_or_null(&ranked)?)
         });
         binder.order.insert(0, (operand, this.get().descending));
         let aggregate = C::__lower(this.part(|this| &this.combiner), input, output, binder);

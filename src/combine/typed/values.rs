@@ -91,6 +91,8 @@ impl<T: Number<Float = f64>> Number for Option<T> {
 
 /// A type with a total order, which unlike [`Ord`] includes floats: NaN is the greatest.
 ///
+/// Of values that compare equal, [`Min`](super::Min), `Max`, `Top` and `Bottom` may keep any.
+///
 /// ```
 /// use std::cmp::Ordering;
 /// use keyfold::combine::Ordered;

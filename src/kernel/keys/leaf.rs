@@ -29,7 +29,6 @@ pub(super) enum Values {
 }
 
 pub(super) struct Dictionary {
-    source: ArrayData,
     pub entries: Leaf,
     /// The entries' bits, a word at a time, in the layout that was last asked for.
     pub packed: Mutex<Option<Keys>>,
@@ -37,7 +36,14 @@ pub(super) struct Dictionary {
 
 /// The dictionary that each key column had last, since batches tend to share one.
 #[derive(Default)]
-pub struct Dictionaries(Vec<(Option<ArrayData>, Option<Arc<Dictionary>>)>);
+pub struct Dictionaries(Vec<Option<Seen>>);
+
+struct Seen {
+    source: ArrayData,
+    /// The rows that have used it.
+    rows: usize,
+    dictionary: Option<Arc<Dictionary>>,
+}
 
 /// A leaf that was unpacked from keys.
 pub(super) enum Unpacked {
@@ -134,15 +140,15 @@ impl Shape {
     ) -> Result<Option<Values>> {
         let Some(array) = array.as_any_dictionary_opt() else { return Ok(None) };
         known.0.resize_with(known.0.len().max(leaf + 1), Default::default);
-        let ((last_seen, dictionary), source) = (&mut known.0[leaf], array.values().to_data());
-        let is_repeat = last_seen.replace(source.clone()).is_some_and(|last| last.ptr_eq(&source));
-        if !dictionary.as_ref().is_some_and(|dictionary| dictionary.source.ptr_eq(&source)) {
-            if !is_repeat && source.len() > 2 * array.len() {
-                return Ok(None);
-            }
+        let (seen, source) = (&mut known.0[leaf], array.values().to_data());
+        seen.take_if(|seen| !seen.source.ptr_eq(&source));
+        let Seen { source, rows, dictionary } =
+            seen.get_or_insert(Seen { source, rows: 0, dictionary: None });
+        *rows += array.len();
+        if dictionary.is_none() && source.len() <= 2 * *rows {
             let entries =
                 Leaf { rows: source.len(), nulls: None, values: self.values(array.values())? };
-            *dictionary = Some(Arc::new(Dictionary { source, entries, packed: Mutex::new(None) }));
+            *dictionary = Some(Arc::new(Dictionary { entries, packed: Mutex::new(None) }));
         }
         let width = array.keys().data_type().primitive_width().expect("indices are integers");
         let indices = ScalarColumn::new(Scalar::Unsigned(width), array.keys());

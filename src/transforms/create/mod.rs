@@ -128,6 +128,17 @@ impl Create {
 
     /// These values with their timestamps, windows and panes. A value counts once in each of its
     /// windows, and a grouping keeps those apart without merging them.
+    ///
+    /// ```
+    /// use keyfold::prelude::*;
+    /// use keyfold::window::PaneInfo;
+    ///
+    /// let windows = [IntervalWindow::new(0, 10), IntervalWindow::new(5, 15)];
+    /// let value = WindowedValue::of("home", 7, windows, PaneInfo::NO_FIRING);
+    /// let clicks = Pipeline::new().apply(Create::windowed_values([value]))?;
+    /// assert_eq!(clicks.apply(Combine::globally(Count).without_defaults())?.collect()?, [1, 1]);
+    /// # Ok::<(), keyfold::Error>(())
+    /// ```
     pub fn windowed_values<E: IntoElement, W: Element + Into<Window>>(
         values: impl IntoIterator<Item = WindowedValue<E, W>>,
     ) -> WindowedValues<E::Element, W> {
@@ -143,6 +154,17 @@ impl Create {
     }
 
     /// The rows of record batches, with no copy. [`PCollection::to_batches`] is the way back.
+    ///
+    /// ```
+    /// use keyfold::arrow::array::record_batch;
+    /// use keyfold::prelude::*;
+    ///
+    /// let sales = record_batch!(("seller", Utf8, ["ann", "ann"]), ("units", Int32, [3, 4]))?;
+    /// let pairs = Create::from_batches(sales.schema(), [sales]).with_type::<(String, i32)>();
+    /// let totals = Pipeline::new().apply(pairs)?.apply(Combine::per_key(Sum))?;
+    /// assert_eq!(totals.collect()?, [("ann".to_owned(), 7)]);
+    /// # Ok::<(), keyfold::Error>(())
+    /// ```
     ///
     /// [`PCollection::to_batches`]: crate::pipeline::PCollection::to_batches
     pub fn from_batches(

@@ -12,6 +12,7 @@
 
 from keyfold._aggregates import (
     Agg,
+    Descending,
     all,
     any,
     approx_count_distinct,
@@ -52,7 +53,7 @@ from keyfold._errors import (
     SumOverflowError,
     UnsupportedTypeError,
 )
-from keyfold._windows import Window, days, fixed, months, sessions, sliding, weeks, years
+from keyfold._windows import WindowFn, days, fixed, months, sessions, sliding, weeks, years
 
 __all__ = [
     "Agg",
@@ -60,6 +61,7 @@ __all__ = [
     "Answer",
     "ArgumentError",
     "ColumnError",
+    "Descending",
     "Error",
     "FileError",
     "InputError",
@@ -68,7 +70,7 @@ __all__ = [
     "StateError",
     "SumOverflowError",
     "UnsupportedTypeError",
-    "Window",
+    "WindowFn",
     "all",
     "any",
     "approx_count_distinct",

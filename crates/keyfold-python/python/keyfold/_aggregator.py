@@ -11,7 +11,7 @@ from keyfold import _native
 from keyfold._aggregates import Agg
 from keyfold._answer import Answer
 from keyfold._errors import ArgumentError, InputError
-from keyfold._windows import Window
+from keyfold._windows import WindowFn
 
 HotKeys: TypeAlias = int | Mapping[Any, int] | Callable[[Any], int] | None
 Path: TypeAlias = str | os.PathLike[str]
@@ -33,7 +33,7 @@ class Question:
 
     keys: Any
     aggregates: Any
-    window: Window | None = None
+    window: WindowFn | None = None
     hot_keys: HotKeys = None
     sorted: bool = False
     skip_null_timestamps: bool = False
@@ -52,7 +52,7 @@ class Question:
         for name, agg in self.aggregates.items():
             if not isinstance(agg, Agg):
                 raise ArgumentError(f"{name!r} must be an aggregate such as kf.sum(…), not {agg!r}")
-        if not isinstance(self.window, Window | None):
+        if not isinstance(self.window, WindowFn | None):
             raise ArgumentError(f"`window` must be one such as kf.fixed(…), not {self.window!r}")
         if isinstance(self.hot_keys, Mapping):
             self.hot_keys = _Lookup(dict(self.hot_keys))
@@ -83,7 +83,7 @@ def combine_per_key(
     keys: str | Iterable[str],
     aggregates: Mapping[str, Agg],
     *,
-    window: Window | None = None,
+    window: WindowFn | None = None,
     hot_keys: HotKeys = None,
     sorted: bool = False,
     skip_null_timestamps: bool = False,
@@ -154,7 +154,7 @@ class Aggregator:
         keys: str | Iterable[str],
         aggregates: Mapping[str, Agg],
         *,
-        window: Window | None = None,
+        window: WindowFn | None = None,
         hot_keys: HotKeys = None,
         sorted: bool = False,
         skip_null_timestamps: bool = False,

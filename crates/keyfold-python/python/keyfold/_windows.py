@@ -9,7 +9,7 @@ _ZERO = timedelta(0)
 
 
 @dataclass(frozen=True)
-class Window:
+class WindowFn:
     """How a timestamp or date column is cut up. Make it with a function such as `fixed`."""
 
     kind: str
@@ -22,36 +22,36 @@ class Window:
     time_zone: str | None = None
 
 
-def fixed(column: str, size: timedelta, offset: timedelta = _ZERO) -> Window:
+def fixed(column: str, size: timedelta, offset: timedelta = _ZERO) -> WindowFn:
     """Back-to-back windows of one size, counted from 1970 UTC plus `offset`."""
-    return Window("fixed", column, size=size, offset=offset)
+    return WindowFn("fixed", column, size=size, offset=offset)
 
 
-def sliding(column: str, size: timedelta, period: timedelta, offset: timedelta = _ZERO) -> Window:
+def sliding(column: str, size: timedelta, period: timedelta, offset: timedelta = _ZERO) -> WindowFn:
     """Windows of one size that start once a period, counted from 1970 UTC plus `offset`."""
-    return Window("sliding", column, size=size, period=period, offset=offset)
+    return WindowFn("sliding", column, size=size, period=period, offset=offset)
 
 
-def sessions(column: str, gap: timedelta) -> Window:
+def sessions(column: str, gap: timedelta) -> WindowFn:
     """One window for each burst of a key's rows that are less than `gap` apart."""
-    return Window("sessions", column, gap=gap)
+    return WindowFn("sessions", column, gap=gap)
 
 
-def days(column: str, count: int = 1, *, time_zone: str | None = None) -> Window:
+def days(column: str, count: int = 1, *, time_zone: str | None = None) -> WindowFn:
     """Calendar days in `time_zone`, or else in the column's own zone or UTC."""
-    return Window("days", column, count=count, time_zone=time_zone)
+    return WindowFn("days", column, count=count, time_zone=time_zone)
 
 
-def weeks(column: str, count: int = 1, *, time_zone: str | None = None) -> Window:
+def weeks(column: str, count: int = 1, *, time_zone: str | None = None) -> WindowFn:
     """Calendar weeks from Monday, in a zone as for `days`."""
-    return Window("weeks", column, count=count, time_zone=time_zone)
+    return WindowFn("weeks", column, count=count, time_zone=time_zone)
 
 
-def months(column: str, count: int = 1, *, time_zone: str | None = None) -> Window:
+def months(column: str, count: int = 1, *, time_zone: str | None = None) -> WindowFn:
     """Calendar months, in a zone as for `days`."""
-    return Window("months", column, count=count, time_zone=time_zone)
+    return WindowFn("months", column, count=count, time_zone=time_zone)
 
 
-def years(column: str, count: int = 1, *, time_zone: str | None = None) -> Window:
+def years(column: str, count: int = 1, *, time_zone: str | None = None) -> WindowFn:
     """Calendar years, in a zone as for `days`."""
-    return Window("years", column, count=count, time_zone=time_zone)
+    return WindowFn("years", column, count=count, time_zone=time_zone)

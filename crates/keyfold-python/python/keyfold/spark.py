@@ -22,7 +22,7 @@ from keyfold._aggregator import HotKeys, Path, Question
 from keyfold._answer import Answer
 from keyfold._errors import ArgumentError, ColumnError, FileError, InputError, UnsupportedTypeError
 from keyfold._spark_types import for_spark
-from keyfold._windows import Window
+from keyfold._windows import WindowFn
 
 __all__ = ["combine_files_per_key", "combine_per_key"]
 
@@ -40,7 +40,7 @@ def combine_per_key(
     keys: str | Iterable[str],
     aggregates: Mapping[str, Agg],
     *,
-    window: Window | None = None,
+    window: WindowFn | None = None,
     hot_keys: HotKeys = None,
     sorted: bool = False,
     skip_null_timestamps: bool = False,
@@ -85,7 +85,7 @@ def combine_files_per_key(
     keys: str | Iterable[str],
     aggregates: Mapping[str, Agg],
     *,
-    window: Window | None = None,
+    window: WindowFn | None = None,
     hot_keys: HotKeys = None,
     sorted: bool = False,
     skip_null_timestamps: bool = False,

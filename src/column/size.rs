@@ -1,0 +1,57 @@
+//! How large a column's rows are, by which work and memory are shared out.
+
+use arrow::array::{Array, AsArray, OffsetSizeTrait, downcast_run_array};
+use arrow::buffer::OffsetBuffer;
+use arrow::datatypes::DataType;
+
+/// About the bytes that the array's own rows take once it is [plain](super::plain). For a slice that
+/// is less than its buffers, and for a dictionary or runs it is more.
+pub(crate) fn slice_size(array: &dyn Array) -> usize {
+    if let Some(width) = array.data_type().primitive_width() {
+        return width * array.len();
+    }
+    match array.data_type() {
+        DataType::List(_) => {
+            lists_size(array.as_list::<i32>().offsets(), array.as_list::<i32>().values())
+        }
+        DataType::LargeList(_) => {
+            lists_size(array.as_list::<i64>().offsets(), array.as_list::<i64>().values())
+        }
+        DataType::Map(..) => lists_size(array.as_map().offsets(), array.as_map().entries()),
+        DataType::FixedSizeList(..) => slice_size(array.as_fixed_size_list().values()),
+        DataType::Struct(_) => array.as_struct().columns().iter().map(|c| slice_size(c)).sum(),
+        DataType::Utf8View => views_size(array.as_string_view().views()),
+        DataType::BinaryView => views_size(array.as_binary_view().views()),
+        DataType::Dictionary(..) => {
+            let entry = |row| array.slice(row, 1).as_any_dictionary().normalized_keys()[0];
+            decoded_size(array.len(), array.as_any_dictionary().values(), entry)
+        }
+        _ => downcast_run_array! {
+            array => decoded_size(array.len(), array.values(), |row| array.get_physical_index(row)),
+            _ => array.to_data().get_slice_memory_size().unwrap_or_default(),
+        },
+    }
+}
+
+fn lists_size<O: OffsetSizeTrait>(offsets: &OffsetBuffer<O>, items: &dyn Array) -> usize {
+    let (first, last) = (offsets.first().as_usize(), offsets.last().as_usize());
+    size_of::<O>() * offsets.len() + slice_size(&items.slice(first, last - first))
+}
+
+/// From a sample, since the whole would take a pass over the column.
+fn views_size(views: &[u128]) -> usize {
+    let sample = views.iter().step_by((views.len() / 256) | 1);
+    let count = sample.len().max(1);
+    views.len() * (16 + sample.map(|&view| view as u32 as usize).sum::<usize>() / count)
+}
+
+/// Of rows that each stand for one of `values`. A large one may be common, so some are looked at.
+fn decoded_size(rows: usize, values: &dyn Array, value_of: impl Fn(usize) -> usize) -> usize {
+    if rows == 0 || values.is_empty() {
+        return rows;
+    }
+    let sample = (0..rows).step_by(rows.div_ceil(8) | 1);
+    let count = sample.len();
+    let sampled: usize = sample.map(|row| slice_size(&values.slice(value_of(row), 1))).sum();
+    rows * (sampled / count).max(slice_size(values).div_ceil(values.len()))
+}
