@@ -186,9 +186,10 @@ fn check<T: Debug>(spec: &Yaml, coder: impl Coder<Value = T>, parse: impl Fn(&Ya
 #[ignore = "needs Beam's standard_coders.yaml, whose path STANDARD_CODERS gives"]
 fn the_standard_coders_match_beams_examples() {
     let text = std::fs::read_to_string(std::env::var("STANDARD_CODERS").unwrap()).unwrap();
-    let specs = YamlLoader::load_from_str(&text).unwrap();
+    // Two of the file's examples lack a separator between them.
+    let specs = YamlLoader::load_from_str(&text.replace("\ncoder:", "\n---\ncoder:")).unwrap();
     let mut checked = 0;
-    for spec in &specs {
+    for spec in specs.iter().filter(|spec| spec.is_hash()) {
         let urn =
             |coder: &Yaml| coder["urn"].as_str().unwrap().split(':').nth(2).unwrap().to_owned();
         let parts = spec["coder"]["components"].as_vec().into_iter().flatten().map(urn);

@@ -160,7 +160,7 @@ def test_the_answer_and_its_report_print_safely():
         ({"memory_limit": "1GB"}, kf.ArgumentError, "memory_limit"),
         ({"data": 3}, kf.InputError, "int"),
         ({"data": [1, 2]}, kf.InputError, "list"),
-        ({"data": pa.chunked_array([[1]])}, kf.InputError, ""),
+        ({"data": pa.chunked_array([[1]])}, kf.InputError, "(?i)struct"),
         ({"data": [{"k": "big", "v": 6 * 10**18}] * 2}, kf.SumOverflowError, '"big"'),
     ],
 )

@@ -28,7 +28,7 @@ class Agg:
 
 @dataclass(frozen=True)
 class Descending:
-    """See `descending`."""
+    """What `descending` gives."""
 
     column: str
 

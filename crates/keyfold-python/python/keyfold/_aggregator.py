@@ -63,7 +63,18 @@ def _open(data: object, schema: object | None = None) -> _native.Source:
         return _native.Source(_table_of(data, schema))
     if not (hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__")):
         raise InputError(f"cannot read {type(data).__name__}; pass Arrow data or a list of dicts")
+    if type(data).__module__.startswith("polars.") and "Null" in str(getattr(data, "dtypes", "")):
+        return _native.Source(_through_pyarrow(data))
     return _native.Source(data)
+
+
+def _through_pyarrow(data: object) -> object:
+    """Polars exports its Null type with a buffer, which pyarrow forgives and arrow-rs does not."""
+    try:
+        import pyarrow as pa
+    except ImportError as error:
+        raise InputError("a Polars column of type Null needs pyarrow; or cast it") from error
+    return pa.RecordBatchReader.from_stream(data)
 
 
 def _table_of(rows: list[Any], schema: object | None) -> object:
