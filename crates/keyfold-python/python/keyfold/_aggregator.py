@@ -208,7 +208,7 @@ class Aggregator:
         return Answer(self._native.snapshot())
 
     def state(self) -> bytes:
-        """The state so far, which an aggregator of the same question in any later release merges."""
+        """The state so far. An aggregator of the same question merges it, in any later release."""
         return self._native.state()
 
     def state_partitions(self, count: int) -> list[bytes]:

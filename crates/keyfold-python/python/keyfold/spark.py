@@ -32,7 +32,7 @@ _ANSWER_ROWS = 1 << 16
 _MOST_PARTITIONS = 1 << 16
 _PIECES = pa.schema([("partition", pa.int32()), ("is_spread", pa.bool_()), ("state", pa.binary())])
 
-_Batches = Iterable[pa.RecordBatch]
+_Batches = Iterator[pa.RecordBatch]
 
 
 def combine_per_key(
@@ -122,7 +122,7 @@ def combine_files_per_key(
     )
     tasks = min(len(files), _parallelism(spark))
 
-    def read(numbers: _Batches) -> Iterator[pa.RecordBatch]:
+    def read(numbers: _Batches) -> _Batches:
         for number in (number for batch in numbers for number in batch["id"].to_pylist()):
             file = _open_file(files[number])
             if any(
@@ -221,7 +221,7 @@ class _Job:
     def numbered_answer(self) -> pa.Schema:
         return pa.schema(zip(_positions(len(self.answer)), self.answer.types, strict=True))
 
-    def renamed(self, batches: _Batches) -> Iterator[pa.RecordBatch]:
+    def renamed(self, batches: _Batches) -> _Batches:
         # The cast gives timestamps one zone, whichever Spark is set to.
         return (batch.rename_columns(self.schema.names).cast(self.schema) for batch in batches)
 
@@ -232,11 +232,11 @@ class _Job:
             self.schema, replace(self.question, sorted=False, threads=threads, **changes)
         )
 
-    def pieces(self, aggregator: _native.Aggregator) -> Iterator[pa.RecordBatch]:
+    def pieces(self, aggregator: _native.Aggregator) -> _Batches:
         for piece in aggregator.state_pieces(self.partitions, _PIECE_BYTES):
             yield pa.record_batch([[value] for value in piece], schema=_PIECES)
 
-    def fold(self, batches: _Batches) -> Iterator[pa.RecordBatch]:
+    def fold(self, batches: _Batches) -> _Batches:
         task = TaskContext.get()
         # Source 0 is left to the tasks that merge, so that no state's order is shifted there.
         aggregator = self.start(source=1 + (task.partitionId() if task else 0))
@@ -245,7 +245,7 @@ class _Job:
         )
         return self.pieces(aggregator)
 
-    def merge_spread(self, pieces: _Batches) -> Iterator[pa.RecordBatch]:
+    def merge_spread(self, pieces: _Batches) -> _Batches:
         aggregator = self.start(hot_keys=None)
         for batch in pieces:
             for row, is_spread in enumerate(batch["is_spread"].to_pylist()):
@@ -255,7 +255,7 @@ class _Job:
                     yield batch.slice(row, 1)
         yield from self.pieces(aggregator)
 
-    def finish(self, pieces: _Batches) -> Iterator[pa.RecordBatch]:
+    def finish(self, pieces: _Batches) -> _Batches:
         aggregator, schema = self.start(hot_keys=None), self.numbered_answer()
         for batch in pieces:
             for state in batch["state"]:
