@@ -27,8 +27,9 @@ AUTOMATIC = re.compile(r"> (Send|Sync) for|impl (Send|Sync) for")
 
 
 def one_line(tag: Tag) -> str:
-    for clause in tag.select(".where"):
+    for clause in tag.select(".where, .code-attribute"):
         clause.insert_before(" ")
+        clause.insert_after(" ")
     text = " ".join(tag.get_text().replace("ⓘ", "").split())
     return re.sub(r"(?<=\() |,? (?=\))|,$", "", text)
 
@@ -43,10 +44,13 @@ def rust_members(page: BeautifulSoup) -> Iterator[str]:
     for header in page.select("#trait-implementations-list h3.code-header, .impl[id*=-for-] h3"):
         if not header.find_parent(id="synthetic-implementations-list"):
             yield one_line(header)
-    for header in page.select(
-        "#implementations-list .code-header, .variant h3, .section-header code"
-    ):
+    for header in page.select("#implementations-list h4, .variant h3, .structfield code"):
         yield one_line(header)
+    for field in page.select(".sub-variant-field .section-header"):
+        yield f"{field['id'].split('.')[1]} has {one_line(field.code)}"
+    for header in page.select("#trait-implementations-list .associatedtype h4"):
+        implementation = header.find_parent(class_="implementors-toggle").h3
+        yield f"{one_line(implementation)} has {one_line(header)}"
     for header in page.select(".methods h4.code-header"):
         is_required = header.parent["id"].startswith("tymethod")
         yield f"{'required ' if is_required else ''}{one_line(header)}"
@@ -70,7 +74,7 @@ def python_entries(name: str, item: object) -> Iterator[str]:
         for member in item.__all__:
             yield from python_entries(f"{name}.{member}", getattr(item, member))
     elif inspect.isclass(item):
-        yield from (f"python {name}: is a {base.__name__}" for base in item.__mro__[1:])
+        yield from (f"python {name}: is a {base.__name__}" for base in item.__mro__[1:-1])
         if dataclasses.is_dataclass(item) and item is keyfold.Report:
             yield from (f"python {name}.{field.name}" for field in dataclasses.fields(item))
         for member, value in vars(item).items():
@@ -81,7 +85,8 @@ def python_entries(name: str, item: object) -> Iterator[str]:
         yield f"python {name}()"
         for place, parameter in enumerate(inspect.signature(item).parameters.values()):
             position = "keyword" if parameter.kind is parameter.KEYWORD_ONLY else place
-            yield f"python {name}({position}: {parameter.replace(annotation=parameter.empty)})"
+            if parameter.name != "self":
+                yield f"python {name}({position}: {parameter.replace(annotation=parameter.empty)})"
     elif isinstance(item, property):
         yield f"python {name}"
 

@@ -55,8 +55,7 @@ impl Spill {
         #[cfg(test)]
         {
             let mut left = lock(&self.writes_left);
-            if std::mem::replace(&mut *left, None).inspect(|n| *left = n.checked_sub(1)) == Some(0)
-            {
+            if left.take().inspect(|n| *left = n.checked_sub(1)) == Some(0) {
                 return Err(io::Error::from(io::ErrorKind::StorageFull).into());
             }
         }

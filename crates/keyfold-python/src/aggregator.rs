@@ -193,7 +193,7 @@ impl Aggregator {
 
     fn merge(&self, state: &Bound<'_, PyAny>) -> PyResult<()> {
         let bytes = reading(state.py(), "StateError", || {
-            Ok(pyo3::buffer::PyBuffer::<u8>::get(state)?.to_vec(state.py())?)
+            pyo3::buffer::PyBuffer::<u8>::get(state)?.to_vec(state.py())
         })?;
         self.with(state.py(), |inner| inner.merge(&State::from_bytes(bytes)?))
     }

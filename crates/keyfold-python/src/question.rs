@@ -13,6 +13,9 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyTuple};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+/// A boolean attribute's name, and what sets it.
+type Flag<T> = (&'static str, fn(T) -> T);
+
 /// The first exception that a callback raised. It cancels the run, and is raised in its place.
 pub type Raised = Arc<Mutex<Option<PyErr>>>;
 
@@ -64,7 +67,7 @@ fn aggregate(agg: &Bound<'_, PyAny>) -> PyResult<Agg> {
             )));
         }
     };
-    let flags: [(_, fn(Agg) -> Agg); 3] =
+    let flags: [Flag<Agg>; 3] =
         [("exact", Agg::exact), ("wrapping", Agg::wrapping), ("population", Agg::population)];
     for (name, set) in flags {
         built = if get(agg, name)? { set(built) } else { built };
@@ -184,7 +187,7 @@ pub fn group_by(question: &Bound<'_, PyAny>, raised: &Raised) -> PyResult<GroupB
     if let Some(window) = get::<Option<Bound<'_, PyAny>>>(question, "window")? {
         built = built.window(get::<String>(&window, "column")?, window_fn(&window)?);
     }
-    let flags: [(_, fn(GroupBy) -> GroupBy); 2] =
+    let flags: [Flag<GroupBy>; 2] =
         [("sorted", GroupBy::sorted), ("skip_null_timestamps", GroupBy::skip_null_timestamps)];
     for (name, set) in flags {
         built = if get(question, name)? { set(built) } else { built };

@@ -76,7 +76,7 @@ impl Bag {
     /// The values of `rank` and the next, unless a sample misjudges where they lie.
     fn select_in_bracket(&self, rank: usize) -> Option<(u64, u64)> {
         let (count, (samples, reach)) = (self.len(), SAMPLE);
-        let every = self.chunks().flat_map(|chunk| chunk.iter().step_by(count / samples | 1));
+        let every = self.chunks().flat_map(|chunk| chunk.iter().step_by((count / samples) | 1));
         let mut sample: Vec<u64> = every.copied().collect();
         sample.sort_unstable();
         let middle = (rank as f64 / count as f64 * sample.len() as f64) as usize;

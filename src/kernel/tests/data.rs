@@ -193,7 +193,8 @@ impl Encoding {
     /// The slice of `whole`, encoded. Dictionaries have repeated, unused and null entries.
     pub fn slice(self, whole: &ArrayRef, start: usize, rows: usize) -> ArrayRef {
         let dictionary = |values: ArrayRef, first: usize| {
-            let index = |row: usize| (values.is_valid(row) || row % 2 == 0).then_some(row as i32);
+            let index =
+                |row: usize| (values.is_valid(row) || row.is_multiple_of(2)).then_some(row as i32);
             let indices: Int32Array = (first..first + rows).map(index).collect();
             Arc::new(arrow::array::DictionaryArray::new(indices, values.clone())) as ArrayRef
         };
