@@ -45,7 +45,7 @@ pub(crate) struct Tuning {
 impl Default for Tuning {
     fn default() -> Self {
         Self {
-            block_rows: 1024,
+            block_rows: 2048,
             morsel_rows: 1 << 16,
             parallel_rows: 1 << 15,
             local_groups: 1 << 17,

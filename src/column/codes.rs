@@ -12,7 +12,7 @@ use arrow::datatypes::{ArrowNativeType, DataType};
 use arrow::downcast_primitive_array;
 use bytemuck::Pod;
 
-use super::selection::Selection;
+use super::selection::{Selection, zip_ahead};
 use crate::error::Result;
 
 const SIGN: u64 = 1 << 63;
@@ -171,9 +171,7 @@ impl ScalarColumn {
     #[inline(always)]
     pub fn zip<T>(&self, start: usize, out: &mut [T], mut visit: impl FnMut(&mut T, u64)) {
         with_codes!(self, |values, code| {
-            for (out, &value) in out.iter_mut().zip(&values[start..]) {
-                visit(out, code(value));
-            }
+            zip_ahead(out, &values[start..], |out, value| visit(out, code(value)))
         });
     }
 

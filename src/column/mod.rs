@@ -22,7 +22,7 @@ use arrow::datatypes::{Field, Fields, SchemaRef};
 pub(crate) use self::bytes::{ByteCodec, ByteColumn};
 pub(crate) use self::codes::{Scalar, ScalarColumn};
 pub(crate) use self::plain::{Floats, canonical, compact, conform, plain};
-pub(crate) use self::selection::{RowList, Selection, bits_where, map_unrolled};
+pub(crate) use self::selection::{RowList, Selection, bits_where, map_unrolled, reading_ahead};
 pub(crate) use self::simd::{
     compress_bits, expand_bits, has_fast_bit_gather, prefetch, read_strided, vectorized,
 };

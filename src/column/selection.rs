@@ -1,8 +1,9 @@
 //! The rows of a column that a block covers.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
-use super::simd::vectorized;
+use super::simd::{prefetch, vectorized};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Selection<'a> {
@@ -39,13 +40,32 @@ impl Selection<'_> {
         let mut out = vec![T::default(); rows];
         vectorized(
             #[inline(always)]
-            || {
-                for (out, &value) in out.iter_mut().zip(&values[start..]) {
-                    *out = to(value);
-                }
-            },
+            || zip_ahead(&mut out, &values[start..], |out, value| *out = to(value)),
         );
         out
+    }
+}
+
+/// The places up to `count` in short ranges, with each of which the `values` a page further on are
+/// asked for. The processor's own guess stops at the end of a page (`q4`, `sparse_1k`).
+#[inline(always)]
+pub(crate) fn reading_ahead<V>(values: &[V], count: usize) -> impl Iterator<Item = Range<usize>> {
+    const STEP: usize = 128;
+    const LINES_AHEAD: usize = 64;
+    let line = (64 / size_of::<V>()).max(1);
+    (0..count).step_by(STEP).map(move |start| {
+        (0..STEP / line).for_each(|n| prefetch(values, start + (LINES_AHEAD + n) * line));
+        start..count.min(start + STEP)
+    })
+}
+
+/// Calls `visit` on each of `out` with the value at its place.
+#[inline(always)]
+pub(crate) fn zip_ahead<T, V: Copy>(out: &mut [T], values: &[V], mut visit: impl FnMut(&mut T, V)) {
+    for rows in reading_ahead(values, out.len()) {
+        for (out, &value) in out[rows.clone()].iter_mut().zip(&values[rows]) {
+            visit(out, value);
+        }
     }
 }
 

@@ -7,6 +7,7 @@ use arrow::array::{Array, ArrayRef};
 use super::aggregate::{
     Accumulators, Aggregate, Failure, Input, Shift, Transfer, prepared, same_kind,
 };
+use super::fold::try_each;
 use super::function::CombineFn;
 use super::lower::{Coded, Shared};
 use super::operand::{Binder, Mask, Operand};
@@ -119,11 +120,9 @@ impl<In: 'static, F: CombineFn<In, Out: 'static>> Accumulators for Accs<In, F> {
                 Selection::Run { start, rows } => values[0].slice(start, rows),
                 Selection::Listed(rows) => gather(values, rows.to_vec())?.remove(0),
             };
-            for (&group, value) in groups.iter().zip(self.custom.input.decode_all(&block)?) {
-                combiner
-                    .add(accs[group as usize].get_or_insert_with(|| combiner.create()), value)?;
-            }
-            Ok(())
+            try_each(accs, groups, self.custom.input.decode_all(&block)?, |acc, value| {
+                combiner.add(acc.get_or_insert_with(|| combiner.create()), value)
+            })
         })
     }
 

@@ -1,5 +1,6 @@
 //! Lifts a built-in's logic for one group to columns of groups, with filters and nulls.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, PrimitiveArray};
@@ -48,7 +49,7 @@ pub(super) trait Builtin: Send + Sync + 'static {
 
 /// States of more bytes than this are asked for `AHEAD` rows before they are needed.
 const CACHED_BYTES: usize = 1 << 18;
-const AHEAD: usize = 16;
+const AHEAD: usize = 32;
 
 /// The loop of an `update`.
 #[inline(always)]
@@ -58,14 +59,33 @@ pub(super) fn each<S, V>(
     values: impl IntoIterator<Item = V>,
     mut add: impl FnMut(&mut S, V),
 ) {
-    let is_large = size_of_val(states) > CACHED_BYTES;
-    let upcoming = groups.get(AHEAD..).filter(|_| is_large).unwrap_or_default();
+    let Ok(()) = try_each(states, groups, values, |state, value| {
+        add(state, value);
+        Ok::<_, Infallible>(())
+    });
+}
+
+#[inline(always)]
+pub(super) fn try_each<S, V, E>(
+    states: &mut [S],
+    groups: &[u32],
+    values: impl IntoIterator<Item = V>,
+    mut add: impl FnMut(&mut S, V) -> Result<(), E>,
+) -> Result<(), E> {
+    let upcoming = upcoming(states, groups);
     for (row, (&group, value)) in groups.iter().zip(values).enumerate() {
         if let Some(&group) = upcoming.get(row) {
             prefetch(states, group as usize);
         }
-        add(&mut states[group as usize], value);
+        add(&mut states[group as usize], value)?;
     }
+    Ok(())
+}
+
+/// For each row, the group whose state to ask for. There are none if the states are cached anyway.
+#[inline(always)]
+fn upcoming<'a, S>(states: &[S], groups: &'a [u32]) -> &'a [u32] {
+    groups.get(AHEAD..).filter(|_| size_of_val(states) > CACHED_BYTES).unwrap_or_default()
 }
 
 /// [`each`] for an `add` of a few instructions, beside which the loop's own would show.
@@ -78,21 +98,29 @@ pub(super) fn each_selected<S, V: Copy>(
     mut add: impl FnMut(&mut S, V),
 ) {
     /// Values are asked for this many rows early, as the processor's own guess stops at a page.
-    const VALUES_AHEAD: usize = 256;
+    const VALUES_AHEAD: usize = 512;
     let (rounds, rest) = groups.as_chunks::<8>();
+    let upcoming = upcoming(states, groups).as_chunks::<8>().0;
+    let ask = |states: &[S], round: usize| {
+        if let Some(groups) = upcoming.get(round) {
+            groups.iter().for_each(|&group| prefetch(states, group as usize));
+        }
+    };
     match rows {
         Selection::Run { start, .. } => {
             let values = &values[start..];
             for (round, (groups, eight)) in rounds.iter().zip(values.as_chunks::<8>().0).enumerate()
             {
                 prefetch(values, 8 * round + VALUES_AHEAD);
+                ask(states, round);
                 add_eight(states, groups, |row| eight[row], &mut add);
             }
             each(states, rest, values[8 * rounds.len()..].iter().copied(), add);
         }
         Selection::Listed(rows) => {
             let value = |&row: &u32| values[row as usize];
-            for (groups, rows) in rounds.iter().zip(rows.as_chunks::<8>().0) {
+            for (round, (groups, rows)) in rounds.iter().zip(rows.as_chunks::<8>().0).enumerate() {
+                ask(states, round);
                 prefetch(values, rows[0] as usize + VALUES_AHEAD);
                 add_eight(states, groups, |row| value(&rows[row]), &mut add);
             }

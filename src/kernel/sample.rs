@@ -27,8 +27,14 @@ pub(super) struct Sample {
 
 impl Sample {
     pub fn offer(&mut self, block: &Keys, stride: usize) {
+        let rows = self.choose(block.len(), stride);
+        self.keep(block, Selection::Listed(&rows), stride);
+    }
+
+    /// Which of the next `count` rows to keep.
+    pub fn choose(&mut self, count: usize, stride: usize) -> Vec<u32> {
         let mut rows = Vec::new();
-        while self.skip < block.len() {
+        while self.skip < count {
             rows.push(self.skip as u32);
             // Steps vary, or input with a period could hide a key.
             self.taken += 1;
@@ -36,8 +42,11 @@ impl Sample {
                 + (self.taken.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize
                     % (2 * stride - 1);
         }
-        self.skip -= block.len();
-        let rows = Selection::Listed(&rows);
+        self.skip -= count;
+        rows
+    }
+
+    pub fn keep(&mut self, block: &Keys, rows: Selection<'_>, stride: usize) {
         match self.parts.last_mut() {
             Some((keys, known)) if *known == stride && keys.shares_layout(block) => {
                 keys.extend(block, rows)

@@ -10,7 +10,7 @@ use arrow::array::{ArrayRef, RecordBatch};
 
 use super::context::Context;
 use super::groups::{Groups, Table, prepare};
-use super::keys::{ABSENT, Dictionaries, Keys, Leaf};
+use super::keys::{ABSENT, Dictionaries, Entries, Keys, Leaf, Memo, absent_rows};
 use super::lanes::Lanes;
 use super::plan::Projected;
 use super::sample::Sample;
@@ -55,6 +55,7 @@ pub(super) struct Worker {
     cold_keys: Keys,
     cold_columns: Vec<Vec<ArrayRef>>,
     block: Keys,
+    memo: Memo,
     pub dictionaries: Dictionaries,
     pub sample: Sample,
     pub shipments: Vec<Shipment>,
@@ -71,6 +72,7 @@ impl Worker {
             cold_keys: Keys::new(cx.planner.layout()),
             cold_columns: Vec::new(),
             block: Keys::new(cx.planner.layout()),
+            memo: Memo::default(),
             dictionaries: Dictionaries::default(),
             sample: Sample::default(),
             shipments: Vec::new(),
@@ -114,19 +116,24 @@ impl Worker {
         self.table.set.allow_direct(round.direct_bits);
         for start in (0..projected.rows).step_by(cx.tuning.block_rows) {
             let rows = cx.tuning.block_rows.min(projected.rows - start);
-            cx.planner.pack_block(leaves, start, rows, &mut self.block);
-            self.sample.offer(&self.block, round.sample_stride);
             numbers.resize(rows, 0);
-            self.table.set.lookup(&cx.planner, &self.block, 0, is_filling, &mut numbers);
+            let is_costly = self.block.layout().is_general();
+            let entries = is_costly.then(|| Entries::of(leaves, start, rows)).flatten();
+            if let Some(entries) = &entries {
+                self.number_entries(cx, entries, round, &mut numbers);
+            } else {
+                cx.planner.pack_block(leaves, start, rows, &mut self.block);
+                self.sample.offer(&self.block, round.sample_stride);
+                self.table.set.lookup(&cx.planner, &self.block, 0, is_filling, &mut numbers);
+            }
             self.usage.note(&numbers, is_filling);
             let mut selection = Selection::Run { start, rows };
             if !is_filling {
                 separate(&mut numbers, start as u32, &mut found, &mut missed);
-                cx.planner.append(
-                    &mut self.cold_keys,
-                    &self.block,
-                    Selection::Listed(missed.rows()),
-                );
+                if entries.is_none() {
+                    let missed = Selection::Listed(missed.rows());
+                    cx.planner.append(&mut self.cold_keys, &self.block, missed);
+                }
                 cold_rows.extend(missed.rows().iter().map(|row| start as u32 + row));
                 selection = Selection::Listed(found.rows());
             }
@@ -148,6 +155,26 @@ impl Worker {
         self.was_direct = self.table.set.is_direct();
         self.usage.missed_rows += cold_rows.len();
         Ok(cold_rows)
+    }
+
+    /// Looks up only the entries that the memo lacks. Keys that the table lacks too become cold.
+    fn number_entries(
+        &mut self,
+        cx: &Context,
+        entries: &Entries,
+        round: Round,
+        numbers: &mut [u32],
+    ) {
+        let keys_of = |rows: &[u32]| cx.planner.pack(&entries.leaves_of(rows), rows.len());
+        let sampled = keys_of(&self.sample.choose(numbers.len(), round.sample_stride));
+        self.sample.keep(&sampled, Selection::all(sampled.len()), round.sample_stride);
+        let unknown = self.memo.recall(entries, numbers);
+        let mut found = vec![0; unknown.len()];
+        cx.planner.pack_block(&entries.leaves_of(&unknown), 0, unknown.len(), &mut self.block);
+        self.table.set.lookup(&cx.planner, &self.block, 0, self.mode == Mode::Filling, &mut found);
+        self.memo.learn(entries, &unknown, &found, numbers);
+        let missed = absent_rows(&found);
+        cx.planner.append(&mut self.cold_keys, &self.block, Selection::Listed(&missed));
     }
 
     fn reconsider(&mut self, cx: &Context) -> Result<()> {
@@ -174,7 +201,7 @@ impl Worker {
         if let Some(lanes) = &mut self.lanes {
             replace(lanes, Lanes::new(cx)).collapse(&mut table)?;
         }
-        (self.mode, self.usage) = (Mode::Filling, Usage::default());
+        (self.mode, self.usage, self.memo) = (Mode::Filling, Usage::default(), Memo::default());
         Ok(table.into_groups())
     }
 

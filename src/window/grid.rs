@@ -17,7 +17,7 @@ use strength_reduce::StrengthReducedU64;
 use super::calendar::Calendar;
 use super::function::{MAX_WINDOWS_PER_ROW, WindowFn};
 use super::value::Timestamp;
-use crate::column::{Selection, vectorized};
+use crate::column::{Selection, reading_ahead, vectorized};
 use crate::error::{Error, Result};
 
 /// How a time column counts.
@@ -185,7 +185,13 @@ pub(crate) fn span_of(times: &[i64]) -> RangeInclusive<i64> {
     let widen = |(low, high): (i64, i64), &time: &i64| (low.min(time), high.max(time));
     let (earliest, latest) = vectorized(
         #[inline(always)]
-        || times.iter().fold((i64::MAX, i64::MIN), widen),
+        || {
+            let mut span = (i64::MAX, i64::MIN);
+            for rows in reading_ahead(times, times.len()) {
+                span = times[rows].iter().fold(span, widen);
+            }
+            span
+        },
     );
     earliest..=latest
 }

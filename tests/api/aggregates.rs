@@ -153,3 +153,18 @@ fn moments_hold_at_the_ends_of_the_number_line() {
     let huge = table([("x", floats([1e200, 2e200])), ("y", floats([1.0, 2.0]))]);
     assert_eq!(ask(&GroupBy::all().aggregate("corr", Agg::corr("x", "y")), &[huge]), "NaN");
 }
+
+#[test]
+fn variance_loses_no_precision_to_an_outlier_or_to_integers_between_floats() {
+    let rows = 200_000;
+    let close = |found: String, expected: f64| {
+        let error = found.parse::<f64>().unwrap() / expected - 1.0;
+        assert!(error.abs() < 1e-11, "{found} is not {expected}");
+    };
+    // One value `d` from all the others makes a variance of d² / rows.
+    let outlier_first = (0..rows).map(|row| if row == 0 { 1e6 + 0.1 } else { 0.1 });
+    close(of(Agg::variance("v"), floats(outlier_first)), 1e12 / f64::from(rows));
+    let alternating = (0..rows).map(|row| (1_i64 << 60) + 100 + i64::from(row % 2) * 2);
+    close(of(Agg::variance("v").population(), ints(alternating)), 1.0);
+    assert_eq!(of(Agg::variance("v"), floats([1e200, -1e200])), "inf");
+}

@@ -1,6 +1,8 @@
-//! Variance, deviation, covariance and correlation, by Welford's update and Chan's merge.
+//! Variance, deviation, covariance and correlation.
 //!
-//! Values are measured from their group's first, so a large common offset costs no precision.
+//! Rows add up their distances from an origin, which takes no division. The origin is a group's
+//! first value and then follows its mean, so neither an offset nor an outlier costs precision.
+//! Groups merge by Chan's formula.
 
 use std::array::from_fn;
 use std::sync::Arc;
@@ -24,45 +26,109 @@ pub fn bind(spec: &Spec, mut feed: Feed) -> Result<Arc<dyn Aggregate>> {
     })
 }
 
-/// The moments of `N` variables.
+/// The origin may move to the mean once in this many rows. Its distance from the mean, squared, is
+/// then at most about as many variances, which bounds the bits that subtracting it cancels.
+const CENTRING_ROWS: u64 = if cfg!(test) { 4 } else { 128 };
+
+/// The distances of `N` variables from an origin.
 #[derive(Clone, Copy)]
-struct Moments<const N: usize> {
-    count: f64,
+struct Sums<const N: usize> {
     origin: [f64; N],
-    mean: [f64; N],
-    /// The sums of squared distances from the mean.
+    distances: [f64; N],
     squares: [f64; N],
-    /// The sum of the products of two variables' distances.
+    /// Of two variables' distances.
     product: f64,
+    count: u64,
 }
 
-impl<const N: usize> Default for Moments<N> {
+impl<const N: usize> Default for Sums<N> {
     fn default() -> Self {
-        Self { count: 0.0, origin: [0.0; N], mean: [0.0; N], squares: [0.0; N], product: 0.0 }
+        Self { origin: [0.0; N], distances: [0.0; N], squares: [0.0; N], product: 0.0, count: 0 }
     }
 }
 
-impl<const N: usize> Moments<N> {
+impl<const N: usize> Sums<N> {
     /// Each variable is its value plus its rest.
     #[inline(always)]
     fn add(&mut self, values: [f64; N], rests: [f64; N]) {
-        if self.count == 0.0 {
-            std::hint::cold_path();
-            self.origin = values;
+        if self.count.is_multiple_of(CENTRING_ROWS) {
+            self.centre(values);
         }
-        let share = 1.0 / (self.count + 1.0);
-        let step = from_fn(|n| values[n] - self.origin[n] - (self.mean[n] - rests[n]));
-        self.move_by(step, share, self.count * share);
-        self.count += 1.0;
+        let step: [f64; N] = from_fn(|n| values[n] - self.origin[n] + rests[n]);
+        self.distances = from_fn(|n| self.distances[n] + step[n]);
+        self.squares = from_fn(|n| self.squares[n] + step[n] * step[n]);
+        if N == 2 {
+            self.product += step[0] * step[N - 1];
+        }
+        self.count += 1;
     }
 
-    /// Takes in rows whose mean is `step` away and that are `share` of the new count.
-    #[inline(always)]
-    fn move_by(&mut self, step: [f64; N], share: f64, weight: f64) {
-        self.mean = from_fn(|n| self.mean[n] + step[n] * share);
-        self.squares = from_fn(|n| self.squares[n] + step[n] * weight * step[n]);
-        if N == 2 {
-            self.product += step[0] * weight * step[N - 1];
+    #[cold]
+    fn centre(&mut self, next: [f64; N]) {
+        if self.count == 0 {
+            self.origin = next;
+            return;
+        }
+        // A move rounds, so it is made only where it saves a bit.
+        let moved = self.moments().sums();
+        if (0..N).any(|n| 2.0 * moved.squares[n] < self.squares[n]) {
+            *self = moved;
+        }
+    }
+
+    fn moments(&self) -> Moments<N> {
+        let mean = self.distances.map(|sum| sum / self.count.max(1) as f64);
+        let centred = |sum: f64, a: usize, b: usize| match sum.is_infinite() {
+            true => sum,
+            false => sum - self.distances[a] * mean[b],
+        };
+        Moments {
+            count: self.count as f64,
+            origin: self.origin,
+            mean,
+            squares: from_fn(|n| centred(self.squares[n], n, n)),
+            product: if N == 2 { centred(self.product, 0, N - 1) } else { 0.0 },
+        }
+    }
+}
+
+/// The form in which groups are merged, saved and read.
+struct Moments<const N: usize> {
+    count: f64,
+    origin: [f64; N],
+    /// From the origin.
+    mean: [f64; N],
+    /// The sums of squared distances from the mean, and of their products.
+    squares: [f64; N],
+    product: f64,
+}
+
+impl<const N: usize> Moments<N> {
+    /// About the float that is nearest to the mean.
+    fn sums(&self) -> Sums<N> {
+        let origin: [f64; N] = from_fn(|n| self.origin[n] + self.mean[n]);
+        let mean: [f64; N] = from_fn(|n| self.mean[n] - (origin[n] - self.origin[n]));
+        let distances = mean.map(|mean| mean * self.count);
+        Sums {
+            origin,
+            distances,
+            squares: from_fn(|n| self.squares[n] + distances[n] * mean[n]),
+            product: self.product + distances[0] * mean[N - 1],
+            count: (self.count as u64).min(u64::MAX / 2),
+        }
+    }
+
+    fn and(self, other: Self) -> Self {
+        let count = self.count + other.count;
+        let (share, weight) = (other.count / count, self.count * (other.count / count));
+        let step: [f64; N] =
+            from_fn(|n| (other.origin[n] - self.origin[n]) + (other.mean[n] - self.mean[n]));
+        Self {
+            count,
+            origin: self.origin,
+            mean: from_fn(|n| self.mean[n] + step[n] * share),
+            squares: from_fn(|n| self.squares[n] + other.squares[n] + step[n] * weight * step[n]),
+            product: self.product + other.product + step[0] * weight * step[N - 1],
         }
     }
 }
@@ -108,7 +174,7 @@ impl<const N: usize> Statistic<N> {
 
 impl<const N: usize> Builtin for Statistic<N> {
     type Input = [(ScalarColumn, Option<Vec<f64>>); N];
-    type State = Moments<N>;
+    type State = Sums<N>;
 
     fn input(&self, operands: &[ArrayRef]) -> Result<Self::Input> {
         Ok(from_fn(|n| (f64::column(&operands[n]), rests(&operands[n]))))
@@ -116,7 +182,7 @@ impl<const N: usize> Builtin for Statistic<N> {
 
     fn update(
         &self,
-        states: &mut [Moments<N>],
+        states: &mut [Sums<N>],
         groups: &[u32],
         input: &Self::Input,
         rows: Selection<'_>,
@@ -124,36 +190,31 @@ impl<const N: usize> Builtin for Statistic<N> {
         let values = input.each_ref().map(|(column, _)| column.floats(rows));
         if input.iter().any(|(_, rests)| rests.is_some()) {
             let rests = rows.map(|row| from_fn(|n| input[n].1.as_ref().map_or(0.0, |r| r[row])));
-            return each(states, groups, rests.into_iter().enumerate(), |moments, (row, rests)| {
-                moments.add(from_fn(|n| values[n][row]), rests)
+            return each(states, groups, rests.into_iter().enumerate(), |sums, (row, rests)| {
+                sums.add(from_fn(|n| values[n][row]), rests)
             });
         }
         let pairs = values[0].iter().zip(values[N - 1].iter());
-        each(states, groups, pairs, |moments, (&x, &y)| {
-            moments.add(from_fn(|n| [x, y][n]), [0.0; N])
-        });
+        // Only a negative zero leaves every float as it is, so only adding that costs nothing.
+        each(states, groups, pairs, |sums, (&x, &y)| sums.add(from_fn(|n| [x, y][n]), [-0.0; N]));
     }
 
-    fn merge(&self, moments: &mut Moments<N>, other: Moments<N>) {
-        if moments.count == 0.0 {
-            *moments = other;
-        } else if other.count != 0.0 {
-            let share = other.count / (moments.count + other.count);
-            let step = from_fn(|n| {
-                (other.origin[n] - moments.origin[n]) + (other.mean[n] - moments.mean[n])
-            });
-            moments.move_by(step, share, moments.count * share);
-            moments.squares = from_fn(|n| moments.squares[n] + other.squares[n]);
-            moments.product += other.product;
-            moments.count += other.count;
+    fn merge(&self, sums: &mut Sums<N>, other: Sums<N>) {
+        if sums.count == 0 {
+            *sums = other;
+        } else if other.count != 0 {
+            *sums = sums.moments().and(other.moments()).sums();
         }
     }
 
-    fn finish(&self, states: Vec<Moments<N>>) -> Result<ArrayRef, Failure> {
-        Ok(Arc::new(states.iter().map(|moments| self.result(moments)).collect::<Float64Array>()))
+    fn finish(&self, states: Vec<Sums<N>>) -> Result<ArrayRef, Failure> {
+        Ok(Arc::new(
+            states.iter().map(|sums| self.result(&sums.moments())).collect::<Float64Array>(),
+        ))
     }
 
-    fn save(&self, states: Vec<Moments<N>>) -> Result<ArrayRef> {
+    fn save(&self, states: Vec<Sums<N>>) -> Result<ArrayRef> {
+        let states: Vec<_> = states.into_iter().map(|sums| sums.moments()).collect();
         let tuples = |part: fn(&Moments<N>) -> [f64; N]| -> ArrayRef {
             let item = Arc::new(Field::new_list_field(DataType::Float64, true));
             let values = array_of::<Float64Type>(states.iter().flat_map(part));
@@ -168,7 +229,7 @@ impl<const N: usize> Builtin for Statistic<N> {
         ]))
     }
 
-    fn load(&self, saved: &ArrayRef, _: Shift) -> Result<Vec<Moments<N>>> {
+    fn load(&self, saved: &ArrayRef, _: Shift) -> Result<Vec<Sums<N>>> {
         let [origin, mean, squares] = [1, 2, 3].map(|place| {
             let values = saved.as_struct().column(place).as_fixed_size_list().values();
             values.as_primitive::<Float64Type>().values().as_chunks::<N>().0
@@ -181,6 +242,6 @@ impl<const N: usize> Builtin for Statistic<N> {
             squares: squares[row],
             product: product[row],
         };
-        Ok((0..saved.len()).map(moments).collect())
+        Ok((0..saved.len()).map(|row| moments(row).sums()).collect())
     }
 }

@@ -6,9 +6,9 @@ use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::Float64Type;
 
 use super::numeric;
-use crate::column::{Floats, ScalarColumn, Selection, lists};
+use crate::column::{Floats, ScalarColumn, Selection, lists, prefetch};
 use crate::combine::aggregate::{Aggregate, Failure, Shift};
-use crate::combine::fold::{Builtin, Feed, array_of, each, unflatten};
+use crate::combine::fold::{Builtin, Feed, array_of, unflatten};
 use crate::combine::lane::{Codes, Lane};
 use crate::error::Result;
 use crate::threads::share_out;
@@ -139,7 +139,16 @@ impl Builtin for Quantiles {
     }
 
     fn update(&self, bags: &mut [Bag], groups: &[u32], input: &ScalarColumn, rows: Selection<'_>) {
-        each(bags, groups, input.codes(rows), Bag::push);
+        // A write that misses the cache holds up all later ones, so the bags' ends are asked for.
+        const AHEAD: usize = 24;
+        for (row, (&group, code)) in groups.iter().zip(input.codes(rows)).enumerate() {
+            if let Some(&[near, .., far]) = groups.get(row + AHEAD..row + 2 * AHEAD) {
+                let open = &bags[near as usize].open;
+                prefetch(open, open.len());
+                prefetch(bags, far as usize);
+            }
+            bags[group as usize].push(code);
+        }
     }
 
     fn merge(&self, bag: &mut Bag, other: Bag) {

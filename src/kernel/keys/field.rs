@@ -75,13 +75,24 @@ impl Field {
     /// The number in each key.
     pub fn unpack(&self, words: &[u64], width: usize) -> Vec<u64> {
         let Self { base, mask, word, shift } = *self;
+        if mask == 0 {
+            return vec![base; words.len() / width];
+        }
         let ones = low_bits(self.bits());
-        let read = |base: u64, dropped: u32| -> Vec<u64> {
+        let read = |base: u64, dropped: u32| {
+            let mut numbers = vec![0; words.len() / width];
             let number = move |word: u64| ((word >> shift & ones) << dropped).wrapping_add(base);
-            match width {
-                1 => words.iter().copied().map(number).collect(),
-                _ => words.chunks_exact(width).map(|key| number(key[word])).collect(),
-            }
+            vectorized(
+                #[inline(always)]
+                || match (width, word) {
+                    (1, _) => map_keys(words, &mut numbers, |[word]| number(word)),
+                    (2, 0) => map_keys(words, &mut numbers, |[word, _]| number(word)),
+                    (2, _) => map_keys(words, &mut numbers, |[_, word]| number(word)),
+                    _ => (numbers.iter_mut().zip(words.chunks_exact(width)))
+                        .for_each(|(out, key)| *out = number(key[word])),
+                },
+            );
+            numbers
         };
         if !self.has_holes() {
             return read(base, mask.trailing_zeros() % 64);
@@ -113,6 +124,14 @@ impl Packer {
         let offset = number.wrapping_sub(self.base);
         self.used |= offset;
         *word |= offset >> self.dropped << self.shift;
+    }
+}
+
+/// With a constant width, the loop is vectorized (`q10`).
+#[inline(always)]
+fn map_keys<const WIDTH: usize>(words: &[u64], out: &mut [u64], map: impl Fn([u64; WIDTH]) -> u64) {
+    for (out, &key) in out.iter_mut().zip(words.as_chunks().0) {
+        *out = map(key);
     }
 }
 

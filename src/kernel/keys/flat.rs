@@ -1,13 +1,14 @@
 //! An index with linear probing, for keys of a few words.
 //!
 //! A branch that the processor guesses wrong costs more than a lookup. Where nearly every key is in
-//! its first slot, keys are simply looked up in turn. Otherwise a block goes through passes with no
-//! branches, whose cache misses overlap, and only what those leave unsettled is searched for.
+//! its first slot, or is new, keys are simply looked up in turn. Otherwise a block goes through
+//! passes with no branches, whose cache misses overlap, and only what those leave unsettled is
+//! searched for.
 
 use super::ABSENT;
 use super::field::low_bits;
 use super::hash::{SEEDS, SPREAD, fold};
-use crate::column::{RowList, bits_where, map_unrolled, vectorized};
+use crate::column::{RowList, bits_where, map_unrolled, prefetch, vectorized};
 
 /// Slots a key in a small index, with which one key in sixty is not in its first (`sparse_1k`).
 const SPARSE: usize = 32;
@@ -17,6 +18,8 @@ pub(super) struct Flat {
     /// The number of a key, or [`ABSENT`].
     slots: Vec<u32>,
     is_sparse: bool,
+    /// Whether nearly every key of the last block was new.
+    is_filling: bool,
     /// Scratch: the keys of a block that were not in their first slots.
     unsettled: RowList,
 }
@@ -37,14 +40,17 @@ impl Flat {
     ) {
         let probe = &probe.as_chunks::<WIDTH>().0[..numbers.len()];
         self.make_room::<WIDTH>(held.as_chunks().0, if insert { probe.len() } else { 0 }, expected);
+        let before = held.len();
         vectorized(
             #[inline(always)]
             || match dominant(probe) {
+                _ if self.is_filling && insert => self.lookup_new(held, probe, numbers),
                 _ if self.is_sparse => self.lookup_in_turn(held, probe, insert, numbers),
                 Some(key) => self.lookup_around(key, held, probe, insert, numbers),
                 _ => self.lookup_in_passes(held, probe, insert, numbers),
             },
         );
+        self.is_filling = 8 * (held.len() - before) > 7 * WIDTH * probe.len();
     }
 
     fn make_room<const WIDTH: usize>(
@@ -116,6 +122,25 @@ impl Flat {
         }
     }
 
+    /// For keys that are expected to be new (`unique`).
+    #[inline(always)]
+    fn lookup_new<const WIDTH: usize>(
+        &mut self,
+        held: &mut Vec<u64>,
+        probe: &[[u64; WIDTH]],
+        numbers: &mut [u32],
+    ) {
+        const AHEAD: usize = 24;
+        let (home, slots) = (self.home(), self.slots.as_mut_slice());
+        map_unrolled(probe, numbers, &home);
+        for (row, key) in probe.iter().enumerate() {
+            if let Some(&home) = numbers.get(row + AHEAD) {
+                prefetch(slots, home as usize);
+            }
+            numbers[row] = search(slots, held, key, numbers[row], true);
+        }
+    }
+
     #[inline(always)]
     fn lookup_in_passes<const WIDTH: usize>(
         &mut self,
@@ -125,8 +150,16 @@ impl Flat {
         numbers: &mut [u32],
     ) {
         let (home, slots) = (self.home(), self.slots.as_mut_slice());
-        map_unrolled(probe, numbers, &home);
-        numbers.iter_mut().for_each(|number| *number = slots[*number as usize]);
+        let keys = held.as_chunks::<WIDTH>().0;
+        map_unrolled(probe, numbers, |key| {
+            let home = home(key);
+            prefetch(slots, home as usize);
+            home
+        });
+        for number in numbers.iter_mut() {
+            *number = slots[*number as usize];
+            prefetch(keys, keys.len().min(*number as usize));
+        }
         self.unsettled.clear();
         for (part, (numbers, probe)) in numbers.chunks(64).zip(probe.chunks(64)).enumerate() {
             let empty = bits_where(numbers, |&number| number == ABSENT);

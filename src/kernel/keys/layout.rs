@@ -43,7 +43,7 @@ pub struct Layout {
 }
 
 impl Layout {
-    pub(super) fn is_general(&self) -> bool {
+    pub fn is_general(&self) -> bool {
         self.long_leaves > 0 || self.width > MOST_WORDS
     }
 

@@ -11,7 +11,8 @@ use arrow::datatypes::{DataType, Fields};
 use super::Keys;
 use super::field::low_bits;
 use crate::column::{
-    ByteCodec, ByteColumn, Floats, Scalar, ScalarColumn, canonical, plain, read_strided, vectorized,
+    ByteCodec, ByteColumn, Floats, Scalar, ScalarColumn, canonical, plain, read_strided,
+    reading_ahead, vectorized,
 };
 use crate::error::Result;
 
@@ -230,8 +231,13 @@ impl Leaf {
     pub(super) fn has_length(&self, start: usize, rows: usize, length: u64) -> bool {
         #[inline(always)]
         fn steps_by<O: OffsetSizeTrait>(offsets: &[O], length: u64) -> bool {
-            let (length, steps) = (O::usize_as(length as usize), offsets.iter().zip(&offsets[1..]));
-            steps.fold(true, |all, (&from, &to)| all & (to - from == length))
+            let (length, mut strays) = (O::usize_as(length as usize), 0);
+            for rows in reading_ahead(offsets, offsets.len() - 1) {
+                for (&from, &to) in offsets[rows.clone()].iter().zip(&offsets[rows.start + 1..]) {
+                    strays |= u32::from(to - from != length);
+                }
+            }
+            strays == 0
         }
         vectorized(
             #[inline(always)]

@@ -9,6 +9,7 @@ mod flat;
 mod hash;
 mod layout;
 mod leaf;
+mod memo;
 mod planner;
 mod set;
 
@@ -18,6 +19,7 @@ use std::sync::Arc;
 pub(super) use self::hash::Routing;
 pub(super) use self::layout::Layout;
 pub(super) use self::leaf::{Dictionaries, Leaf};
+pub(super) use self::memo::{Entries, Memo, absent_rows};
 pub(super) use self::planner::Planner;
 pub(super) use self::set::{ABSENT, KeySet};
 use crate::column::{Selection, prefetch};
@@ -134,9 +136,12 @@ impl Keys {
         let words = |keys: &'_ Self, row: usize| -> Range<usize> {
             row * keys.layout.width..(row + 1) * keys.layout.width
         };
-        (self.layout.bits == 0
-            || self.words[words(self, row)] == other.words[words(other, other_row)])
-            && self.strings.iter().zip(&other.strings).all(|(a, b)| a.get(row) == b.get(other_row))
+        let mut same = self.layout.bits == 0
+            || self.words[words(self, row)] == other.words[words(other, other_row)];
+        for (ours, theirs) in self.strings.iter().zip(&other.strings) {
+            same &= same_bytes(ours.get(row), theirs.get(other_row));
+        }
+        same
     }
 
     /// The bytes in use.
@@ -155,6 +160,19 @@ impl Keys {
     }
 }
 
+/// Strings of middling length are compared in three windows that overlap, as `memcmp` would branch
+/// on the length (`urls`).
+#[inline(always)]
+fn same_bytes(a: &[u8], b: &[u8]) -> bool {
+    const WINDOW: usize = 32;
+    if a.len() != b.len() || !(WINDOW..=3 * WINDOW).contains(&a.len()) {
+        return a == b;
+    }
+    let same = |at: usize| a[at..].first_chunk::<WINDOW>() == b[at..].first_chunk();
+    let last = a.len() - WINDOW;
+    same(0) & same(last / 2) & same(last)
+}
+
 fn extend_rows(ours: &mut Vec<u64>, theirs: &[u64], width: usize, rows: Selection<'_>) {
     fn gather<const WIDTH: usize>(ours: &mut Vec<u64>, theirs: &[u64], rows: &[u32]) {
         let theirs = theirs.as_chunks::<WIDTH>().0;
@@ -169,6 +187,27 @@ fn extend_rows(ours: &mut Vec<u64>, theirs: &[u64], width: usize, rows: Selectio
         (Selection::Listed(rows), _) => {
             ours.reserve(rows.len() * width);
             rows.iter().for_each(|&row| ours.extend(&theirs[row as usize * width..][..width]));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::same_bytes;
+
+    /// Only keys whose hashes collide ever differ here, so random questions do not show this.
+    #[test]
+    fn strings_that_differ_in_any_byte_are_told_apart() {
+        for length in 0..130 {
+            let bytes = vec![7; length];
+            assert!(
+                same_bytes(&bytes, &bytes.clone()) && !same_bytes(&bytes, &vec![7; length + 1])
+            );
+            for place in 0..length {
+                let mut other = bytes.clone();
+                other[place] = 8;
+                assert!(!same_bytes(&bytes, &other), "byte {place} of {length}");
+            }
         }
     }
 }

@@ -5,7 +5,7 @@ use hashbrown::HashTable;
 use super::flat::Flat;
 use super::hash::SPREAD;
 use super::{Keys, Planner};
-use crate::column::{Selection, map_unrolled};
+use crate::column::{Selection, map_unrolled, prefetch};
 
 /// The number of a key that is not in a set.
 pub const ABSENT: u32 = u32::MAX;
@@ -171,9 +171,17 @@ fn lookup_general(
     numbers: &mut [u32],
 ) {
     let hashes = probe.hashes[start..].iter().copied().map(halved);
+    // Searches branch too much for their cache misses to overlap, so their buckets are fetched first.
+    for (_, hash) in hashes.clone().take(numbers.len()) {
+        let bucket = table.get_bucket(hash as usize & (table.num_buckets() - 1));
+        prefetch(std::slice::from_ref(bucket.unwrap_or(&(0, 0))), 0);
+    }
     for (number, (half, hash)) in numbers.iter_mut().zip(hashes.clone()) {
         *number =
             table.find(hash, |&(known, _)| known == half).map_or(ABSENT, |&(_, number)| number);
+        if let Some(strings) = held.strings.first() {
+            prefetch(&strings.offsets, strings.offsets.len().min(*number as usize));
+        }
     }
     held.strings.iter().for_each(|strings| strings.prefetch(numbers));
     for ((number, (half, hash)), row) in numbers.iter_mut().zip(hashes).zip(start..) {

@@ -190,11 +190,15 @@ impl Encoding {
         }
     }
 
-    /// The slice of `whole`, encoded. Dictionaries have repeated, unused and null entries.
+    /// The slice of `whole`, encoded. Dictionaries have shared, repeated, unused and null entries.
     pub fn slice(self, whole: &ArrayRef, start: usize, rows: usize) -> ArrayRef {
         let dictionary = |values: ArrayRef, first: usize| {
-            let index =
-                |row: usize| (values.is_valid(row) || row.is_multiple_of(2)).then_some(row as i32);
+            let value = |row: usize| values.slice(row, 1).to_data();
+            let alike = |row: usize| (row / 8 * 8..row).find(|&other| value(other) == value(row));
+            let index = |row: usize| {
+                (values.is_valid(row) || row.is_multiple_of(2))
+                    .then(|| alike(row).unwrap_or(row) as i32)
+            };
             let indices: Int32Array = (first..first + rows).map(index).collect();
             Arc::new(arrow::array::DictionaryArray::new(indices, values.clone())) as ArrayRef
         };
