@@ -2,8 +2,9 @@
 
     python benches/peers/compare.py [--rows N] [--seed S] [--only q1,zipf] [--publish]
 
-Each engine runs in a process of its own, one at a time. A time is the median of `--runs` runs
-after a warm-up. `--publish` rewrites the table in docs/performance.md and the README's chart.
+Each engine has a process of its own, and only one runs at a time. They take `--turns` turns at a
+question, so that a slow spell of the machine falls on all alike. A turn is a warm-up and two timed
+runs, and a time is the median. `--publish` rewrites docs/performance.md's table and the chart.
 """
 
 from __future__ import annotations
@@ -14,20 +15,19 @@ import re
 import statistics
 import sys
 import tempfile
-import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
+import contestant
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
-from engines import ENGINES, read
+from engines import ENGINES
 from workloads import QUESTIONS, Question, write_table
-
-sys.path.append(str(Path(__file__).parents[1]))
-from memory import peak_growth
 
 DOCS = Path(__file__).parents[2] / "docs"
 PACKAGES = ("duckdb", "polars", "datafusion", "chdb")
@@ -36,11 +36,11 @@ PACKAGES = ("duckdb", "polars", "datafusion", "chdb")
 @dataclass(frozen=True)
 class Timing:
     seconds: float
-    # The process's growth during the warm-up, answer included.
+    # The process's growth during the first run, answer included.
     peak_bytes: int
 
 
-def normalised(answer: pa.Table, question: Question) -> pa.Table:
+def normalised(answer: pa.Table, question: Question) -> pl.DataFrame:
     """The answer in one order and one set of types, whichever engine gave it."""
     groups = answer.num_columns - len(question.aggregates)
     columns = []
@@ -53,46 +53,42 @@ def normalised(answer: pa.Table, question: Question) -> pa.Table:
         else:
             is_text = "string" in str(column.type) or "binary" in str(column.type)
             columns.append(column.cast(pa.large_binary() if is_text else pa.int64()))
-    table = pa.table(
-        columns, names=[f"{'k' if i < groups else 'a'}{i}" for i in range(len(columns))]
-    )
-    return table.sort_by([(name, "ascending") for name in table.column_names[:groups]])
+    names = [f"{'k' if place < groups else 'a'}{place}" for place in range(len(columns))]
+    frame = pl.DataFrame(pa.table(columns, names=names))
+    return frame[frame.select(names[:groups]).hash_rows().arg_sort()]
 
 
-def agree(ours: pa.Table, theirs: pa.Table) -> bool:
+def agree(ours: pl.DataFrame, theirs: pl.DataFrame) -> bool:
     """Keys must be equal, and aggregates close: floats are added in different orders."""
 
     def same(name: str) -> bool:
         if name.startswith("k"):
-            return bool(ours[name].equals(theirs[name]))
+            return ours[name].equals(theirs[name])
         return np.allclose(
             ours[name].to_numpy(), theirs[name].to_numpy(), 1e-9, 1e-9, equal_nan=True
         )
 
-    return ours.shape == theirs.shape and all(map(same, ours.column_names))
+    return ours.shape == theirs.shape and all(map(same, ours.columns))
 
 
-def time_engine(engine: str, folder: Path, names: list[str], runs: int) -> dict[str, Timing]:
-    """Times the questions of one table. The first engine's answers are those to agree with."""
-    plan = ENGINES[engine](read(folder / f"{QUESTIONS[names[0]].table}.arrow"))
-    timings, answers = {}, {}
-    for name in names:
-        if not (run := plan(QUESTIONS[name])):
+def time_question(
+    name: str, processes: dict[str, ProcessPoolExecutor], folder: Path, turns: int
+) -> dict[str, Timing]:
+    """The first engine's answer is the one to agree with."""
+    print(name, file=sys.stderr)
+    path, expected, peaks = folder / "answer.arrow", None, {}
+    for engine, process in processes.items():
+        if (peak := process.submit(contestant.answer, name, path).result()) is None:
             continue
-        peak, seconds = peak_growth(run)[0], []
-        for _ in range(runs):
-            start = time.perf_counter()
-            run()
-            seconds.append(time.perf_counter() - start)
-        timings[name], answers[name] = Timing(statistics.median(seconds), peak), run()()
-    for name, answer in answers.items():
-        answer, expected = normalised(answer, QUESTIONS[name]), folder / f"{name}.answer"
-        if not expected.exists():
-            with pa.ipc.new_file(expected, answer.schema) as writer:
-                writer.write_table(answer)
-        elif not agree(pa.ipc.open_file(expected).read_all(), answer):
+        answer = normalised(pa.ipc.open_file(path).read_all(), QUESTIONS[name])
+        expected, peaks[engine] = answer if expected is None else expected, peak
+        if not agree(expected, answer):
             raise SystemExit(f"{engine} gives another answer to {name}")
-    return timings
+    seconds: dict[str, list[float]] = {engine: [] for engine in peaks}
+    for _ in range(turns):
+        for engine in peaks:
+            seconds[engine] += processes[engine].submit(contestant.take_turn, name).result()
+    return {engine: Timing(statistics.median(seconds[engine]), peaks[engine]) for engine in peaks}
 
 
 def best_peer(timings: dict[str, Timing]) -> str:
@@ -151,23 +147,22 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--only", default=",".join(QUESTIONS))
     parser.add_argument("--peers", default=",".join(list(ENGINES)[1:]))
-    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--turns", type=int, default=3)
     parser.add_argument("--publish", action="store_true")
     args = parser.parse_args()
     engines = ["keyfold", *args.peers.split(",")]
     results: dict[str, dict[str, Timing]] = {name: {} for name in args.only.split(",")}
     for source in dict.fromkeys(QUESTIONS[name].table for name in results):
         names = [name for name in results if QUESTIONS[name].table == source]
-        with tempfile.TemporaryDirectory() as folder:
-            write_table(Path(folder), source, args.rows, args.seed)
+        with ExitStack() as stack:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            write_table(folder, source, args.rows, args.seed)
+            processes = {}
             for engine in engines:
-                print(f"{source}: {engine}", file=sys.stderr)
-                with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                    timings = process.submit(
-                        time_engine, engine, Path(folder), names, args.runs
-                    ).result()
-                for name, timing in timings.items():
-                    results[name][engine] = timing
+                process = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+                processes[engine] = stack.enter_context(process)
+                process.submit(contestant.load, engine, folder / f"{source}.arrow").result()
+            results |= {name: time_question(name, processes, folder, args.turns) for name in names}
     text = table(results, engines)
     print(text)
     if args.publish:
