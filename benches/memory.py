@@ -19,4 +19,4 @@ def peak_growth(call: Callable[[], T]) -> tuple[int, T]:
     Path("/proc/self/clear_refs").write_text("5")
     before = _status("VmRSS")
     result = call()
-    return _status("VmHWM") - before, result
+    return max(0, _status("VmHWM") - before), result

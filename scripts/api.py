@@ -42,7 +42,8 @@ def rust_members(page: BeautifulSoup) -> Iterator[str]:
     for header in page.select("#synthetic-implementations-list h3.code-header"):
         yield from filter(AUTOMATIC.search, [one_line(header)])
     for header in page.select("#trait-implementations-list h3.code-header, .impl[id*=-for-] h3"):
-        if not header.find_parent(id="synthetic-implementations-list"):
+        is_automatic = header.find_parent(id="synthetic-implementations-list")
+        if not is_automatic and "StructuralPartialEq" not in header.text:
             yield one_line(header)
     for header in page.select("#implementations-list h4, .variant h3, .structfield code"):
         yield one_line(header)
