@@ -8,7 +8,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use allocations::peak;
-use keyfold::arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray, TimestampSecondArray};
+use keyfold::arrow::array::{
+    ArrayRef, Int64Array, ListArray, RecordBatch, StringArray, TimestampSecondArray,
+};
+use keyfold::arrow::compute::cast;
+use keyfold::arrow::datatypes::{DataType, Int64Type};
 use keyfold::prelude::*;
 
 /// Optimised builds run the full size.
@@ -44,11 +48,30 @@ fn stream(question: GroupBy, rows: i64, keys: i64, has_text: bool) -> (i64, usiz
     })
 }
 
+fn by_key(aggregate: Agg, options: RunOptions) -> GroupBy {
+    GroupBy::new(["k"]).aggregate("result", aggregate).with_options(options)
+}
+
 #[test]
-fn memory_follows_groups_and_keeps_its_limit() {
-    let by_key = |aggregate, options| {
-        GroupBy::new(["k"]).aggregate("result", aggregate).with_options(options)
-    };
+fn runs_allocate_no_more_than_they_should() {
+    a_slice_costs_its_own_rows_only();
+    memory_follows_groups();
+    the_limit_is_kept();
+}
+
+fn a_slice_costs_its_own_rows_only() {
+    let lists = (0..1_000_000).map(|row| Some([Some(row % 100), Some(7)]));
+    let lists: ArrayRef = Arc::new(ListArray::from_iter_primitive::<Int64Type, _, _>(lists));
+    let floats = cast(&lists, &DataType::new_list(DataType::Float64, true)).unwrap();
+    for lists in [lists, floats] {
+        let slice = [RecordBatch::try_from_iter([("k", lists.slice(500_000, 1000))]).unwrap()];
+        let question = by_key(Agg::count_distinct("k"), RunOptions::new());
+        let (answer, bytes) = peak(|| question.run(slice[0].schema(), &slice).unwrap());
+        assert!(answer.num_rows() == 100 && bytes < 1 << 20, "{bytes} for {}", lists.data_type());
+    }
+}
+
+fn memory_follows_groups() {
     let sums = |threads, passes| {
         stream(
             by_key(Agg::sum("v"), RunOptions::new().with_threads(threads)),
@@ -65,7 +88,9 @@ fn memory_follows_groups_and_keeps_its_limit() {
     let (groups, bytes) =
         stream(by_key(Agg::to_list("v"), RunOptions::new()), 500_000, 500_000, false);
     assert!(groups == 500_000 && bytes < 64 << 20, "{bytes}");
+}
 
+fn the_limit_is_kept() {
     const LIMIT: usize = 16 << 20;
     let limited = || RunOptions::new().with_threads(2).with_memory_limit(LIMIT);
     let sessions = by_key(Agg::count(), limited())
