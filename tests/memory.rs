@@ -57,6 +57,7 @@ fn runs_allocate_no_more_than_they_should() {
     a_slice_costs_its_own_rows_only();
     memory_follows_groups();
     the_limit_is_kept();
+    an_answer_larger_than_its_state_waits_for_its_reader();
 }
 
 fn a_slice_costs_its_own_rows_only() {
@@ -80,10 +81,12 @@ fn memory_follows_groups() {
             false,
         )
     };
-    let (twice, often, wide) =
-        (sums(1, 2), sums(1, if cfg!(debug_assertions) { 5 } else { 20 }), sums(8, 2));
-    assert_eq!([twice.0, often.0, wide.0], [KEYS; 3]);
-    assert!(often.1 < twice.1 * 3 / 2 && wide.1 < twice.1 * 2, "{twice:?} {often:?} {wide:?}");
+    let passes = if cfg!(debug_assertions) { 6 } else { 20 };
+    let runs = [sums(1, 2), sums(1, 3), sums(1, passes), sums(8, 3)];
+    assert_eq!(runs.map(|(groups, _)| groups), [KEYS; 4]);
+    // The peak is at the first merge, when rows and groups are both held. Two passes may end sooner.
+    let [twice, thrice, often, wide] = runs.map(|(_, bytes)| bytes);
+    assert!(often < thrice * 5 / 4 && often < twice * 2 && wide < thrice * 2, "{runs:?}");
 
     let (groups, bytes) =
         stream(by_key(Agg::to_list("v"), RunOptions::new()), 500_000, 500_000, false);
@@ -108,4 +111,18 @@ fn the_limit_is_kept() {
             "{groups} groups and {bytes} bytes for {question:?}"
         );
     }
+}
+
+fn an_answer_larger_than_its_state_waits_for_its_reader() {
+    const LIMIT: usize = 2 << 20;
+    let second = Duration::from_secs(1);
+    let question = by_key(Agg::count(), RunOptions::new().with_threads(1).with_memory_limit(LIMIT))
+        .window("t", SlidingWindows::of(10_000 * second).every(second));
+    let rows = batch(0..50, 50, false);
+    let (windows, bytes) = peak(|| {
+        let mut running = question.start(rows.schema()).unwrap();
+        running.push(&rows).unwrap();
+        running.finish_stream().unwrap().map(|batch| batch.unwrap().num_rows()).sum::<usize>()
+    });
+    assert!(windows == 500_000 && bytes < LIMIT / 2, "{windows} windows and {bytes} bytes");
 }

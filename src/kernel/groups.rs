@@ -222,3 +222,15 @@ impl Table {
 pub(super) fn prepare(cx: &Context, columns: &[ArrayRef]) -> Result<Vec<Input>> {
     cx.plan.aggregates.iter().map(|(_, aggregate)| aggregate.prepare(columns)).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Bins;
+
+    #[test]
+    fn a_split_reads_the_bits_after_those_that_its_routes_share() {
+        let routes = [0b10111 << 59, 0b10100 << 59, 0b10101 << 59];
+        let Bins { order, bounds } = Bins::of_routes(&routes, 3, 2);
+        assert_eq!((order, bounds), (vec![1, 2, 0], vec![0, 1, 2, 2, 3]));
+    }
+}

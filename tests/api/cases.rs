@@ -32,6 +32,9 @@ fn bytes_under_a_null_key_do_not_matter() {
         Some(NullBuffer::from(vec![false, true, false, true])),
     );
     assert_eq!(ask(&count_by_key(), &[table([("k", array(keys))])]), "0 1; 5 1; null 2");
+    let (fields, members, _) = in_struct(ints([1, 2, 2])).as_struct().clone().into_parts();
+    let keys = StructArray::new(fields, members, Some(NullBuffer::from(vec![false, false, true])));
+    assert_eq!(ask(&count_by_key(), &[table([("k", array(keys))])]), "{2} 1; null 2");
 }
 
 #[test]

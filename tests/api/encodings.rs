@@ -1,7 +1,8 @@
 //! Views, runs and dictionaries, whose buffers are not the size of their rows.
 
 use keyfold::arrow::array::{
-    ArrayRef, Int16Array, Int32Array, RecordBatch, RunArray, StringViewArray, StructArray,
+    ArrayRef, DictionaryArray, Int16Array, Int32Array, RecordBatch, RunArray, StringViewArray,
+    StructArray,
 };
 use keyfold::prelude::*;
 
@@ -73,4 +74,30 @@ fn narrow_run_ends_survive_the_copying_of_rows_into_windows() {
         .aggregate("rows", Agg::custom(["v"], Rows))
         .with_options(RunOptions::new().with_threads(1));
     assert_eq!(ask(&question, &vec![batch; 3]), "7 -1 1 90000; 7 0 2 90000");
+}
+
+/// Entries too long to be packed, which the kernel remembers by their indices.
+fn long_entries(names: impl Iterator<Item = i32>, indices: impl Iterator<Item = i32>) -> ArrayRef {
+    let entries = texts(names.map(|name| format!("{name:x<100}")));
+    array(DictionaryArray::new(Int32Array::from_iter_values(indices), entries))
+}
+
+fn counts(answer: &Answer) -> Vec<i64> {
+    answer.to_rows().unwrap().iter().map(|row| row.get("rows").unwrap().as_i64().unwrap()).collect()
+}
+
+#[test]
+fn dictionaries_of_one_length_are_told_apart() {
+    let batch =
+        |names: [i32; 2]| table([("k", long_entries(names.into_iter(), [0, 0, 1].into_iter()))]);
+    let answer = run(&count_by_key(), &[batch([1, 2]), batch([2, 3]), batch([3, 4])]).unwrap();
+    assert_eq!(counts(&answer), [2, 3, 3, 1]);
+}
+
+#[test]
+fn a_dictionary_outlives_the_tables_that_its_keys_fill() {
+    let keys = long_entries(0..2000, (0..60_000).map(|row| row / 10 % 2000));
+    let limited = RunOptions::new().with_threads(1).with_memory_limit(1 << 20);
+    let answer = run(&count_by_key().with_options(limited), &[table([("k", keys)])]).unwrap();
+    assert_eq!(counts(&answer), [30; 2000]);
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use keyfold::combine::fold;
 use keyfold::prelude::*;
 use keyfold::testing::assert_that;
 
@@ -95,4 +96,27 @@ fn any_spread_gives_the_plain_means() -> keyfold::Result<()> {
     ];
     all.iter()
         .try_for_each(|means| assert_that(means).contains_in_any_order([("a", 2.0), ("b", 7.0)]))
+}
+
+#[test]
+fn a_keys_partials_take_turns() {
+    let fullest = fold(0, |rows, _: i64| rows + 1, i64::max);
+    let question = GroupBy::all().aggregate("rows", Agg::custom(["v"], fullest)).with_hot_keys(4);
+    assert_eq!(ask(&question, &[table([("v", ints(0..100))])]), "25");
+}
+
+#[test]
+fn the_report_weighs_all_rows_alike_across_windows_and_snapshots() -> keyfold::Result<()> {
+    let batch = |key, rows| table([("k", texts(vec![key; rows])), ("t", times(0..rows as i64))]);
+    let (early, late) = (batch("early", 20_000), batch("late", 180_000));
+    let mut running =
+        count_by_key().window("t", FixedWindows::of(ms(100))).start(early.schema())?;
+    running.push(&early)?;
+    running.snapshot()?;
+    running.push(&late)?;
+    let answer = running.finish()?;
+    let shares =
+        answer.report().hot_keys().iter().map(|hot| (hot.key(), (10.0 * hot.share()).round()));
+    assert_eq!(shares.collect::<Vec<_>>(), [("\"late\"", 9.0), ("\"early\"", 1.0)]);
+    Ok(())
 }

@@ -9,6 +9,7 @@ mod create;
 mod custom;
 mod encodings;
 mod errors;
+mod foreign_state;
 mod hot_keys;
 #[path = "../../examples/january/mod.rs"]
 mod january;

@@ -317,3 +317,20 @@ fn state_comes_in_batches_that_a_reader_with_a_limit_can_hold() -> keyfold::Resu
     assert!(running.state()?.to_batches()?.len() > 2);
     Ok(())
 }
+
+#[test]
+fn a_session_stays_whole_when_a_limit_splits_its_state() -> keyfold::Result<()> {
+    let batch = table([("t", times((0..8000).map(|n| 9 * n)))]);
+    let question = GroupBy::all()
+        .window("t", Sessions::with_gap_duration(ms(10)))
+        .aggregate("rows", Agg::count());
+    let limited = RunOptions::new().with_threads(1).with_memory_limit(1 << 20);
+    let mut reader = question.clone().with_options(limited).start(batch.schema())?;
+    let mut writer = question.start(batch.schema())?;
+    writer.push(&batch)?;
+    reader.merge(&writer.state()?)?;
+    let answer = reader.finish()?;
+    assert!(answer.report().spilled_bytes() > 0);
+    assert_eq!(shown(&answer), "0 72001 8000");
+    Ok(())
+}

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use keyfold::arrow::array::{Date32Array, TimestampSecondArray};
+use keyfold::arrow::array::{AsArray, Date32Array, TimestampNanosecondArray, TimestampSecondArray};
 use keyfold::combine::fold;
 use keyfold::prelude::*;
 use keyfold::testing::assert_that;
@@ -211,4 +211,54 @@ fn the_flights_have_their_known_windowed_answers() -> january::Outcome {
         assert_eq!(sums, expected, "{key}");
     }
     Ok(())
+}
+
+#[test]
+fn windows_reach_both_ends_of_time_and_no_further() {
+    let ask_about = |windows: WindowFn, rows: &[i64]| {
+        let batch = table([("t", array(TimestampNanosecondArray::from(rows.to_vec())))]);
+        let answer = run(&GroupBy::all().window("t", windows), &[batch])?;
+        let starts = answer.batches().iter().map(|batch| batch["window_start"].as_primitive());
+        let starts = starts.flat_map(|starts: &TimestampNanosecondArray| starts.values().to_vec());
+        Ok::<_, keyfold::Error>(starts.collect::<Vec<_>>())
+    };
+    let ten = Duration::from_nanos(10);
+    let (fixed, sessions) =
+        (|| FixedWindows::of(ten).into(), || Sessions::with_gap_duration(ten).into());
+    let (first, end) = (i64::MIN / 10 * 10, i64::MAX / 10 * 10);
+    assert_eq!(ask_about(fixed(), &[first, -1, end - 1]).unwrap(), [first, -10, end - 10]);
+    refused!(ask_about(fixed(), &[0, first - 1]), InvalidRow, "row 1");
+    refused!(ask_about(fixed(), &[0, end]), InvalidRow, "row 1");
+    let last = i64::MAX - 10;
+    assert_eq!(ask_about(sessions(), &[i64::MIN, last]).unwrap(), [i64::MIN, last]);
+    refused!(ask_about(sessions(), &[last + 1]), InvalidRow, "range");
+}
+
+#[test]
+fn skipped_rows_count_in_the_number_of_a_refused_one() {
+    let question = GroupBy::all().window("t", FixedWindows::of(ms(10))).skip_null_timestamps();
+    let rows = table([("t", times([None, None, Some(i64::MAX)]))]);
+    refused!(run(&question, &[rows]), InvalidRow, "row 2");
+}
+
+#[test]
+fn the_last_moment_of_1969_is_in_its_last_day() {
+    let days = GroupBy::all().window("t", CalendarWindows::days(1));
+    assert_eq!(ask(&days, &[table([("t", times([-1]))])]), "-86400000 0");
+}
+
+#[test]
+#[cfg(feature = "time-zones")]
+fn days_do_not_overlap_where_clocks_go_back_across_midnight() {
+    // At 00:01 on 7 November 2010, St John's went back to 23:01 of the day before.
+    let days = CalendarWindows::days(1).with_time_zone("America/St_Johns");
+    let (question, midnight) = (GroupBy::all().window("t", days), 1_289_097_000_000);
+    let mut windows = std::collections::BTreeSet::new();
+    for time in (-120..120).map(|halves| midnight + 45_000 * halves) {
+        let window = ask(&question, &[table([("t", times([time]))])]);
+        let [start, end] = [0, 1].map(|n| window.split(' ').nth(n).unwrap().parse().unwrap());
+        assert!((start..end).contains(&time), "{time} is not in {window}");
+        windows.insert((start, end));
+    }
+    assert!(matches!(Vec::from_iter(windows)[..], [(_, end), (start, _)] if end == start));
 }
