@@ -250,15 +250,18 @@ fn the_last_moment_of_1969_is_in_its_last_day() {
 #[test]
 #[cfg(feature = "time-zones")]
 fn days_do_not_overlap_where_clocks_go_back_across_midnight() {
-    // At 00:01 on 7 November 2010, St John's went back to 23:01 of the day before.
-    let days = CalendarWindows::days(1).with_time_zone("America/St_Johns");
-    let (question, midnight) = (GroupBy::all().window("t", days), 1_289_097_000_000);
-    let mut windows = std::collections::BTreeSet::new();
-    for time in (-120..120).map(|halves| midnight + 45_000 * halves) {
-        let window = ask(&question, &[table([("t", times([time]))])]);
-        let [start, end] = [0, 1].map(|n| window.split(' ').nth(n).unwrap().parse().unwrap());
-        assert!((start..end).contains(&time), "{time} is not in {window}");
-        windows.insert((start, end));
+    // At 00:01 on 7 November 2010, both went back to 23:01 of the day before.
+    for (zone, midnight) in
+        [("America/St_Johns", 1_289_097_000), ("America/Goose_Bay", 1_289_098_800)]
+    {
+        let question = GroupBy::all().window("t", CalendarWindows::days(1).with_time_zone(zone));
+        let mut windows = std::collections::BTreeSet::new();
+        for time in (-120..120).map(|step| 1000 * (midnight + 45 * step)) {
+            let window = ask(&question, &[table([("t", times([time]))])]);
+            let [start, end] = [0, 1].map(|n| window.split(' ').nth(n).unwrap().parse().unwrap());
+            assert!((start..end).contains(&time), "{time} is not in {window}");
+            windows.insert((start, end));
+        }
+        assert!(matches!(Vec::from_iter(windows)[..], [(_, end), (start, _)] if end == start));
     }
-    assert!(matches!(Vec::from_iter(windows)[..], [(_, end), (start, _)] if end == start));
 }
