@@ -201,6 +201,15 @@ def test_a_stream_is_consumed_a_batch_at_a_time():
     assert done == sorted(done) and done[0] == 100_000 and done[-1] == 3_000_000
 
 
+@pytest.fixture
+def ctrl_c():
+    # A shell's background job ignores the signal, and Python then installs no handler.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
+@pytest.mark.usefixtures("ctrl_c")
 def test_other_threads_run_and_ctrl_c_stops_the_kernel():
     endless = pa.concat_tables([many(100_000)] * 50_000)
     done = []
