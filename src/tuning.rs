@@ -37,6 +37,21 @@ pub(crate) struct Tuning {
     pub output_bytes: usize,
     /// Working state that is allowed under any memory limit, as less cannot make progress.
     pub least_memory: usize,
+    /// Under a memory limit, the sorted runs that are merged at once, each with a batch in memory.
+    pub sort_fan_in: usize,
+    /// Small batches wait until they have this many rows, so that threads have enough to share.
+    pub queued_rows: usize,
+    /// A set of distinct values is cut into shards past this many, as it then leaves the cache.
+    pub unsharded_values: usize,
+    /// A quantile's list of values is set aside at this length, since growing it would copy it.
+    pub chunk_values: usize,
+    /// A group with this many values is narrowed down to its quantile by several threads.
+    pub bracketed_values: usize,
+    /// The values that such a group is sampled for.
+    pub bracket_sample: usize,
+    /// How far its bracket reaches either side of the rank, in the sample: over four standard
+    /// deviations of a sample's rank, so that it hardly ever misses.
+    pub bracket_reach: usize,
     /// The spill write that fails, counting from 0.
     #[cfg(test)]
     pub failing_write: Option<usize>,
@@ -60,6 +75,13 @@ impl Default for Tuning {
             output_rows: 1 << 15,
             output_bytes: 1 << 29,
             least_memory: 1 << 20,
+            sort_fan_in: 64,
+            queued_rows: 1 << 16,
+            unsharded_values: 1 << 14,
+            chunk_values: 1 << 15,
+            bracketed_values: 1 << 18,
+            bracket_sample: 1 << 14,
+            bracket_reach: 300,
             #[cfg(test)]
             failing_write: None,
         }

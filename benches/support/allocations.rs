@@ -1,5 +1,7 @@
 //! A global allocator that knows its peak.
 
+#![expect(unsafe_code, reason = "an allocator is an unsafe trait")]
+
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 

@@ -16,8 +16,7 @@ use super::state::{IN_MEMORY, State, StatePieces, check_partitions, replace_file
 use crate::error::{Error, Result};
 use crate::kernel::{Kernel, StateBatches, verify_state};
 
-/// Small batches wait until they are enough to share among threads, or until they are many.
-const QUEUED_ROWS: usize = if cfg!(test) { 64 } else { 1 << 16 };
+/// However few their rows, no more batches than this wait to be folded.
 const QUEUED_BATCHES: usize = 256;
 /// A stream is read ahead only while its batches come this fast, as those of a table in memory do.
 const READ_AHEAD: Duration = Duration::from_millis(1);
@@ -98,7 +97,8 @@ impl Aggregator {
         self.queued_bytes += self.kernel()?.bytes_of(batch);
         self.queued_rows += batch.num_rows();
         self.queue.push(batch.clone());
-        let is_enough = self.queued_rows >= QUEUED_ROWS || self.queue.len() >= QUEUED_BATCHES;
+        let is_enough = self.queued_rows >= self.kernel()?.tuning().queued_rows
+            || self.queue.len() >= QUEUED_BATCHES;
         if is_enough || self.queued_bytes >= self.kernel()?.appetite() / 4 {
             self.work(|_| Ok(()))?;
         }

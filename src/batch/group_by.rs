@@ -152,6 +152,7 @@ impl GroupBy {
         let mut binder = Binder {
             projection: &mut projection,
             registry: &registry,
+            tuning: self.options.tuning,
             filter: None,
             order: Vec::new(),
             time,

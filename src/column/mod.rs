@@ -23,6 +23,8 @@ pub(crate) use self::bytes::{ByteCodec, ByteColumn};
 pub(crate) use self::codes::{Scalar, ScalarColumn};
 pub(crate) use self::plain::{Floats, canonical, compact, conform, plain};
 pub(crate) use self::selection::{RowList, Selection, bits_where, map_unrolled, reading_ahead};
+#[cfg(test)]
+pub(crate) use self::simd::IS_PORTABLE;
 pub(crate) use self::simd::{
     compress_bits, expand_bits, has_fast_bit_gather, prefetch, read_strided, vectorized,
 };

@@ -1,14 +1,31 @@
-//! What loops ask of the processor, with default build flags. All of the crate's `unsafe` is here.
+//! What loops ask of the processor, with default build flags.
+
+#![expect(unsafe_code, reason = "instructions that are chosen at run time")]
+
+#[cfg(test)]
+thread_local! {
+    /// Has this thread take the paths of a processor without AVX2, so that tests reach those too.
+    pub(crate) static IS_PORTABLE: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+}
+
+/// Whether the processor has AVX2, and the bit instructions that came with it.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+fn has_avx2() -> bool {
+    #[cfg(test)]
+    if IS_PORTABLE.get() {
+        return false;
+    }
+    is_x86_feature_detected!("avx2")
+        && is_x86_feature_detected!("bmi2")
+        && is_x86_feature_detected!("popcnt")
+}
 
 /// Runs `work`, compiled for AVX2 if this machine has it. Mark the closure `#[inline(always)]`.
 #[inline(always)]
 pub(crate) fn vectorized<R>(work: impl FnOnce() -> R) -> R {
-    // Unit tests take the portable path and integration tests the wide one, so both are covered.
-    #[cfg(all(target_arch = "x86_64", not(test)))]
-    if is_x86_feature_detected!("avx2")
-        && is_x86_feature_detected!("bmi2")
-        && is_x86_feature_detected!("popcnt")
-    {
+    #[cfg(target_arch = "x86_64")]
+    if has_avx2() {
         #[target_feature(enable = "avx2,bmi2,popcnt")]
         fn wide<R>(work: impl FnOnce() -> R) -> R {
             work()
@@ -19,7 +36,7 @@ pub(crate) fn vectorized<R>(work: impl FnOnce() -> R) -> R {
     work()
 }
 
-/// Asks for `items[place]`, which need not exist, to be brought into the cache (`q4`, `q8`).
+/// Asks for `items[place]`, which need not exist, to be brought into the cache.
 #[inline(always)]
 pub(crate) fn prefetch<T>(items: &[T], place: usize) {
     let _address = items.as_ptr().wrapping_add(place);
@@ -30,7 +47,9 @@ pub(crate) fn prefetch<T>(items: &[T], place: usize) {
     }
 }
 
-/// Reads eight bytes every `stride`, under `mask`, for as many of `out` as `data` has them (`q1`).
+/// Reads eight bytes every `stride`, under `mask`, for as many of `out` as `data` has them.
+///
+/// A bounds check a row would cost as much as the read, which is all that the loop does.
 pub(crate) fn read_strided(data: &[u8], stride: usize, mask: u64, out: &mut [u64]) -> usize {
     let count = data.len().checked_sub(8).map_or(0, |last| last / stride.max(1) + 1).min(out.len());
     let read = |place: usize| {
@@ -51,40 +70,44 @@ pub(crate) fn read_strided(data: &[u8], stride: usize, mask: u64, out: &mut [u64
 /// them slowly. SSE4a marks AMD's, and VAES the ones that came after.
 pub(crate) fn has_fast_bit_gather() -> bool {
     #[cfg(target_arch = "x86_64")]
-    return is_x86_feature_detected!("bmi2")
-        && (!is_x86_feature_detected!("sse4a") || is_x86_feature_detected!("vaes"));
+    return has_avx2() && (!is_x86_feature_detected!("sse4a") || is_x86_feature_detected!("vaes"));
     #[cfg(not(target_arch = "x86_64"))]
     false
 }
 
-macro_rules! bit_gather {
-    ($(#[$doc:meta])* $name:ident, $instruction:ident, |$value:ident, $rank:ident, $bit:ident| $moved:expr) => {
-        $(#[$doc])*
-        pub(crate) fn $name(values: &mut [u64], mask: u64) {
-            #[cfg(all(target_arch = "x86_64", not(test)))]
-            if is_x86_feature_detected!("bmi2") {
-                #[target_feature(enable = "bmi2")]
-                fn fast(values: &mut [u64], mask: u64) {
-                    for value in values {
-                        *value = std::arch::x86_64::$instruction(*value, mask);
-                    }
-                }
-                // SAFETY: the feature that `fast` is compiled for was detected just above.
-                return unsafe { fast(values, mask) };
-            }
-            for value in values {
-                let ($value, bits) = (*value, (0..64).filter(|bit| mask >> bit & 1 == 1).enumerate());
-                *value = bits.fold(0, |all, ($rank, $bit)| all | $moved);
-            }
+/// Moves the bits under `mask` together at the low end of each value.
+pub(crate) fn compress_bits(values: &mut [u64], mask: u64) {
+    #[cfg(target_arch = "x86_64")]
+    if has_avx2() {
+        #[target_feature(enable = "bmi2")]
+        fn fast(values: &mut [u64], mask: u64) {
+            values.iter_mut().for_each(|value| *value = std::arch::x86_64::_pext_u64(*value, mask));
         }
-    };
+        // SAFETY: the feature that `fast` is compiled for was detected just above.
+        return unsafe { fast(values, mask) };
+    }
+    for value in values {
+        *value = ranked_bits(mask).fold(0, |all, (rank, bit)| all | (*value >> bit & 1) << rank);
+    }
 }
 
-bit_gather!(
-    /// Moves the bits under `mask` together at the low end of each value.
-    compress_bits, _pext_u64, |value, rank, bit| (value >> bit & 1) << rank
-);
-bit_gather!(
-    /// Undoes [`compress_bits`].
-    expand_bits, _pdep_u64, |value, rank, bit| (value >> rank & 1) << bit
-);
+/// Undoes [`compress_bits`].
+pub(crate) fn expand_bits(values: &mut [u64], mask: u64) {
+    #[cfg(target_arch = "x86_64")]
+    if has_avx2() {
+        #[target_feature(enable = "bmi2")]
+        fn fast(values: &mut [u64], mask: u64) {
+            values.iter_mut().for_each(|value| *value = std::arch::x86_64::_pdep_u64(*value, mask));
+        }
+        // SAFETY: the feature that `fast` is compiled for was detected just above.
+        return unsafe { fast(values, mask) };
+    }
+    for value in values {
+        *value = ranked_bits(mask).fold(0, |all, (rank, bit)| all | (*value >> rank & 1) << bit);
+    }
+}
+
+/// The places of a mask's set bits, numbered from the lowest.
+fn ranked_bits(mask: u64) -> impl Iterator<Item = (usize, u32)> {
+    (0..64).filter(move |bit| mask >> bit & 1 == 1).enumerate()
+}

@@ -12,6 +12,7 @@ use crate::column::{
     Floats, Maps, Selection, canonical, check_supported, conform, plain_type, record_of,
 };
 use crate::error::{Error, Result};
+use crate::tuning::Tuning;
 
 /// A row's position is its source's number, then this many bits of its row number.
 pub(crate) const POSITION_ROW_BITS: u32 = 40;
@@ -117,6 +118,7 @@ impl Operand {
 pub struct Binder<'a> {
     pub(crate) projection: &'a mut Projection,
     pub(crate) registry: &'a CoderRegistry,
+    pub(crate) tuning: Tuning,
     /// A boolean operand: rows where it is false or null are skipped.
     pub(crate) filter: Option<Operand>,
     /// What to order by, and whether it descends.

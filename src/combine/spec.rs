@@ -117,13 +117,13 @@ impl Spec {
             Sum | Mean => sum::bind(self, feed),
             Min | Max | Any | All => extreme::bind(self, feed),
             Variance | Stddev | Covariance | Corr => moments::bind(self, feed),
-            Quantile(share) => quantile::bind(vec![*share], false, feed),
-            Quantiles(shares) => quantile::bind(shares.clone(), true, feed),
+            Quantile(share) => quantile::bind(vec![*share], false, feed, binder.tuning),
+            Quantiles(shares) => quantile::bind(shares.clone(), true, feed, binder.tuning),
             ApproxQuantile(share) => histogram::bind(*share, feed),
             Top(n) => top::bind(top::Keep::List(*n), true, feed),
             Bottom(n) => top::bind(top::Keep::List(*n), false, feed),
             First | Last | ToList | MinBy | MaxBy | Latest => ordered::bind(self, feed, binder),
-            CountDistinct => distinct::bind(feed),
+            CountDistinct => distinct::bind(feed, binder.tuning.unsharded_values),
             ApproxCountDistinct => hyperloglog::bind(feed),
         }
     }

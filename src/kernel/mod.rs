@@ -47,6 +47,7 @@ use crate::error::{Error, Result};
 use crate::options::RunOptions;
 use crate::report::Report;
 use crate::threads::lock;
+use crate::tuning::Tuning;
 
 pub(crate) type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
@@ -88,6 +89,10 @@ impl Kernel {
 
     pub fn schema(&self) -> &SchemaRef {
         &self.cx.schema
+    }
+
+    pub fn tuning(&self) -> &Tuning {
+        &self.cx.tuning
     }
 
     /// About how many bytes of a batch the kernel reads.

@@ -16,9 +16,6 @@ use super::groups::counting;
 use crate::column::{batch, compact, gather, slice_size};
 use crate::error::Result;
 
-/// Under a memory limit, the runs that are merged at once, each with one small batch in memory.
-const FAN_IN: usize = if cfg!(test) { 4 } else { 64 };
-
 /// The keys and the window's start, as bytes that sort as they do, nulls last.
 fn sort_keys(cx: &Context, batch: &RecordBatch) -> Result<Rows> {
     let columns = &batch.columns()[..cx.plan.grouping_fields().count()];
@@ -52,8 +49,8 @@ pub(super) fn merge_sorted(cx: &Arc<Context>, batches: Batches) -> Result<Batche
             in_memory(batch?)
         });
     }
-    while cx.budget.is_some() && runs.len() > FAN_IN {
-        let merged = Merge::new(cx, runs.drain(..FAN_IN).collect())?;
+    while cx.budget.is_some() && runs.len() > cx.tuning.sort_fan_in {
+        let merged = Merge::new(cx, runs.drain(..cx.tuning.sort_fan_in).collect())?;
         runs.push(spilled(cx, Box::new(merged))?);
     }
     Ok(if runs.len() == 1 { runs.remove(0) } else { Box::new(Merge::new(cx, runs)?) })
@@ -64,7 +61,7 @@ fn spilled(cx: &Arc<Context>, run: Batches) -> Result<Batches> {
     let mut chunks = Vec::new();
     for whole in run {
         let whole = whole?;
-        let step = (4 * cx.batch_bytes() / FAN_IN / row_bytes(&whole)).max(1);
+        let step = (4 * cx.batch_bytes() / cx.tuning.sort_fan_in / row_bytes(&whole)).max(1);
         for start in (0..whole.num_rows()).step_by(step) {
             let part = whole.slice(start, step.min(whole.num_rows() - start));
             chunks.push(cx.spill.write(&batch(

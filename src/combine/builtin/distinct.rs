@@ -18,24 +18,24 @@ use crate::combine::lane::{Bytes, Codes, Lane, Strings, spilled_size};
 use crate::error::Result;
 use crate::threads::share_out;
 
-/// A set is sharded past this many values (benchmark `hot90_distinct`).
-const MOST_UNSHARDED: usize = if cfg!(test) { 12 } else { 1 << 14 };
-const SHARDS: usize = if cfg!(test) { 4 } else { 128 };
+const SHARDS: usize = 128;
 /// Up to here, searching a list beats hashing it.
-const SHORT_LIST: usize = if cfg!(test) { 4 } else { 16 };
+const SHORT_LIST: usize = 16;
 
 /// One for all sets, as their shards must line up.
 static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
 
-pub fn bind(mut feed: Feed) -> Result<Arc<dyn Aggregate>> {
+pub fn bind(mut feed: Feed, unsharded: usize) -> Result<Arc<dyn Aggregate>> {
     let operand = feed.operands.remove(0).comparable(Floats::OneNanOneZero)?;
     let data_type = operand.data_type.clone();
     feed.operands.push(operand);
     Ok(match Codes::new(&data_type) {
-        Some(lane) => feed.to(CountDistinct { lane, shard: PhantomData::<fn() -> CodeShard> }),
+        Some(lane) => {
+            feed.to(CountDistinct { lane, unsharded, shard: PhantomData::<fn() -> CodeShard> })
+        }
         None => {
             let lane = Strings::new(&data_type)?;
-            feed.to(CountDistinct { lane, shard: PhantomData::<fn() -> StringShard> })
+            feed.to(CountDistinct { lane, unsharded, shard: PhantomData::<fn() -> StringShard> })
         }
     })
 }
@@ -182,7 +182,7 @@ impl<S: Shard> Default for Set<S> {
 
 impl<S: Shard> Set<S> {
     #[inline(always)]
-    fn insert(&mut self, value: Ref<'_, S>, hasher: &RandomState) {
+    fn insert(&mut self, value: Ref<'_, S>, hasher: &RandomState, unsharded: usize) {
         match self {
             // These bits are not the ones that hashbrown reads.
             Self::Sharded(shards) => {
@@ -190,26 +190,30 @@ impl<S: Shard> Set<S> {
             }
             Self::Whole(whole) => {
                 whole.insert(value);
-                self.shard_if_large();
+                self.shard_past(unsharded);
             }
         }
     }
 
     #[inline(always)]
-    fn shard_if_large(&mut self) {
-        if matches!(self, Self::Whole(whole) if whole.len() > MOST_UNSHARDED) {
+    fn shard_past(&mut self, unsharded: usize) {
+        if matches!(self, Self::Whole(whole) if whole.len() > unsharded) {
             std::hint::cold_path();
             let whole = std::mem::replace(
                 self,
                 Self::Sharded(Box::new(std::array::from_fn(|_| S::default()))),
             );
-            self.insert_all(&whole);
+            self.insert_all(&whole, unsharded);
         }
     }
 
     #[inline(never)]
-    fn insert_all(&mut self, other: &Self) {
-        other.shards().iter().flat_map(S::values).for_each(|value| self.insert(value, &HASHER));
+    fn insert_all(&mut self, other: &Self, unsharded: usize) {
+        other
+            .shards()
+            .iter()
+            .flat_map(S::values)
+            .for_each(|value| self.insert(value, &HASHER, unsharded));
     }
 
     fn shards(&self) -> &[S] {
@@ -234,6 +238,7 @@ impl<S: Shard> Set<S> {
 
 struct CountDistinct<S: Shard> {
     lane: S::Lane,
+    unsharded: usize,
     shard: PhantomData<fn() -> S>,
 }
 
@@ -253,7 +258,9 @@ impl<S: Shard> Builtin for CountDistinct<S> {
         rows: Selection<'_>,
     ) {
         let hasher = HASHER.clone();
-        each(sets, groups, S::Lane::read(input, rows), |set, value| set.insert(value, &hasher));
+        each(sets, groups, S::Lane::read(input, rows), |set, value| {
+            set.insert(value, &hasher, self.unsharded)
+        });
     }
 
     fn merge(&self, set: &mut Set<S>, mut other: Set<S>) {
@@ -267,7 +274,7 @@ impl<S: Shard> Builtin for CountDistinct<S> {
                 });
             }
             (_, other) if other.len() == 0 => {}
-            (_, other) => set.insert_all(&other),
+            (_, other) => set.insert_all(&other, self.unsharded),
         }
     }
 
@@ -289,7 +296,7 @@ impl<S: Shard> Builtin for CountDistinct<S> {
         let set = |(&start, rows): (&i32, usize)| {
             let mut set = Set::default();
             let values = S::Lane::read(&column, Selection::Run { start: start as usize, rows });
-            values.into_iter().for_each(|value| set.insert(value, &HASHER));
+            values.into_iter().for_each(|value| set.insert(value, &HASHER, self.unsharded));
             set
         };
         Ok(saved.offsets().iter().zip(saved.offsets().lengths()).map(set).collect())

@@ -28,7 +28,7 @@ pub fn bind(spec: &Spec, mut feed: Feed) -> Result<Arc<dyn Aggregate>> {
 
 /// The origin may move to the mean once in this many rows. Its distance from the mean, squared, is
 /// then at most about as many variances, which bounds the bits that subtracting it cancels.
-const CENTRING_ROWS: u64 = if cfg!(test) { 4 } else { 128 };
+const CENTRING_ROWS: u64 = 128;
 
 /// The distances of `N` variables from an origin.
 #[derive(Clone, Copy)]

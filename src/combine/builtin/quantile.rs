@@ -12,25 +12,24 @@ use crate::combine::fold::{Builtin, Feed, array_of, unflatten};
 use crate::combine::lane::{Codes, Lane};
 use crate::error::Result;
 use crate::threads::share_out;
+use crate::tuning::Tuning;
 
-/// A chunk this long is set aside in place of being grown, which would copy it.
-const CHUNK_VALUES: usize = if cfg!(test) { 8 } else { 1 << 15 };
-/// Shorter chunks are copied on a merge, so that bags do not fill with crumbs.
-const CRUMB_VALUES: usize = if cfg!(test) { 3 } else { 64 };
-/// A group this large is narrowed down by several threads (benchmark `hot/median`).
-const LARGE_GROUP: usize = if cfg!(test) { 32 } else { 1 << 18 };
-/// The values that such a group is sampled for, and how far either side of the rank its bracket
-/// reaches: over four standard deviations of a sample's rank.
-const SAMPLE: (usize, usize) = if cfg!(test) { (16, 2) } else { (1 << 14, 300) };
+/// Shorter chunks are copied on a merge, so that a list does not fill with tiny ones.
+const LEAST_CHUNK_VALUES: usize = 64;
 /// For more quantiles than this, sorting once beats selecting each.
 const MOST_SELECTIONS: usize = 8;
 
-pub fn bind(shares: Vec<f64>, as_list: bool, mut feed: Feed) -> Result<Arc<dyn Aggregate>> {
+pub fn bind(
+    shares: Vec<f64>,
+    as_list: bool,
+    mut feed: Feed,
+    tuning: Tuning,
+) -> Result<Arc<dyn Aggregate>> {
     let operand = feed.operands.remove(0);
     let operand = if operand.data_type.is_temporal() { operand } else { numeric(operand)? };
     let lane = Codes::new(&operand.data_type).expect("numbers and times are scalars");
     feed.operands.push(operand.comparable(Floats::OneNan)?);
-    Ok(feed.to(Quantiles { lane, shares, as_list }))
+    Ok(feed.to(Quantiles { lane, shares, as_list, tuning }))
 }
 
 /// The rank at or below a quantile of `count` values, and how far it lies towards the next.
@@ -56,10 +55,10 @@ struct Bag {
 
 impl Bag {
     #[inline(always)]
-    fn push(&mut self, code: u64) {
-        if self.open.len() == self.open.capacity() && self.open.len() >= CHUNK_VALUES {
+    fn push(&mut self, code: u64, chunk_values: usize) {
+        if self.open.len() == self.open.capacity() && self.open.len() >= chunk_values {
             std::hint::cold_path();
-            let chunk = std::mem::replace(&mut self.open, Vec::with_capacity(CHUNK_VALUES));
+            let chunk = std::mem::replace(&mut self.open, Vec::with_capacity(chunk_values));
             self.full.get_or_insert_default().push(chunk);
         }
         self.open.push(code);
@@ -74,8 +73,9 @@ impl Bag {
     }
 
     /// The values of `rank` and the next, unless a sample misjudges where they lie.
-    fn select_in_bracket(&self, rank: usize) -> Option<(u64, u64)> {
-        let (count, (samples, reach)) = (self.len(), SAMPLE);
+    fn select_in_bracket(&self, rank: usize, tuning: &Tuning) -> Option<(u64, u64)> {
+        let count = self.len();
+        let Tuning { bracket_sample: samples, bracket_reach: reach, .. } = *tuning;
         let every = self.chunks().flat_map(|chunk| chunk.iter().step_by((count / samples) | 1));
         let mut sample: Vec<u64> = every.copied().collect();
         sample.sort_unstable();
@@ -107,6 +107,7 @@ struct Quantiles {
     lane: Codes,
     shares: Vec<f64>,
     as_list: bool,
+    tuning: Tuning,
 }
 
 impl Quantiles {
@@ -117,7 +118,8 @@ impl Quantiles {
         for &share in &self.shares {
             let (rank, fraction) = rank_of(share, count as u64);
             let rank = rank as usize;
-            let bracketed = (count >= LARGE_GROUP && !sorts).then(|| bag.select_in_bracket(rank));
+            let bracketed = (count >= self.tuning.bracketed_values && !sorts)
+                .then(|| bag.select_in_bracket(rank, &self.tuning));
             let (below, above) = bracketed.flatten().unwrap_or_else(|| {
                 if all.is_empty() {
                     bag.chunks().for_each(|chunk| all.extend_from_slice(chunk));
@@ -147,7 +149,7 @@ impl Builtin for Quantiles {
                 prefetch(open, open.len());
                 prefetch(bags, far as usize);
             }
-            bags[group as usize].push(code);
+            bags[group as usize].push(code, self.tuning.chunk_values);
         }
     }
 
@@ -157,7 +159,7 @@ impl Builtin for Quantiles {
         }
         match other.open {
             chunk if bag.open.is_empty() => bag.open = chunk,
-            chunk if chunk.len() < CRUMB_VALUES => bag.open.extend(chunk),
+            chunk if chunk.len() < LEAST_CHUNK_VALUES => bag.open.extend(chunk),
             chunk => bag.full.get_or_insert_default().push(chunk),
         }
     }

@@ -47,6 +47,7 @@ impl<In: Element> Partial<In> {
         let mut binder = Binder {
             projection: &mut projection,
             registry: &registry,
+            tuning: Default::default(),
             filter: None,
             order: Vec::new(),
             time: None,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, Int32Array, RunArray, UInt32Array};
+use arrow::array::{ArrayRef, AsArray, Int32Array, RunArray, UInt32Array, make_comparator};
 use arrow::compute::{cast, take};
 use arrow::datatypes::{DataType, Field, Schema, TimeUnit};
 use fastrand::Rng;
@@ -193,8 +193,8 @@ impl Encoding {
     /// The slice of `whole`, encoded. Dictionaries have shared, repeated, unused and null entries.
     pub fn slice(self, whole: &ArrayRef, start: usize, rows: usize) -> ArrayRef {
         let dictionary = |values: ArrayRef, first: usize| {
-            let value = |row: usize| values.slice(row, 1).to_data();
-            let alike = |row: usize| (row / 8 * 8..row).find(|&other| value(other) == value(row));
+            let compare = make_comparator(&values, &values, Default::default()).unwrap();
+            let alike = |row: usize| (row / 8 * 8..row).find(|&other| compare(other, row).is_eq());
             let index = |row: usize| {
                 (values.is_valid(row) || row.is_multiple_of(2))
                     .then(|| alike(row).unwrap_or(row) as i32)

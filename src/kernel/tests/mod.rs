@@ -1,4 +1,5 @@
-//! Random questions about random tables, with thresholds so small that they reach every path.
+//! Random questions about random tables: small ones under thresholds so small that they reach every
+//! path, and large ones under the thresholds that ship.
 //!
 //! `KEYFOLD_SEEDS=from..to` runs other seeds.
 
@@ -11,10 +12,12 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use arrow::datatypes::DataType;
 use fastrand::Rng;
+use rayon::ThreadPoolBuilder;
 
 use self::data::Encoding;
 use self::model::{Model, Windows, get};
 use crate::coder::{Row, Value, rows_of};
+use crate::column::IS_PORTABLE;
 use crate::tuning::Tuning;
 use crate::{Agg, Aggregator, Answer, Error, GroupBy, RunOptions};
 
@@ -43,6 +46,13 @@ fn tiny(rng: &mut Rng) -> Tuning {
         output_rows: rng.usize(1..40),
         output_bytes: rng.choice([500, 1 << 20]).unwrap(),
         least_memory: 1,
+        sort_fan_in: rng.usize(2..6),
+        queued_rows: rng.choice([1, 64, 1000]).unwrap(),
+        unsharded_values: rng.choice([12, 100]).unwrap(),
+        chunk_values: rng.choice([8, 100]).unwrap(),
+        bracketed_values: rng.choice([32, 1000]).unwrap(),
+        bracket_sample: 16,
+        bracket_reach: 2,
         failing_write: None,
     }
 }
@@ -64,19 +74,32 @@ impl Case {
     fn new(seed: u64, is_savable: bool) -> Self {
         let rng = &mut Rng::with_seed(seed);
         let count = rng.choice([1, 20, 150, 300, 400]).unwrap();
+        Self::of_size(seed, rng, is_savable, count, &[1, 3, 20, 200])
+    }
+
+    /// A column draws on one of `distinct` numbers of values.
+    fn of_size(
+        seed: u64,
+        rng: &mut Rng,
+        is_savable: bool,
+        count: usize,
+        distinct: &[usize],
+    ) -> Self {
+        // Nested values make the model too slow for a large table.
+        let depth = if count > 1000 { 2 } else { 0 };
         let keys: Vec<_> =
             (0..rng.choice([0, 1, 1, 1, 2, 2, 3, 6]).unwrap()).map(|n| format!("k{n}")).collect();
         let mut types: Vec<_> =
-            keys.iter().map(|key| (key.as_str(), data::any_type(rng, 0), 64)).collect();
+            keys.iter().map(|key| (key.as_str(), data::any_type(rng, depth), 64)).collect();
         types.extend([
-            ("v", data::any_type(rng, 0), 64),
-            ("r", data::any_type(rng, 0), 64),
+            ("v", data::any_type(rng, depth), 64),
+            ("r", data::any_type(rng, depth), 64),
             ("x", data::numeric_type(rng), 40),
         ]);
         types.extend([("i", DataType::Int32, 12), ("b", DataType::Boolean, 2)]);
         let mut columns = vec![("t", data::times(rng, count), Encoding::random(rng))];
         for (name, data_type, bits) in types {
-            let distinct = rng.choice([1, 3, 20, 200]).unwrap();
+            let distinct = *rng.choice(distinct).unwrap();
             let mut column = data::column(rng, &data_type, count, distinct, bits);
             if name == "x" && data_type == DataType::UInt64 {
                 column = arrow::compute::kernels::numeric::rem(
@@ -113,6 +136,8 @@ impl Case {
         };
         let (mut question, mut models) = (GroupBy::new(&keys).skip_null_timestamps(), Vec::new());
         let (mut all, picks) = (model::aggregates(), rng.usize(..5));
+        // The sketch is exact, as its model is, only for a few hundred values.
+        all.retain(|(agg, _)| count < 512 || !format!("{agg:?}").contains("approx_count"));
         rng.shuffle(&mut all);
         all.truncate(picks);
         all.extend((!is_savable && rng.u8(..4) == 0).then(model::bare));
@@ -143,10 +168,14 @@ impl Case {
     }
 
     fn options(&mut self) -> RunOptions {
-        RunOptions {
-            tuning: tiny(&mut self.rng),
-            ..RunOptions::new().with_threads(self.rng.usize(1..4))
-        }
+        // One run in four takes the paths of a processor without AVX2, and the others this one's.
+        let is_portable = self.rng.u8(..4) == 0;
+        IS_PORTABLE.set(is_portable);
+        let pool = ThreadPoolBuilder::new()
+            .num_threads(self.rng.usize(1..4))
+            .start_handler(move |_| IS_PORTABLE.set(is_portable));
+        let options = RunOptions::new().with_thread_pool(Arc::new(pool.build().unwrap()));
+        RunOptions { tuning: tiny(&mut self.rng), ..options }
     }
 
     fn start(&self, options: RunOptions, source: usize) -> Aggregator {
@@ -216,6 +245,20 @@ fn answers_agree_with_the_model() {
             case.rows.len(),
         );
     }
+}
+
+#[test]
+fn large_answers_agree_with_the_model_under_the_thresholds_that_ship() {
+    let mut partitioned = 0;
+    for seed in seeds(4000..4004) {
+        let rng = &mut Rng::with_seed(seed);
+        let case = Case::of_size(seed, rng, true, 280_000, &[3, 2000, 150_000]);
+        let answer = case.fed(RunOptions::new().with_threads(2)).and_then(Aggregator::finish);
+        let answer = answer.unwrap_or_else(|error| panic!("seed {seed}: {error}"));
+        partitioned += usize::from(answer.report().strategy().contains("partitioned"));
+        case.check(&[answer], case.rows.len());
+    }
+    assert!(partitioned > 0, "no case outgrew a worker's table");
 }
 
 #[test]
@@ -305,6 +348,8 @@ fn a_failure_at_any_spill_write_is_an_error_and_never_a_short_answer() {
         local_groups: 16,
         morsel_rows: 32,
         least_memory: 1,
+        sort_fan_in: 4,
+        queued_rows: 64,
         ..Tuning::default()
     };
     for failing_write in 0.. {

@@ -101,8 +101,17 @@ impl Windows {
         let key =
             |row: &Row| Key(Value::List(keys.iter().map(|key| get(row, key).clone()).collect()));
         let time = |row: &Row| get(row, "t").as_i64().map(i128::from);
-        let mut times = BTreeMap::<_, Vec<_>>::new();
-        rows.iter().for_each(|row| times.entry(key(row)).or_default().extend(time(row)));
+        let mut times = BTreeMap::<_, Vec<std::ops::Range<i128>>>::new();
+        if let Self::Sessions { gap } = self {
+            rows.iter().for_each(|row| {
+                times.entry(key(row)).or_default().extend(time(row).map(|time| time..time + gap))
+            });
+            for spans in times.values_mut() {
+                spans.sort_unstable_by_key(|span| span.start);
+                let sessions = spans.chunk_by(|a, b| b.start < a.end);
+                *spans = sessions.map(|all| all[0].start..all[all.len() - 1].end).collect();
+            }
+        }
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for row in rows {
             let windows = match (self, time(row)) {
@@ -113,14 +122,10 @@ impl Windows {
                         .filter(|start| (start - offset).rem_euclid(period) == 0);
                     starts.map(|start| vec![start, start + size]).collect()
                 }
-                (Self::Sessions { gap }, Some(time)) => {
-                    let all = times.get_mut(&key(row)).unwrap();
-                    all.sort_unstable();
-                    let session = all
-                        .chunk_by(|a, b| b - a < gap)
-                        .find(|session| session.contains(&time))
-                        .unwrap();
-                    vec![vec![session[0], session[session.len() - 1] + gap]]
+                (Self::Sessions { .. }, Some(time)) => {
+                    let session =
+                        times[&key(row)].iter().find(|span| span.contains(&time)).unwrap();
+                    vec![vec![session.start, session.end]]
                 }
             };
             for bounds in windows {
