@@ -33,6 +33,7 @@
 //! An answer does not depend on threads, batch sizes, hot-key spread or spilling, except that plain
 //! float arithmetic depends on order; [`Agg::exact`] sums do not. Groups come in no promised order.
 
+mod aggregate;
 mod batch;
 pub mod coder;
 mod column;
@@ -42,8 +43,8 @@ mod kernel;
 mod options;
 pub mod pipeline;
 mod report;
+mod schedule;
 pub mod testing;
-mod threads;
 pub mod transforms;
 mod tuning;
 pub mod window;

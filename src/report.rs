@@ -4,7 +4,8 @@ use std::fmt;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-type FindHotKeys = Box<dyn FnOnce() -> Vec<HotKey> + Send>;
+/// Counted on first use, so that a run whose report nobody reads does not pay for it.
+pub(crate) type LazyHotKeys = Arc<LazyLock<Vec<HotKey>, Box<dyn FnOnce() -> Vec<HotKey> + Send>>>;
 
 /// Rows, groups, time by phase, the strategy and the hottest keys of one run. It prints as text.
 #[derive(Clone)]
@@ -15,8 +16,7 @@ pub struct Report {
     pub(crate) spilled_bytes: u64,
     pub(crate) phases: [(&'static str, Duration); 3],
     pub(crate) strategy: String,
-    /// Counted on first use, so that a run whose report nobody reads does not pay for it.
-    pub(crate) hot_keys: Arc<LazyLock<Vec<HotKey>, FindHotKeys>>,
+    pub(crate) hot_keys: LazyHotKeys,
 }
 
 impl Report {

@@ -1,9 +1,21 @@
 //! The kernel's thresholds, kept apart from the mechanisms that they steer.
 //!
-//! Tests shrink them so that a few hundred rows reach every path. Benchmark names refer to
-//! `benches/peers`.
+//! Tests shrink them so that a few hundred rows reach every path. A constant that belongs to one
+//! loop or one data structure stands beside it.
+
+use std::ops::Range;
 
 use crate::column::has_fast_bit_gather;
+
+/// A full table that has had fewer repeats than one in this many keys would be missed by nearly
+/// every row if it were frozen, so looking rows up in it could only cost time.
+pub(crate) const KEYS_PER_REPEAT: usize = 16;
+/// The shares of rows with a new key at which freezing early pays. Below them a table grows too
+/// slowly to leave the cache, and above them too many rows would have to be partitioned.
+pub(crate) const LONG_TAIL_RATES: Range<f64> = 0.01..0.25;
+/// A rate of new keys that falls means that they are running out, and that the table will soon have
+/// them all. Within this change it counts as steady: sampling moves it by a few percent.
+pub(crate) const STEADY_RATE_CHANGE: f64 = 0.05;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Tuning {
@@ -13,15 +25,15 @@ pub(crate) struct Tuning {
     pub morsel_rows: usize,
     /// Below this many rows, waking other threads costs more than it saves.
     pub parallel_rows: usize,
-    /// Groups in a worker's own table, past which it stops fitting the shared cache (`zipf`).
+    /// Groups in a worker's own table, past which it stops fitting the shared cache.
     pub local_groups: usize,
-    /// Keys that pack into this many bits index the table directly (`q3`, `q5`).
+    /// Keys that pack into this many bits index the table directly.
     pub dense_bits: u32,
-    /// Whether a string's constant bits are dropped wherever they lie, or only at its ends (`q2`).
+    /// Whether a string's constant bits are dropped wherever they lie, or only at its ends.
     pub gathers_bits: bool,
     /// Morsels that skip a table that was not paying, before the worker tries a fresh one.
     pub bypass_morsels: usize,
-    /// Partitions are `2^partition_bits`; more make smaller tables but shorter runs (`unique`).
+    /// Partitions are `2^partition_bits`; more make smaller tables but shorter runs.
     pub partition_bits: u32,
     /// Partitioned bytes that may always wait to be merged.
     pub backlog_bytes: usize,
@@ -55,6 +67,18 @@ pub(crate) struct Tuning {
     /// The spill write that fails, counting from 0.
     #[cfg(test)]
     pub failing_write: Option<usize>,
+}
+
+impl Tuning {
+    /// A smaller table stays in the nearest caches, where old groups do no harm.
+    pub fn least_stale_groups(&self) -> usize {
+        self.local_groups / 64
+    }
+
+    /// A smaller table has seen too few rows to tell which keys are hot.
+    pub fn least_frozen_groups(&self) -> usize {
+        self.local_groups / 8
+    }
 }
 
 impl Default for Tuning {

@@ -5,15 +5,16 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema};
 
-use super::group_by::find;
+use super::columns::find;
+use crate::aggregate::{Aggregate, Binder, Operand, Parameter, Spec, catalog};
 use crate::coder::Element;
-use crate::column::{check_convertible, plain_type, quoted, type_text};
-use crate::combine::{Aggregate, Binder, Coded, CombineFn, Function, Operand, Shared, Spec};
+use crate::column::{check_convertible, plain_type, quoted};
+use crate::combine::{Coded, CombineFn, Lowering, Shared, lower};
 use crate::error::{Error, Result};
 
 /// Binds a typed combiner to these columns of the input.
 type Lower =
-    Arc<dyn Fn(&[(usize, &Field)], &mut Binder<'_>) -> Result<Arc<dyn Aggregate>> + Send + Sync>;
+    Arc<dyn Fn(&[(usize, &Field)], &mut Lowering<'_>) -> Result<Arc<dyn Aggregate>> + Send + Sync>;
 
 /// One column of an answer. `docs/aggregates.md` has the types and rules of each.
 ///
@@ -40,76 +41,75 @@ pub struct Agg {
 }
 
 macro_rules! constructors {
-    ($($(#[$doc:meta])* $name:ident($($column:ident),* $(; $parameter:ident: $kind:ty)?) => $function:expr;)*) => {$(
+    ($($(#[$doc:meta])* $name:ident($($column:ident),* $(; $parameter:ident: $kind:ty)?) => $spec:expr;)*) => {$(
         $(#[$doc])*
         pub fn $name($($column: impl Into<String>),* $(, $parameter: $kind)?) -> Self {
-            use Function::*;
-            Self::builtin($function, vec![$($column.into()),*])
+            Self::builtin($spec, vec![$($column.into()),*])
         }
     )*};
 }
 
 impl Agg {
-    fn builtin(function: Function, columns: Vec<String>) -> Self {
-        Self { spec: Spec::of(function), custom: None, columns, filter: None, order: Vec::new() }
+    fn builtin(spec: Spec, columns: Vec<String>) -> Self {
+        Self { spec, custom: None, columns, filter: None, order: Vec::new() }
     }
 
     constructors! {
         /// The number of rows.
-        count() => Count;
+        count() => catalog::COUNT.spec();
         /// The number of values that are not null.
-        count_of(column) => Count;
+        count_of(column) => catalog::COUNT.spec();
         /// The sum. Of integers and decimals it is exact, and an error only if the true total does
         /// not fit Int64, UInt64 or the widest decimal.
-        sum(column) => Sum;
+        sum(column) => catalog::SUM.spec();
         /// The arithmetic mean. Of booleans it is the share that is true.
-        mean(column) => Mean;
+        mean(column) => catalog::MEAN.spec();
         /// The least value.
-        min(column) => Min;
+        min(column) => catalog::MIN.spec();
         /// The greatest value. NaN is greater than any other float.
-        max(column) => Max;
+        max(column) => catalog::MAX.spec();
         /// Whether any value is true.
-        any(column) => Any;
+        any(column) => catalog::ANY.spec();
         /// Whether all values are true.
-        all(column) => All;
+        all(column) => catalog::ALL.spec();
         /// The sample variance.
-        variance(column) => Variance;
+        variance(column) => catalog::VARIANCE.spec();
         /// The sample standard deviation.
-        stddev(column) => Stddev;
+        stddev(column) => catalog::STDDEV.spec();
         /// The sample covariance, over the rows that have both values.
-        covariance(x, y) => Covariance;
+        covariance(x, y) => catalog::COVARIANCE.spec();
         /// Pearson's correlation, over the rows that have both values. It is null if either does not
         /// vary.
-        corr(x, y) => Corr;
+        corr(x, y) => catalog::CORR.spec();
         /// The exact median.
-        median(column) => Quantile(0.5);
+        median(column) => catalog::QUANTILE.with(Parameter::Share(0.5));
         /// The exact quantile at `q`, from 0 to 1, interpolated linearly.
-        quantile(column; q: f64) => Quantile(q);
+        quantile(column; q: f64) => catalog::QUANTILE.with(Parameter::Share(q));
         /// A list of exact quantiles, from one copy of the values.
-        quantiles(column; qs: impl IntoIterator<Item = f64>) => Quantiles(qs.into_iter().collect());
+        quantiles(column; qs: impl IntoIterator<Item = f64>) => catalog::QUANTILES.with(Parameter::Shares(qs.into_iter().collect()));
         /// A quantile from a small sketch, within 0.8% of the values that the exact one lies between.
-        approx_quantile(column; q: f64) => ApproxQuantile(q);
+        approx_quantile(column; q: f64) => catalog::APPROX_QUANTILE.with(Parameter::Share(q));
         /// A list of the `n` greatest values, greatest first.
-        top(column; n: usize) => Top(n);
+        top(column; n: usize) => catalog::TOP.with(Parameter::Count(n));
         /// A list of the `n` least values, least first.
-        bottom(column; n: usize) => Bottom(n);
+        bottom(column; n: usize) => catalog::BOTTOM.with(Parameter::Count(n));
         /// The first value.
-        first(column) => First;
+        first(column) => catalog::FIRST.spec();
         /// The last value.
-        last(column) => Last;
+        last(column) => catalog::LAST.spec();
         /// A list of all values, nulls included.
-        to_list(column) => ToList;
+        to_list(column) => catalog::TO_LIST.spec();
         /// The value in the row where `by` is least; of several, the first.
-        min_by(column, by) => MinBy;
+        min_by(column, by) => catalog::MIN_BY.spec();
         /// The value in the row where `by` is greatest; of several, the first.
-        max_by(column, by) => MaxBy;
+        max_by(column, by) => catalog::MAX_BY.spec();
         /// The value in the row with the greatest event time; of several, the last.
-        latest(column, time) => Latest;
+        latest(column, time) => catalog::LATEST.spec();
         /// The exact number of distinct values.
-        count_distinct(column) => CountDistinct;
+        count_distinct(column) => catalog::COUNT_DISTINCT.spec();
         /// The number of distinct values from a sketch of at most 16 KiB: exact up to 512, and then
         /// with a standard error of 0.81%.
-        approx_count_distinct(column) => ApproxCountDistinct;
+        approx_count_distinct(column) => catalog::APPROX_COUNT_DISTINCT.spec();
     }
 
     /// Runs a [`CombineFn`] over one column, or over several as a tuple or a derived struct, whose
@@ -136,28 +136,31 @@ impl Agg {
         combiner: F,
     ) -> Self {
         let combiner = Arc::new(combiner);
-        Self::lowered(combiner.__describe(), columns, move |columns, binder| {
-            let coder = binder.registry.get_coder::<In>()?;
+        Self::lowered(combiner.__describe(), columns, move |columns, lowering| {
+            let coder = lowering.registry.get_coder::<In>()?;
             let output =
-                combiner.output_coder(&coder).map_or_else(|| binder.registry.get_coder(), Ok)?;
-            let operand = operand_of(columns, coder.field().data_type(), binder)?;
+                combiner.output_coder(&coder).map_or_else(|| lowering.registry.get_coder(), Ok)?;
+            let operand = operand_of(columns, coder.field().data_type(), &mut lowering.binder)?;
             if !coder.field().is_nullable() {
-                binder.require(operand.clone());
+                lowering.binder.require(operand.clone());
             }
-            F::__lower(Shared::new(combiner.clone()), Coded { operand, coder }, output, binder)
+            lower(Shared::new(combiner.clone()), Coded { operand, coder }, output, lowering)
         })
     }
 
     pub(crate) fn lowered(
         name: String,
         columns: impl IntoIterator<Item: Into<String>>,
-        lower: impl Fn(&[(usize, &Field)], &mut Binder<'_>) -> Result<Arc<dyn Aggregate>>
+        lower: impl Fn(&[(usize, &Field)], &mut Lowering<'_>) -> Result<Arc<dyn Aggregate>>
         + Send
         + Sync
         + 'static,
     ) -> Self {
         let columns = columns.into_iter().map(Into::into).collect();
-        Self { custom: Some((name, Arc::new(lower))), ..Self::builtin(Function::Count, columns) }
+        Self {
+            custom: Some((name, Arc::new(lower))),
+            ..Self::builtin(catalog::COUNT.spec(), columns)
+        }
     }
 
     /// Takes only the rows where this boolean column is true.
@@ -197,20 +200,18 @@ impl Agg {
         self
     }
 
-    /// Whether it is a count, and so never null.
-    pub(super) fn is_count(&self) -> bool {
-        use Function::*;
-        self.custom.is_none()
-            && matches!(self.spec.function, Count | CountDistinct | ApproxCountDistinct)
+    pub(super) fn is_nullable(&self) -> bool {
+        self.custom.is_some() || self.spec.is_nullable()
     }
 
     pub(super) fn bind(
         &self,
         schema: &Schema,
-        binder: &mut Binder<'_>,
+        lowering: &mut Lowering<'_>,
     ) -> Result<Arc<dyn Aggregate>> {
+        let binder = &mut lowering.binder;
         let mut operand = |name: &String| {
-            find(schema, name).and_then(|(index, field)| binder.projection.column(index, field))
+            find(schema, name).and_then(|(index, field)| binder.column(index, field))
         };
         let filter = self.filter.as_ref().map(&mut operand).transpose()?;
         if let Some(filter) = filter
@@ -225,16 +226,16 @@ impl Agg {
         let columns =
             self.columns.iter().map(|name| find(schema, name)).collect::<Result<Vec<_>>>()?;
         let Some((name, lower)) = &self.custom else {
-            let operands =
-                columns.into_iter().map(|(index, field)| binder.projection.column(index, field));
+            let operands = columns.into_iter().map(|(index, field)| binder.column(index, field));
             return self.spec.bind(operands.collect::<Result<_>>()?, binder);
         };
-        if self.spec != Spec::of(Function::Count) || !self.order.is_empty() {
+        let Spec { exact, wrapping, population, .. } = self.spec;
+        if exact || wrapping || population || !self.order.is_empty() {
             return Err(Error::argument(format!(
                 "{name} is a custom aggregate, which takes no option but `filter`"
             )));
         }
-        lower(&columns, binder)
+        lower(&columns, lowering)
     }
 
     /// This text is part of a question's fingerprint, so it must never change.
@@ -256,20 +257,14 @@ impl Agg {
     }
 }
 
-/// A column with its type, for a fingerprint.
-pub(super) fn typed_name(schema: &Schema, name: &str) -> String {
-    let field = schema.field_with_name(name).expect("the question was bound to this schema");
-    format!("{}: {}", quoted(name), type_text(&plain_type(field.data_type())))
-}
-
 /// The columns as one operand of the type that a coder reads.
 fn operand_of(
     columns: &[(usize, &Field)],
     wanted: &DataType,
-    binder: &mut Binder<'_>,
+    binder: &mut Binder,
 ) -> Result<Operand> {
     let mut converted = |&(index, field): &(usize, &Field), wanted: &DataType| {
-        let operand = binder.projection.column(index, field)?;
+        let operand = binder.column(index, field)?;
         check_convertible(field.name(), field.data_type(), wanted)?;
         Ok(operand.cast(wanted.clone()))
     };

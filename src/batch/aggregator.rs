@@ -11,17 +11,18 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 
 use super::answer::{Answer, AnswerStream};
-use super::group_by::{GroupBy, check_schema};
+use super::columns::check_schema;
+use super::question::Question;
 use super::state::{IN_MEMORY, State, StatePieces, check_partitions, replace_file, write_all};
 use crate::error::{Error, Result};
-use crate::kernel::{Kernel, StateBatches, verify_state};
+use crate::kernel::{Kernel, StateBatches, Take, verify_state};
 
 /// However few their rows, no more batches than this wait to be folded.
 const QUEUED_BATCHES: usize = 256;
 /// A stream is read ahead only while its batches come this fast, as those of a table in memory do.
 const READ_AHEAD: Duration = Duration::from_millis(1);
 
-/// Takes batches one at a time, and saved state, and gives the answer. [`GroupBy::start`] makes one.
+/// Takes batches one at a time, and saved state, and gives the answer. [`GroupBy::start`](crate::GroupBy::start) makes one.
 ///
 /// A batch or state that is refused changes nothing. After any other failure every call gives
 /// [`Error::Poisoned`], so that no partial answer can be read.
@@ -44,7 +45,7 @@ const READ_AHEAD: Duration = Duration::from_millis(1);
 /// # Ok::<(), keyfold::Error>(())
 /// ```
 pub struct Aggregator {
-    question: GroupBy,
+    question: Question,
     input: SchemaRef,
     output: SchemaRef,
     /// Gone after a failure, and its spill files with it.
@@ -55,17 +56,17 @@ pub struct Aggregator {
 }
 
 impl Aggregator {
-    pub(super) fn new(question: GroupBy, input: SchemaRef, kernel: Kernel) -> Self {
-        let output = kernel.schema().clone();
-        Self {
+    pub(super) fn new(question: Question, input: SchemaRef) -> Result<Self> {
+        let kernel = Kernel::new(question.plan(&input)?, &question.options)?;
+        Ok(Self {
             question,
             input,
-            output,
+            output: kernel.schema().clone(),
             kernel: Some(kernel),
             queue: Vec::new(),
             queued_rows: 0,
             queued_bytes: 0,
-        }
+        })
     }
 
     /// The schema of the answer.
@@ -99,7 +100,7 @@ impl Aggregator {
         self.queue.push(batch.clone());
         let is_enough = self.queued_rows >= self.kernel()?.tuning().queued_rows
             || self.queue.len() >= QUEUED_BATCHES;
-        if is_enough || self.queued_bytes >= self.kernel()?.appetite() / 4 {
+        if is_enough || self.queued_bytes >= self.kernel()?.read_ahead_bytes() / 4 {
             self.work(|_| Ok(()))?;
         }
         Ok(())
@@ -118,11 +119,14 @@ impl Aggregator {
         &mut self,
         batches: impl IntoIterator<Item = Result<RecordBatch, E>>,
     ) -> Result<()> {
-        let (input, mut batches) = (self.input.clone(), batches.into_iter().fuse());
+        let input = self.input.clone();
+        let mut batches = batches.into_iter().fuse();
         self.work(|kernel| {
             loop {
-                let (started, mut ahead, mut bytes) = (Instant::now(), Vec::new(), 0);
-                while bytes < kernel.appetite()
+                let started = Instant::now();
+                let mut ahead = Vec::new();
+                let mut bytes = 0;
+                while bytes < kernel.read_ahead_bytes()
                     && (ahead.is_empty() || started.elapsed() < READ_AHEAD)
                     && let Some(batch) = batches.next().transpose().map_err(Into::into)?
                 {
@@ -149,19 +153,19 @@ impl Aggregator {
 
     /// The answer a batch at a time, which keeps it within the memory limit too.
     pub fn finish_stream(mut self) -> Result<AnswerStream> {
-        self.work(|kernel| kernel.answer(false))?.begin().map(AnswerStream::new)
+        self.work(|kernel| kernel.answer(Take::All))?.begin().map(AnswerStream::new)
     }
 
     /// The answer so far. More input may follow.
     pub fn snapshot(&mut self) -> Result<Answer> {
         self.kernel()?.check_copyable()?;
-        AnswerStream::new(self.work(|kernel| kernel.answer(true))?.begin()?).into_answer()
+        AnswerStream::new(self.work(|kernel| kernel.answer(Take::Copy))?.begin()?).into_answer()
     }
 
-    fn state_batches(&mut self, keep: bool, most_bytes: usize) -> Result<StateBatches> {
+    fn state_batches(&mut self, take: Take, most_bytes: usize) -> Result<StateBatches> {
         self.kernel()?.check_savable()?;
         let question = self.question.describe(&self.input)?;
-        self.work(|kernel| kernel.state(question, keep, most_bytes))
+        self.work(|kernel| kernel.state(question, take, most_bytes))
     }
 
     /// A copy of the state so far, which any aggregator of the same question can merge.
@@ -169,7 +173,7 @@ impl Aggregator {
     /// # Errors
     /// If a custom aggregate has no accumulator coder.
     pub fn state(&mut self) -> Result<State> {
-        write_all(self.state_batches(true, usize::MAX)?, Vec::new(), IN_MEMORY.as_ref())
+        write_all(self.state_batches(Take::Copy, usize::MAX)?, Vec::new(), IN_MEMORY.as_ref())
             .map(State::trusted)
     }
 
@@ -177,14 +181,15 @@ impl Aggregator {
     /// process and release. Parts of one number can be merged and finished apart from the rest.
     pub fn state_partitions(&mut self, count: usize) -> Result<Vec<State>> {
         check_partitions(count)?;
-        StatePieces::new(self.state_batches(true, usize::MAX)?, count, usize::MAX, None).whole()
+        StatePieces::new(self.state_batches(Take::Copy, usize::MAX)?, count, usize::MAX, None)
+            .whole()
     }
 
     /// Ends the aggregator with its [partitioned](Self::state_partitions) state as a stream, for a
     /// shuffle. About `piece_bytes` are held at a time, and a partition may come in many pieces.
     ///
-    /// A key that [`with_hot_keys`](GroupBy::with_hot_keys) spreads `n` ways goes to one of `n`
-    /// partitions, chosen by the [source](GroupBy::with_source), in pieces that say so.
+    /// A key that [`with_hot_keys`](crate::GroupBy::with_hot_keys) spreads `n` ways goes to one of `n`
+    /// partitions, chosen by the [source](crate::GroupBy::with_source), in pieces that say so.
     ///
     /// ```
     /// use keyfold::arrow::array::record_batch;
@@ -205,7 +210,7 @@ impl Aggregator {
     /// ```
     pub fn into_state_pieces(mut self, count: usize, piece_bytes: usize) -> Result<StatePieces> {
         check_partitions(count)?;
-        let mut state = self.state_batches(false, piece_bytes)?;
+        let mut state = self.state_batches(Take::All, piece_bytes)?;
         state.header.is_piece = true;
         let turn = state.header.source.into();
         Ok(StatePieces::new(state, count, piece_bytes, Some(turn)))
@@ -215,7 +220,8 @@ impl Aggregator {
     pub fn save(&mut self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
         replace_file(path, |file| {
-            write_all(self.state_batches(true, usize::MAX)?, BufWriter::new(file), path).map(drop)
+            write_all(self.state_batches(Take::Copy, usize::MAX)?, BufWriter::new(file), path)
+                .map(drop)
         })
     }
 

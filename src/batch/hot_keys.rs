@@ -17,7 +17,8 @@ use crate::kernel::Spread;
 )]
 pub trait HotKeys<K>: Lanes<K> + Send + Sync + 'static {}
 
-/// Not exported, which seals [`HotKeys`].
+/// The partials that a key asks for. It is not exported, which seals [`HotKeys`], but its name shows
+/// in that trait's declaration and so stays.
 pub trait Lanes<K> {
     fn for_all(&self) -> Option<i64>;
     fn for_key(&self, key: &K) -> i64;
@@ -60,7 +61,7 @@ pub(crate) fn spread<K>(
 ) -> Option<Spread> {
     Some(match hot_keys.for_all() {
         Some(..=1) => return None,
-        Some(lanes) => Arc::new(move |_, rows| Ok(vec![lanes; rows])),
+        Some(partials) => Arc::new(move |_, rows| Ok(vec![partials; rows])),
         None => Arc::new(move |columns, rows| {
             Ok(decode(columns, rows)?.iter().map(|key| hot_keys.for_key(key)).collect())
         }),

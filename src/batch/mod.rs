@@ -3,15 +3,17 @@
 mod agg;
 mod aggregator;
 mod answer;
+mod columns;
 mod group_by;
 mod hot_keys;
+mod question;
 mod state;
 
 pub use self::agg::Agg;
 pub use self::aggregator::Aggregator;
 pub use self::answer::{Answer, AnswerStream};
+pub(crate) use self::columns::{check_schema, find};
 pub use self::group_by::GroupBy;
-pub(crate) use self::group_by::{check_schema, find};
 pub use self::hot_keys::HotKeys;
 pub(crate) use self::hot_keys::spread;
 pub use self::state::{State, StatePiece, StatePieces};

@@ -137,7 +137,8 @@ impl StatePieces {
 
     /// Deals batches out until a piece's worth is held, and makes pieces of it all.
     fn fill(&mut self) -> Result<()> {
-        let (mut writers, mut held) = (BTreeMap::new(), 0);
+        let mut writers = BTreeMap::new();
+        let mut held = 0;
         while held <= self.piece_bytes
             && let Some(batch) = self.state.batches.next()
         {
@@ -150,7 +151,8 @@ impl StatePieces {
             }
         }
         for (place, writer) in writers {
-            let (partition, is_spread) = (place % self.count, place >= self.count);
+            let partition = place % self.count;
+            let is_spread = place >= self.count;
             self.ready.push_back(StatePiece {
                 partition,
                 is_spread,

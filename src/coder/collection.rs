@@ -8,7 +8,7 @@ use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 
 use super::primitive::verify_type;
-use super::record::Refs;
+use super::refs::Refs;
 use super::wire::{Context, WireReader, write_count};
 use super::{Coder, CoderRef, debug_by_name, encode_by_iterator, required, required_field};
 use crate::column::offsets;

@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, AsArray, DictionaryArray, Int32Array, StringArray};
 use arrow::datatypes::{DataType, Field, Int32Type};
 use hashbrown::HashMap;
 
-use super::record::Refs;
+use super::refs::Refs;
 use super::text::binary_array;
 use super::wire::{Context, WireReader};
 use super::{

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::ArrayRef;
 use arrow::datatypes::Field;
 
-use super::record::Refs;
+use super::refs::Refs;
 use super::wire::{Context, WireReader};
 use super::{Coder, CoderRef, debug_by_name, encode_by_iterator};
 use crate::error::Result;

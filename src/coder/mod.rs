@@ -21,9 +21,11 @@ mod mapped;
 mod nullable;
 mod primitive;
 mod record;
+mod refs;
 mod registry;
 mod row;
 mod row_arrays;
+mod row_fields;
 mod row_wire;
 mod text;
 mod tuple;
@@ -65,7 +67,8 @@ pub use keyfold_derive::Element;
 #[doc(hidden)]
 pub mod __derive {
     pub use super::dictionary::EnumCoder;
-    pub use super::record::{Members, Record, RecordCoder, Refs};
+    pub use super::record::{Members, Record, RecordCoder};
+    pub use super::refs::Refs;
 }
 
 /// A shared coder of `T`.

@@ -8,7 +8,7 @@ use arrow::datatypes::{DataType, Field, Fields};
 use arrow_select::filter::filter;
 use arrow_select::take::take;
 
-use super::record::Refs;
+use super::refs::Refs;
 use super::wire::{Context, WireReader};
 use super::{Coder, CoderRef, debug_by_name, encode_by_iterator};
 use crate::error::{Error, Result};

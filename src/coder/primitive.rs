@@ -8,7 +8,7 @@ use arrow::datatypes::{
     Int64Type, TimeUnit, TimestampMillisecondType, UInt8Type, UInt16Type, UInt32Type, UInt64Type,
 };
 
-use super::record::Refs;
+use super::refs::Refs;
 use super::wire::{Context, WireReader, write_varint};
 use super::{Coder, encode_by_iterator, required, required_field};
 use crate::error::{Error, Result};

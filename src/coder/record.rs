@@ -8,6 +8,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, StructArray};
 use arrow::datatypes::{DataType, Field, Fields};
 
+use super::refs::Refs;
 use super::wire::{Context, WireReader};
 use super::{
     Coder, CoderRef, RowCoder, debug_by_name, encode_by_iterator, required, required_field,
@@ -19,11 +20,6 @@ use crate::error::{Error, Result};
 /// Rows that are decoded together, so that each member's values are still in L1 when they are
 /// moved into their records (benchmark `create/decode`).
 const DECODE_ROWS: usize = 1024;
-
-/// References to the values that are being encoded, which can be walked once a member.
-pub trait Refs<'a, T: 'a>: ExactSizeIterator<Item = &'a T> + Clone {}
-
-impl<'a, T: 'a, I: ExactSizeIterator<Item = &'a T> + Clone> Refs<'a, T> for I {}
 
 /// Takes a type apart into its members and puts it together again.
 pub trait Record: Sized + 'static {
@@ -175,7 +171,7 @@ macro_rules! record {
         impl<$($parameter: 'static),*> $crate::coder::record::Record for $record {
             fn split<'a>(
                 members: &Members,
-                values: impl $crate::coder::record::Refs<'a, Self>,
+                values: impl $crate::coder::__derive::Refs<'a, Self>,
             ) -> Result<Vec<arrow::array::ArrayRef>> {
                 Ok(vec![$(members.encode($index, values.clone().map(|record| &record.$member))?),*])
             }

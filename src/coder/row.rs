@@ -1,19 +1,17 @@
 //! The coder of dynamic rows, and the check of a row against its schema.
 
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, StructArray};
-use arrow::datatypes::{DataType, Field, Fields, SchemaRef, TimeUnit};
+use arrow::datatypes::{DataType, Field, Fields, SchemaRef};
 
 use super::primitive::verify_type;
-use super::record::Refs;
+use super::refs::Refs;
 use super::row_arrays::{rows_of, struct_array};
+use super::row_fields::{entry_fields, integer};
 use super::wire::{Context, WireReader};
 use super::{Coder, Row, Value, encode_by_iterator, required, required_field, row_wire};
-use crate::column::{
-    Maps, Scalar, check_supported, conform, is_binary, is_text, plain_type, precision_and_scale,
-};
+use crate::column::{Maps, check_supported, conform, is_binary, is_text, plain_type};
 use crate::error::{Error, Result};
 
 /// [`Row`] as a Struct of a schema's fields, and as Beam's row on the wire.
@@ -163,43 +161,4 @@ fn check_value(value: &Value, field: &Field) -> Result<(), Misfit> {
         _ => return Err(Misfit::new(format!("expected {data_type}, found {}", value.kind()))),
     };
     if fits { Ok(()) } else { Err(Misfit::new(format!("the value does not fit {data_type}"))) }
-}
-
-/// The key and value fields of a map's entries.
-pub(super) fn entry_fields(entry: &Field) -> [&Field; 2] {
-    match entry.data_type() {
-        DataType::Struct(pair) if pair.len() == 2 => [&pair[0], &pair[1]],
-        _ => unreachable!("`check_supported` lets only well-formed maps through"),
-    }
-}
-
-/// The integer that `data_type` stores for a value, if it holds the value exactly.
-pub(super) fn integer(value: &Value, data_type: &DataType) -> Option<i128> {
-    let (digits, shift) = match (value, data_type) {
-        (&Value::Int(value), _) => (value, 0),
-        (&Value::Decimal(digits, scale), _) => {
-            (digits, i32::from(precision_and_scale(data_type)?.1) - i32::from(scale))
-        }
-        (Value::Timestamp(time), DataType::Timestamp(unit, _)) => match unit {
-            TimeUnit::Second => (time.millis().into(), -3),
-            TimeUnit::Millisecond => (time.millis().into(), 0),
-            TimeUnit::Microsecond => (time.millis().into(), 3),
-            TimeUnit::Nanosecond => (time.millis().into(), 6),
-        },
-        _ => return None,
-    };
-    let factor = 10_i128.checked_pow(shift.unsigned_abs())?;
-    let stored = match shift {
-        0.. => digits.checked_mul(factor)?,
-        _ => (digits % factor == 0).then(|| digits / factor)?,
-    };
-    range(data_type)?.contains(&stored).then_some(stored)
-}
-
-fn range(data_type: &DataType) -> Option<RangeInclusive<i128>> {
-    if let Some((precision, _)) = precision_and_scale(data_type) {
-        let most = 10_i128.checked_pow(precision.into()).map_or(i128::MAX, |limit| limit - 1);
-        return Some(-most..=most);
-    }
-    Scalar::of(data_type)?.range()
 }

@@ -11,7 +11,7 @@ use arrow::datatypes::{
     DataType, Decimal128Type, Decimal256Type, Field, Fields, Float64Type, TimeUnit, i256,
 };
 
-use super::row::{entry_fields, integer};
+use super::row_fields::{entry_fields, integer};
 use super::{Row, Value};
 use crate::column::precision_and_scale;
 use crate::column::{ByteCodec, Scalar, conform, is_text, offsets, plain};

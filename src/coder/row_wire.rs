@@ -2,7 +2,7 @@
 
 use arrow::datatypes::{DataType, Field, Fields, TimeUnit};
 
-use super::row::{entry_fields, integer};
+use super::row_fields::{entry_fields, integer};
 
 use super::wire::Context::Nested;
 use super::wire::{WireReader, missing, write_bytes, write_count, write_varint};

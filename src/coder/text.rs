@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, BinaryArray, StringArray};
 use arrow::datatypes::{DataType, Field};
 
-use super::record::Refs;
+use super::refs::Refs;
 use super::wire::{Context, WireReader, write_bytes};
 use super::{Coder, encode_by_iterator, required, required_field};
 use crate::error::{Error, Result};

@@ -53,7 +53,8 @@ impl ByteCodec {
 
     /// A codec whose strings hold several columns and their nulls, and sort as asked.
     pub fn sorting(columns: impl IntoIterator<Item = (DataType, SortOptions)>) -> Result<Self> {
-        let (mut types, mut fields) = (Vec::new(), Vec::new());
+        let mut types = Vec::new();
+        let mut fields = Vec::new();
         for (data_type, order) in columns {
             types.push(Field::new("", data_type.clone(), true));
             fields.push(SortField::new_with_options(data_type, order));

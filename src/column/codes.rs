@@ -122,7 +122,8 @@ macro_rules! with_codes {
     ($column:expr, |$values:ident, $code:ident| $body:expr) => {{
         macro_rules! arm {
             ($native:ty, $function:expr) => {{
-                let ($values, $code) = ($column.values.typed_data::<$native>(), $function);
+                let $values = $column.values.typed_data::<$native>();
+                let $code = $function;
                 $body
             }};
         }

@@ -87,7 +87,8 @@ pub(crate) fn encode_in_parts<T>(
     match encode(values) {
         Err(Error::TooLarge { .. }) if values.len() > 1 => {
             let (front, back) = values.split_at(values.len() / 2);
-            let (first, second) = (encode_in_parts(front, encode)?, encode_in_parts(back, encode));
+            let first = encode_in_parts(front, encode)?;
+            let second = encode_in_parts(back, encode);
             Ok([first, second.map_err(|error| error.after_rows(front.len()))?].concat())
         }
         array => Ok(vec![array?]),

@@ -121,14 +121,16 @@ fn map_children(array: &ArrayRef, rewrite: Rewrite) -> Result<ArrayRef> {
         DataType::LargeList(item) => map_list(array.as_list::<i64>(), item, rewrite)?,
         DataType::FixedSizeList(item, size) => {
             let items = rewrite(array.as_fixed_size_list().values())?;
-            let (item, rows) = (retyped(item, &items), array.len());
+            let item = retyped(item, &items);
+            let rows = array.len();
             Arc::new(FixedSizeListArray::try_new_with_length(item, *size, items, nulls, rows)?)
         }
         DataType::Map(entry, sorted) => {
             let entries: ArrayRef = Arc::new(array.as_map().entries().clone());
             let (offsets, entries) = reached(array.as_map().offsets(), &entries);
             let entries = rewrite(&entries)?;
-            let (entry, entries) = (retyped(entry, &entries), entries.as_struct().clone());
+            let entry = retyped(entry, &entries);
+            let entries = entries.as_struct().clone();
             Arc::new(MapArray::try_new(entry, offsets, entries, nulls, *sorted)?)
         }
         DataType::Struct(fields) => {
@@ -149,7 +151,8 @@ fn map_list<O: OffsetSizeTrait>(
 ) -> Result<ArrayRef> {
     let (offsets, items) = reached(list.offsets(), list.values());
     let items = rewrite(&items)?;
-    let (item, nulls) = (retyped(item, &items), list.nulls().cloned());
+    let item = retyped(item, &items);
+    let nulls = list.nulls().cloned();
     Ok(Arc::new(GenericListArray::try_new(item, offsets, items, nulls)?))
 }
 
@@ -157,7 +160,8 @@ fn reached<O: OffsetSizeTrait>(
     offsets: &OffsetBuffer<O>,
     items: &ArrayRef,
 ) -> (OffsetBuffer<O>, ArrayRef) {
-    let (first, last) = (offsets[0].as_usize(), offsets[offsets.len() - 1].as_usize());
+    let first = offsets[0].as_usize();
+    let last = offsets[offsets.len() - 1].as_usize();
     (OffsetBuffer::from_lengths(offsets.lengths()), items.slice(first, last - first))
 }
 

@@ -47,7 +47,7 @@ impl Selection<'_> {
 }
 
 /// The places up to `count` in short ranges, with each of which the `values` a page further on are
-/// asked for. The processor's own guess stops at the end of a page (`q4`, `sparse_1k`).
+/// asked for. The processor's own guess stops at the end of a page.
 #[inline(always)]
 pub(crate) fn reading_ahead<V>(values: &[V], count: usize) -> impl Iterator<Item = Range<usize>> {
     const STEP: usize = 128;
@@ -82,9 +82,11 @@ pub(crate) fn bits_where<T>(items: &[T], test: impl Fn(&T) -> bool) -> u64 {
 
 /// The places of each byte's set bits.
 static SET_BITS: [[u8; 8]; 256] = {
-    let (mut table, mut at) = ([[0; 8]; 256], 0);
+    let mut table = [[0; 8]; 256];
+    let mut at = 0;
     while at < 256 * 8 {
-        let (byte, bit) = (at / 8, at % 8);
+        let byte = at / 8;
+        let bit = at % 8;
         table[byte][(byte as u32 & ((1 << bit) - 1)).count_ones() as usize] = bit as u8;
         at += 1;
     }
@@ -130,8 +132,8 @@ impl RowList {
 /// three instructions nearly halves the time.
 #[inline(always)]
 pub(crate) fn map_unrolled<T, U>(items: &[T], out: &mut [U], map: impl Fn(&T) -> U) {
-    let ((rounds, rest), (out, last)) =
-        (items[..out.len()].as_chunks::<8>(), out.as_chunks_mut::<8>());
+    let (rounds, rest) = items[..out.len()].as_chunks::<8>();
+    let (out, last) = out.as_chunks_mut::<8>();
     for (items, out) in rounds.iter().zip(out) {
         for place in 0..8 {
             out[place] = map(&items[place]);

@@ -34,7 +34,8 @@ pub(crate) fn slice_size(array: &dyn Array) -> usize {
 }
 
 fn lists_size<O: OffsetSizeTrait>(offsets: &OffsetBuffer<O>, items: &dyn Array) -> usize {
-    let (first, last) = (offsets.first().as_usize(), offsets.last().as_usize());
+    let first = offsets.first().as_usize();
+    let last = offsets.last().as_usize();
     size_of::<O>() * offsets.len() + slice_size(&items.slice(first, last - first))
 }
 

@@ -28,7 +28,8 @@ fn sequence(columns: &[ArrayRef]) -> Result<Writer<'_>> {
 }
 
 fn nullable(array: &ArrayRef) -> Result<Writer<'_>> {
-    let (nulls, write) = (array.logical_nulls(), value(array)?);
+    let nulls = array.logical_nulls();
+    let write = value(array)?;
     Ok(Box::new(move |row, out| {
         let valid = nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
         out.push(u8::from(valid));

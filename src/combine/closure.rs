@@ -3,9 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::function::CombineFn;
-use super::lower::accumulator_coded_as;
-use super::typed::no_default;
+use super::function::{CombineFn, no_default};
 use crate::coder::{CoderRef, ListCoder, NullableCoder};
 use crate::error::Result;
 
@@ -91,7 +89,10 @@ debug_as_name!(Reduce<F>, FromValues<F>, Fold<T, A, M>);
 impl<T: Send + 'static, F: Fn(T, T) -> T + Send + Sync + 'static> CombineFn<T> for Reduce<F> {
     type Acc = Option<T>;
     type Out = T;
-    accumulator_coded_as!(T, |output| NullableCoder::of(output.clone()));
+
+    fn __accumulator_coder(&self, output: &CoderRef<Self::Out>) -> Option<CoderRef<Self::Acc>> {
+        Some(Arc::new(NullableCoder::of(output.clone())))
+    }
 
     fn create(&self) -> Option<T> {
         None
@@ -121,7 +122,10 @@ impl<T: Send + 'static, F: Fn(T, T) -> T + Send + Sync + 'static> CombineFn<T> f
 impl<T: Send + 'static, F: Fn(Vec<T>) -> T + Send + Sync + 'static> CombineFn<T> for FromValues<F> {
     type Acc = Vec<T>;
     type Out = T;
-    accumulator_coded_as!(T, |output| ListCoder::of(output.clone()));
+
+    fn __accumulator_coder(&self, output: &CoderRef<Self::Out>) -> Option<CoderRef<Self::Acc>> {
+        Some(Arc::new(ListCoder::of(output.clone())))
+    }
 
     fn create(&self) -> Vec<T> {
         Vec::new()
@@ -161,7 +165,10 @@ where
     /// Empty stands for the identity, so that a result can be moved through the closures.
     type Acc = Option<T>;
     type Out = T;
-    accumulator_coded_as!(In, |output| NullableCoder::of(output.clone()));
+
+    fn __accumulator_coder(&self, output: &CoderRef<Self::Out>) -> Option<CoderRef<Self::Acc>> {
+        Some(Arc::new(NullableCoder::of(output.clone())))
+    }
 
     fn create(&self) -> Option<T> {
         None

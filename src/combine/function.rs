@@ -2,12 +2,10 @@
 
 use std::sync::Arc;
 
-use super::aggregate::Aggregate;
-use super::lower::{Coded, Shared, lower};
-use super::operand::Binder;
-use super::spec::Spec;
+use super::lowering::{Coded, Lowering, Shared};
+use crate::aggregate::{Aggregate, Spec};
 use crate::coder::{CoderRef, short_type_name};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// Folds values of type `In` into one result.
 ///
@@ -94,20 +92,28 @@ pub trait CombineFn<In>: Send + Sync + 'static {
         None
     }
 
+    /// An accumulator that is made of results can be coded by their coder.
+    #[doc(hidden)]
+    fn __accumulator_coder(&self, output: &CoderRef<Self::Out>) -> Option<CoderRef<Self::Acc>> {
+        let _ = output;
+        self.accumulator_coder()
+    }
+
+    /// The aggregate, for a combiner that is made of others.
     #[doc(hidden)]
     fn __lower(
-        this: Shared<Self>,
-        input: Coded<In>,
-        output: CoderRef<Self::Out>,
-        binder: &mut Binder<'_>,
-    ) -> Result<Arc<dyn Aggregate>>
+        this: &Shared<Self>,
+        input: &Coded<In>,
+        output: &CoderRef<Self::Out>,
+        lowering: &mut Lowering<'_>,
+    ) -> Result<Option<Arc<dyn Aggregate>>>
     where
         Self: Sized,
         In: 'static,
         Self::Out: 'static,
     {
-        let accumulator = this.get().accumulator_coder();
-        lower(this, input, accumulator, output, binder)
+        let _ = (this, input, output, lowering);
+        Ok(None)
     }
 
     /// This text is part of a question's fingerprint, so it must never change.
@@ -121,3 +127,10 @@ pub trait CombineFn<In>: Send + Sync + 'static {
 /// A built-in combiner in the form that runs on whole columns.
 #[derive(Clone, Debug)]
 pub struct Vectorized(pub(super) Spec);
+
+pub(super) fn no_default<F>() -> Error {
+    let name = short_type_name::<F>();
+    Error::argument(format!(
+        "{name} has no result for no values; `globally` can go `without_defaults`"
+    ))
+}

@@ -13,30 +13,23 @@
 //! # Ok::<(), keyfold::Error>(())
 //! ```
 
-mod aggregate;
+mod adapter;
 mod builtin;
 mod closure;
-mod custom;
-mod fold;
 mod function;
-mod in_order;
+mod ignore_key;
 mod keyed;
-mod lane;
-mod lower;
-mod operand;
-mod spec;
+mod lowering;
 mod tuple;
-mod typed;
 
-pub(crate) use self::aggregate::{Accumulators, Aggregate, Input, Shift, Transfer};
-pub use self::closure::{Fold, FromValues, Reduce, fold, from_values, reduce};
-pub use self::function::{CombineFn, Vectorized};
-pub use self::keyed::{IgnoreKey, KeyedCombineFn};
-pub(crate) use self::lower::{Coded, Shared};
-pub(crate) use self::operand::{Binder, Operand, POSITION_ROW_BITS, Projection, Source};
-pub(crate) use self::spec::{Function, Spec};
-pub use self::typed::{
+pub(crate) use self::adapter::{lower, lower_keyed};
+pub use self::builtin::{
     All, Any, ApproxCountDistinct, ApproxQuantile, Bottom, Corr, Count, CountDistinct, Covariance,
     Exact, First, Last, Latest, Max, MaxBy, Mean, Median, Min, MinBy, Number, OrderBy, Ordered,
     Population, Quantile, Quantiles, Stddev, Sum, ToList, Top, Variance, WrappingSum,
 };
+pub use self::closure::{Fold, FromValues, Reduce, fold, from_values, reduce};
+pub use self::function::{CombineFn, Vectorized};
+pub use self::ignore_key::IgnoreKey;
+pub use self::keyed::KeyedCombineFn;
+pub(crate) use self::lowering::{Coded, Lowering, Shared};

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 
-use super::keys::Planner;
+use super::keys::KeyEncoder;
 use super::plan::Plan;
 use super::spill::Spill;
 use crate::error::{Error, Result};
 use crate::options::RunOptions;
-use crate::threads::Team;
+use crate::schedule::Team;
 use crate::tuning::Tuning;
 
 /// Even with no limit, rows are taken this many bytes at a time at most.
@@ -35,7 +35,7 @@ pub(super) struct Budget {
 pub(super) struct Context {
     pub plan: Plan,
     pub schema: SchemaRef,
-    pub planner: Arc<Planner>,
+    pub encoder: Arc<KeyEncoder>,
     pub team: Team,
     pub tuning: Tuning,
     pub budget: Option<Budget>,
@@ -46,7 +46,9 @@ pub(super) struct Context {
 
 impl Context {
     pub fn new(plan: Plan, options: &RunOptions) -> Result<Self> {
-        let (tuning, team, schema) = (options.tuning, Team::new(options)?, plan.answer_schema()?);
+        let tuning = options.tuning;
+        let team = Team::new(options)?;
+        let schema = plan.answer_schema()?;
         let mut most_threads = usize::MAX;
         let budget = match options.memory_limit {
             None => None,
@@ -67,11 +69,11 @@ impl Context {
             }
         };
         let types = plan.grouping_fields().map(|field| field.data_type().clone());
-        let planner = Arc::new(Planner::new(types, tuning)?);
+        let encoder = Arc::new(KeyEncoder::new(types, tuning)?);
         Ok(Self {
             plan,
             schema,
-            planner,
+            encoder,
             team,
             tuning,
             budget,

@@ -6,20 +6,22 @@ use arrow::array::{ArrayRef, Int64Array, RecordBatch, UInt64Array};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 
 use super::keys::Routing;
-use super::time::Windows;
+use super::slices::{SliceMerge, Slicer};
+use crate::aggregate::{
+    Accumulators, Aggregate, Binder, Input, POSITION_ROW_BITS, Source, catalog,
+};
 use crate::column::{Maps, check_supported, gather, has_runs, plain, plain_type, slice_size};
-use crate::combine::{Accumulators, Aggregate, POSITION_ROW_BITS, Source};
 use crate::error::{Error, Result};
 use crate::tuning::Tuning;
-use crate::window::Rule;
 
 /// How many partial accumulators each key asks for, given the key columns and their length.
 pub(crate) type Spread = Arc<dyn Fn(&[ArrayRef], usize) -> Result<Vec<i64>> + Send + Sync>;
 
+#[derive(Default)]
 pub(crate) struct Plan {
     /// The input's key columns, with their fields in the answer.
     pub keys: Vec<(usize, Field)>,
-    pub windows: Option<Windows>,
+    pub windows: Option<Slicer>,
     pub sources: Vec<Source>,
     /// For sessions, two more follow the user's: the first and the last time.
     pub aggregates: Vec<(Field, Arc<dyn Aggregate>)>,
@@ -38,28 +40,53 @@ pub(super) struct Projected {
 }
 
 impl Plan {
-    pub fn key_field(field: &Field) -> Result<Field> {
+    pub fn add_key(&mut self, column: usize, field: &Field) -> Result<()> {
         check_supported(field.name(), field.data_type(), Maps::Refused)?;
-        Ok(field.clone().with_data_type(plain_type(field.data_type())).with_nullable(true))
+        let plain = field.clone().with_data_type(plain_type(field.data_type()));
+        self.keys.push((column, plain.with_nullable(true)));
+        Ok(())
     }
 
-    /// The field of an aggregate's results, found by asking it for none.
-    pub fn result_field(name: &str, aggregate: &Arc<dyn Aggregate>) -> Result<Field> {
+    /// The type of its results is found by asking it for none.
+    pub fn add_aggregate(
+        &mut self,
+        name: &str,
+        aggregate: Arc<dyn Aggregate>,
+        is_nullable: bool,
+    ) -> Result<()> {
         let none = aggregate.clone().accumulators().finish();
         let none = none.map_err(|failure| failure.named(name, |_| String::new()))?;
-        Ok(Field::new(name, none[0].data_type().clone(), true))
+        self.aggregates
+            .push((Field::new(name, none[0].data_type().clone(), is_nullable), aggregate));
+        Ok(())
+    }
+
+    /// Comes after the user's aggregates, as sessions add two of their own.
+    pub fn add_windows(&mut self, slicer: Slicer, time: &Field, binder: &mut Binder) -> Result<()> {
+        if let SliceMerge::Sessions { .. } = slicer.merge {
+            binder.filter = None;
+            binder.order.clear();
+            let times = binder.column(slicer.column, time)?.cast(DataType::Int64);
+            for (name, function) in
+                [("window_first", &catalog::MIN), ("window_last", &catalog::MAX)]
+            {
+                self.add_aggregate(name, function.spec().bind(vec![times.clone()], binder)?, true)?;
+            }
+        }
+        self.windows = Some(slicer);
+        Ok(())
+    }
+
+    pub fn can_copy(&self) -> bool {
+        self.aggregates.iter().all(|(_, aggregate)| aggregate.can_copy())
+    }
+
+    pub(super) fn slice_merge(&self) -> SliceMerge {
+        self.windows.as_ref().map_or(SliceMerge::None, |slicer| slicer.merge)
     }
 
     pub(super) fn has_sessions(&self) -> bool {
-        self.windows
-            .as_ref()
-            .is_some_and(|windows| matches!(windows.grid.rule, Rule::Sessions { .. }))
-    }
-
-    pub(super) fn merges_slices(&self) -> bool {
-        self.windows.as_ref().is_some_and(|windows| {
-            matches!(windows.grid.rule, Rule::Sessions { .. } | Rule::Sliding(_))
-        })
+        matches!(self.slice_merge(), SliceMerge::Sessions { .. })
     }
 
     /// The aggregates that the user asked for.
@@ -108,11 +135,16 @@ impl Plan {
 
     /// Slices that make up one window must meet in one partition.
     pub(super) fn routing(&self, tuning: &Tuning) -> Routing {
-        match self.windows.as_ref().map(|windows| (&windows.grid.rule, windows.copies_rows)) {
-            Some((Rule::Sliding(_), false)) => Routing::WithoutSliceBits(64),
-            Some((Rule::Sessions { .. }, _)) => Routing::WithoutSliceBits(tuning.stretch_bits),
-            _ => Routing::Whole,
+        match self.slice_merge() {
+            SliceMerge::None => Routing::Whole,
+            SliceMerge::Sliding(_) => Routing::WithoutSliceBits(64),
+            SliceMerge::Sessions { .. } => Routing::WithoutSliceBits(tuning.stretch_bits),
         }
+    }
+
+    /// Readies projected columns for each aggregate.
+    pub(super) fn prepare(&self, columns: &[ArrayRef]) -> Result<Vec<Input>> {
+        self.aggregates.iter().map(|(_, aggregate)| aggregate.prepare(columns)).collect()
     }
 
     /// About how many bytes a row of the batch takes in the kernel.
@@ -126,16 +158,16 @@ impl Plan {
             + self.keys.iter().map(|(column, _)| bytes(*column)).chain(sources).sum::<usize>()
     }
 
-    /// Projects `rows` of a batch from `start` on, the first of which is row `number` of the input.
+    /// Projects `rows` of a batch from `start` on, the first of which is `first_row` of the input.
     pub(super) fn project(
         &self,
         batch: &RecordBatch,
         start: usize,
         rows: usize,
-        number: u64,
+        first_row: u64,
     ) -> Result<Projected> {
         let column = |column: usize| batch.column(column).slice(start, rows);
-        let first = u64::from(self.source) << POSITION_ROW_BITS | number;
+        let first = u64::from(self.source) << POSITION_ROW_BITS | first_row;
         let source = |source: &Source| match source {
             Source::Column(index) => plain(&column(*index)),
             Source::Position => {
@@ -148,7 +180,7 @@ impl Plan {
             columns: self.sources.iter().map(source).collect::<Result<_>>()?,
         };
         if let Some(windows) = &self.windows {
-            let (slices, kept) = windows.assign(&column(windows.column), number)?;
+            let (slices, kept) = windows.assign(&column(windows.column), first_row)?;
             if let Some(kept) = kept {
                 projected.rows = kept.len();
                 // Copies of rows could be more than the ends of runs can count.
@@ -163,4 +195,11 @@ impl Plan {
         }
         Ok(projected)
     }
+}
+
+/// The place in the input that follows `rows` from `first` on.
+pub(super) fn row_after(first: u64, rows: u64) -> Result<u64> {
+    let too_many =
+        || Error::too_large(format!("one source takes at most 2^{POSITION_ROW_BITS} rows"));
+    first.checked_add(rows).filter(|&next| next <= 1 << POSITION_ROW_BITS).ok_or_else(too_many)
 }

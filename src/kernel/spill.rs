@@ -13,7 +13,7 @@ use arrow::ipc::writer::StreamWriter;
 
 use crate::error::{Error, Result};
 use crate::options::RunOptions;
-use crate::threads::lock;
+use crate::schedule::lock;
 
 /// Where one batch lies.
 #[derive(Clone)]

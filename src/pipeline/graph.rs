@@ -13,7 +13,7 @@ use crate::coder::{CoderRef, CoderRegistry};
 use crate::column::{printable, type_text};
 use crate::error::Result;
 use crate::options::RunOptions;
-use crate::threads::lock;
+use crate::schedule::lock;
 
 type Work = Arc<dyn Fn(&mut StepContext<'_>) -> Result<Vec<Bundle>> + Send + Sync>;
 

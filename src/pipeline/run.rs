@@ -11,7 +11,7 @@ use crate::column::batch;
 use crate::error::{Error, Result};
 use crate::options::RunOptions;
 use crate::report::Report;
-use crate::threads::Team;
+use crate::schedule::Team;
 use crate::window::WindowedValue;
 
 /// What a step is given when it runs.

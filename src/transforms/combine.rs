@@ -6,12 +6,13 @@ use arrow::array::{ArrayRef, new_null_array};
 
 use super::elementwise::pairs;
 use super::grouped_values::GroupedValues;
-use super::grouping::Grouping;
+use super::grouping::{Grouping, keyed_aggregate};
+use super::output_coder::{Inferred, OutputCoder, combining};
 use super::pair_coders;
 use crate::batch::{Agg, HotKeys, spread};
-use crate::coder::{Coder, CoderRef, CoderRegistry, Element, KvCoder, ListCoder, short_type_name};
+use crate::coder::{Coder, CoderRef, KvCoder, ListCoder};
 use crate::column::conform;
-use crate::combine::{Binder, Coded, CombineFn, IgnoreKey, KeyedCombineFn, Shared, ToList};
+use crate::combine::{Coded, CombineFn, IgnoreKey, KeyedCombineFn, Shared, ToList, lower};
 use crate::error::{Error, Result};
 use crate::kernel::Spread;
 use crate::pipeline::{Bundle, PCollection, PTransform, Transform, named};
@@ -62,66 +63,6 @@ impl Combine {
         GroupedValues { combiner: Arc::new(combiner), output: Inferred, name: None }
     }
 }
-
-/// Stands for an output coder that was not given: the combiner's, or else the type's default.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct Inferred;
-
-/// [`Inferred`], or the coder that `with_output_coder` was given.
-#[diagnostic::on_unimplemented(
-    message = "the combiner's result, `{Out}`, needs a coder; use `with_output_coder`"
-)]
-pub trait OutputCoder<Out>: sealed::Choice<Out> {}
-
-impl<Out: Element> OutputCoder<Out> for Inferred {}
-impl<Out> OutputCoder<Out> for CoderRef<Out> {}
-
-mod sealed {
-    use super::{CoderRef, CoderRegistry, Result};
-
-    pub trait Choice<Out> {
-        fn choose(
-            &self,
-            combiners: Option<CoderRef<Out>>,
-            registry: &CoderRegistry,
-        ) -> Result<CoderRef<Out>>;
-    }
-}
-
-impl<Out: Element> sealed::Choice<Out> for Inferred {
-    fn choose(
-        &self,
-        combiners: Option<CoderRef<Out>>,
-        registry: &CoderRegistry,
-    ) -> Result<CoderRef<Out>> {
-        combiners.map_or_else(|| registry.get_coder(), Ok)
-    }
-}
-
-impl<Out> sealed::Choice<Out> for CoderRef<Out> {
-    fn choose(&self, _: Option<Self>, _: &CoderRegistry) -> Result<Self> {
-        Ok(self.clone())
-    }
-}
-
-/// Gives a combine `get_fn` and `with_output_coder`.
-macro_rules! combining {
-    ($transform:ident $(, $other:ident)*) => {
-        impl<F, C> $transform<F, C> {
-            /// The combiner.
-            pub fn get_fn(&self) -> &F {
-                &self.combiner
-            }
-
-            /// Encodes the results with this coder, which a type without a default needs.
-            pub fn with_output_coder<Out>(self, coder: impl Coder<Value = Out>) -> $transform<F, CoderRef<Out>> {
-                $transform { combiner: self.combiner, output: Arc::new(coder), name: self.name $(, $other: self.$other)* }
-            }
-        }
-    };
-}
-pub(super) use combining;
 
 /// See [`Combine::per_key`].
 pub struct PerKey<F, C = Inferred> {
@@ -176,28 +117,6 @@ impl<F, C> PerKey<F, C> {
             },
         ))
     }
-}
-
-/// A keyed combiner over the columns `key` and `value`.
-pub(super) fn keyed_aggregate<
-    K: Send + 'static,
-    V: 'static,
-    F: KeyedCombineFn<K, V, Out: 'static>,
->(
-    combiner: Arc<F>,
-    keys: CoderRef<K>,
-    values: CoderRef<V>,
-    output: CoderRef<F::Out>,
-) -> Agg {
-    Agg::lowered(short_type_name::<F>().to_owned(), ["key", "value"], move |columns, binder| {
-        let [(key, key_field), (value, value_field)] = [columns[0], columns[1]];
-        let key = |binder: &mut Binder<'_>| {
-            Ok(Coded { operand: binder.projection.column(key, key_field)?, coder: keys.clone() })
-        };
-        let value =
-            Coded { operand: binder.projection.column(value, value_field)?, coder: values.clone() };
-        F::__lower(Shared::new(combiner.clone()), key, value, output.clone(), binder)
-    })
 }
 
 impl<K: Send + 'static, V: 'static, F, C> PTransform<PCollection<(K, V)>> for PerKey<F, C>
@@ -333,12 +252,12 @@ impl<V: 'static, F: CombineFn<V, Out: 'static>, C: OutputCoder<F::Out>> PTransfo
             .output
             .choose(self.combiner.output_coder(&values), pipeline.get_coder_registry())?;
         let (combiner, output, value) = (self.combiner.clone(), coder.clone(), values.field());
-        let aggregate = Agg::lowered(combiner.__describe(), ["value"], move |columns, binder| {
+        let aggregate = Agg::lowered(combiner.__describe(), ["value"], move |columns, lowering| {
             let value = Coded {
-                operand: binder.projection.column(columns[0].0, columns[0].1)?,
+                operand: lowering.binder.column(columns[0].0, columns[0].1)?,
                 coder: values.clone(),
             };
-            F::__lower(Shared::new(combiner.clone()), value, output.clone(), binder)
+            lower(Shared::new(combiner.clone()), value, output.clone(), lowering)
         });
         let (windowing, registry) = (input.windowing.clone(), pipeline.registry());
         let grouping = Grouping {

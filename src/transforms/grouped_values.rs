@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array};
 
-use super::combine::{Inferred, OutputCoder, combining, keyed_aggregate};
 use super::elementwise::pairs;
+use super::grouping::keyed_aggregate;
+use super::output_coder::{Inferred, OutputCoder, combining};
 use super::pair_coders;
 use crate::batch::GroupBy;
 use crate::coder::{Coder, CoderRef, KvCoder};
@@ -77,8 +78,11 @@ where
             keyed_aggregate(combiner.clone(), keys.clone(), values.clone(), output.clone());
         let question =
             GroupBy::new(["row"]).aggregate(format!("[{}]", self.get_name()), aggregate).sorted();
-        let mut question = question.with_options(RunOptions::new().with_threads(1));
-        question.pipeline = Some((pipeline.registry(), None));
+        let question = question.with_options(RunOptions::new().with_threads(1)).in_pipeline(
+            pipeline.registry(),
+            None,
+            None,
+        );
         question.start(items(&Bundle::new(input.get_coder().encode_checked(&[])?))?.schema())?;
         Ok(input.each_bundle(self, coder.clone(), move |bundle, _| {
             let (items, columns) = (items(bundle)?, bundle.values.as_struct().columns());

@@ -6,13 +6,37 @@ use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, TimestampMillisec
 use arrow::buffer::ScalarBuffer;
 use arrow::datatypes::{DataType, Field, Int64Type, Schema, SchemaRef, TimeUnit};
 
+use crate::aggregate::Binder;
 use crate::batch::{Agg, GroupBy};
-use crate::coder::CoderRegistry;
+use crate::coder::{CoderRef, CoderRegistry, short_type_name};
 use crate::column::conform;
+use crate::combine::{Coded, KeyedCombineFn, Shared, lower_keyed};
 use crate::error::Result;
 use crate::kernel::Spread;
 use crate::pipeline::{Bundle, Panes, StepContext, Times, Windowing, Windows};
 use crate::window::{PaneInfo, Timestamp, WindowFn};
+
+/// A keyed combiner over the columns `key` and `value`.
+pub(super) fn keyed_aggregate<
+    K: Send + 'static,
+    V: 'static,
+    F: KeyedCombineFn<K, V, Out: 'static>,
+>(
+    combiner: Arc<F>,
+    keys: CoderRef<K>,
+    values: CoderRef<V>,
+    output: CoderRef<F::Out>,
+) -> Agg {
+    Agg::lowered(short_type_name::<F>().to_owned(), ["key", "value"], move |columns, lowering| {
+        let [(key, key_field), (value, value_field)] = [columns[0], columns[1]];
+        let key = |binder: &mut Binder| {
+            Ok(Coded { operand: binder.column(key, key_field)?, coder: keys.clone() })
+        };
+        let value =
+            Coded { operand: lowering.binder.column(value, value_field)?, coder: values.clone() };
+        lower_keyed(Shared::new(combiner.clone()), key, value, output.clone(), lowering)
+    })
+}
 
 /// How the windows of a step's input are given to the kernel.
 #[derive(Clone, Copy, PartialEq)]
@@ -76,9 +100,7 @@ impl Grouping {
         if form == Form::Assigned {
             question = question.window("time", self.windowing.window_fn.clone());
         }
-        (question.spread, question.pipeline) =
-            (self.spread.clone(), Some((self.registry.clone(), Some("timestamp"))));
-        question
+        question.in_pipeline(self.registry.clone(), Some("timestamp"), self.spread.clone())
     }
 
     /// Finds what can be found without running.
@@ -94,12 +116,12 @@ impl Grouping {
     ) -> Result<Vec<Bundle>> {
         let all =
             |test: fn(&Windows) -> bool| cx.input().iter().all(|bundle| test(&bundle.windows));
-        let (form, bundles) = match () {
-            () if all(Windows::is_global) => (Form::Global, cx.input().to_vec()),
-            () if all(|windows| matches!(windows, Windows::At(_))) => {
-                (Form::Assigned, cx.input().to_vec())
-            }
-            () => (Form::Known, self.windowing.expand(cx.input())?),
+        let (form, bundles) = if all(Windows::is_global) {
+            (Form::Global, cx.input().to_vec())
+        } else if all(|windows| matches!(windows, Windows::At(_))) {
+            (Form::Assigned, cx.input().to_vec())
+        } else {
+            (Form::Known, self.windowing.expand(cx.input())?)
         };
         let (schema, mut constants) = (self.schema(form), Constants::default());
         let batches = bundles.iter().map(|bundle| {

@@ -7,18 +7,18 @@ mod elementwise;
 mod flatten;
 mod grouped_values;
 mod grouping;
+mod output_coder;
 mod window_into;
 
 use std::sync::Arc;
 
 pub use self::batches::MapBatches;
-pub use self::combine::{
-    Combine, Globally, GroupByKey, Inferred, OutputCoder, PerKey, PerKeyWithHotKeys,
-};
+pub use self::combine::{Combine, Globally, GroupByKey, PerKey, PerKeyWithHotKeys};
 pub use self::create::Create;
 pub use self::elementwise::{Filter, FlatMap, Keys, Map, Values, WithKeys, WithTimestamps};
 pub use self::flatten::Flatten;
 pub use self::grouped_values::GroupedValues;
+pub use self::output_coder::{Inferred, OutputCoder};
 pub use self::window_into::WindowInto;
 use crate::coder::{Coder, CoderRef, CoderRegistry, KvCoder};
 use crate::error::{Error, Result};

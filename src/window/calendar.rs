@@ -8,8 +8,8 @@ use arrow::array::timezone::Tz;
 use chrono::{DateTime, Datelike, NaiveDate, Offset, TimeZone};
 use hashbrown::HashMap;
 
+use super::clock::Clock;
 use super::function::{CalendarUnit, CalendarWindows};
-use super::grid::Clock;
 use crate::error::{Error, Result};
 
 const DAY: i64 = 86_400;
@@ -80,7 +80,8 @@ impl Calendar {
             CalendarUnit::Months => units,
             CalendarUnit::Years => units * 12,
         };
-        let (year, month) = (1970 + months.div_euclid(12), 1 + months.rem_euclid(12));
+        let year = 1970 + months.div_euclid(12);
+        let month = 1 + months.rem_euclid(12);
         let date = NaiveDate::from_ymd_opt(year as i32, month as u32, 1);
         date.expect("within MAX_SECONDS and MAX_COUNT").to_epoch_days().into()
     }
@@ -89,7 +90,8 @@ impl Calendar {
     /// may skip midnight or pass it twice.
     fn start_second(&self, window: i64) -> i64 {
         let day = self.first_day(window);
-        let (mut before, mut start) = ((day - 1) * DAY, (day + 1) * DAY);
+        let mut before = (day - 1) * DAY;
+        let mut start = (day + 1) * DAY;
         while start - before > 1 {
             let middle = before.midpoint(start);
             *(if self.local_day(middle) >= day { &mut start } else { &mut before }) = middle;
@@ -114,21 +116,24 @@ impl Calendar {
     }
 
     pub(super) fn times_within(&self, bounds: &RangeInclusive<i64>) -> RangeInclusive<i64> {
-        let (first, last) = (self.window_of(*bounds.start()), self.window_of(*bounds.end()));
+        let first = self.window_of(*bounds.start());
+        let last = self.window_of(*bounds.end());
         self.start(first + 1)..=self.start(last) - 1
     }
 
     pub(super) fn slices(&self, times: &[i64]) -> Vec<i64> {
         // Zone look-ups are slow and windows are few, so each is worked out once.
         let mut known = BTreeMap::new();
-        let (mut span, mut window) = (0..0, 0);
+        let mut span = 0..0;
+        let mut window = 0;
         let slice = |&time: &i64| {
             if !span.contains(&time) {
                 (span, window) = match known.range(..=time).next_back() {
                     Some((&start, &(end, window))) if time < end => (start..end, window),
                     _ => {
                         let window = self.window_of(time);
-                        let (start, end) = (self.start(window), self.start(window + 1));
+                        let start = self.start(window);
+                        let end = self.start(window + 1);
                         known.insert(start, (end, window));
                         (start..end, window)
                     }

@@ -11,78 +11,13 @@ use std::fmt;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use arrow::datatypes::{DataType, TimeUnit};
 use strength_reduce::StrengthReducedU64;
 
 use super::calendar::Calendar;
+use super::clock::Clock;
 use super::function::{MAX_WINDOWS_PER_ROW, WindowFn};
-use super::value::Timestamp;
 use crate::column::{Selection, reading_ahead, vectorized};
 use crate::error::{Error, Result};
-
-/// How a time column counts.
-#[derive(Clone, Debug)]
-pub(crate) struct Clock {
-    pub(super) tick: Duration,
-    /// The bounds that a window may have.
-    pub(super) bounds: RangeInclusive<i64>,
-    pub(super) zone: Option<String>,
-    pub(super) is_date: bool,
-}
-
-impl Clock {
-    pub fn of_column(name: &str, data_type: &DataType) -> Result<Self> {
-        let (tick, zone) = match data_type {
-            DataType::Timestamp(TimeUnit::Second, zone) => (Duration::from_secs(1), zone),
-            DataType::Timestamp(TimeUnit::Millisecond, zone) => (Duration::from_millis(1), zone),
-            DataType::Timestamp(TimeUnit::Microsecond, zone) => (Duration::from_micros(1), zone),
-            DataType::Timestamp(TimeUnit::Nanosecond, zone) => (Duration::from_nanos(1), zone),
-            DataType::Date32 => (Duration::from_secs(86_400), &None),
-            DataType::Date64 => (Duration::from_millis(1), &None),
-            _ => {
-                let reason = "windows need a timestamp or a date; cast it to one";
-                return Err(Error::unsupported(name, data_type, reason));
-            }
-        };
-        let bounds = match data_type {
-            DataType::Date32 => i32::MIN.into()..=i32::MAX.into(),
-            _ => i64::MIN..=i64::MAX,
-        };
-        let is_date = matches!(data_type, DataType::Date32 | DataType::Date64);
-        Ok(Self { tick, bounds, zone: zone.as_deref().map(str::to_owned), is_date })
-    }
-
-    /// Beam's clock. A window's last instant stamps its result, so it must be a valid timestamp.
-    /// Fixed windows are exempt, because Beam cuts them off at the end of the global window.
-    pub fn of_pipeline(window_fn: &WindowFn) -> Self {
-        let last_end = match window_fn {
-            WindowFn::Fixed(_) => i64::MAX,
-            _ => Timestamp::MAX.millis() + 1,
-        };
-        let (tick, bounds) = (Duration::from_millis(1), i64::MIN..=last_end);
-        Self { tick, bounds, zone: None, is_date: false }
-    }
-
-    fn ticks(&self, what: &str, duration: Duration) -> Result<i64> {
-        let tick = self.tick;
-        if !duration.as_nanos().is_multiple_of(tick.as_nanos()) {
-            return Err(Error::argument(format!(
-                "the window's {what}, {duration:?}, is not a whole number of the time column's \
-                 unit, {tick:?}; round it, or cast the column to a finer unit"
-            )));
-        }
-        i64::try_from(duration.as_nanos() / tick.as_nanos()).map_err(|_| {
-            Error::argument(format!("the window's {what}, {duration:?}, overflows the time column"))
-        })
-    }
-
-    fn positive_ticks(&self, what: &str, duration: Duration) -> Result<i64> {
-        if duration.is_zero() {
-            return Err(Error::argument(format!("the window's {what} must be more than zero")));
-        }
-        self.ticks(what, duration)
-    }
-}
 
 /// Windows `[offset + n * period, offset + n * period + size)`, numbered by `n`.
 #[derive(Clone, Copy, Debug)]
@@ -148,9 +83,11 @@ impl Periodic {
 
     /// The times all of whose windows lie within `bounds`.
     fn times_within(&self, bounds: &RangeInclusive<i64>) -> RangeInclusive<i64> {
-        let (low, high) = (i128::from(*bounds.start()), i128::from(*bounds.end()));
+        let low = i128::from(*bounds.start());
+        let high = i128::from(*bounds.end());
         let size = i128::from(self.size);
-        let (first, last) = (self.floor(low - 1) + 1, self.floor(high - size));
+        let first = self.floor(low - 1) + 1;
+        let last = self.floor(high - size);
         let from = (self.start(first - 1) + size).max(self.start(first));
         let to = self.start(last + 1) - 1;
         from.clamp(low, high) as i64..=to.clamp(low, high - 1) as i64
@@ -159,7 +96,8 @@ impl Periodic {
     fn slices(&self, times: &[i64], span: RangeInclusive<i64>) -> Vec<i64> {
         // Counting from the earliest period makes the division unsigned, and so a multiplication.
         let first = self.floor((*span.start()).into());
-        let (origin, first) = (self.start(first) as i64, first as i64);
+        let origin = self.start(first) as i64;
+        let first = first as i64;
         let reach = (span.end().wrapping_sub(origin) as u64).max(self.period as u64);
         if self.cut().is_none() && reach < 1 << 48 {
             let quotient = small_quotients(self.period);
@@ -196,12 +134,13 @@ pub(crate) fn span_of(times: &[i64]) -> RangeInclusive<i64> {
     earliest..=latest
 }
 
-/// Divides in floats, four at a time, for numbers from 0 to 2^48 (benchmark `fixed`). The dividend
+/// Divides in floats, four at a time, for numbers from 0 to 2^48. The dividend
 /// is shifted so that the nearest integer is the floor, with far more to spare than rounding takes.
 fn small_quotients(divisor: i64) -> impl Fn(i64) -> i64 {
     /// Floats near this are one apart, so their low bits count integers.
     const INTEGERS: f64 = (3_u64 << 51) as f64;
-    let (shift, inverse) = ((divisor - 1) as f64 / 2.0, 1.0 / divisor as f64);
+    let shift = (divisor - 1) as f64 / 2.0;
+    let inverse = 1.0 / divisor as f64;
     move |dividend| {
         let dividend = f64::from_bits(INTEGERS.to_bits() + dividend as u64) - INTEGERS;
         ((dividend - shift) * inverse + INTEGERS).to_bits() as i64 - INTEGERS.to_bits() as i64

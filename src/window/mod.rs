@@ -3,15 +3,17 @@
 //! Windows are half-open, `[start, end)`. Fixed and sliding ones align to 1970 UTC, also before it.
 
 mod calendar;
+mod clock;
 mod function;
 mod grid;
 mod value;
 
+pub(crate) use self::clock::Clock;
 pub use self::function::{
     CalendarWindows, FixedWindows, GlobalWindows, MAX_WINDOWS_PER_ROW, Sessions, SlidingWindows,
     WindowFn,
 };
-pub(crate) use self::grid::{Clock, Grid, Periodic, Rule, span_of};
+pub(crate) use self::grid::{Grid, Periodic, Rule, span_of};
 pub use self::value::{
     GlobalWindow, IntervalWindow, PaneInfo, Timestamp, TimestampedValue, Timing, Window,
     WindowedValue,

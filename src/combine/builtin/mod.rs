@@ -1,29 +1,20 @@
-//! The built-ins as the kernel runs them, whichever API asked. `docs/aggregates.md` has their rules.
+//! The built-ins as [`CombineFn`](super::CombineFn)s, for the typed API.
+//!
+//! The kernel runs their columnar forms. Their scalar methods serve users' own combiners, and
+//! values whose coder is not native.
 
-pub(super) mod count;
-pub(super) mod distinct;
-mod exact;
-pub(super) mod extreme;
-pub(super) mod histogram;
-pub(super) mod hyperloglog;
-pub(super) mod moments;
-pub(super) mod ordered;
-pub(super) mod quantile;
-pub(super) mod sum;
-pub(super) mod top;
-mod total;
+mod arithmetic;
+mod compare;
+mod order;
+mod partial;
+mod statistics;
+mod values;
 
-use arrow::datatypes::DataType;
-
-use super::operand::Operand;
-use crate::error::Result;
-
-/// The operand as something that [`floats`](crate::column::ScalarColumn::floats) reads.
-fn numeric(operand: Operand) -> Result<Operand> {
-    match &operand.data_type {
-        DataType::Float16 | DataType::Null => Ok(operand.cast(DataType::Float64)),
-        other if other.is_decimal() => Ok(operand.cast(DataType::Float64)),
-        other if other.is_numeric() || *other == DataType::Boolean => Ok(operand),
-        _ => Err(operand.refuse("this aggregate needs numbers")),
-    }
-}
+pub use self::arithmetic::{Count, Exact, Mean, Sum, WrappingSum};
+pub use self::compare::{All, Any, Bottom, Max, Min, Top};
+pub use self::order::{First, Last, Latest, MaxBy, MinBy, OrderBy, ToList};
+pub use self::statistics::{
+    ApproxCountDistinct, ApproxQuantile, Corr, CountDistinct, Covariance, Median, Population,
+    Quantile, Quantiles, Stddev, Variance,
+};
+pub use self::values::{Number, Ordered};

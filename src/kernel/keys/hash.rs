@@ -6,14 +6,13 @@
 use std::hash::{BuildHasher, Hasher, RandomState};
 use std::sync::LazyLock;
 
-use super::Keys;
-use super::layout::{Form, LeafLayout};
+use super::layout::{Form, LeafLayout, MOST_PIECES};
 use super::leaf::piece;
-use super::planner::MOST_PIECES;
+use super::sequence::Keys;
 
 /// 2^64 over the golden ratio: multiplying by it moves every bit into the top ones.
 pub(super) const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
-/// Keys whose words are worked on together, so that their numbers stay in L1.
+/// Keys whose words are worked on together, so that their values stay in L1.
 const BLOCK: usize = 1024;
 
 pub(super) struct Seeds {
@@ -26,7 +25,8 @@ pub(super) struct Seeds {
 pub(super) static SEEDS: LazyLock<Seeds> = LazyLock::new(|| {
     let random = RandomState::new();
     let seed = |number: usize| random.hash_one(number) | 1;
-    let (length, leaf) = (seed(MOST_PIECES), seed(MOST_PIECES + 1));
+    let length = seed(MOST_PIECES);
+    let leaf = seed(MOST_PIECES + 1);
     Seeds { pieces: std::array::from_fn(seed), length, leaf, long: Default::default() }
 });
 
@@ -69,13 +69,15 @@ pub enum Routing {
 
 impl Keys {
     pub(super) fn compute_hashes(&self) -> Vec<u64> {
-        let (seeds, width, mut hashes) = (&*SEEDS, self.layout.width, vec![0_u64; self.len()]);
+        let seeds = &*SEEDS;
+        let width = self.layout.width;
+        let mut hashes = vec![0_u64; self.len()];
         for (block, (hashes, words)) in
             hashes.chunks_mut(BLOCK).zip(self.words.chunks(BLOCK * width)).enumerate()
         {
             for (number, leaf) in self.layout.leaves.iter().enumerate() {
-                let (term, mut digests) =
-                    (seeds.term(number), self.digests(leaf, block * BLOCK, words));
+                let term = seeds.term(number);
+                let mut digests = self.digests(leaf, block * BLOCK, words);
                 if leaf.null.mask != 0 {
                     let flagged = digests.iter_mut().zip(leaf.null.unpack(words, width));
                     flagged.for_each(|(digest, null)| {
@@ -93,7 +95,8 @@ impl Keys {
 
     /// A leaf's values in 64 bits each, for the keys from `start` on that `words` belong to.
     fn digests(&self, leaf: &LeafLayout, start: usize, words: &[u64]) -> Vec<u64> {
-        let (seeds, width) = (&*SEEDS, self.layout.width);
+        let seeds = &*SEEDS;
+        let width = self.layout.width;
         match &leaf.form {
             Form::Code(field) => field.unpack(words, width),
             Form::Short { length, pieces } => {

@@ -1,20 +1,13 @@
-//! Key columns as *leaves*, flat columns of codes or of byte strings, and the way back.
+//! *Leaves*: the flat columns, of codes or of byte strings, that keys are packed from.
 
 use std::sync::{Arc, Mutex};
 
-use arrow::array::{
-    Array, ArrayData, ArrayRef, AsArray, LargeBinaryArray, OffsetSizeTrait, StructArray,
-};
+use arrow::array::{Array, LargeBinaryArray, OffsetSizeTrait};
 use arrow::buffer::{Buffer, NullBuffer};
-use arrow::datatypes::{DataType, Fields};
 
-use super::Keys;
-use super::field::low_bits;
-use crate::column::{
-    ByteCodec, ByteColumn, Floats, Scalar, ScalarColumn, canonical, plain, read_strided,
-    reading_ahead, vectorized,
-};
-use crate::error::Result;
+use super::bit_field::low_bits;
+use super::sequence::Keys;
+use crate::column::{ByteColumn, ScalarColumn, read_strided, reading_ahead, vectorized};
 
 pub struct Leaf {
     pub(super) rows: usize,
@@ -35,17 +28,6 @@ pub(super) struct Dictionary {
     pub packed: Mutex<Option<Keys>>,
 }
 
-/// The dictionary that each key column had last, since batches tend to share one.
-#[derive(Default)]
-pub struct Dictionaries(Vec<Option<Seen>>);
-
-struct Seen {
-    source: ArrayData,
-    /// The rows that have used it.
-    rows: usize,
-    dictionary: Option<Arc<Dictionary>>,
-}
-
 /// A leaf that was unpacked from keys.
 pub(super) enum Unpacked {
     Codes(Vec<u64>, Option<NullBuffer>),
@@ -61,120 +43,11 @@ impl From<Unpacked> for Leaf {
                 values: Values::Codes(ScalarColumn::of_codes(codes)),
             },
             Unpacked::Bytes(strings) => {
-                let (rows, (offsets, data, nulls)) = (strings.len(), strings.into_parts());
+                let rows = strings.len();
+                let (offsets, data, nulls) = strings.into_parts();
                 Self { rows, nulls, values: Values::Bytes(ByteColumn::Long(offsets, data)) }
             }
         }
-    }
-}
-
-/// How one key column, of a plain type, maps to leaves.
-pub(super) enum Shape {
-    Codes(Scalar, DataType),
-    Bytes(ByteCodec),
-    /// A leaf for the struct's own nulls, then its fields' leaves.
-    Struct(Fields, Vec<Shape>),
-}
-
-impl Shape {
-    pub fn new(data_type: &DataType) -> Result<Self> {
-        Ok(match (data_type, Scalar::of(data_type)) {
-            (_, Some(scalar)) => Self::Codes(scalar, data_type.clone()),
-            (DataType::Struct(fields), _) => {
-                let members = fields.iter().map(|field| Self::new(field.data_type()));
-                Self::Struct(fields.clone(), members.collect::<Result<_>>()?)
-            }
-            _ => Self::Bytes(ByteCodec::new(data_type)?),
-        })
-    }
-
-    /// Appends, for each leaf, whether it holds byte strings.
-    pub fn kinds(&self, out: &mut Vec<bool>) {
-        out.push(matches!(self, Self::Bytes(_)));
-        if let Self::Struct(_, members) = self {
-            members.iter().for_each(|member| member.kinds(out));
-        }
-    }
-
-    /// Appends the column's leaves.
-    pub fn flatten(
-        &self,
-        array: &ArrayRef,
-        parent_nulls: Option<&NullBuffer>,
-        dictionaries: &mut Dictionaries,
-        out: &mut Vec<Leaf>,
-    ) -> Result<()> {
-        let nulls = NullBuffer::union(parent_nulls, array.logical_nulls().as_ref());
-        let (rows, nulls) = (array.len(), nulls.filter(|nulls| nulls.null_count() > 0));
-        let Self::Struct(_, members) = self else {
-            let values = match self.entries(array, dictionaries, out.len())? {
-                Some(entries) => entries,
-                None => self.values(array)?,
-            };
-            out.push(Leaf { rows, nulls, values });
-            return Ok(());
-        };
-        let zeros = ScalarColumn::new(Scalar::Unsigned(1), &arrow::array::NullArray::new(rows));
-        out.push(Leaf { rows, nulls: nulls.clone(), values: Values::Codes(zeros) });
-        let array = if array.as_struct_opt().is_some() { array.clone() } else { plain(array)? };
-        let mut members = members.iter().zip(array.as_struct().columns());
-        members.try_for_each(|(member, column)| {
-            member.flatten(column, nulls.as_ref(), dictionaries, out)
-        })
-    }
-
-    fn values(&self, array: &ArrayRef) -> Result<Values> {
-        let array = canonical(&plain(array)?, Floats::OneNanOneZero)?;
-        Ok(match self {
-            Self::Bytes(codec) => Values::Bytes(codec.encode(&[array])?),
-            Self::Codes(scalar, _) => Values::Codes(ScalarColumn::new(*scalar, &array)),
-            Self::Struct(..) => unreachable!("a struct is flattened into its fields"),
-        })
-    }
-
-    /// `None` unless the array is a dictionary whose entries are worth packing.
-    fn entries(
-        &self,
-        array: &ArrayRef,
-        known: &mut Dictionaries,
-        leaf: usize,
-    ) -> Result<Option<Values>> {
-        let Some(array) = array.as_any_dictionary_opt() else { return Ok(None) };
-        known.0.resize_with(known.0.len().max(leaf + 1), Default::default);
-        let (seen, source) = (&mut known.0[leaf], array.values().to_data());
-        seen.take_if(|seen| !seen.source.ptr_eq(&source));
-        let Seen { source, rows, dictionary } =
-            seen.get_or_insert(Seen { source, rows: 0, dictionary: None });
-        *rows += array.len();
-        if dictionary.is_none() && source.len() <= 2 * *rows {
-            let entries =
-                Leaf { rows: source.len(), nulls: None, values: self.values(array.values())? };
-            *dictionary = Some(Arc::new(Dictionary { entries, packed: Mutex::new(None) }));
-        }
-        let width = array.keys().data_type().primitive_width().expect("indices are integers");
-        let indices = ScalarColumn::new(Scalar::Unsigned(width), array.keys());
-        Ok(dictionary.clone().map(|dictionary| Values::Entries(dictionary, indices)))
-    }
-
-    /// The column, from the next of its leaves on.
-    pub fn rebuild(&self, leaves: &mut impl Iterator<Item = Unpacked>) -> Result<ArrayRef> {
-        Ok(match (self, leaves.next().expect("a layout has the leaves of its shapes")) {
-            (Self::Codes(scalar, data_type), Unpacked::Codes(codes, nulls)) => {
-                scalar.decode(data_type, codes, nulls)?
-            }
-            (Self::Bytes(codec), Unpacked::Bytes(strings)) => codec.decode(strings)?.remove(0),
-            (Self::Struct(fields, members), Unpacked::Codes(zeros, nulls)) => {
-                let columns =
-                    members.iter().map(|member| member.rebuild(leaves)).collect::<Result<_>>()?;
-                Arc::new(StructArray::try_new_with_length(
-                    fields.clone(),
-                    columns,
-                    nulls,
-                    zeros.len(),
-                )?)
-            }
-            _ => unreachable!("a layout has the leaves of its shapes"),
-        })
     }
 }
 
@@ -192,7 +65,8 @@ pub(super) fn piece(bytes: &[u8], start: usize) -> u64 {
 
 /// Keeps the first `n` bytes of a piece, at index `n`.
 const FIRST_BYTES: [u64; 9] = {
-    let (mut masks, mut n) = ([u64::MAX; 9], 0);
+    let mut masks = [u64::MAX; 9];
+    let mut n = 0;
     while n < 8 {
         masks[n] = (1 << (8 * n)) - 1;
         n += 1;
@@ -231,7 +105,8 @@ impl Leaf {
     pub(super) fn has_length(&self, start: usize, rows: usize, length: u64) -> bool {
         #[inline(always)]
         fn steps_by<O: OffsetSizeTrait>(offsets: &[O], length: u64) -> bool {
-            let (length, mut strays) = (O::usize_as(length as usize), 0);
+            let length = O::usize_as(length as usize);
+            let mut strays = 0;
             for rows in reading_ahead(offsets, offsets.len() - 1) {
                 for (&from, &to) in offsets[rows.clone()].iter().zip(&offsets[rows.start + 1..]) {
                     strays |= u32::from(to - from != length);

@@ -215,7 +215,8 @@ impl Encoding {
 }
 
 pub fn times(rng: &mut Rng, rows: usize) -> ArrayRef {
-    let (span, is_ordered) = (rng.choice([10, 200, 5000]).unwrap(), rng.bool());
+    let span = rng.choice([10, 200, 5000]).unwrap();
+    let is_ordered = rng.bool();
     let time = |row| {
         Some(
             if is_ordered {

@@ -77,7 +77,7 @@ impl Case {
         Self::of_size(seed, rng, is_savable, count, &[1, 3, 20, 200])
     }
 
-    /// A column draws on one of `distinct` numbers of values.
+    /// A column draws on one of `distinct` ids of values.
     fn of_size(
         seed: u64,
         rng: &mut Rng,
@@ -134,8 +134,10 @@ impl Case {
             2 => Windows::Sessions { gap: period },
             _ => Windows::None,
         };
-        let (mut question, mut models) = (GroupBy::new(&keys).skip_null_timestamps(), Vec::new());
-        let (mut all, picks) = (model::aggregates(), rng.usize(..5));
+        let mut question = GroupBy::new(&keys).skip_null_timestamps();
+        let mut models = Vec::new();
+        let mut all = model::aggregates();
+        let picks = rng.usize(..5);
         // The sketch is exact, as its model is, only for a few hundred values.
         all.retain(|(agg, _)| count < 512 || !format!("{agg:?}").contains("approx_count"));
         rng.shuffle(&mut all);
@@ -160,10 +162,8 @@ impl Case {
             1 => question.with_hot_keys(|key: &Row| format!("{key:?}").len() % 5),
             _ => question,
         };
-        let (batches, rows) = (
-            cuts.windows(2).map(batch).collect(),
-            rows_of(whole.schema_ref().fields(), whole.columns(), count).unwrap(),
-        );
+        let batches = cuts.windows(2).map(batch).collect();
+        let rows = rows_of(whole.schema_ref().fields(), whole.columns(), count).unwrap();
         Self { seed, rng: rng.fork(), batches, rows, keys, windows, models, question, is_sorted }
     }
 
@@ -265,7 +265,8 @@ fn large_answers_agree_with_the_model_under_the_thresholds_that_ship() {
 fn states_merge_in_any_order_and_in_partitions() {
     for seed in seeds(1000..1300) {
         let mut case = Case::new(seed, true);
-        let (count, mut states) = (case.rng.usize(1..4), Vec::new());
+        let count = case.rng.usize(1..4);
+        let mut states = Vec::new();
         for source in 0..case.batches.len() {
             let options = case.options();
             let mut part = case.start(options, 1 + source);
@@ -291,7 +292,8 @@ fn states_merge_in_any_order_and_in_partitions() {
 #[test]
 fn snapshots_and_resumed_state_follow_the_rows_so_far() {
     for seed in seeds(2000..2120) {
-        let (mut case, mut rows) = (Case::new(seed, true), 0);
+        let mut case = Case::new(seed, true);
+        let mut rows = 0;
         let options = case.options();
         let mut running = case.start(options.clone(), 0);
         for batch in case.batches.clone() {
@@ -316,7 +318,9 @@ fn snapshots_and_resumed_state_follow_the_rows_so_far() {
 
 #[test]
 fn answers_under_tiny_limits_agree_with_the_model() {
-    let (mut spilled, mut refused, seeds) = (0, 0, seeds(3000..3080));
+    let mut spilled = 0;
+    let mut refused = 0;
+    let seeds = seeds(3000..3080);
     for seed in seeds.clone() {
         let mut case = Case::new(seed, true);
         let options =
@@ -341,8 +345,8 @@ fn answers_under_tiny_limits_agree_with_the_model() {
 fn a_failure_at_any_spill_write_is_an_error_and_never_a_short_answer() {
     let keys: ArrayRef =
         Arc::new(Int64Array::from_iter_values((0..600).map(|row| row * 7919 % 400)));
-    let (batch, folder) =
-        (RecordBatch::try_from_iter([("k", keys)]).unwrap(), tempfile::tempdir().unwrap());
+    let batch = RecordBatch::try_from_iter([("k", keys)]).unwrap();
+    let folder = tempfile::tempdir().unwrap();
     let tuning = Tuning {
         partition_bits: 1,
         local_groups: 16,

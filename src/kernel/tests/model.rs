@@ -241,7 +241,8 @@ fn quantile(rows: &[&Row], share: f64) -> Value {
     let values: Vec<_> = ascending(rows, "x").iter().map(number).collect();
     let Some(last) = values.len().checked_sub(1) else { return Value::Null };
     let place = share * last as f64;
-    let (below, above) = (values[place.floor() as usize], values[place.ceil() as usize]);
+    let below = values[place.floor() as usize];
+    let above = values[place.ceil() as usize];
     Value::Float(if below == above {
         below
     } else {

@@ -1,0 +1,127 @@
+//! What the kernel asks of a combiner: its accumulators as columns, one entry a group.
+//!
+//! The items are `pub` only because hidden methods of the public traits name them.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::DataType;
+use arrow::error::ArrowError;
+
+use super::input::POSITION_ROW_BITS;
+use crate::column::Selection;
+use crate::error::{Error, Result};
+
+/// Rows in whatever form their aggregate loops over.
+pub type Input = Box<dyn Any + Send + Sync>;
+
+/// A combiner that is bound to its columns.
+pub trait Aggregate: Send + Sync {
+    /// Readies the columns of a [`Binder`](super::Binder)'s sources for `update`.
+    fn prepare(&self, columns: &[ArrayRef]) -> Result<Input>;
+
+    /// Accumulators for no groups yet.
+    fn accumulators(self: Arc<Self>) -> Box<dyn Accumulators>;
+
+    /// Undoes [`Accumulators::save`], whose type `saved` has.
+    fn load(self: Arc<Self>, saved: &ArrayRef, shift: Shift) -> Result<Box<dyn Accumulators>>;
+
+    /// Whether [`Transfer::Copy`] works.
+    fn can_copy(&self) -> bool;
+}
+
+/// `update` and `absorb` first grow to `total` groups, and must be given each new group at least once.
+pub trait Accumulators: Any + Send {
+    fn reserve(&mut self, total: usize);
+
+    /// Adds each selected row to the group at the same place in `groups`.
+    fn update(
+        &mut self,
+        total: usize,
+        groups: &[u32],
+        input: &Input,
+        rows: Selection<'_>,
+    ) -> Result<()>;
+
+    /// Merges `other`'s group `from[i]` into our group `to[i]`. Both are of the same aggregate.
+    fn absorb(
+        &mut self,
+        total: usize,
+        to: &[u32],
+        other: &mut dyn Accumulators,
+        from: &[u32],
+        transfer: Transfer,
+    ) -> Result<()>;
+
+    /// The results in group order: one array, or several if one could not hold them.
+    fn finish(self: Box<Self>) -> Result<Vec<ArrayRef>, Failure>;
+
+    /// The accumulators as plain Arrow columns, in parts like `finish`. This is the state format.
+    fn save(self: Box<Self>) -> Result<Vec<ArrayRef>>;
+
+    /// The bytes in use.
+    fn size(&self) -> usize;
+
+    /// Adds each group's bytes to its entry.
+    fn add_sizes(&self, sizes: &mut [usize]);
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Transfer {
+    /// The source group must not be read again.
+    Move,
+    Copy,
+}
+
+/// Places loaded rows of one source after the rows that were read from it already.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Shift {
+    pub source: u32,
+    pub rows: u64,
+}
+
+impl Shift {
+    pub(super) fn apply(self, position: u64) -> u64 {
+        let is_ours = position >> POSITION_ROW_BITS == u64::from(self.source);
+        position.saturating_add(if is_ours { self.rows } else { 0 })
+    }
+}
+
+/// An overflow is kept apart, as only the kernel knows the group's key.
+#[derive(Debug)]
+pub enum Failure {
+    Overflow { group: usize, data_type: DataType },
+    Other(Error),
+}
+
+impl Failure {
+    pub(crate) fn named(self, aggregate: &str, key: impl FnOnce(usize) -> String) -> Error {
+        match self {
+            Self::Overflow { group, data_type } => {
+                Error::Overflow { aggregate: aggregate.to_owned(), key: key(group), data_type }
+            }
+            Self::Other(error) => error,
+        }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Other(error)
+    }
+}
+
+impl From<ArrowError> for Failure {
+    fn from(error: ArrowError) -> Self {
+        Self::Other(error.into())
+    }
+}
+
+pub(crate) fn same_kind<A: Accumulators>(other: &mut dyn Accumulators) -> &mut A {
+    (other as &mut dyn Any).downcast_mut().expect("accumulators merge only with their own kind")
+}
+
+pub(crate) fn prepared<T: 'static>(input: &Input) -> &T {
+    input.downcast_ref().expect("an aggregate is given the input that it prepared")
+}

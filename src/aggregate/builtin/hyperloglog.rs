@@ -1,0 +1,136 @@
+//! Approximate distinct counts: exact hashes while they are few, then HyperLogLog registers.
+//!
+//! The sketch is our own because its hash and its registers are part of the state format. The
+//! estimator is Ertl's (2017), which needs no tables of corrections.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray};
+use arrow::datatypes::{Int64Type, UInt64Type};
+use smallvec::SmallVec;
+
+use crate::aggregate::accumulators::{Aggregate, Failure, Shift};
+use crate::aggregate::reducer::{Arguments, Reducer};
+use crate::aggregate::saved::{array_of, unflatten};
+use crate::aggregate::scatter::each;
+use crate::aggregate::values::spilled_size;
+use crate::column::{Floats, Selection, lists, record, stable_hashes};
+use crate::error::{Error, Result};
+
+/// 2^14 registers give a standard error of 0.81%.
+const INDEX_BITS: u32 = 14;
+const REGISTERS: usize = 1 << INDEX_BITS;
+/// The value of a register whose hash had only zeros after its index.
+const TOP_RANK: usize = 65 - INDEX_BITS as usize;
+const MOST_HASHES: usize = 512;
+
+pub fn bind(mut arguments: Arguments) -> Result<Arc<dyn Aggregate>> {
+    let operand = arguments.operands.remove(0).comparable(Floats::OneNanOneZero)?;
+    arguments.operands.push(operand);
+    Ok(arguments.reduced_by(ApproxCountDistinct))
+}
+
+#[derive(Clone, Default)]
+struct Sketch {
+    /// In ascending order. Empty once there are registers.
+    hashes: SmallVec<[u64; 2]>,
+    registers: Option<Box<[u8; REGISTERS]>>,
+}
+
+impl Sketch {
+    fn add(&mut self, hash: u64) {
+        if let Some(registers) = &mut self.registers {
+            let rank = ((hash << INDEX_BITS).leading_zeros() + 1).min(TOP_RANK as u32);
+            let register = &mut registers[(hash >> (64 - INDEX_BITS)) as usize];
+            *register = (rank as u8).max(*register);
+        } else if let Err(place) = self.hashes.binary_search(&hash) {
+            self.hashes.insert(place, hash);
+            if self.hashes.len() > MOST_HASHES {
+                self.registers = Some(Box::new([0; REGISTERS]));
+                std::mem::take(&mut self.hashes).into_iter().for_each(|hash| self.add(hash));
+            }
+        }
+    }
+
+    fn estimate(&self) -> i64 {
+        let Some(registers) = &self.registers else { return self.hashes.len() as i64 };
+        let mut counts = [0.0; TOP_RANK + 1];
+        registers.iter().for_each(|&rank| counts[usize::from(rank).min(TOP_RANK)] += 1.0);
+        // Ertl's term for full registers matters only near 2^64 values, and is left out.
+        let filled = counts[1..].iter().rev().fold(0.0, |sum, count| (sum + count) / 2.0);
+        let size = REGISTERS as f64;
+        let mut power = counts[0] / size;
+        let mut weight = 1.0;
+        let mut empty = power;
+        for _ in 0..64 {
+            power *= power;
+            empty += power * weight;
+            weight *= 2.0;
+        }
+        (size * size / (2.0 * std::f64::consts::LN_2) / (filled + size * empty)).round() as i64
+    }
+}
+
+struct ApproxCountDistinct;
+
+impl Reducer for ApproxCountDistinct {
+    type Input = Vec<u64>;
+    type State = Sketch;
+
+    fn input(&self, operands: &[ArrayRef]) -> Result<Vec<u64>> {
+        stable_hashes(operands, operands[0].len())
+    }
+
+    fn update(
+        &self,
+        sketches: &mut [Sketch],
+        groups: &[u32],
+        hashes: &Vec<u64>,
+        rows: Selection<'_>,
+    ) {
+        each(sketches, groups, rows.pick(hashes).iter().copied(), Sketch::add);
+    }
+
+    fn merge(&self, sketch: &mut Sketch, mut other: Sketch) {
+        if sketch.registers.is_none() && (other.registers.is_some() || sketch.hashes.is_empty()) {
+            std::mem::swap(sketch, &mut other);
+        }
+        other.hashes.into_iter().for_each(|hash| sketch.add(hash));
+        if let (Some(ours), Some(theirs)) = (&mut sketch.registers, other.registers) {
+            ours.iter_mut()
+                .zip(theirs.iter())
+                .for_each(|(ours, &theirs)| *ours = theirs.max(*ours));
+        }
+    }
+
+    fn finish(&self, sketches: Vec<Sketch>) -> Result<ArrayRef, Failure> {
+        Ok(array_of::<Int64Type>(sketches.iter().map(Sketch::estimate)))
+    }
+
+    fn save(&self, sketches: Vec<Sketch>) -> Result<ArrayRef> {
+        let hashes =
+            array_of::<UInt64Type>(sketches.iter().flat_map(|sketch| &sketch.hashes).copied());
+        let registers: BinaryArray =
+            sketches.iter().map(|sketch| sketch.registers.as_deref()).collect();
+        Ok(record([
+            ("hashes", Arc::new(lists(sketches.iter().map(|sketch| sketch.hashes.len()), hashes)?)),
+            ("registers", Arc::new(registers)),
+        ]))
+    }
+
+    fn load(&self, saved: &ArrayRef, _: Shift) -> Result<Vec<Sketch>> {
+        let hashes = saved.as_struct().column(0);
+        let registers = saved.as_struct().column(1);
+        let flat = hashes.as_list::<i32>().values().as_primitive::<UInt64Type>().values().to_vec();
+        let sketch = |(hashes, registers): (_, Option<&[u8]>)| {
+            let registers = registers.map(|bytes| bytes.to_vec().try_into()).transpose();
+            let registers = registers.map_err(|_| Error::state("a sketch has the wrong size"))?;
+            Ok(Sketch { hashes, registers })
+        };
+        unflatten(hashes, flat).into_iter().zip(registers.as_binary::<i32>()).map(sketch).collect()
+    }
+
+    fn heap_size(sketch: &Sketch) -> usize {
+        spilled_size(&sketch.hashes) + sketch.registers.as_ref().map_or(0, |_| REGISTERS)
+    }
+}

@@ -1,0 +1,14 @@
+//! The built-ins as the kernel runs them, whichever API asked. `docs/aggregates.md` has their rules.
+
+pub(super) mod count;
+pub(super) mod distinct;
+mod exact;
+pub(super) mod extreme;
+pub(super) mod histogram;
+pub(super) mod hyperloglog;
+pub(super) mod moments;
+pub(super) mod ordered;
+pub(super) mod quantile;
+pub(super) mod sum;
+pub(super) mod top;
+mod total;

@@ -1,0 +1,163 @@
+//! Sums and means, over whichever [`Total`] suits the input.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray};
+use arrow::datatypes::{DataType, Float64Type, UInt64Type, i256};
+
+use super::exact::ExactTotal;
+use super::total::{Term, Total, Wide};
+use crate::aggregate::accumulators::{Aggregate, Failure, Shift};
+use crate::aggregate::reducer::{Arguments, Reducer};
+use crate::aggregate::saved::{array_of, member};
+use crate::column::{Scalar, Selection, precision_and_scale, record};
+use crate::error::Result;
+
+#[derive(Clone, Copy)]
+pub struct Options {
+    pub is_mean: bool,
+    pub exact: bool,
+    pub wrapping: bool,
+    /// Whether a sum has its values' type, and not the widest of their kind.
+    pub keeps_type: bool,
+}
+
+pub fn bind(options: Options, mut arguments: Arguments) -> Result<Arc<dyn Aggregate>> {
+    use DataType::*;
+    let operand = arguments.operands.remove(0);
+    let input = operand.data_type.clone();
+    if options.wrapping && !input.is_integer() {
+        return Err(operand.refuse("only integers wrap"));
+    }
+    let kept = |wide: DataType| if options.keeps_type { input.clone() } else { wide };
+    type Make = fn(Options, Arguments, DataType) -> Arc<dyn Aggregate>;
+    let (operand, sum_type, make): (_, _, Make) = match input {
+        Decimal32(_, scale) | Decimal64(_, scale) | Decimal128(_, scale) => {
+            (operand.cast(Decimal128(38, scale)), Decimal128(38, scale), over::<Wide<i128>>)
+        }
+        Decimal256(_, scale) => (operand, Decimal256(76, scale), over::<Wide<i256>>),
+        Boolean | Null => (operand, Int64, over::<Wide<i64>>),
+        Duration(_) => (operand, input.clone(), over::<Wide<i64>>),
+        _ if input.is_temporal() && options.is_mean => (operand, input.clone(), over::<Wide<i64>>),
+        _ if input.is_signed_integer() => (operand, kept(Int64), over::<Wide<i64>>),
+        _ if input.is_unsigned_integer() => (operand, kept(UInt64), over::<Wide<u64>>),
+        _ if options.exact => (operand.numeric()?, kept(Float64), over::<ExactTotal>),
+        _ => (operand.numeric()?, kept(Float64), over::<f64>),
+    };
+    arguments.operands.push(operand);
+    Ok(make(options, arguments, sum_type))
+}
+
+fn over<T: Total>(
+    options: Options,
+    arguments: Arguments,
+    sum_type: DataType,
+) -> Arc<dyn Aggregate> {
+    match options.is_mean {
+        true => arguments.reduced_by(Mean::<T> { sum_type, total: PhantomData }),
+        false => arguments.reduced_by(Sum::<T> {
+            sum_type,
+            wrapping: options.wrapping,
+            total: PhantomData,
+        }),
+    }
+}
+
+struct Sum<T> {
+    sum_type: DataType,
+    wrapping: bool,
+    total: PhantomData<fn() -> T>,
+}
+
+impl<T: Total> Reducer for Sum<T> {
+    type Input = <T::Term as Term>::Column;
+    type State = T;
+
+    fn input(&self, operands: &[ArrayRef]) -> Result<Self::Input> {
+        Ok(T::Term::column(&operands[0]))
+    }
+
+    fn update(&self, totals: &mut [T], groups: &[u32], input: &Self::Input, rows: Selection<'_>) {
+        T::Term::each(totals, groups, input, rows, T::add);
+    }
+
+    fn merge(&self, total: &mut T, other: T) {
+        total.merge(other);
+    }
+
+    fn finish(&self, totals: Vec<T>) -> Result<ArrayRef, Failure> {
+        T::sums(totals, &self.sum_type, self.wrapping)
+    }
+
+    fn save(&self, totals: Vec<T>) -> Result<ArrayRef> {
+        T::save(totals)
+    }
+
+    fn load(&self, saved: &ArrayRef, _: Shift) -> Result<Vec<T>> {
+        Ok(T::load(saved))
+    }
+
+    fn heap_size(total: &T) -> usize {
+        total.heap_size()
+    }
+}
+
+struct Mean<T> {
+    sum_type: DataType,
+    total: PhantomData<fn() -> T>,
+}
+
+impl<T: Total> Reducer for Mean<T> {
+    type Input = <T::Term as Term>::Column;
+    type State = (T, u64);
+
+    fn input(&self, operands: &[ArrayRef]) -> Result<Self::Input> {
+        Ok(T::Term::column(&operands[0]))
+    }
+
+    fn update(
+        &self,
+        states: &mut [(T, u64)],
+        groups: &[u32],
+        input: &Self::Input,
+        rows: Selection<'_>,
+    ) {
+        T::Term::each(states, groups, input, rows, |(total, count), term| {
+            total.add(term);
+            *count += 1;
+        });
+    }
+
+    fn merge(&self, (total, count): &mut (T, u64), other: (T, u64)) {
+        total.merge(other.0);
+        *count = count.saturating_add(other.1);
+    }
+
+    fn finish(&self, states: Vec<(T, u64)>) -> Result<ArrayRef, Failure> {
+        if let Some(scalar) = Scalar::of(&self.sum_type).filter(|_| self.sum_type.is_temporal()) {
+            let codes = states.iter().map(|(total, count)| scalar.code(total.rounded_mean(*count)));
+            return Ok(scalar.decode(&self.sum_type, codes.collect(), None)?);
+        }
+        let scale = precision_and_scale(&self.sum_type).map_or(0, |(_, scale)| scale);
+        let unit = 10_f64.powi(scale.into());
+        Ok(array_of::<Float64Type>(states.iter().map(|(total, count)| total.mean(*count) / unit)))
+    }
+
+    fn save(&self, states: Vec<(T, u64)>) -> Result<ArrayRef> {
+        let (totals, counts): (_, Vec<_>) = states.into_iter().unzip();
+        Ok(record([
+            ("sum", T::save(totals)?),
+            ("count", array_of::<UInt64Type>(counts.into_iter())),
+        ]))
+    }
+
+    fn load(&self, saved: &ArrayRef, _: Shift) -> Result<Vec<(T, u64)>> {
+        let totals = T::load(saved.as_struct().column(0));
+        Ok(totals.into_iter().zip(member::<UInt64Type>(saved, 1).iter().copied()).collect())
+    }
+
+    fn heap_size((total, _): &(T, u64)) -> usize {
+        total.heap_size()
+    }
+}

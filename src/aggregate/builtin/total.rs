@@ -1,0 +1,272 @@
+//! Running totals, which sums and means share.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, PrimitiveArray};
+use arrow::buffer::ScalarBuffer;
+use arrow::datatypes::{
+    ArrowNativeType, ArrowPrimitiveType, DataType, Decimal128Type, Decimal256Type, DecimalType,
+    Float64Type, Int64Type, UInt64Type, i256,
+};
+
+use crate::aggregate::accumulators::Failure;
+use crate::aggregate::saved::{array_of, member};
+use crate::aggregate::scatter::{each, each_selected};
+use crate::column::{Scalar, ScalarColumn, Selection, conform, record};
+use crate::error::Result;
+
+/// A number as it is read from a column to be added up.
+pub trait Term: ArrowNativeType {
+    type Column: Send + Sync;
+
+    fn column(array: &ArrayRef) -> Self::Column;
+
+    /// Adds the term of each selected row to the state of its group.
+    fn each<S>(
+        states: &mut [S],
+        groups: &[u32],
+        column: &Self::Column,
+        rows: Selection<'_>,
+        add: impl FnMut(&mut S, Self),
+    );
+}
+
+/// Columns of the listed types are read where they lie, and others are widened first.
+macro_rules! scalar_terms {
+    ($($term:ty: $widened:ident, $($native:ty = $scalar:expr),*;)*) => {$(
+        impl Term for $term {
+            type Column = ScalarColumn;
+
+            fn column(array: &ArrayRef) -> ScalarColumn {
+                ScalarColumn::new(Scalar::of(array.data_type()).expect("bound to a scalar"), array)
+            }
+
+            #[inline(always)]
+            fn each<S>(
+                states: &mut [S],
+                groups: &[u32],
+                column: &ScalarColumn,
+                rows: Selection<'_>,
+                mut add: impl FnMut(&mut S, Self),
+            ) {
+                $(if let Some(values) = column.native::<$native>($scalar) {
+                    let add = |state: &mut S, value| add(state, Self::from(value));
+                    return each_selected(states, groups, values, rows, add);
+                })*
+                let terms = column.$widened(rows);
+                each_selected(states, groups, &terms, Selection::all(terms.len()), add);
+            }
+        }
+    )*};
+}
+
+scalar_terms! {
+    i64: integers, i64 = Scalar::Signed(8), i32 = Scalar::Signed(4);
+    u64: integers, u64 = Scalar::Unsigned(8);
+    f64: floats, f64 = Scalar::Float(8);
+}
+
+pub trait Total: Clone + Default + Send + 'static {
+    type Term: Term;
+
+    fn add(&mut self, term: Self::Term);
+    fn merge(&mut self, other: Self);
+    fn mean(&self, count: u64) -> f64;
+
+    /// The totals as `data_type`.
+    fn sums(totals: Vec<Self>, data_type: &DataType, wrapping: bool) -> Result<ArrayRef, Failure>;
+    fn save(totals: Vec<Self>) -> Result<ArrayRef>;
+    fn load(saved: &ArrayRef) -> Vec<Self>;
+
+    /// The mean of integers, rounded to one.
+    fn rounded_mean(&self, count: u64) -> i128 {
+        self.mean(count).round() as i128
+    }
+
+    fn heap_size(&self) -> usize {
+        0
+    }
+}
+
+impl Total for f64 {
+    type Term = f64;
+
+    #[inline]
+    fn add(&mut self, term: f64) {
+        *self += term;
+    }
+
+    #[inline]
+    fn merge(&mut self, other: f64) {
+        *self += other;
+    }
+
+    fn mean(&self, count: u64) -> f64 {
+        self / count as f64
+    }
+
+    fn sums(totals: Vec<f64>, data_type: &DataType, _: bool) -> Result<ArrayRef, Failure> {
+        Ok(conform(&Self::save(totals)?, data_type)?)
+    }
+
+    fn save(totals: Vec<f64>) -> Result<ArrayRef> {
+        Ok(array_of::<Float64Type>(totals.into_iter()))
+    }
+
+    fn load(saved: &ArrayRef) -> Vec<f64> {
+        saved.as_primitive::<Float64Type>().values().to_vec()
+    }
+}
+
+/// An integer that totals are kept in.
+pub trait Word: Term {
+    type Arrow: ArrowPrimitiveType<Native = Self>;
+
+    /// The wrapped sum, and by how many times its range it wrapped.
+    fn add(self, other: Self) -> (Self, i64);
+    fn widen(self) -> i256;
+
+    /// The words as `data_type`, or the first that does not fit.
+    fn array(words: Vec<Self>, data_type: &DataType, wrapping: bool) -> Result<ArrayRef, Failure>;
+}
+
+macro_rules! integer_words {
+    ($($word:ty as $arrow:ty),*) => {$(
+        impl Word for $word {
+            type Arrow = $arrow;
+
+            #[inline]
+            fn add(self, other: Self) -> (Self, i64) {
+                let (sum, wrapped) = self.overflowing_add(other);
+                (sum, if !wrapped { 0 } else if other > 0 { 1 } else { -1 })
+            }
+
+            fn widen(self) -> i256 {
+                i256::from_i128(self.into())
+            }
+
+            fn array(words: Vec<Self>, data_type: &DataType, wrapping: bool) -> Result<ArrayRef, Failure> {
+                let scalar = Scalar::of(data_type).expect("bound to an integer");
+                if let Some(range) = scalar.range().filter(|_| !wrapping)
+                    && let Some(group) = words.iter().position(|&word| !range.contains(&word.into()))
+                {
+                    return Err(Failure::Overflow { group, data_type: data_type.clone() });
+                }
+                let codes = words.into_iter().map(|word| scalar.code(word.into())).collect();
+                Ok(scalar.decode(data_type, codes, None)?)
+            }
+        }
+    )*};
+}
+
+integer_words!(i64 as Int64Type, u64 as UInt64Type);
+
+macro_rules! decimal_words {
+    ($($word:ty as $arrow:ty: $widen:expr),*) => {$(
+        impl Term for $word {
+            type Column = ScalarBuffer<Self>;
+
+            fn column(array: &ArrayRef) -> Self::Column {
+                array.as_primitive::<$arrow>().values().clone()
+            }
+
+            fn each<S>(
+                states: &mut [S],
+                groups: &[u32],
+                column: &Self::Column,
+                rows: Selection<'_>,
+                add: impl FnMut(&mut S, Self),
+            ) {
+                each(states, groups, rows.pick(column).iter().copied(), add);
+            }
+        }
+
+        impl Word for $word {
+            type Arrow = $arrow;
+
+            #[inline]
+            fn add(self, other: Self) -> (Self, i64) {
+                let sum = self.wrapping_add(other);
+                let negative = other.is_negative();
+                (sum, if (sum < self) == negative { 0 } else if negative { -1 } else { 1 })
+            }
+
+            fn widen(self) -> i256 {
+                $widen(self)
+            }
+
+            fn array(words: Vec<Self>, data_type: &DataType, _: bool) -> Result<ArrayRef, Failure> {
+                let fits = |word| <$arrow>::is_valid_decimal_precision(word, <$arrow>::MAX_PRECISION);
+                if let Some(group) = words.iter().position(|&word| !fits(word)) {
+                    return Err(Failure::Overflow { group, data_type: data_type.clone() });
+                }
+                let array = PrimitiveArray::<$arrow>::new(words.into(), None);
+                Ok(Arc::new(array.with_data_type(data_type.clone())))
+            }
+        }
+    )*};
+}
+
+decimal_words!(i128 as Decimal128Type: i256::from_i128, i256 as Decimal256Type: i256::from);
+
+/// An exact integer total: a word, and how often it wrapped. Only the true total has to fit.
+#[derive(Clone, Copy, Default)]
+pub struct Wide<W> {
+    low: W,
+    wraps: i64,
+}
+
+impl<W: Word> Total for Wide<W> {
+    type Term = W;
+
+    #[inline]
+    fn add(&mut self, term: W) {
+        let wraps;
+        (self.low, wraps) = self.low.add(term);
+        if wraps != 0 {
+            std::hint::cold_path();
+            self.wraps = self.wraps.saturating_add(wraps);
+        }
+    }
+
+    #[inline]
+    fn merge(&mut self, other: Self) {
+        self.add(other.low);
+        self.wraps = self.wraps.saturating_add(other.wraps);
+    }
+
+    fn mean(&self, count: u64) -> f64 {
+        let (low, high) = self.low.widen().to_parts();
+        let low = match self.low.widen().to_i128() {
+            Some(low) => low as f64,
+            None => high as f64 * 2_f64.powi(128) + low as f64,
+        };
+        (low + self.wraps as f64 * 2_f64.powi(8 * size_of::<W>() as i32)) / count as f64
+    }
+
+    /// Only for words of 64 bits, whose totals fit 128.
+    fn rounded_mean(&self, count: u64) -> i128 {
+        let total = (i128::from(self.wraps) << 64).saturating_add(self.low.widen().as_i128());
+        let count = i128::from(count.max(1));
+        total.saturating_add(count / 2).div_euclid(count)
+    }
+
+    fn sums(totals: Vec<Self>, data_type: &DataType, wrapping: bool) -> Result<ArrayRef, Failure> {
+        if let Some(group) = totals.iter().position(|total| !wrapping && total.wraps != 0) {
+            return Err(Failure::Overflow { group, data_type: data_type.clone() });
+        }
+        W::array(totals.iter().map(|total| total.low).collect(), data_type, wrapping)
+    }
+
+    fn save(totals: Vec<Self>) -> Result<ArrayRef> {
+        Ok(record([
+            ("low", array_of::<W::Arrow>(totals.iter().map(|total| total.low))),
+            ("wraps", array_of::<Int64Type>(totals.iter().map(|total| total.wraps))),
+        ]))
+    }
+
+    fn load(saved: &ArrayRef) -> Vec<Self> {
+        let parts = member::<W::Arrow>(saved, 0).iter().zip(member::<Int64Type>(saved, 1));
+        parts.map(|(&low, &wraps)| Self { low, wraps }).collect()
+    }
+}

@@ -1,0 +1,230 @@
+//! A row for each built-in: all that the rest of keyfold knows of it.
+
+use super::builtin::moments::Measure;
+use super::builtin::ordered::Keep;
+use super::builtin::{
+    count, distinct, extreme, histogram, hyperloglog, moments, ordered, quantile, sum, top,
+};
+use super::spec::Modifier::{Exact, OrderBy, Population, Wrapping};
+use super::spec::{Function, NoRows, Spec, TypedInput};
+use super::values::End;
+
+pub static COUNT: Function = Function {
+    name: "count",
+    modifiers: &[],
+    no_rows: NoRows::Zero,
+    typed_input: TypedInput::Ignored,
+    needs_native: false,
+    bind: |_, arguments, _| Ok(arguments.reduced_by(count::Count)),
+};
+
+pub static SUM: Function = Function {
+    name: "sum",
+    modifiers: &[Exact, Wrapping],
+    no_rows: NoRows::Null,
+    typed_input: TypedInput::Value,
+    needs_native: true,
+    bind: |spec, arguments, _| sum::bind(sum_options(spec, false), arguments),
+};
+
+pub static MEAN: Function = Function {
+    name: "mean",
+    modifiers: &[Exact],
+    no_rows: NoRows::Null,
+    typed_input: TypedInput::Value,
+    needs_native: true,
+    bind: |spec, arguments, _| sum::bind(sum_options(spec, true), arguments),
+};
+
+fn sum_options(spec: &Spec, is_mean: bool) -> sum::Options {
+    sum::Options { is_mean, exact: spec.exact, wrapping: spec.wrapping, keeps_type: spec.typed }
+}
+
+pub static MIN: Function = Function {
+    name: "min",
+    modifiers: &[],
+    no_rows: NoRows::Null,
+    typed_input: TypedInput::Value,
+    needs_native: true,
+    bind: |_, arguments, _| extreme::bind(End::Least, arguments),
+};
+
+pub static MAX: Function = Function {
+    name: "max",
+    modifiers: &[],
+    no_rows: NoRows::Null,
+    typed_input: TypedInput::Value,
+    needs_native: true,
+    bind: |_, arguments, _| extreme::bind(End::Greatest, arguments),
+};
+
+pub static ANY: Function = Function {
+    name: "any",
+    modifiers: &[],
+    no_rows: NoRows::Null,
+    typed_input: TypedInput::Value,
+    needs_native: true,
+    bind: |_, arguments, _| extreme::bind_boolean("any", End::Greatest, arguments),
+};
+
+pub static ALL: Function = Function {
+    name: "all",
+    modifiers: &[],
+    no_rows: NoRows::Null,
+    typed_input: TypedInput::Value,
+    needs_native: true,
+    bind: |_, arguments, _| extreme::bind_boolean("all", End::Least, arguments),
+};
+
+pub static VARIANCE: Function = Function {
+    name: "variance",
+    modifiers: &[Population],
+    no_rows: NoRows::Null,
+    typed_input: TypedInput::Value,
+    needs_native: true,
+    bind: |spec, arguments, _| moments::bind(Measure::Variance, spec.population, arguments),
+};
+
+pub static STDDEV: Function = Function {
+    name: "stddev",
+    modifiers: &[Population],
+    no_rows: NoRows::Null,
+    typed_input: TypedInput::Value,
+    needs_native: true,
+    bind: |spec, arguments, _| moments::bind(Measure::Stddev, spec.population, arguments),
+};
+
+pub static COVARIANCE: Function = Function {
+    name: "covariance",
+    modifiers: &[Population],
+    no_rows: NoRows::Null,
+    typed_input: TypedInput::Pair,
+    needs_native: true,
+    bind: |spec, arguments, _| moments::bind(Measure::Covariance, spec.population, arguments),
+};
+
+pub static CORR: Function = Function {
+    name: "corr",
+    modifiers: &[],
+    no_rows: NoRows::Null,
+    typed_input: TypedInput::Pair,
+    needs_native: true,
+    bind: |spec, arguments, _| moments::bind(Measure::Corr, spec.population, arguments),
+};
+
+pub static QUANTILE: Function = Function {
+    name: "quantile",
+    modifiers: &[],
+    no_rows: NoRows::Null,
+    typed_input: TypedInput::Value,
+    needs_native: true,
+    bind: |spec, arguments, binder| quantile::bind(spec.shares(), false, arguments, binder.tuning),
+};
+
+pub static QUANTILES: Function = Function {
+    name: "quantiles",
+    modifiers: &[],
+    no_rows: NoRows::EmptyList,
+    typed_input: TypedInput::Value,
+    needs_native: true,
+    bind: |spec, arguments, binder| quantile::bind(spec.shares(), true, arguments, binder.tuning),
+};
+
+pub static APPROX_QUANTILE: Function = Function {
+    name: "approx_quantile",
+    modifiers: &[],
+    no_rows: NoRows::Null,
+    typed_input: TypedInput::Value,
+    needs_native: true,
+    bind: |spec, arguments, _| histogram::bind(spec.shares()[0], arguments),
+};
+
+pub static TOP: Function = Function {
+    name: "top",
+    modifiers: &[],
+    no_rows: NoRows::EmptyList,
+    typed_input: TypedInput::Value,
+    needs_native: true,
+    bind: |spec, arguments, _| top::bind(top::Keep::List(spec.count()), End::Greatest, arguments),
+};
+
+pub static BOTTOM: Function = Function {
+    name: "bottom",
+    modifiers: &[],
+    no_rows: NoRows::EmptyList,
+    typed_input: TypedInput::Value,
+    needs_native: true,
+    bind: |spec, arguments, _| top::bind(top::Keep::List(spec.count()), End::Least, arguments),
+};
+
+pub static FIRST: Function = Function {
+    name: "first",
+    modifiers: &[OrderBy],
+    no_rows: NoRows::Null,
+    typed_input: TypedInput::Value,
+    needs_native: false,
+    bind: |_, arguments, binder| ordered::bind(Keep::First, arguments, binder),
+};
+
+pub static LAST: Function = Function {
+    name: "last",
+    modifiers: &[OrderBy],
+    no_rows: NoRows::Null,
+    typed_input: TypedInput::Value,
+    needs_native: false,
+    bind: |_, arguments, binder| ordered::bind(Keep::Last, arguments, binder),
+};
+
+pub static TO_LIST: Function = Function {
+    name: "to_list",
+    modifiers: &[OrderBy],
+    no_rows: NoRows::EmptyList,
+    typed_input: TypedInput::Value,
+    needs_native: false,
+    bind: |_, arguments, binder| ordered::bind(Keep::All, arguments, binder),
+};
+
+pub static MIN_BY: Function = Function {
+    name: "min_by",
+    modifiers: &[OrderBy],
+    no_rows: NoRows::Null,
+    typed_input: TypedInput::Pair,
+    needs_native: false,
+    bind: |_, arguments, binder| ordered::bind(Keep::First, arguments, binder),
+};
+
+pub static MAX_BY: Function = Function {
+    name: "max_by",
+    modifiers: &[OrderBy],
+    no_rows: NoRows::Null,
+    typed_input: TypedInput::Pair,
+    needs_native: false,
+    bind: |_, arguments, binder| ordered::bind(Keep::Greatest, arguments, binder),
+};
+
+pub static LATEST: Function = Function {
+    name: "latest",
+    modifiers: &[OrderBy],
+    no_rows: NoRows::Null,
+    typed_input: TypedInput::ValueAndEventTime,
+    needs_native: false,
+    bind: |_, arguments, binder| ordered::bind(Keep::Last, arguments, binder),
+};
+
+pub static COUNT_DISTINCT: Function = Function {
+    name: "count_distinct",
+    modifiers: &[],
+    no_rows: NoRows::Zero,
+    typed_input: TypedInput::Value,
+    needs_native: false,
+    bind: |_, arguments, binder| distinct::bind(arguments, binder.tuning.unsharded_values),
+};
+
+pub static APPROX_COUNT_DISTINCT: Function = Function {
+    name: "approx_count_distinct",
+    modifiers: &[],
+    no_rows: NoRows::Zero,
+    typed_input: TypedInput::Value,
+    needs_native: false,
+    bind: |_, arguments, _| hyperloglog::bind(arguments),
+};

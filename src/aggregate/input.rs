@@ -1,0 +1,188 @@
+//! How an aggregate gets from the kernel's columns to the arrays that it folds.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
+use arrow::buffer::{BooleanBuffer, NullBuffer};
+use arrow::datatypes::{DataType, Field, Fields};
+
+use crate::column::{
+    Floats, Maps, Selection, canonical, check_supported, conform, plain_type, record_of,
+};
+use crate::error::{Error, Result};
+use crate::tuning::Tuning;
+
+/// A row's position is its source's number, then this many bits of its row number.
+pub(crate) const POSITION_ROW_BITS: u32 = 40;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Source {
+    Column(usize),
+    Position,
+}
+
+type Read = Arc<dyn Fn(&[ArrayRef]) -> Result<ArrayRef> + Send + Sync>;
+
+/// An array that is computed from a [`Binder`]'s sources.
+#[derive(Clone)]
+pub(crate) struct Operand {
+    /// The input column that errors should name.
+    pub name: String,
+    pub data_type: DataType,
+    read: Read,
+}
+
+impl Operand {
+    pub fn read(&self, columns: &[ArrayRef]) -> Result<ArrayRef> {
+        (self.read)(columns)
+    }
+
+    pub fn map(
+        self,
+        data_type: DataType,
+        map: impl Fn(&ArrayRef) -> Result<ArrayRef> + Send + Sync + 'static,
+    ) -> Self {
+        let read = Arc::new(move |columns: &[ArrayRef]| map(&(self.read)(columns)?));
+        Self { name: self.name, data_type, read }
+    }
+
+    pub fn cast(self, data_type: DataType) -> Self {
+        if data_type == self.data_type {
+            return self;
+        }
+        self.map(data_type.clone(), move |array| conform(array, &data_type))
+    }
+
+    /// The operand with one form for each value, or an error if its values cannot be compared.
+    pub fn comparable(self, floats: Floats) -> Result<Self> {
+        check_supported(&self.name, &self.data_type, Maps::Refused)?;
+        let data_type = self.data_type.clone();
+        Ok(self.map(data_type, move |array| canonical(array, floats)))
+    }
+
+    /// The operand as something that [`floats`](crate::column::ScalarColumn::floats) reads.
+    pub fn numeric(self) -> Result<Self> {
+        match &self.data_type {
+            DataType::Float16 | DataType::Null => Ok(self.cast(DataType::Float64)),
+            other if other.is_decimal() => Ok(self.cast(DataType::Float64)),
+            other if other.is_numeric() || *other == DataType::Boolean => Ok(self),
+            _ => Err(self.refuse("this aggregate needs numbers")),
+        }
+    }
+
+    /// Several operands as a struct of `fields`. A null in a required field makes its row null.
+    pub fn record(members: Vec<Self>, fields: Fields) -> Self {
+        let name = members.iter().map(|member| member.name.as_str()).collect::<Vec<_>>().join(", ");
+        let data_type = DataType::Struct(fields.clone());
+        let read = move |columns: &[ArrayRef]| {
+            let arrays = members.iter().map(|member| member.read(columns));
+            record_of(&fields, arrays.collect::<Result<_>>()?)
+        };
+        Self { name, data_type, read: Arc::new(read) }
+    }
+
+    /// The members of a struct that has no nulls of its own.
+    pub fn members(&self) -> Vec<Self> {
+        let DataType::Struct(fields) = &self.data_type else { return vec![self.clone()] };
+        let member = |(place, field): (usize, &Arc<Field>)| {
+            let pick = move |array: &ArrayRef| Ok(array.as_struct().column(place).clone());
+            self.clone().map(field.data_type().clone(), pick)
+        };
+        fields.iter().enumerate().map(member).collect()
+    }
+
+    pub fn refuse(&self, reason: impl fmt::Display) -> Error {
+        Error::unsupported(&self.name, &self.data_type, reason)
+    }
+}
+
+/// Binds a question's aggregates to the input's columns, one after another.
+#[derive(Default)]
+pub(crate) struct Binder {
+    /// The columns that the aggregates need, and so all that travels through the kernel with a key.
+    pub sources: Vec<Source>,
+    pub tuning: Tuning,
+    /// The next aggregate's boolean operand: rows where it is false or null are skipped.
+    pub filter: Option<Operand>,
+    /// What the next aggregate orders by, and whether that descends.
+    pub order: Vec<(Operand, bool)>,
+}
+
+impl Binder {
+    pub fn column(&mut self, index: usize, field: &Field) -> Result<Operand> {
+        check_supported(field.name(), field.data_type(), Maps::Allowed)?;
+        Ok(self.operand(Source::Column(index), field.name(), plain_type(field.data_type())))
+    }
+
+    pub fn position(&mut self) -> Operand {
+        self.operand(Source::Position, "position", DataType::UInt64)
+    }
+
+    fn operand(&mut self, source: Source, name: &str, data_type: DataType) -> Operand {
+        let place = self.sources.iter().position(|&known| known == source).unwrap_or_else(|| {
+            self.sources.push(source);
+            self.sources.len() - 1
+        });
+        let read = Arc::new(move |columns: &[ArrayRef]| Ok(columns[place].clone()));
+        Operand { name: name.to_owned(), data_type, read }
+    }
+
+    /// Has the rows where `operand` is null skipped too.
+    pub fn require(&mut self, operand: Operand) {
+        let filter = self.filter.take();
+        let name = operand.name.clone();
+        let read = move |columns: &[ArrayRef]| {
+            let values = [operand.read(columns)?];
+            let Mask(taken) = Mask::new(&filter, columns, &values)?;
+            let taken = taken.unwrap_or_else(|| BooleanBuffer::new_set(values[0].len()));
+            Ok(Arc::new(BooleanArray::new(taken, None)) as ArrayRef)
+        };
+        self.filter = Some(Operand { name, data_type: DataType::Boolean, read: Arc::new(read) });
+    }
+}
+
+/// The rows that an aggregate takes; `None` if it takes all.
+pub(crate) struct Mask(Option<BooleanBuffer>);
+
+impl Mask {
+    /// Takes the rows that pass `filter` and have a value in each of `required`.
+    pub fn new(
+        filter: &Option<Operand>,
+        columns: &[ArrayRef],
+        required: &[ArrayRef],
+    ) -> Result<Self> {
+        let mut taken = None;
+        if let Some(filter) = filter {
+            let filter = filter.read(columns)?;
+            let passed = NullBuffer::new(filter.as_boolean().values().clone());
+            taken = NullBuffer::union(Some(&passed), filter.nulls());
+        }
+        for array in required {
+            taken = NullBuffer::union(taken.as_ref(), array.logical_nulls().as_ref());
+        }
+        Ok(Self(taken.filter(|taken| taken.null_count() > 0).map(NullBuffer::into_inner)))
+    }
+
+    pub fn takes_all(&self) -> bool {
+        self.0.is_none()
+    }
+
+    /// Calls `fold` with the groups and rows of a block that are taken.
+    pub fn apply<R>(
+        &self,
+        groups: &[u32],
+        rows: Selection<'_>,
+        fold: impl FnOnce(&[u32], Selection<'_>) -> R,
+    ) -> R {
+        let Some(taken) = &self.0 else { return fold(groups, rows) };
+        let mut rows = rows.map(|row| row as u32);
+        let mut groups = groups.to_vec();
+        let mut kept = 0;
+        for place in 0..rows.len() {
+            (rows[kept], groups[kept]) = (rows[place], groups[place]);
+            kept += usize::from(taken.value(rows[kept] as usize));
+        }
+        fold(&groups[..kept], Selection::Listed(&rows[..kept]))
+    }
+}

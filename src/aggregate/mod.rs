@@ -1,0 +1,21 @@
+//! Aggregates as the kernel runs them: accumulators in columns, one entry a group.
+//!
+//! Nothing here knows a coder or a `CombineFn`. A built-in is a [`Reducer`](reducer::Reducer) in a
+//! file of [`builtin`], and a row of the [`catalog`].
+
+mod accumulators;
+mod builtin;
+pub(crate) mod catalog;
+mod input;
+mod reducer;
+mod saved;
+mod scatter;
+mod spec;
+mod values;
+
+pub(crate) use self::accumulators::{
+    Accumulators, Aggregate, Failure, Input, Shift, Transfer, prepared, same_kind,
+};
+pub(crate) use self::input::{Binder, Mask, Operand, POSITION_ROW_BITS, Source};
+pub(crate) use self::scatter::try_each;
+pub(crate) use self::spec::{Function, Parameter, Spec, TypedInput};

@@ -1,0 +1,103 @@
+//! The loops that add each row of a block to the state of its group.
+
+use std::convert::Infallible;
+
+use crate::column::{Selection, prefetch};
+
+/// States of more bytes than this are asked for `AHEAD` rows before they are needed.
+const CACHED_BYTES: usize = 1 << 18;
+const AHEAD: usize = 32;
+
+/// The loop of an `update`.
+#[inline(always)]
+pub(super) fn each<S, V>(
+    states: &mut [S],
+    groups: &[u32],
+    values: impl IntoIterator<Item = V>,
+    mut add: impl FnMut(&mut S, V),
+) {
+    let Ok(()) = try_each(states, groups, values, |state, value| {
+        add(state, value);
+        Ok::<_, Infallible>(())
+    });
+}
+
+#[inline(always)]
+pub(crate) fn try_each<S, V, E>(
+    states: &mut [S],
+    groups: &[u32],
+    values: impl IntoIterator<Item = V>,
+    mut add: impl FnMut(&mut S, V) -> Result<(), E>,
+) -> Result<(), E> {
+    let upcoming = upcoming(states, groups);
+    for (row, (&group, value)) in groups.iter().zip(values).enumerate() {
+        if let Some(&group) = upcoming.get(row) {
+            prefetch(states, group as usize);
+        }
+        add(&mut states[group as usize], value)?;
+    }
+    Ok(())
+}
+
+/// For each row, the group whose state to ask for. There are none if the states are cached anyway.
+#[inline(always)]
+fn upcoming<'a, S>(states: &[S], groups: &'a [u32]) -> &'a [u32] {
+    groups.get(AHEAD..).filter(|_| size_of_val(states) > CACHED_BYTES).unwrap_or_default()
+}
+
+/// [`each`] for an `add` of a few instructions, beside which the loop's own would show.
+#[inline(always)]
+pub(super) fn each_selected<S, V: Copy>(
+    states: &mut [S],
+    groups: &[u32],
+    values: &[V],
+    rows: Selection<'_>,
+    mut add: impl FnMut(&mut S, V),
+) {
+    /// Values are asked for this many rows early, as the processor's own guess stops at a page.
+    const VALUES_AHEAD: usize = 512;
+    let (rounds, rest) = groups.as_chunks::<8>();
+    let upcoming = upcoming(states, groups).as_chunks::<8>().0;
+    let ask = |states: &[S], round: usize| {
+        if let Some(groups) = upcoming.get(round) {
+            groups.iter().for_each(|&group| prefetch(states, group as usize));
+        }
+    };
+    match rows {
+        Selection::Run { start, .. } => {
+            let values = &values[start..];
+            for (round, (groups, eight)) in rounds.iter().zip(values.as_chunks::<8>().0).enumerate()
+            {
+                prefetch(values, 8 * round + VALUES_AHEAD);
+                ask(states, round);
+                add_eight(states, groups, |row| eight[row], &mut add);
+            }
+            each(states, rest, values[8 * rounds.len()..].iter().copied(), add);
+        }
+        Selection::Listed(rows) => {
+            let value = |&row: &u32| values[row as usize];
+            for (round, (groups, rows)) in rounds.iter().zip(rows.as_chunks::<8>().0).enumerate() {
+                ask(states, round);
+                prefetch(values, rows[0] as usize + VALUES_AHEAD);
+                add_eight(states, groups, |row| value(&rows[row]), &mut add);
+            }
+            each(states, rest, rows[8 * rounds.len()..].iter().map(value), add);
+        }
+    }
+}
+
+#[inline(always)]
+fn add_eight<S, V>(
+    states: &mut [S],
+    groups: &[u32; 8],
+    value: impl Fn(usize) -> V,
+    add: &mut impl FnMut(&mut S, V),
+) {
+    // A run of one group keeps its state in a register, or each row would wait for the last's store.
+    if groups[..4] == groups[4..] && groups[..2] == groups[1..3] && groups[0] == groups[3] {
+        let state = &mut states[groups[0] as usize];
+        (0..8).for_each(|row| add(state, value(row)));
+    } else {
+        (0..8).for_each(|row| add(&mut states[groups[row] as usize], value(row)));
+    }
+}

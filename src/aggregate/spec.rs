@@ -1,0 +1,166 @@
+//! What the [catalog](super::catalog) says of a built-in, and one use of it, with its options.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::accumulators::Aggregate;
+use super::input::{Binder, Operand};
+use super::reducer::Arguments;
+use crate::error::{Error, Result};
+
+/// A row of the catalog. It has no `Default`, so that a new built-in must answer every question.
+pub(crate) struct Function {
+    /// Part of a saved question, so it must never change.
+    pub(super) name: &'static str,
+    pub(super) modifiers: &'static [Modifier],
+    pub(super) no_rows: NoRows,
+    pub typed_input: TypedInput,
+    /// Whether it needs the values themselves, or can work on any coder's encoding of them.
+    pub needs_native: bool,
+    pub(super) bind: fn(&Spec, Arguments, &mut Binder) -> Result<Arc<dyn Aggregate>>,
+}
+
+/// An option that only some built-ins take.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Modifier {
+    Exact,
+    Wrapping,
+    Population,
+    OrderBy,
+}
+
+/// The result of a group all of whose rows were skipped.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum NoRows {
+    Zero,
+    Null,
+    /// An empty list in the typed API, and otherwise null.
+    EmptyList,
+}
+
+/// How the typed API's one input becomes the arguments.
+#[derive(Clone, Copy)]
+pub(crate) enum TypedInput {
+    Ignored,
+    Value,
+    Pair,
+    ValueAndEventTime,
+}
+
+/// What a built-in is told beside its columns.
+#[derive(Clone, Debug)]
+pub(crate) enum Parameter {
+    None,
+    Count(usize),
+    Share(f64),
+    Shares(Vec<f64>),
+}
+
+/// A built-in with its options, before it is bound to columns.
+#[derive(Clone)]
+pub(crate) struct Spec {
+    pub function: &'static Function,
+    pub parameter: Parameter,
+    pub exact: bool,
+    pub wrapping: bool,
+    pub population: bool,
+    /// For the typed API, where a sum keeps its type and a list is never null.
+    pub typed: bool,
+}
+
+impl Function {
+    pub fn spec(&'static self) -> Spec {
+        self.with(Parameter::None)
+    }
+
+    pub fn with(&'static self, parameter: Parameter) -> Spec {
+        Spec {
+            function: self,
+            parameter,
+            exact: false,
+            wrapping: false,
+            population: false,
+            typed: false,
+        }
+    }
+}
+
+impl Spec {
+    pub fn is(&self, function: &Function) -> bool {
+        self.function.name == function.name
+    }
+
+    pub fn is_nullable(&self) -> bool {
+        match self.function.no_rows {
+            NoRows::Zero => false,
+            NoRows::Null => true,
+            NoRows::EmptyList => !self.typed,
+        }
+    }
+
+    pub(super) fn count(&self) -> usize {
+        if let Parameter::Count(count) = self.parameter { count } else { 0 }
+    }
+
+    pub(super) fn shares(&self) -> &[f64] {
+        match &self.parameter {
+            Parameter::Share(share) => std::slice::from_ref(share),
+            Parameter::Shares(shares) => shares,
+            Parameter::None | Parameter::Count(_) => &[],
+        }
+    }
+
+    fn check(&self, binder: &Binder) -> Result<()> {
+        let takes = |modifier| self.function.modifiers.contains(&modifier);
+        let options = [
+            ("exact", self.exact, takes(Modifier::Exact)),
+            ("wrapping", self.wrapping, takes(Modifier::Wrapping) && !self.exact),
+            ("population", self.population, takes(Modifier::Population)),
+            ("order_by", !binder.order.is_empty(), takes(Modifier::OrderBy)),
+        ];
+        if let Some((option, ..)) = options.iter().find(|(_, set, applies)| *set && !applies) {
+            return Err(Error::argument(format!("`{option}` does not apply to {self}")));
+        }
+        match self.shares().iter().find(|share| !(0.0..=1.0).contains(*share)) {
+            Some(share) => Err(Error::argument(format!("a quantile is from 0 to 1, not {share}"))),
+            None => Ok(()),
+        }
+    }
+
+    /// `operands` are the function's arguments, in order.
+    pub fn bind(&self, operands: Vec<Operand>, binder: &mut Binder) -> Result<Arc<dyn Aggregate>> {
+        self.check(binder)?;
+        let arguments = Arguments {
+            required: operands.len(),
+            operands,
+            filter: binder.filter.clone(),
+            empty_is_null: self.is_nullable(),
+        };
+        (self.function.bind)(self, arguments, binder)
+    }
+}
+
+/// This text is part of a question's fingerprint, so it must never change.
+impl fmt::Display for Spec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let flags = [
+            (self.exact, "exact "),
+            (self.wrapping, "wrapping "),
+            (self.population, "population "),
+        ];
+        flags.iter().filter(|(set, _)| *set).try_for_each(|(_, flag)| f.write_str(flag))?;
+        f.write_str(self.function.name)?;
+        match &self.parameter {
+            Parameter::None => Ok(()),
+            Parameter::Count(count) => write!(f, "[{count}]"),
+            Parameter::Share(share) => write!(f, "[{share}]"),
+            Parameter::Shares(shares) => write!(f, "{shares:?}"),
+        }
+    }
+}
+
+impl fmt::Debug for Spec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

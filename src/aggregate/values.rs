@@ -1,0 +1,203 @@
+//! The forms in which built-ins hold values of any type, so that each is written once.
+
+use std::hash::Hash;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, LargeBinaryArray, NullArray};
+use arrow::buffer::NullBuffer;
+use arrow::compute::SortOptions;
+use arrow::datatypes::{DataType, Fields};
+use smallvec::{Array as Inline, SmallVec};
+
+use crate::column::{ByteCodec, ByteColumn, Scalar, ScalarColumn, Selection, record_of};
+use crate::error::Result;
+
+/// Values of one Arrow type, in a form that sorts as they do: a `Column` of them as they arrive, a
+/// `Ref` to one of its rows, and a `Value` that a state owns.
+pub(super) trait ValueForm: Send + Sync + 'static {
+    type Column: Send + Sync;
+    type Ref<'a>: Copy + Ord + Hash;
+    type Value: Clone + Default + Ord + Send;
+
+    fn column(&self, array: &ArrayRef) -> Result<Self::Column>;
+    fn read<'a>(column: &'a Self::Column, rows: Selection<'_>) -> Vec<Self::Ref<'a>>;
+    fn own(value: Self::Ref<'_>) -> Self::Value;
+    fn view(value: &Self::Value) -> Self::Ref<'_>;
+    fn compare(new: Self::Ref<'_>, held: &Self::Value) -> std::cmp::Ordering;
+    fn array<'a>(&self, values: impl Iterator<Item = Option<Self::Ref<'a>>>) -> Result<ArrayRef>;
+
+    fn heap_size(_value: &Self::Value) -> usize {
+        0
+    }
+
+    /// Every row of an array, null or not.
+    fn values(&self, array: &ArrayRef) -> Result<Vec<Self::Value>> {
+        let column = self.column(array)?;
+        Ok(Self::read(&column, Selection::all(array.len())).into_iter().map(Self::own).collect())
+    }
+}
+
+/// One end of an order.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum End {
+    Least,
+    Greatest,
+}
+
+pub(super) fn spilled_size<A: Inline>(items: &SmallVec<A>) -> usize {
+    /// What an allocator keeps beside a block, roughly.
+    const OVERHEAD: usize = 16;
+    if items.spilled() { items.capacity() * size_of::<A::Item>() + OVERHEAD } else { 0 }
+}
+
+/// Evaluates `$body` with the form that suits a type.
+macro_rules! with_form {
+    ($data_type:expr, |$form:ident| $body:expr) => {
+        match $crate::aggregate::values::Codes::new($data_type) {
+            Some($form) => $body,
+            None => {
+                let $form = $crate::aggregate::values::Strings::new($data_type)?;
+                $body
+            }
+        }
+    };
+}
+pub(super) use with_form;
+
+/// Values of at most 64 bits.
+pub(super) struct Codes {
+    pub scalar: Scalar,
+    pub data_type: DataType,
+}
+
+impl Codes {
+    pub fn new(data_type: &DataType) -> Option<Self> {
+        Some(Self { scalar: Scalar::of(data_type)?, data_type: data_type.clone() })
+    }
+}
+
+impl ValueForm for Codes {
+    type Column = ScalarColumn;
+    type Ref<'a> = u64;
+    type Value = u64;
+
+    fn column(&self, array: &ArrayRef) -> Result<ScalarColumn> {
+        Ok(ScalarColumn::new(self.scalar, array))
+    }
+
+    fn read(column: &ScalarColumn, rows: Selection<'_>) -> Vec<u64> {
+        column.codes(rows)
+    }
+
+    fn own(code: u64) -> u64 {
+        code
+    }
+
+    fn view(code: &u64) -> u64 {
+        *code
+    }
+
+    fn compare(new: u64, held: &u64) -> std::cmp::Ordering {
+        new.cmp(held)
+    }
+
+    fn array<'a>(&self, values: impl Iterator<Item = Option<Self::Ref<'a>>>) -> Result<ArrayRef> {
+        let (codes, valid): (_, Vec<_>) =
+            values.map(|code| (code.unwrap_or(0), code.is_some())).unzip();
+        let nulls = valid.contains(&false).then(|| NullBuffer::from(valid));
+        self.scalar.decode(&self.data_type, codes, nulls)
+    }
+}
+
+pub(super) type Bytes = SmallVec<[u8; 16]>;
+
+/// Values of any other type, and the ranks of rows under `order_by`.
+pub(super) struct Strings {
+    codec: ByteCodec,
+    /// For ranks, the columns of the struct that they are read from.
+    ranks: Option<Fields>,
+}
+
+impl Strings {
+    pub fn new(data_type: &DataType) -> Result<Self> {
+        Ok(Self { codec: ByteCodec::new(data_type)?, ranks: None })
+    }
+
+    /// Nulls rank last in either direction.
+    pub fn ranks(fields: Fields, descending: impl Iterator<Item = bool>) -> Result<Self> {
+        let orders = descending.map(|descending| SortOptions { descending, nulls_first: false });
+        let codec =
+            ByteCodec::sorting(fields.iter().map(|field| field.data_type().clone()).zip(orders))?;
+        Ok(Self { codec, ranks: Some(fields) })
+    }
+}
+
+impl ValueForm for Strings {
+    type Column = ByteColumn;
+    type Ref<'a> = &'a [u8];
+    type Value = Bytes;
+
+    fn column(&self, array: &ArrayRef) -> Result<ByteColumn> {
+        match self.ranks {
+            Some(_) => self.codec.encode(array.as_struct().columns()),
+            None => self.codec.encode(std::slice::from_ref(array)),
+        }
+    }
+
+    fn read<'a>(column: &'a ByteColumn, rows: Selection<'_>) -> Vec<&'a [u8]> {
+        rows.map(|row| column.value(row))
+    }
+
+    fn own(bytes: &[u8]) -> Bytes {
+        Bytes::from_slice(bytes)
+    }
+
+    fn view(bytes: &Bytes) -> &[u8] {
+        bytes
+    }
+
+    fn compare(new: &[u8], held: &Bytes) -> std::cmp::Ordering {
+        new.cmp(held)
+    }
+
+    fn array<'a>(&self, values: impl Iterator<Item = Option<Self::Ref<'a>>>) -> Result<ArrayRef> {
+        let mut columns = self.codec.decode(values.collect::<LargeBinaryArray>())?;
+        match &self.ranks {
+            Some(fields) => record_of(fields, columns),
+            None => Ok(columns.remove(0)),
+        }
+    }
+
+    fn heap_size(bytes: &Bytes) -> usize {
+        spilled_size(bytes)
+    }
+}
+
+/// The rank of rows that are in input order alone.
+pub(super) struct Unranked;
+
+impl ValueForm for Unranked {
+    type Column = ();
+    type Ref<'a> = ();
+    type Value = ();
+
+    fn column(&self, _: &ArrayRef) -> Result<()> {
+        Ok(())
+    }
+
+    fn read((): &(), rows: Selection<'_>) -> Vec<()> {
+        rows.map(|_| ())
+    }
+
+    fn own((): ()) {}
+
+    fn view((): &()) {}
+
+    fn compare((): (), (): &()) -> std::cmp::Ordering {
+        std::cmp::Ordering::Equal
+    }
+
+    fn array<'a>(&self, values: impl Iterator<Item = Option<Self::Ref<'a>>>) -> Result<ArrayRef> {
+        Ok(Arc::new(NullArray::new(values.count())))
+    }
+}

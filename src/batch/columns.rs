@@ -1,0 +1,57 @@
+//! Finding the input's columns, and holding batches to them.
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{Field, Schema, SchemaRef};
+
+use crate::column::{plain_type, quoted, type_text};
+use crate::error::{Error, Result};
+
+/// A column with its type, for a fingerprint.
+pub(super) fn typed_name(schema: &Schema, name: &str) -> String {
+    let field = schema.field_with_name(name).expect("the question was bound to this schema");
+    format!("{}: {}", quoted(name), type_text(&plain_type(field.data_type())))
+}
+
+/// The one column of this name.
+pub(crate) fn find<'a>(schema: &'a Schema, name: &str) -> Result<(usize, &'a Field)> {
+    let mut named = schema.fields().iter().enumerate().filter(|(_, field)| field.name() == name);
+    match (named.next(), named.next()) {
+        (Some((index, field)), None) => Ok((index, field)),
+        (Some(_), Some(_)) => Err(Error::DuplicateColumn { name: name.to_owned(), place: "input" }),
+        _ => {
+            let available = schema.fields().iter().map(|field| field.name().clone()).collect();
+            Err(Error::UnknownColumn { name: name.to_owned(), available })
+        }
+    }
+}
+
+/// Refuses a batch whose columns' names or types are not the schema's.
+pub(crate) fn check_schema(schema: &SchemaRef, batch: &RecordBatch) -> Result<()> {
+    let wanted = schema.fields();
+    let found = batch.schema_ref().fields();
+    for (place, (wanted, found)) in wanted.iter().zip(found).enumerate() {
+        let name = wanted.name();
+        let data_type = wanted.data_type();
+        if found.name() != name {
+            return Err(Error::mismatch(format!(
+                "column {place} is {:?}, not {name:?}",
+                found.name()
+            )));
+        }
+        if found.data_type() != data_type {
+            return Err(Error::mismatch(format!(
+                "column {name:?} has type {}, not {data_type}",
+                found.data_type()
+            )));
+        }
+    }
+    match (wanted.get(found.len()), found.get(wanted.len())) {
+        (Some(missing), _) => {
+            Err(Error::mismatch(format!("the batch lacks column {:?}", missing.name())))
+        }
+        (_, Some(extra)) => {
+            Err(Error::mismatch(format!("the batch has an extra column {:?}", extra.name())))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,106 @@
+//! A question as data, and how it is bound to a schema.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::datatypes::Schema;
+
+use super::agg::Agg;
+use super::columns::{find, typed_name};
+use crate::aggregate::{Binder, POSITION_ROW_BITS};
+use crate::coder::CoderRegistry;
+use crate::column::{plain_type, quoted};
+use crate::combine::Lowering;
+use crate::error::{Error, Result};
+use crate::kernel::{Plan, Slicer, Spread};
+use crate::options::RunOptions;
+use crate::window::{Clock, Grid, WindowFn};
+
+#[derive(Clone, Default)]
+pub(super) struct Question {
+    pub keys: Vec<String>,
+    pub aggregates: Vec<(String, Agg)>,
+    pub window: Option<(String, WindowFn)>,
+    pub skips_null_timestamps: bool,
+    pub sorted: bool,
+    pub source: u32,
+    pub options: RunOptions,
+    pub spread: Option<Spread>,
+    /// Set by pipelines, which have Beam's clock, a registry, and a column of event times.
+    pub pipeline: Option<(Arc<CoderRegistry>, Option<&'static str>)>,
+}
+
+impl Question {
+    fn grid(&self, schema: &Schema) -> Result<Option<(usize, Grid)>> {
+        let Some((name, window_fn)) = &self.window else { return Ok(None) };
+        let (column, field) = find(schema, name)?;
+        let clock = match self.pipeline {
+            Some(_) => Clock::of_pipeline(window_fn),
+            None => Clock::of_column(name, &plain_type(field.data_type()))?,
+        };
+        Ok(Grid::new(window_fn, &clock)?.map(|grid| (column, grid)))
+    }
+
+    pub fn plan(&self, schema: &Schema) -> Result<Plan> {
+        if u64::from(self.source) > u64::MAX >> POSITION_ROW_BITS {
+            let source = self.source;
+            return Err(Error::argument(format!("a source is numbered below 2^24, not {source}")));
+        }
+        let mut plan = Plan {
+            spread: self.spread.clone(),
+            sorted: self.sorted,
+            source: self.source,
+            ..Plan::default()
+        };
+        for name in &self.keys {
+            let (column, field) = find(schema, name)?;
+            plan.add_key(column, field)?;
+        }
+        let (registry, time) = self.pipeline.clone().unwrap_or_default();
+        let mut lowering = Lowering {
+            binder: Binder { tuning: self.options.tuning, ..Binder::default() },
+            registry: &registry,
+            time: time.map(|name| find(schema, name)).transpose()?,
+        };
+        for (name, aggregate) in &self.aggregates {
+            let bound = aggregate.bind(schema, &mut lowering)?;
+            plan.add_aggregate(name, bound, aggregate.is_nullable())?;
+        }
+        if let Some((column, grid)) = self.grid(schema)? {
+            let field = schema.field(column);
+            let slicer =
+                Slicer::new(column, field, grid, self.skips_null_timestamps, plan.can_copy());
+            plan.add_windows(slicer, field, &mut lowering.binder)?;
+        }
+        plan.sources = lowering.binder.sources;
+        Ok(plan)
+    }
+
+    /// All that decides what state means. This text is its fingerprint, so it must never change.
+    pub fn describe(&self, schema: &Schema) -> Result<String> {
+        let column = |name: &str| typed_name(schema, name);
+        let mut text = format!(
+            "by ({})",
+            self.keys.iter().map(|name| column(name)).collect::<Vec<_>>().join(", ")
+        );
+        if let Some((time, grid)) = self.grid(schema)? {
+            text += &format!(" in {grid} of {}", column(schema.field(time).name()));
+        }
+        text.extend(
+            self.aggregates
+                .iter()
+                .map(|(name, agg)| format!("; {} = {}", quoted(name), agg.describe(&column))),
+        );
+        Ok(text)
+    }
+}
+
+impl fmt::Debug for Question {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("GroupBy")
+            .field("keys", &self.keys)
+            .field("window", &self.window)
+            .field("aggregates", &self.aggregates)
+            .finish_non_exhaustive()
+    }
+}

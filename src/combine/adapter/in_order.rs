@@ -1,0 +1,58 @@
+//! Gives a combiner's scalar methods their values in input order, by keeping them all until the end.
+
+use std::sync::Arc;
+
+use super::custom::Custom;
+use crate::aggregate::{Aggregate, Binder, Operand};
+use crate::coder::{Coder, CoderRef, CoderRegistry, KvCoder, ListCoder};
+use crate::combine::function::CombineFn;
+use crate::combine::lowering::{Coded, Shared};
+use crate::error::Result;
+
+pub fn in_input_order<In: Send + 'static, F: CombineFn<In, Out: 'static>>(
+    combiner: Shared<F>,
+    input: Coded<In>,
+    output: CoderRef<F::Out>,
+    binder: &mut Binder,
+) -> Result<Arc<dyn Aggregate>> {
+    let positions = CoderRegistry::new().get_coder::<u64>()?;
+    let fields = vec![positions.field().with_name("key"), input.coder.field().with_name("value")];
+    let operand = Operand::record(vec![binder.position(), input.decodable()], fields.into());
+    let coder: CoderRef<(u64, In)> = Arc::new(KvCoder::of(positions, input.coder));
+    let accumulator = Arc::new(ListCoder::of(coder.clone()));
+    let combiner = Shared::new(Arc::new(InOrder(combiner)));
+    Ok(Custom::bind(combiner, Coded { operand, coder }, Some(accumulator), output, binder))
+}
+
+struct InOrder<F>(Shared<F>);
+
+impl<In: Send + 'static, F: CombineFn<In>> CombineFn<(u64, In)> for InOrder<F> {
+    type Acc = Vec<(u64, In)>;
+    type Out = F::Out;
+
+    fn create(&self) -> Self::Acc {
+        Vec::new()
+    }
+
+    fn add(&self, values: &mut Self::Acc, input: (u64, In)) -> Result<()> {
+        values.push(input);
+        Ok(())
+    }
+
+    fn merge(&self, values: &mut Self::Acc, other: Self::Acc) -> Result<()> {
+        values.extend(other);
+        Ok(())
+    }
+
+    fn extract(&self, mut values: Self::Acc) -> Result<F::Out> {
+        values.sort_by_key(|&(position, _)| position);
+        let combiner = self.0.get();
+        let mut acc = combiner.create();
+        values.into_iter().try_for_each(|(_, value)| combiner.add(&mut acc, value))?;
+        combiner.extract(acc)
+    }
+
+    fn heap_size(&self, values: &Self::Acc) -> usize {
+        values.capacity() * size_of::<(u64, In)>()
+    }
+}

@@ -1,0 +1,99 @@
+//! Gives an aggregate's results in the coder that was asked for.
+
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+
+use crate::aggregate::{Accumulators, Aggregate, Failure, Input, Shift, Transfer, same_kind};
+use crate::coder::CoderRef;
+use crate::column::{Selection, conform, encode_in_parts};
+use crate::error::Result;
+
+type Recode = Arc<dyn Fn(&ArrayRef) -> Result<Vec<ArrayRef>> + Send + Sync>;
+
+/// An aggregate whose results are values of `natural`, made to give arrays of `wanted`.
+pub fn recoded<T: 'static>(
+    inner: Arc<dyn Aggregate>,
+    natural: CoderRef<T>,
+    wanted: CoderRef<T>,
+) -> Arc<dyn Aggregate> {
+    let same = Arc::ptr_eq(&natural, &wanted) || (natural.is_native() && wanted.is_native());
+    let recode = move |array: &ArrayRef| {
+        if same {
+            return Ok(vec![conform(array, wanted.field().data_type())?]);
+        }
+        let values = natural.decode_or_none(&conform(array, natural.field().data_type())?)?;
+        encode_in_parts(&values, &|values| wanted.encode_or_null(values))
+    };
+    Arc::new(Recoded { inner, recode: Arc::new(recode) })
+}
+
+struct Recoded<T> {
+    inner: T,
+    recode: Recode,
+}
+
+impl Aggregate for Recoded<Arc<dyn Aggregate>> {
+    fn prepare(&self, columns: &[ArrayRef]) -> Result<Input> {
+        self.inner.prepare(columns)
+    }
+
+    fn accumulators(self: Arc<Self>) -> Box<dyn Accumulators> {
+        Box::new(Recoded { inner: self.inner.clone().accumulators(), recode: self.recode.clone() })
+    }
+
+    fn load(self: Arc<Self>, saved: &ArrayRef, shift: Shift) -> Result<Box<dyn Accumulators>> {
+        Ok(Box::new(Recoded {
+            inner: self.inner.clone().load(saved, shift)?,
+            recode: self.recode.clone(),
+        }))
+    }
+
+    fn can_copy(&self) -> bool {
+        self.inner.can_copy()
+    }
+}
+
+impl Accumulators for Recoded<Box<dyn Accumulators>> {
+    fn reserve(&mut self, total: usize) {
+        self.inner.reserve(total);
+    }
+
+    fn update(
+        &mut self,
+        total: usize,
+        groups: &[u32],
+        input: &Input,
+        rows: Selection<'_>,
+    ) -> Result<()> {
+        self.inner.update(total, groups, input, rows)
+    }
+
+    fn absorb(
+        &mut self,
+        total: usize,
+        to: &[u32],
+        other: &mut dyn Accumulators,
+        from: &[u32],
+        transfer: Transfer,
+    ) -> Result<()> {
+        self.inner.absorb(total, to, same_kind::<Self>(other).inner.as_mut(), from, transfer)
+    }
+
+    fn finish(self: Box<Self>) -> Result<Vec<ArrayRef>, Failure> {
+        let parts = self.inner.finish()?.iter().map(&*self.recode).collect::<Result<Vec<_>>>()?;
+        Ok(parts.concat())
+    }
+
+    fn save(self: Box<Self>) -> Result<Vec<ArrayRef>> {
+        self.inner.save()
+    }
+
+    fn size(&self) -> usize {
+        self.inner.size()
+    }
+
+    fn add_sizes(&self, sizes: &mut [usize]) {
+        self.inner.add_sizes(sizes);
+    }
+}

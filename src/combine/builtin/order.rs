@@ -1,0 +1,239 @@
+//! The combiners that follow an order of values.
+//!
+//! Called from a user's combiner, they know only the order in which they are given values.
+
+use std::cmp::Ordering;
+use std::fmt;
+use std::sync::Arc;
+
+use super::values::Ordered;
+use crate::aggregate::{Aggregate, catalog};
+use crate::coder::{CoderRef, CoderRegistry, Element, ListCoder};
+use crate::column::plain;
+use crate::combine::adapter::{in_input_order, lower};
+use crate::combine::function::{CombineFn, Vectorized, no_default};
+use crate::combine::lowering::{Coded, Lowering, Shared};
+use crate::error::Result;
+
+/// The first value in input order that is not `None`.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct First;
+
+/// The last value in input order that is not `None`.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Last;
+
+/// The value with the greatest timestamp that is not `None`; of several, the last.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Latest;
+
+macro_rules! pick {
+    ($($combiner:ident = $function:ident: $keeps_last:literal),*) => {$(
+        impl<T: Send + 'static> CombineFn<T> for $combiner {
+            type Acc = Option<T>;
+            type Out = T;
+
+            fn create(&self) -> Option<T> {
+                None
+            }
+
+            fn add(&self, held: &mut Option<T>, input: T) -> Result<()> {
+                self.merge(held, Some(input))
+            }
+
+            fn merge(&self, held: &mut Option<T>, other: Option<T>) -> Result<()> {
+                *held = if $keeps_last { other.or(held.take()) } else { held.take().or(other) };
+                Ok(())
+            }
+
+            fn extract(&self, held: Option<T>) -> Result<T> {
+                held.ok_or_else(no_default::<Self>)
+            }
+
+            fn output_coder(&self, input: &CoderRef<T>) -> Option<CoderRef<T>> {
+                Some(input.clone())
+            }
+
+            fn vectorized(&self) -> Option<Vectorized> {
+                Some(Vectorized(catalog::$function.spec()))
+            }
+        }
+    )*};
+}
+
+pick!(First = FIRST: false, Last = LAST: true, Latest = LATEST: true);
+
+/// All values in input order, `None` included.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ToList;
+
+impl<T: Send + 'static> CombineFn<T> for ToList {
+    type Acc = Vec<T>;
+    type Out = Vec<T>;
+
+    fn create(&self) -> Vec<T> {
+        Vec::new()
+    }
+
+    fn add(&self, values: &mut Vec<T>, input: T) -> Result<()> {
+        values.push(input);
+        Ok(())
+    }
+
+    fn merge(&self, values: &mut Vec<T>, other: Vec<T>) -> Result<()> {
+        values.extend(other);
+        Ok(())
+    }
+
+    fn extract(&self, values: Vec<T>) -> Result<Vec<T>> {
+        Ok(values)
+    }
+
+    fn output_coder(&self, input: &CoderRef<T>) -> Option<CoderRef<Vec<T>>> {
+        Some(Arc::new(ListCoder::of(input.clone())))
+    }
+
+    fn vectorized(&self) -> Option<Vectorized> {
+        Some(Vectorized(catalog::TO_LIST.spec()))
+    }
+}
+
+/// [`First`], [`Last`] or [`ToList`] over values in the order of their ranks. `None` ranks last, and
+/// values of equal rank stay in input order.
+///
+/// ```
+/// use keyfold::prelude::*;
+///
+/// let stops = Pipeline::new().apply(Create::of([(9, "SFO"), (7, "ORD")]))?;
+/// let last = stops.apply(Combine::globally(MaxBy::of(|stop: &(i32, String)| stop.0)))?;
+/// assert_eq!(last.collect()?, [(9, "SFO".to_owned())]);
+/// # Ok::<(), keyfold::Error>(())
+/// ```
+pub struct OrderBy<C, T, R> {
+    combiner: C,
+    rank: Arc<dyn Fn(&T) -> R + Send + Sync>,
+    descending: bool,
+}
+
+impl<C, T, R> OrderBy<C, T, R> {
+    /// Puts the greatest rank first.
+    #[must_use]
+    pub fn descending(self) -> Self {
+        Self { descending: true, ..self }
+    }
+}
+
+macro_rules! order_by {
+    ($($combiner:ty),*) => {$(
+        impl $combiner {
+            /// Follows the values' ranks, and input order only among equals.
+            pub fn order_by<T, R>(self, rank: impl Fn(&T) -> R + Send + Sync + 'static) -> OrderBy<Self, T, R> {
+                OrderBy { combiner: self, rank: Arc::new(rank), descending: false }
+            }
+        }
+    )*};
+}
+
+order_by!(First, Last, ToList);
+
+/// The value of the least rank.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct MinBy;
+
+impl MinBy {
+    /// Ranks each value by this function.
+    pub fn of<T, R>(rank: impl Fn(&T) -> R + Send + Sync + 'static) -> OrderBy<First, T, R> {
+        First.order_by(rank)
+    }
+}
+
+/// The value of the greatest rank.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct MaxBy;
+
+impl MaxBy {
+    /// Ranks each value by this function.
+    pub fn of<T, R>(rank: impl Fn(&T) -> R + Send + Sync + 'static) -> OrderBy<First, T, R> {
+        First.order_by(rank).descending()
+    }
+}
+
+impl<C: fmt::Debug, T, R> fmt::Debug for OrderBy<C, T, R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("OrderBy").field(&self.combiner).finish_non_exhaustive()
+    }
+}
+
+impl<C: CombineFn<T>, T: Send + 'static, R: Ordered + Element> CombineFn<T> for OrderBy<C, T, R> {
+    type Acc = Vec<(R, T)>;
+    type Out = C::Out;
+
+    fn create(&self) -> Self::Acc {
+        Vec::new()
+    }
+
+    fn add(&self, ranked: &mut Self::Acc, input: T) -> Result<()> {
+        ranked.push(((self.rank)(&input), input));
+        Ok(())
+    }
+
+    fn merge(&self, ranked: &mut Self::Acc, other: Self::Acc) -> Result<()> {
+        ranked.extend(other);
+        Ok(())
+    }
+
+    fn extract(&self, mut ranked: Self::Acc) -> Result<C::Out> {
+        let directed = |order: Ordering| if self.descending { order.reverse() } else { order };
+        ranked.sort_by(|(a, _), (b, _)| a.is_null().cmp(&b.is_null()).then(directed(a.compare(b))));
+        let mut acc = self.combiner.create();
+        ranked.into_iter().try_for_each(|(_, value)| self.combiner.add(&mut acc, value))?;
+        self.combiner.extract(acc)
+    }
+
+    fn output_coder(&self, input: &CoderRef<T>) -> Option<CoderRef<C::Out>> {
+        self.combiner.output_coder(input)
+    }
+
+    fn __describe(&self) -> String {
+        let direction = if self.descending { "descending" } else { "ascending" };
+        format!("{} by rank {direction}", self.combiner.__describe())
+    }
+
+    fn __lower(
+        this: &Shared<Self>,
+        input: &Coded<T>,
+        output: &CoderRef<Self::Out>,
+        lowering: &mut Lowering<'_>,
+    ) -> Result<Option<Arc<dyn Aggregate>>>
+    where
+        C::Out: 'static,
+    {
+        if !R::IN_COLUMN_ORDER {
+            let binder = &mut lowering.binder;
+            let filter = binder.filter.clone();
+            let inner = this.get().combiner.vectorized();
+            if !inner.is_some_and(|inner| inner.0.is(&catalog::TO_LIST)) {
+                binder.require(input.operand.clone());
+            }
+            let aggregate =
+                in_input_order(this.part(|all| all), input.clone(), output.clone(), binder);
+            binder.filter = filter;
+            return aggregate.map(Some);
+        }
+        let values = input.coder.clone();
+        let rank = this.get().rank.clone();
+        let ranks = CoderRegistry::new().get_coder::<R>()?;
+        let operand = input.decodable().map(ranks.field().data_type().clone(), move |array| {
+            let values = values.decode_or_none(array)?;
+            let ranked: Vec<_> = values.iter().map(|value| value.as_ref().map(&*rank)).collect();
+            plain(&ranks.encode_or_null(&ranked)?)
+        });
+        lowering.binder.order.insert(0, (operand, this.get().descending));
+        let aggregate =
+            lower(this.part(|this| &this.combiner), input.clone(), output.clone(), lowering);
+        lowering.binder.order.remove(0);
+        aggregate.map(Some)
+    }
+}

@@ -1,0 +1,207 @@
+//! What built-ins ask of the types that they combine.
+
+use std::cmp::Ordering;
+use std::ops::Add;
+
+use crate::coder::{CoderRef, CoderRegistry, Element};
+use crate::window::Timestamp;
+
+mod sealed {
+    pub trait Sealed {}
+}
+
+/// An integer, a float or a boolean, or an `Option` of one. Built-ins skip `None`.
+#[diagnostic::on_unimplemented(message = "`{Self}` is not a number")]
+pub trait Number: Element + Copy + sealed::Sealed {
+    /// The type of a sum: the number's own, but `i64` for booleans.
+    type Sum: Element;
+    /// The type of a mean or a quantile: `f64`, or `Option<f64>` for an `Option`.
+    type Float: Element;
+
+    #[doc(hidden)]
+    type Total: Copy + Add<Output = Self::Total> + Send;
+    #[doc(hidden)]
+    fn term(self) -> Option<Self::Total>;
+    /// `None` if the total does not fit.
+    #[doc(hidden)]
+    fn sum(total: Option<Self::Total>, wrapping: bool) -> Option<Self::Sum>;
+    #[doc(hidden)]
+    fn total_as_f64(total: Self::Total) -> f64;
+    #[doc(hidden)]
+    fn float(result: Option<f64>) -> Self::Float;
+}
+
+macro_rules! numbers {
+    ($total:ty, $fits:expr; $($number:ty => $sum:ty),*) => {$(
+        impl sealed::Sealed for $number {}
+
+        impl Number for $number {
+            type Sum = $sum;
+            type Float = f64;
+            type Total = $total;
+
+            fn term(self) -> Option<$total> {
+                Some(self as $total)
+            }
+
+            fn sum(total: Option<$total>, wrapping: bool) -> Option<$sum> {
+                let total = total.unwrap_or_default();
+                (wrapping || $fits(total as $sum as $total, total)).then_some(total as $sum)
+            }
+
+            fn total_as_f64(total: $total) -> f64 {
+                total as f64
+            }
+
+            fn float(result: Option<f64>) -> f64 {
+                result.unwrap_or(f64::NAN)
+            }
+        }
+    )*};
+}
+
+numbers!(i128, |narrowed, total| narrowed == total;
+    i8 => i8, i16 => i16, i32 => i32, i64 => i64, isize => isize,
+    u8 => u8, u16 => u16, u32 => u32, u64 => u64, usize => usize, bool => i64);
+numbers!(f64, |_, _| true; f32 => f32, f64 => f64);
+
+impl<T: Number<Float = f64>> sealed::Sealed for Option<T> {}
+
+impl<T: Number<Float = f64>> Number for Option<T> {
+    type Sum = Option<T::Sum>;
+    type Float = Option<f64>;
+    type Total = T::Total;
+
+    fn term(self) -> Option<T::Total> {
+        self?.term()
+    }
+
+    fn sum(total: Option<T::Total>, wrapping: bool) -> Option<Self::Sum> {
+        total.map_or(Some(None), |total| T::sum(Some(total), wrapping).map(Some))
+    }
+
+    fn total_as_f64(total: T::Total) -> f64 {
+        T::total_as_f64(total)
+    }
+
+    fn float(result: Option<f64>) -> Option<f64> {
+        result
+    }
+}
+
+/// A type with a total order, which unlike [`Ord`] includes floats: NaN is the greatest.
+///
+/// Of values that compare equal, [`Min`](super::Min), `Max`, `Top` and `Bottom` may keep any.
+///
+/// ```
+/// use std::cmp::Ordering;
+/// use keyfold::combine::Ordered;
+///
+/// #[derive(PartialEq, Eq, PartialOrd, Ord)]
+/// struct Version(u32, u32);
+///
+/// impl Ordered for Version {
+///     fn compare(&self, other: &Self) -> Ordering {
+///         self.cmp(other)
+///     }
+/// }
+/// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` has no order that keyfold knows",
+    note = "implement `keyfold::combine::Ordered` for it, or rank it with `MinBy::of` or `MaxBy::of`"
+)]
+pub trait Ordered: Send + Sized + 'static {
+    /// How this value ranks against another.
+    fn compare(&self, other: &Self) -> Ordering;
+
+    /// Whether the default coder's arrays sort as the values do.
+    #[doc(hidden)]
+    const IN_COLUMN_ORDER: bool = false;
+
+    #[doc(hidden)]
+    fn is_null(&self) -> bool {
+        false
+    }
+
+    /// The greatest or the least of no values.
+    #[doc(hidden)]
+    fn of_nothing(_greatest: bool) -> Option<Self> {
+        None
+    }
+}
+
+macro_rules! ordered {
+    ($compare:expr; $($ordered:ty: $least:expr, $most:expr;)*) => {$(
+        impl Ordered for $ordered {
+            const IN_COLUMN_ORDER: bool = true;
+
+            fn compare(&self, other: &Self) -> Ordering {
+                let compare: fn(&Self, &Self) -> Ordering = $compare;
+                compare(self, other)
+            }
+
+            fn of_nothing(greatest: bool) -> Option<Self> {
+                if greatest { $least } else { $most }
+            }
+        }
+    )*};
+    ($($ordered:ty),*) => {
+        ordered!(Ord::cmp; $($ordered: Some(Self::MIN), Some(Self::MAX);)*);
+    };
+}
+
+ordered!(i8, i16, i32, i64, isize, u8, u16, u32, u64, usize, char, Timestamp);
+ordered!(Ord::cmp; bool: Some(false), Some(true); String: None, None;);
+ordered!(
+    |a, b| if a.is_nan() || b.is_nan() { a.is_nan().cmp(&b.is_nan()) } else { a.total_cmp(b) };
+    f32: Some(Self::NEG_INFINITY), Some(Self::INFINITY);
+    f64: Some(Self::NEG_INFINITY), Some(Self::INFINITY);
+);
+
+impl<T: Ordered> Ordered for Option<T> {
+    const IN_COLUMN_ORDER: bool = T::IN_COLUMN_ORDER;
+
+    fn compare(&self, other: &Self) -> Ordering {
+        match (self, other) {
+            (Some(a), Some(b)) => a.compare(b),
+            _ => self.is_some().cmp(&other.is_some()),
+        }
+    }
+
+    fn is_null(&self) -> bool {
+        self.is_none()
+    }
+
+    fn of_nothing(_: bool) -> Option<Self> {
+        Some(None)
+    }
+}
+
+impl<T: Ordered> Ordered for Vec<T> {
+    const IN_COLUMN_ORDER: bool = T::IN_COLUMN_ORDER;
+
+    fn compare(&self, other: &Self) -> Ordering {
+        let mut items = self.iter().zip(other).map(|(a, b)| a.compare(b));
+        items.find(|order| order.is_ne()).unwrap_or_else(|| self.len().cmp(&other.len()))
+    }
+}
+
+macro_rules! ordered_tuple {
+    ($($index:tt $member:ident),*) => {
+        impl<$($member: Ordered),*> Ordered for ($($member,)*) {
+            const IN_COLUMN_ORDER: bool = $($member::IN_COLUMN_ORDER)&&*;
+
+            fn compare(&self, other: &Self) -> Ordering {
+                Ordering::Equal$(.then_with(|| self.$index.compare(&other.$index)))*
+            }
+        }
+    };
+}
+
+ordered_tuple!(0 A, 1 B);
+ordered_tuple!(0 A, 1 B, 2 C);
+ordered_tuple!(0 A, 1 B, 2 C, 3 D);
+
+pub(super) fn default_coder<T: Element>() -> Option<CoderRef<T>> {
+    CoderRegistry::new().get_coder().ok()
+}

@@ -1,0 +1,51 @@
+//! A counting sort, by which rows and groups are dealt out.
+
+use std::ops::Range;
+
+/// Items put in order of their bins, each bin in order of arrival.
+pub(super) struct Bins {
+    pub order: Vec<u32>,
+    /// Where in `order` each bin starts, and where the last one ends.
+    pub bounds: Vec<u32>,
+}
+
+impl Bins {
+    pub fn new<T: Copy>(items: &[T], count: usize, bin: impl Fn(T) -> usize) -> Self {
+        let mut bounds = vec![0_u32; count + 1];
+        items.iter().for_each(|&item| bounds[bin(item) + 1] += 1);
+        (1..=count).for_each(|bin| bounds[bin] += bounds[bin - 1]);
+        let mut order = vec![0; items.len()];
+        let mut next = bounds.clone();
+        for (&item, place) in items.iter().zip(0..) {
+            let next = &mut next[bin(item)];
+            order[*next as usize] = place;
+            *next += 1;
+        }
+        Self { order, bounds }
+    }
+
+    /// Bins routes by `bits` of them, after the top `skipped`.
+    pub fn of_routes(routes: &[u64], skipped: u32, bits: u32) -> Self {
+        Self::new(routes, 1 << bits, |route| (route << skipped >> (64 - bits)) as usize)
+    }
+
+    pub fn ranges(&self) -> impl Iterator<Item = Range<usize>> {
+        self.bounds.windows(2).map(|bounds| bounds[0] as usize..bounds[1] as usize)
+    }
+}
+
+pub(super) fn counting(count: usize) -> Vec<u32> {
+    (0..count as u32).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Bins;
+
+    #[test]
+    fn a_split_reads_the_bits_after_those_that_its_routes_share() {
+        let routes = [0b10111 << 59, 0b10100 << 59, 0b10101 << 59];
+        let Bins { order, bounds } = Bins::of_routes(&routes, 3, 2);
+        assert_eq!((order, bounds), (vec![1, 2, 0], vec![0, 1, 2, 2, 3]));
+    }
+}

@@ -1,0 +1,217 @@
+//! Turns a store into batches, of the answer or of state, a few partitions at a time.
+
+use std::collections::VecDeque;
+use std::mem::take;
+use std::ops::ControlFlow;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+
+use super::order::sort_batch;
+use super::results::batches_of;
+use super::sessions::sessions;
+use super::sliding::Slider;
+use crate::error::Result;
+use crate::kernel::context::Context;
+use crate::kernel::groups::Groups;
+use crate::kernel::keys::Routing;
+use crate::kernel::partition::{Merged, Partition, PartitionedRows, Store};
+use crate::kernel::slices::SliceMerge;
+use crate::schedule::lock;
+
+#[derive(Clone)]
+pub enum Goal {
+    Answer,
+    /// In this schema, in batches of at most so many bytes.
+    State(SchemaRef, usize),
+}
+
+enum Task {
+    Merge(Partition),
+    Slide(Box<Slider>),
+}
+
+/// What one thread made in a wave.
+#[derive(Default)]
+struct Made {
+    batches: Vec<RecordBatch>,
+    open_sessions: Vec<Groups>,
+}
+
+/// What the threads share while they work through a store.
+struct Pass {
+    routing: Routing,
+    is_partitioned: bool,
+    /// Whether there is too little to be worth waking other threads.
+    is_small: bool,
+    waiting: Vec<PartitionedRows>,
+    tasks: Mutex<VecDeque<Task>>,
+    /// The groups of the partition that was merged last, which the next will resemble.
+    expected: AtomicUsize,
+}
+
+impl Pass {
+    fn new(cx: &Context, mut store: Store, threads: usize) -> Result<Self> {
+        store.close(cx, threads)?;
+        Ok(Self {
+            routing: store.routing,
+            is_partitioned: store.partitions.len() > 1 || cx.budget.is_some(),
+            is_small: store.partitions.len() == 1,
+            waiting: store.waiting,
+            tasks: Mutex::new(store.partitions.into_iter().map(Task::Merge).collect()),
+            expected: AtomicUsize::new(store.expected),
+        })
+    }
+
+    fn run(&self, cx: &Context, goal: &Goal, task: Task, made: &mut Made) -> Result<()> {
+        match task {
+            Task::Merge(partition) => match (self.merge(cx, partition)?, goal) {
+                (None, _) => Ok(()),
+                (Some(groups), Goal::Answer) => self.make_windows(cx, groups, made),
+                (Some(groups), Goal::State(schema, most_bytes)) => {
+                    made.batches.extend(groups.save(cx, schema, *most_bytes)?);
+                    Ok(())
+                }
+            },
+            Task::Slide(mut slider) => {
+                let (groups, windows) = slider.step(cx)?;
+                if !slider.is_done() {
+                    self.do_next(Task::Slide(slider));
+                }
+                self.answer(cx, groups, Some(&windows), made)
+            }
+        }
+    }
+
+    /// What was begun is ended first, so that few partitions are in memory at once.
+    fn do_next(&self, task: Task) {
+        lock(&self.tasks).push_front(task);
+    }
+
+    /// A partition's groups, unless it has none or had to be split.
+    fn merge(&self, cx: &Context, partition: Partition) -> Result<Option<Groups>> {
+        match partition.merge(cx, &self.waiting, self.routing, self.expected.load(Relaxed))? {
+            Merged::Whole(groups) if groups.len() > 0 => {
+                self.expected.store(groups.len(), Relaxed);
+                return Ok(Some(groups));
+            }
+            Merged::Whole(_) => {}
+            Merged::Split(parts) => {
+                parts.into_iter().for_each(|part| self.do_next(Task::Merge(part)))
+            }
+        }
+        Ok(None)
+    }
+
+    fn make_windows(&self, cx: &Context, groups: Groups, made: &mut Made) -> Result<()> {
+        match cx.plan.slice_merge() {
+            SliceMerge::None => self.answer(cx, groups, None, made),
+            SliceMerge::Sliding(rule) => {
+                self.do_next(Task::Slide(Box::new(Slider::new(cx, rule, groups))));
+                Ok(())
+            }
+            SliceMerge::Sessions { gap } => {
+                let stretch_bits = match self.routing {
+                    Routing::WithoutSliceBits(bits @ ..64) if self.is_partitioned => Some(bits),
+                    _ => None,
+                };
+                let [closed, open] = sessions(cx, groups, gap, stretch_bits)?;
+                made.open_sessions.push(open);
+                self.answer(cx, closed, None, made)
+            }
+        }
+    }
+
+    /// The steps that follow once groups are whole: results, and then order.
+    fn answer(
+        &self,
+        cx: &Context,
+        groups: Groups,
+        windows: Option<&[i64]>,
+        made: &mut Made,
+    ) -> Result<()> {
+        for batch in batches_of(cx, groups, windows)? {
+            made.batches.push(if cx.plan.sorted { sort_batch(cx, &batch)? } else { batch });
+        }
+        Ok(())
+    }
+}
+
+/// The batches of a store. After an error there are no more.
+pub struct Output {
+    cx: Arc<Context>,
+    goal: Goal,
+    threads: usize,
+    pass: Pass,
+    /// Sessions that may go on in another partition, for a second pass that keeps keys whole.
+    open_sessions: Option<Store>,
+    ready: VecDeque<RecordBatch>,
+}
+
+impl Output {
+    pub fn new(cx: Arc<Context>, store: Store, goal: Goal, threads: usize) -> Result<Self> {
+        Ok(Self {
+            pass: Pass::new(&cx, store, threads)?,
+            cx,
+            goal,
+            threads,
+            open_sessions: None,
+            ready: VecDeque::new(),
+        })
+    }
+
+    /// Does one wave of work, and says whether there was any.
+    fn advance(&mut self) -> Result<bool> {
+        let cx = &*self.cx;
+        if lock(&self.pass.tasks).is_empty() {
+            self.pass.waiting.clear();
+            let Some(store) = self.open_sessions.take() else { return Ok(false) };
+            self.pass = Pass::new(cx, store, self.threads)?;
+        }
+        let threads = if self.pass.is_small { 1 } else { self.threads };
+        let (mut made, waiting): (Vec<_>, _) =
+            ((0..threads).map(|_| Made::default()).collect(), AtomicUsize::new(0));
+        cx.team.wave(&mut made, &self.pass.tasks, |made, task| {
+            let before = (made.batches.len(), made.open_sessions.len());
+            self.pass.run(cx, &self.goal, task, made)?;
+            let Some(budget) = cx.budget else { return Ok(ControlFlow::Continue(())) };
+            let batches = made.batches[before.0..].iter().map(RecordBatch::get_array_memory_size);
+            let bytes =
+                batches.chain(made.open_sessions[before.1..].iter().map(Groups::size)).sum();
+            let is_enough = waiting.fetch_add(bytes, Relaxed) + bytes > budget.output;
+            Ok(if is_enough { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+        })?;
+        for mut made in made {
+            self.ready.extend(take(&mut made.batches));
+            for groups in made.open_sessions.into_iter().filter(|groups| groups.len() > 0) {
+                let store = self
+                    .open_sessions
+                    .get_or_insert_with(|| Store::new(cx, Routing::WithoutSliceBits(64)));
+                store.add_groups(groups);
+                store.compact(cx, self.threads)?;
+            }
+        }
+        Ok(true)
+    }
+}
+
+impl Iterator for Output {
+    type Item = Result<RecordBatch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        while self.ready.is_empty() {
+            match self.advance() {
+                Ok(true) => {}
+                Ok(false) => return None,
+                Err(error) => {
+                    lock(&self.pass.tasks).clear();
+                    (self.open_sessions, self.ready) = (None, VecDeque::new());
+                    return Some(Err(error));
+                }
+            }
+        }
+        self.ready.pop_front().map(Ok)
+    }
+}

@@ -1,0 +1,99 @@
+//! `with_hot_keys`: a key's rows take turns among several partial accumulators.
+
+use crate::aggregate::{Accumulators, Transfer};
+use crate::column::Selection;
+use crate::error::Result;
+use crate::kernel::bins::counting;
+use crate::kernel::context::Context;
+use crate::kernel::plan::Spread;
+use crate::kernel::table::Table;
+
+/// More partials than this in one worker would only cost memory.
+const MOST_PARTIALS: i64 = 1024;
+
+struct Ring {
+    /// The partial that took the last row.
+    last: Option<u32>,
+    /// The partials that may still be opened.
+    unopened: u32,
+}
+
+/// The partials of one worker's table.
+pub struct Partials {
+    pub accs: Vec<Box<dyn Accumulators>>,
+    /// One a group.
+    rings: Vec<Ring>,
+    /// For each partial, its group and the next partial of that group.
+    owners: Vec<u32>,
+    next: Vec<u32>,
+}
+
+impl Partials {
+    pub fn new(cx: &Context) -> Self {
+        Self {
+            accs: cx.plan.accumulators(),
+            rings: Vec::new(),
+            owners: Vec::new(),
+            next: Vec::new(),
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.owners.len()
+    }
+
+    pub fn size(&self) -> usize {
+        16 * self.len() + self.accs.iter().map(|accs| accs.size()).sum::<usize>()
+    }
+
+    /// Asks how far each of the table's new keys spreads. `workers` share a key's partials.
+    pub fn admit(
+        &mut self,
+        cx: &Context,
+        spread: &Spread,
+        table: &Table,
+        workers: usize,
+    ) -> Result<()> {
+        let start = self.rings.len();
+        let rows = table.len() - self.rings.len();
+        if rows > 0 {
+            let columns =
+                cx.encoder.columns(table.set.keys().take(Selection::Run { start, rows }))?;
+            let ring = |partials: i64| Ring {
+                last: None,
+                unopened: (partials / workers as i64).clamp(1, MOST_PARTIALS) as u32,
+            };
+            self.rings.extend(spread(&columns[..cx.plan.keys.len()], rows)?.into_iter().map(ring));
+        }
+        Ok(())
+    }
+
+    /// Replaces each group id by the partial whose turn it is.
+    pub fn assign(&mut self, ids: &mut [u32]) {
+        for id in ids {
+            let ring = &mut self.rings[*id as usize];
+            let partial = match ring.last {
+                Some(last) if ring.unopened == 0 => self.next[last as usize],
+                last => {
+                    let partial = self.owners.len() as u32;
+                    self.owners.push(*id);
+                    self.next.push(partial);
+                    self.next.swap(last.unwrap_or(partial) as usize, partial as usize);
+                    ring.unopened -= 1;
+                    partial
+                }
+            };
+            (ring.last, *id) = (Some(partial), partial);
+        }
+    }
+
+    /// Merges each key's partials into its group.
+    pub fn collapse(mut self, table: &mut Table) -> Result<()> {
+        let total = table.len();
+        let partials = counting(self.len());
+        let mut pairs = table.accs.iter_mut().zip(&mut self.accs);
+        pairs.try_for_each(|(accs, partial)| {
+            accs.absorb(total, &self.owners, partial.as_mut(), &partials, Transfer::Move)
+        })
+    }
+}

@@ -1,0 +1,9 @@
+//! The first stage: rows to partial groups, in a table for each thread.
+
+mod hot_keys;
+mod policy;
+mod reader;
+mod sample;
+mod worker;
+
+pub(super) use self::reader::Reader;

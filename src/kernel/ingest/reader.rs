@@ -1,0 +1,136 @@
+//! Cuts batches into morsels, which workers take in turn.
+
+use std::collections::VecDeque;
+use std::mem::take;
+use std::ops::ControlFlow;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock, Mutex};
+
+use arrow::array::RecordBatch;
+
+use super::sample::{self, Sample};
+use super::worker::{Morsel, Round, Worker};
+use crate::error::Result;
+use crate::kernel::context::Context;
+use crate::kernel::partition::{Handoff, Store};
+use crate::kernel::plan::row_after;
+use crate::kernel::slices::Slicer;
+use crate::report::LazyHotKeys;
+
+/// A direct index has at most this many slots for each row of input, since they must be cleared.
+const DIRECT_SLOTS_PER_ROW: u64 = 8;
+
+/// The workers, and how far they have read.
+#[derive(Default)]
+pub struct Reader {
+    workers: Vec<Worker>,
+    /// The rows that were pushed, and about how many bytes they took.
+    pub rows: u64,
+    bytes: u64,
+    /// The next row's place in the input, which merged state of the same source also moves on.
+    pub next_row: u64,
+}
+
+/// The morsels of one push that no worker has taken yet.
+pub struct Morsels<'a> {
+    queue: Mutex<VecDeque<Morsel<'a>>>,
+    round: Round,
+}
+
+impl Morsels<'_> {
+    pub fn is_empty(&self) -> bool {
+        crate::schedule::lock(&self.queue).is_empty()
+    }
+}
+
+impl Reader {
+    /// Counts the batches as read, and cuts them small enough for every thread to get some.
+    pub fn morsels<'a>(&mut self, cx: &Context, batches: &'a [RecordBatch]) -> Result<Morsels<'a>> {
+        let rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
+        let workers = cx.threads_for(rows as u64);
+        let least_morsels = if workers > 1 { 2 * workers } else { 1 };
+        let most_rows = cx.tuning.morsel_rows.min(rows.div_ceil(least_morsels));
+        let copies = cx.plan.windows.as_ref().map_or(1, Slicer::copies);
+        let mut queue = VecDeque::new();
+        for batch in batches.iter().filter(|batch| batch.num_rows() > 0) {
+            let rows = batch.num_rows();
+            let row_bytes = cx.plan.row_bytes(batch);
+            let most_rows = (most_rows.min(cx.morsel_bytes() / row_bytes) / copies).max(1);
+            let step = rows.div_ceil(rows.div_ceil(most_rows));
+            queue.extend((0..rows).step_by(step).map(|start| Morsel {
+                batch,
+                start,
+                rows: step.min(rows - start),
+                first_row: self.next_row + start as u64,
+            }));
+            self.next_row = row_after(self.next_row, rows as u64)?;
+            self.rows += rows as u64;
+            self.bytes += (rows * row_bytes) as u64;
+        }
+        self.workers.resize_with(self.workers.len().max(workers), || Worker::new(cx));
+        Ok(Morsels { queue: Mutex::new(queue), round: self.round(cx, workers) })
+    }
+
+    fn round(&self, cx: &Context, workers: usize) -> Round {
+        let affordable = cx.budget.map_or(u64::MAX, |budget| budget.local as u64 / 8);
+        let slots = affordable.min(DIRECT_SLOTS_PER_ROW * self.rows);
+        Round {
+            workers,
+            direct_bits: cx.tuning.dense_bits.min(slots.max(1).ilog2()),
+            sample_stride: sample::stride(self.rows, self.bytes),
+        }
+    }
+
+    /// Folds morsels until there are none, the store needs compacting, or the caller a word.
+    pub fn fold(&mut self, cx: &Context, morsels: &Morsels<'_>, store: &mut Store) -> Result<()> {
+        let room = store.bytes_until_compact(cx);
+        let handed_off = AtomicUsize::new(0);
+        let workers = &mut self.workers[..morsels.round.workers];
+        cx.team.wave(workers, &morsels.queue, |worker, morsel| {
+            let before = worker.handoffs.len();
+            worker.process(cx, &morsel, morsels.round)?;
+            cx.team.rows_done.fetch_add(morsel.rows as u64, Relaxed);
+            let bytes = worker.handoffs[before..].iter().map(Handoff::size).sum();
+            let is_enough = bytes > 0 && handed_off.fetch_add(bytes, Relaxed) + bytes >= room;
+            Ok(if is_enough { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+        })?;
+        if morsels.is_empty() {
+            self.workers.iter_mut().for_each(|worker| drop(take(&mut worker.dictionaries)));
+        }
+        self.hand_off(cx, store);
+        Ok(())
+    }
+
+    fn hand_off(&mut self, cx: &Context, store: &mut Store) {
+        for handoff in self.workers.iter_mut().flat_map(|worker| worker.handoffs.drain(..)) {
+            store.receive(cx, handoff);
+        }
+    }
+
+    /// Moves all that the workers hold into the store.
+    pub fn flush(&mut self, cx: &Context, store: &mut Store, threads: usize) -> Result<()> {
+        let has_work = cx.plan.spread.is_some() || self.workers.iter().any(Worker::has_cold_rows);
+        let flush =
+            |worker: &mut Worker| worker.hand_off_cold(cx).and_then(|()| worker.take_groups(cx));
+        for groups in cx.team.map(if has_work { threads } else { 1 }, &mut self.workers, flush)? {
+            store.add_groups(groups);
+        }
+        self.hand_off(cx, store);
+        Ok(())
+    }
+
+    pub fn has_indexed_directly(&self) -> bool {
+        self.workers.iter().any(|worker| worker.was_direct)
+    }
+
+    /// The hottest keys so far, which are counted only if the report is read.
+    pub fn hot_keys(&self, cx: &Context) -> LazyHotKeys {
+        let samples = self.workers.iter().map(|worker| worker.sample.clone()).collect();
+        let encoder = cx.encoder.clone();
+        let columns = cx.plan.keys.len();
+        let windowed = cx.plan.windows.is_some();
+        Arc::new(LazyLock::new(Box::new(move || {
+            Sample::hottest(samples, &encoder, columns, windowed)
+        })))
+    }
+}

@@ -1,0 +1,116 @@
+//! Keeps the layout that a run's keys are packed in, and widens it when some do not fit.
+
+use std::sync::{Arc, Mutex};
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::DataType;
+
+use super::layout::Layout;
+use super::leaf::Leaf;
+use super::planning::{Stats, plan};
+use super::sequence::Keys;
+use super::shape::{Dictionaries, Shape};
+use crate::column::Selection;
+use crate::error::Result;
+use crate::schedule::lock;
+use crate::tuning::Tuning;
+
+/// Turns key columns into keys and back. One is shared by all the threads of a run.
+pub struct KeyEncoder {
+    shapes: Vec<Shape>,
+    tuning: Tuning,
+    current: Mutex<(Vec<Stats>, Arc<Layout>)>,
+}
+
+impl KeyEncoder {
+    pub fn new(types: impl Iterator<Item = DataType>, tuning: Tuning) -> Result<Self> {
+        let shapes = types.map(|data_type| Shape::new(&data_type)).collect::<Result<Vec<_>>>()?;
+        let mut kinds = Vec::new();
+        shapes.iter().for_each(|shape| shape.kinds(&mut kinds));
+        let stats: Vec<_> = kinds.into_iter().map(Stats::new).collect();
+        let layout = Arc::new(plan(&stats, &tuning));
+        Ok(Self { shapes, tuning, current: Mutex::new((stats, layout)) })
+    }
+
+    pub fn layout(&self) -> Arc<Layout> {
+        lock(&self.current).1.clone()
+    }
+
+    pub fn leaves(
+        &self,
+        columns: &[ArrayRef],
+        dictionaries: &mut Dictionaries,
+    ) -> Result<Vec<Leaf>> {
+        let mut leaves = Vec::with_capacity(columns.len());
+        let mut columns = self.shapes.iter().zip(columns);
+        columns.try_for_each(|(shape, column)| {
+            shape.flatten(column, None, dictionaries, &mut leaves)
+        })?;
+        Ok(leaves)
+    }
+
+    /// Makes `block` the `rows` of the leaves from `start` on, in its own layout if they fit that.
+    pub fn pack_block(&self, leaves: &[Leaf], start: usize, rows: usize, block: &mut Keys) {
+        let mut layout = block.layout.clone();
+        while !layout.pack(leaves, start, rows, block) {
+            let (stats, current) = &mut *lock(&self.current);
+            if Arc::ptr_eq(current, &layout) {
+                for (stats, leaf) in stats.iter_mut().zip(leaves) {
+                    stats.observe(
+                        leaf,
+                        start,
+                        self.tuning.layout_sample_rows.clamp(rows, leaf.rows - start),
+                    );
+                }
+                *current = Arc::new(plan(stats, &self.tuning));
+            }
+            layout = current.clone();
+        }
+    }
+
+    pub fn pack(&self, leaves: &[Leaf], rows: usize) -> Keys {
+        let mut keys = Keys::new(self.layout());
+        let mut block = keys.clone();
+        keys.reserve(rows);
+        for start in (0..rows).step_by(self.tuning.block_rows) {
+            let rows = self.tuning.block_rows.min(rows - start);
+            self.pack_block(leaves, start, rows, &mut block);
+            self.append(&mut keys, &block, Selection::all(rows));
+        }
+        keys
+    }
+
+    pub fn pack_columns(&self, columns: &[ArrayRef], rows: usize) -> Result<Keys> {
+        Ok(self.pack(&self.leaves(columns, &mut Dictionaries::default())?, rows))
+    }
+
+    /// Brings two sequences into one layout.
+    pub fn align(&self, first: &mut Keys, second: &mut Keys) {
+        while !first.shares_layout(second) {
+            for keys in [&mut *first, &mut *second] {
+                let layout = self.layout();
+                if !Arc::ptr_eq(&layout, &keys.layout) {
+                    let rows = keys.len();
+                    let old = std::mem::replace(keys, Keys::new(layout));
+                    let leaves: Vec<_> = old.unpack().into_iter().map(Leaf::from).collect();
+                    self.pack_block(&leaves, 0, rows, keys);
+                }
+            }
+        }
+    }
+
+    /// Appends keys of any layout.
+    pub fn append(&self, keys: &mut Keys, other: &Keys, rows: Selection<'_>) {
+        if keys.shares_layout(other) {
+            return keys.extend(other, rows);
+        }
+        let mut other = other.take(rows);
+        self.align(keys, &mut other);
+        keys.extend(&other, Selection::all(other.len()));
+    }
+
+    pub fn columns(&self, keys: Keys) -> Result<Vec<ArrayRef>> {
+        let mut leaves = keys.unpack().into_iter();
+        self.shapes.iter().map(|shape| shape.rebuild(&mut leaves)).collect()
+    }
+}

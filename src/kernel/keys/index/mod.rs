@@ -1,0 +1,7 @@
+//! From a key to its group id.
+
+mod flat;
+mod set;
+
+pub use self::flat::ABSENT;
+pub use self::set::KeySet;

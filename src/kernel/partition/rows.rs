@@ -1,0 +1,39 @@
+//! Rows that no worker's table took, sorted by partition so that each partition's are adjacent.
+
+use std::ops::Range;
+
+use arrow::array::ArrayRef;
+
+use crate::aggregate::Input;
+use crate::column::{Selection, gather, slice_size};
+use crate::error::Result;
+use crate::kernel::bins::Bins;
+use crate::kernel::context::Context;
+use crate::kernel::keys::Keys;
+
+pub struct PartitionedRows {
+    pub keys: Keys,
+    pub columns: Vec<ArrayRef>,
+    pub inputs: Vec<Input>,
+    pub size: usize,
+    bounds: Vec<u32>,
+}
+
+impl PartitionedRows {
+    pub fn new(cx: &Context, keys: &Keys, columns: &[ArrayRef]) -> Result<Self> {
+        let routes = keys.routes(cx.plan.routing(&cx.tuning));
+        let Bins { order, bounds } = Bins::of_routes(&routes, 0, cx.tuning.partition_bits);
+        let keys = keys.take(Selection::Listed(&order));
+        let columns = gather(columns, order)?;
+        let size = Self::size_of(&keys, &columns) + size_of_val(bounds.as_slice());
+        Ok(Self { inputs: cx.plan.prepare(&columns)?, size, keys, columns, bounds })
+    }
+
+    pub fn size_of(keys: &Keys, columns: &[ArrayRef]) -> usize {
+        keys.size() + columns.iter().map(|column| slice_size(column)).sum::<usize>()
+    }
+
+    pub fn rows_of(&self, partition: usize) -> Range<usize> {
+        self.bounds[partition] as usize..self.bounds[partition + 1] as usize
+    }
+}

@@ -1,0 +1,151 @@
+//! From a column of times to the slices that rows are grouped by.
+
+use std::borrow::Cow;
+use std::ops::RangeInclusive;
+
+use arrow::array::{Array, ArrayRef};
+use arrow::buffer::NullBuffer;
+use arrow::datatypes::{DataType, Field};
+
+use crate::column::{Scalar, ScalarColumn, Selection, plain, plain_type};
+use crate::error::{Error, Result};
+use crate::window::{Grid, Periodic, Rule, span_of};
+
+/// How the slices of one key become its windows. Only this file knows the kinds of window.
+#[derive(Clone, Copy)]
+pub(super) enum SliceMerge {
+    /// Each slice is a window.
+    None,
+    Sliding(Periodic),
+    Sessions {
+        gap: i64,
+    },
+}
+
+/// Gives each row the number of its *slice*: a stretch of time whose rows share their windows.
+pub(crate) struct Slicer {
+    pub(super) column: usize,
+    name: String,
+    /// The plain type of the times.
+    pub(super) data_type: DataType,
+    pub(super) grid: Grid,
+    skips_nulls: bool,
+    pub(super) merge: SliceMerge,
+    /// Whether a row is copied into each of its windows, which then stand in place of slices.
+    copies_rows: bool,
+}
+
+impl Slicer {
+    /// A slice goes into several sliding windows, so unless its accumulators `can_copy`, rows do.
+    pub fn new(
+        column: usize,
+        field: &Field,
+        grid: Grid,
+        skips_nulls: bool,
+        can_copy: bool,
+    ) -> Self {
+        let (merge, copies_rows) = match grid.rule {
+            Rule::Fixed(_) | Rule::Calendar(_) => (SliceMerge::None, false),
+            Rule::Sliding(rule) if can_copy => (SliceMerge::Sliding(rule), false),
+            Rule::Sliding(_) => (SliceMerge::None, true),
+            Rule::Sessions { gap } => (SliceMerge::Sessions { gap }, false),
+        };
+        let data_type = plain_type(field.data_type());
+        Self {
+            column,
+            name: field.name().clone(),
+            data_type,
+            grid,
+            skips_nulls,
+            merge,
+            copies_rows,
+        }
+    }
+
+    /// The most rows that [`assign`](Self::assign) makes of one.
+    pub(super) fn copies(&self) -> usize {
+        if self.copies_rows { self.grid.overlap() } else { 1 }
+    }
+
+    fn scalar(&self) -> Scalar {
+        Scalar::of(&self.data_type).expect("a clock was made for it")
+    }
+
+    /// Calls `then` with the times that are not null, their rows if those are not all, and their
+    /// span. `first_row` is their first row's place in the input.
+    fn checked<R>(
+        &self,
+        times: &ArrayRef,
+        first_row: u64,
+        then: impl FnOnce(&[i64], Option<Vec<u32>>, RangeInclusive<i64>) -> R,
+    ) -> Result<R> {
+        let refuse = |row: usize, reason: String| Error::InvalidRow {
+            row: first_row + row as u64,
+            field: self.name.clone(),
+            reason,
+        };
+        let array = plain(times)?;
+        let nulls = array.nulls().filter(|nulls| nulls.null_count() > 0);
+        if let Some(row) = nulls
+            .filter(|_| !self.skips_nulls)
+            .and_then(|nulls| nulls.iter().position(|valid| !valid))
+        {
+            return Err(refuse(
+                row,
+                "the timestamp is null; fill it, or ask to skip null timestamps".to_owned(),
+            ));
+        }
+        let kept = nulls.map(|nulls: &NullBuffer| {
+            nulls.valid_indices().map(|row| row as u32).collect::<Vec<_>>()
+        });
+        let column = ScalarColumn::new(self.scalar(), &array);
+        let times: Cow<'_, [i64]> =
+            column.integers(kept.as_deref().map_or(Selection::all(array.len()), Selection::Listed));
+        let span = span_of(&times);
+        let allowed = &self.grid.times;
+        if !(allowed.contains(span.start()) && allowed.contains(span.end()))
+            && let Some(place) = times.iter().position(|time| !allowed.contains(time))
+        {
+            let reason = format!(
+                "a window of the timestamp {} would reach past the range of time",
+                times[place]
+            );
+            return Err(refuse(kept.map_or(place, |kept| kept[place] as usize), reason));
+        }
+        Ok(then(&times, kept, span))
+    }
+
+    pub(super) fn check(&self, times: &ArrayRef, first_row: u64) -> Result<()> {
+        self.checked(times, first_row, |_, _, _| ())
+    }
+
+    /// The slices, and the row that each is for unless they are one a row.
+    pub(super) fn assign(
+        &self,
+        times: &ArrayRef,
+        first_row: u64,
+    ) -> Result<(Vec<i64>, Option<Vec<u32>>)> {
+        self.checked(times, first_row, |times, kept, span| {
+            let slices = if times.is_empty() { Vec::new() } else { self.grid.slices(times, span) };
+            if !self.copies_rows {
+                return (slices, kept);
+            }
+            let row = |place: usize| kept.as_ref().map_or(place as u32, |kept| kept[place]);
+            let copies = |(place, &slice)| {
+                self.grid.windows_of(slice).map(move |window| (window, row(place)))
+            };
+            let (windows, rows) = slices.iter().enumerate().flat_map(copies).unzip();
+            (windows, Some(rows))
+        })
+    }
+
+    /// Times as a column of their type.
+    pub(super) fn array(&self, times: Vec<i64>) -> Result<ArrayRef> {
+        let scalar = self.scalar();
+        scalar.decode(
+            &self.data_type,
+            times.into_iter().map(|time| scalar.code(time.into())).collect(),
+            None,
+        )
+    }
+}

@@ -1,0 +1,80 @@
+//! Groups with an index of their keys: the hash table of a hash aggregate.
+
+use std::ops::Range;
+
+use super::bins::counting;
+use super::context::Context;
+use super::groups::Groups;
+use super::keys::{KeySet, Keys};
+use crate::aggregate::{Accumulators, Input, Transfer};
+use crate::column::Selection;
+use crate::error::Result;
+
+/// Groups that rows and other groups can be added to.
+///
+/// A *group id* is a key's place in the set, and also the place of its state in each aggregate's
+/// accumulators. After the rows `(b, 1), (a, 2), (b, 3)` with a sum and a count:
+///
+/// ```text
+///  id   set   accs[0]   accs[1]
+///   0    b       4         2
+///   1    a       2         1
+/// ```
+///
+/// So a block of rows is looked up once, giving the ids `[0, 1, 0]`, and each aggregate then runs a
+/// loop of its own over those.
+pub(super) struct Table {
+    pub set: KeySet,
+    pub accs: Vec<Box<dyn Accumulators>>,
+}
+
+impl Table {
+    /// Room is made for `expected` groups in all.
+    pub fn new(Groups { keys, mut accs }: Groups, expected: usize) -> Self {
+        accs.iter_mut().for_each(|accs| accs.reserve(expected));
+        Self { set: KeySet::new(keys, expected), accs }
+    }
+
+    pub fn len(&self) -> usize {
+        self.set.keys().len()
+    }
+
+    pub fn size(&self) -> usize {
+        self.set.size() + self.accs.iter().map(|accs| accs.size()).sum::<usize>()
+    }
+
+    pub fn into_groups(self) -> Groups {
+        Groups { keys: self.set.into_keys(), accs: self.accs }
+    }
+
+    pub fn add_rows(
+        &mut self,
+        cx: &Context,
+        keys: &Keys,
+        inputs: &[Input],
+        rows: Range<usize>,
+    ) -> Result<()> {
+        let mut ids = vec![0; rows.len().min(cx.tuning.block_rows)];
+        for start in rows.clone().step_by(cx.tuning.block_rows) {
+            ids.truncate(rows.end - start);
+            self.set.lookup(&cx.encoder, keys, start, true, &mut ids);
+            let total = self.len();
+            let block = Selection::Run { start, rows: ids.len() };
+            self.accs
+                .iter_mut()
+                .zip(inputs)
+                .try_for_each(|(accs, input)| accs.update(total, &ids, input, block))?;
+        }
+        Ok(())
+    }
+
+    pub fn merge(&mut self, cx: &Context, mut other: Groups) -> Result<()> {
+        let to = self.set.ids_of_all(&cx.encoder, &other.keys, cx.tuning.block_rows);
+        let total = self.len();
+        let from = counting(to.len());
+        let mut pairs = self.accs.iter_mut().zip(&mut other.accs);
+        pairs.try_for_each(|(ours, theirs)| {
+            ours.absorb(total, &to, theirs.as_mut(), &from, Transfer::Move)
+        })
+    }
+}
