@@ -29,6 +29,7 @@ mod row_fields;
 mod row_wire;
 mod text;
 mod tuple;
+mod tuple_elements;
 mod value;
 mod windowed;
 mod wire;
