@@ -13,14 +13,16 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The question names a column that the input lacks.
-    #[error("no column {name:?}; the input has {}", quoted(available))]
+    /// The question names a column that the input lacks, or orders by one that the answer lacks.
+    #[error("no column {name:?}; the {place} has {}", quoted(available))]
     #[non_exhaustive]
     UnknownColumn {
         /// The name that was asked for.
         name: String,
-        /// The input's columns.
+        /// The columns that there are.
         available: Vec<String>,
+        /// `"input"` or `"answer"`.
+        place: &'static str,
     },
     /// One name stands for two columns, in the input or in the answer.
     #[error("the {place} has two columns named {name:?}; rename one of them")]

@@ -52,6 +52,8 @@ pub mod window;
 /// The Arrow that keyfold is built on.
 pub use arrow;
 
+#[doc(hidden)]
+pub use self::batch::raw_decimals;
 pub use self::batch::{
     Agg, Aggregator, Answer, AnswerStream, GroupBy, HotKeys, State, StatePiece, StatePieces,
 };

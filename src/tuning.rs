@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use crate::column::has_fast_bit_gather;
+use crate::column::{HeadReader, has_fast_bit_gather};
 
 /// A full table that has had fewer repeats than one in this many keys would be missed by nearly
 /// every row if it were frozen, so looking rows up in it could only cost time.
@@ -31,6 +31,13 @@ pub(crate) struct Tuning {
     pub dense_bits: u32,
     /// Whether a string's constant bits are dropped wherever they lie, or only at its ends.
     pub gathers_bits: bool,
+    /// How strings become two words.
+    pub heads: HeadReader,
+    /// Batches with fewer rows are joined, as each would cost more to set up than to copy.
+    pub joined_rows: usize,
+    /// Runs of equal keys with this mean length are worth looking up once, or a loop of their own.
+    pub lookup_run_rows: usize,
+    pub looped_run_rows: usize,
     /// Morsels that skip a table that was not paying, before the worker tries a fresh one.
     pub bypass_morsels: usize,
     /// Partitions are `2^partition_bits`; more make smaller tables but shorter runs.
@@ -53,7 +60,7 @@ pub(crate) struct Tuning {
     pub sort_fan_in: usize,
     /// Small batches wait until they have this many rows, so that threads have enough to share.
     pub queued_rows: usize,
-    /// A set of distinct values is cut into shards past this many, as it then leaves the cache.
+    /// A set of distinct values is cut into shards past this many words, as it then leaves the cache.
     pub unsharded_values: usize,
     /// A quantile's list of values is set aside at this length, since growing it would copy it.
     pub chunk_values: usize,
@@ -90,6 +97,10 @@ impl Default for Tuning {
             local_groups: 1 << 17,
             dense_bits: 22,
             gathers_bits: has_fast_bit_gather(),
+            heads: HeadReader { digest_mask: u64::MAX },
+            joined_rows: 1 << 13,
+            lookup_run_rows: 2,
+            looped_run_rows: 16,
             bypass_morsels: 32,
             partition_bits: 7,
             backlog_bytes: 1 << 24,

@@ -14,7 +14,10 @@ const ORDERS: [(&str, &str); 2] = [
         "",
         "error column tuning options report schedule window coder aggregate combine kernel batch pipeline transforms testing",
     ),
-    ("kernel", "bins keys slices plan spill context groups table partition ingest finish state"),
+    (
+        "kernel",
+        "bins rows keys slices order plan spill context groups table partition ingest finish state",
+    ),
 ];
 
 /// The circles that stay, because their types are themselves recursive.

@@ -9,8 +9,8 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use arrow::error::ArrowError;
 
+use super::block::Block;
 use super::input::POSITION_ROW_BITS;
-use crate::column::Selection;
 use crate::error::{Error, Result};
 
 /// Rows in whatever form their aggregate loops over.
@@ -35,14 +35,8 @@ pub trait Aggregate: Send + Sync {
 pub trait Accumulators: Any + Send {
     fn reserve(&mut self, total: usize);
 
-    /// Adds each selected row to the group at the same place in `groups`.
-    fn update(
-        &mut self,
-        total: usize,
-        groups: &[u32],
-        input: &Input,
-        rows: Selection<'_>,
-    ) -> Result<()>;
+    /// Adds each of a block's rows to its group.
+    fn update(&mut self, total: usize, block: &Block<'_>, input: &Input) -> Result<()>;
 
     /// Merges `other`'s group `from[i]` into our group `to[i]`. Both are of the same aggregate.
     fn absorb(
@@ -65,6 +59,12 @@ pub trait Accumulators: Any + Send {
 
     /// Adds each group's bytes to its entry.
     fn add_sizes(&self, sizes: &mut [usize]);
+
+    /// For a count, to which a row adds at most one, a number for each group that it does not
+    /// exceed. It lets a limit pass over groups that cannot win.
+    fn count_bounds(&self) -> Option<Vec<u64>> {
+        None
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -4,11 +4,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
-use arrow::buffer::{BooleanBuffer, NullBuffer};
+use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{DataType, Field, Fields};
 
+use super::mask::Mask;
 use crate::column::{
-    Floats, Maps, Selection, canonical, check_supported, conform, plain_type, record_of,
+    Floats, Maps, canonical, check_supported, conform, from_raw, plain_type, record_of,
 };
 use crate::error::{Error, Result};
 use crate::tuning::Tuning;
@@ -31,11 +32,23 @@ pub(crate) struct Operand {
     pub name: String,
     pub data_type: DataType,
     read: Read,
+    /// Its place among the sources, if it is one as it stands.
+    source: Option<usize>,
 }
 
 impl Operand {
     pub fn read(&self, columns: &[ArrayRef]) -> Result<ArrayRef> {
         (self.read)(columns)
+    }
+
+    pub fn read_optional(operand: &Option<Self>, columns: &[ArrayRef]) -> Result<Option<ArrayRef>> {
+        operand.as_ref().map(|operand| operand.read(columns)).transpose()
+    }
+
+    /// Decimal128 values for a [`DecimalColumn`](crate::column::DecimalColumn), which needs no copy.
+    pub fn raw(self) -> Self {
+        let Some(place) = self.source else { return self };
+        Self { read: Arc::new(move |columns| Ok(columns[place].clone())), ..self }
     }
 
     pub fn map(
@@ -44,7 +57,7 @@ impl Operand {
         map: impl Fn(&ArrayRef) -> Result<ArrayRef> + Send + Sync + 'static,
     ) -> Self {
         let read = Arc::new(move |columns: &[ArrayRef]| map(&(self.read)(columns)?));
-        Self { name: self.name, data_type, read }
+        Self { name: self.name, data_type, read, source: None }
     }
 
     pub fn cast(self, data_type: DataType) -> Self {
@@ -79,7 +92,7 @@ impl Operand {
             let arrays = members.iter().map(|member| member.read(columns));
             record_of(&fields, arrays.collect::<Result<_>>()?)
         };
-        Self { name, data_type, read: Arc::new(read) }
+        Self { name, data_type, read: Arc::new(read), source: None }
     }
 
     /// The members of a struct that has no nulls of its own.
@@ -124,8 +137,9 @@ impl Binder {
             self.sources.push(source);
             self.sources.len() - 1
         });
-        let read = Arc::new(move |columns: &[ArrayRef]| Ok(columns[place].clone()));
-        Operand { name: name.to_owned(), data_type, read }
+        let wanted = data_type.clone();
+        let read = Arc::new(move |columns: &[ArrayRef]| from_raw(&columns[place], &wanted));
+        Operand { name: name.to_owned(), data_type, read, source: Some(place) }
     }
 
     /// Has the rows where `operand` is null skipped too.
@@ -134,55 +148,15 @@ impl Binder {
         let name = operand.name.clone();
         let read = move |columns: &[ArrayRef]| {
             let values = [operand.read(columns)?];
-            let Mask(taken) = Mask::new(&filter, columns, &values)?;
+            let Mask(taken) = Mask::new(Operand::read_optional(&filter, columns)?, &values);
             let taken = taken.unwrap_or_else(|| BooleanBuffer::new_set(values[0].len()));
             Ok(Arc::new(BooleanArray::new(taken, None)) as ArrayRef)
         };
-        self.filter = Some(Operand { name, data_type: DataType::Boolean, read: Arc::new(read) });
-    }
-}
-
-/// The rows that an aggregate takes; `None` if it takes all.
-pub(crate) struct Mask(Option<BooleanBuffer>);
-
-impl Mask {
-    /// Takes the rows that pass `filter` and have a value in each of `required`.
-    pub fn new(
-        filter: &Option<Operand>,
-        columns: &[ArrayRef],
-        required: &[ArrayRef],
-    ) -> Result<Self> {
-        let mut taken = None;
-        if let Some(filter) = filter {
-            let filter = filter.read(columns)?;
-            let passed = NullBuffer::new(filter.as_boolean().values().clone());
-            taken = NullBuffer::union(Some(&passed), filter.nulls());
-        }
-        for array in required {
-            taken = NullBuffer::union(taken.as_ref(), array.logical_nulls().as_ref());
-        }
-        Ok(Self(taken.filter(|taken| taken.null_count() > 0).map(NullBuffer::into_inner)))
-    }
-
-    pub fn takes_all(&self) -> bool {
-        self.0.is_none()
-    }
-
-    /// Calls `fold` with the groups and rows of a block that are taken.
-    pub fn apply<R>(
-        &self,
-        groups: &[u32],
-        rows: Selection<'_>,
-        fold: impl FnOnce(&[u32], Selection<'_>) -> R,
-    ) -> R {
-        let Some(taken) = &self.0 else { return fold(groups, rows) };
-        let mut rows = rows.map(|row| row as u32);
-        let mut groups = groups.to_vec();
-        let mut kept = 0;
-        for place in 0..rows.len() {
-            (rows[kept], groups[kept]) = (rows[place], groups[place]);
-            kept += usize::from(taken.value(rows[kept] as usize));
-        }
-        fold(&groups[..kept], Selection::Listed(&rows[..kept]))
+        self.filter = Some(Operand {
+            name,
+            data_type: DataType::Boolean,
+            read: Arc::new(read),
+            source: None,
+        });
     }
 }

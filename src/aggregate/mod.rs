@@ -4,9 +4,11 @@
 //! file of [`builtin`], and a row of the [`catalog`].
 
 mod accumulators;
+mod block;
 mod builtin;
 pub(crate) mod catalog;
 mod input;
+mod mask;
 mod reducer;
 mod saved;
 mod scatter;
@@ -16,6 +18,8 @@ mod values;
 pub(crate) use self::accumulators::{
     Accumulators, Aggregate, Failure, Input, Shift, Transfer, prepared, same_kind,
 };
-pub(crate) use self::input::{Binder, Mask, Operand, POSITION_ROW_BITS, Source};
+pub(crate) use self::block::{Block, Run};
+pub(crate) use self::input::{Binder, Operand, POSITION_ROW_BITS, Source};
+pub(crate) use self::mask::Mask;
 pub(crate) use self::scatter::try_each;
 pub(crate) use self::spec::{Function, Parameter, Spec, TypedInput};

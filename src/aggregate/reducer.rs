@@ -9,31 +9,29 @@ use arrow::compute::nullif;
 use super::accumulators::{
     Accumulators, Aggregate, Failure, Input, Shift, Transfer, prepared, same_kind,
 };
-use super::input::{Mask, Operand};
+use super::block::Block;
+use super::input::Operand;
+use super::mask::Mask;
 use super::scatter::each;
-use crate::column::Selection;
 use crate::error::Result;
 
 /// A built-in's logic for one group. `State::default()` must be the identity of `merge`.
 ///
 /// A count, for example, has the state `i64`. Given the states `[5, 0]` and a block whose rows are
-/// in the groups `[1, 0, 1]`, `update` leaves `[6, 2]`. It never sees a null or a filtered row, and
-/// need not know which groups had no rows at all: [`Arguments`] has the rules for those.
+/// in the groups `[1, 0, 1]`, `update` leaves `[6, 2]`. No null or filtered row reaches a group, and
+/// it need not know which groups had no rows at all: [`Arguments`] has the rules for those.
 pub(super) trait Reducer: Send + Sync + 'static {
     /// The operands, in the form that `update` reads.
     type Input: Send + Sync;
     type State: Clone + Default + Send;
 
+    /// See [`Accumulators::count_bounds`]. Without it, a limit is slower and no less right.
+    const COUNT_BOUND: Option<fn(&Self::State) -> u64> = None;
+
     fn input(&self, operands: &[ArrayRef]) -> Result<Self::Input>;
 
-    /// Adds each selected row to the state of its group.
-    fn update(
-        &self,
-        states: &mut [Self::State],
-        groups: &[u32],
-        input: &Self::Input,
-        rows: Selection<'_>,
-    );
+    /// Adds each of a block's rows to the state of its group.
+    fn update(&self, states: &mut [Self::State], block: &Block<'_>, input: &Self::Input);
 
     fn merge(&self, state: &mut Self::State, other: Self::State);
 
@@ -74,13 +72,13 @@ impl<R: Reducer> Aggregate for BuiltinAggregate<R> {
     fn prepare(&self, columns: &[ArrayRef]) -> Result<Input> {
         let operands = self.arguments.operands.iter().map(|operand| operand.read(columns));
         let operands = operands.collect::<Result<Vec<_>>>()?;
-        let mask =
-            Mask::new(&self.arguments.filter, columns, &operands[..self.arguments.required])?;
+        let filter = Operand::read_optional(&self.arguments.filter, columns)?;
+        let mask = Mask::new(filter, &operands[..self.arguments.required]);
         Ok(Box::new((self.reducer.input(&operands)?, mask)))
     }
 
     fn accumulators(self: Arc<Self>) -> Box<dyn Accumulators> {
-        Box::new(States { aggregate: self, states: Vec::new(), filled: None })
+        Box::new(States { aggregate: self, states: Vec::new(), filled: None, first_unfilled: 0 })
     }
 
     fn load(self: Arc<Self>, saved: &ArrayRef, shift: Shift) -> Result<Box<dyn Accumulators>> {
@@ -92,7 +90,7 @@ impl<R: Reducer> Aggregate for BuiltinAggregate<R> {
         {
             *state = R::State::default();
         }
-        Ok(Box::new(States { aggregate: self, states, filled }))
+        Ok(Box::new(States { aggregate: self, states, filled, first_unfilled: 0 }))
     }
 
     fn can_copy(&self) -> bool {
@@ -105,6 +103,8 @@ struct States<R: Reducer> {
     states: Vec<R::State>,
     /// Whether each group has had a row. Until some row is skipped all have, and it is not kept.
     filled: Option<Vec<bool>>,
+    /// All groups before this one have had a row.
+    first_unfilled: usize,
 }
 
 impl<R: Reducer> States<R> {
@@ -117,6 +117,19 @@ impl<R: Reducer> States<R> {
             filled.resize(total, false);
         }
     }
+
+    fn fold(&mut self, block: &Block<'_>, input: &R::Input) {
+        self.aggregate.reducer.update(&mut self.states, block, input);
+        let Some(filled) = &mut self.filled else { return };
+        if self.first_unfilled < filled.len() {
+            for &id in block.ids {
+                // The spare group has no entry.
+                filled.get_mut(id as usize).into_iter().for_each(|filled| *filled = true);
+            }
+            let rest = filled[self.first_unfilled..].iter();
+            self.first_unfilled += rest.take_while(|filled| **filled).count();
+        }
+    }
 }
 
 fn null_where_empty(array: ArrayRef, filled: Option<Vec<bool>>) -> Result<Vec<ArrayRef>> {
@@ -127,24 +140,23 @@ fn null_where_empty(array: ArrayRef, filled: Option<Vec<bool>>) -> Result<Vec<Ar
 
 impl<R: Reducer> Accumulators for States<R> {
     fn reserve(&mut self, total: usize) {
-        self.states.reserve_exact(total.saturating_sub(self.states.len()));
+        // One more is the spare group of `update`.
+        self.states.reserve_exact((total + 1).saturating_sub(self.states.len()));
     }
 
-    fn update(
-        &mut self,
-        total: usize,
-        groups: &[u32],
-        input: &Input,
-        rows: Selection<'_>,
-    ) -> Result<()> {
+    fn update(&mut self, total: usize, block: &Block<'_>, input: &Input) -> Result<()> {
         let (input, mask) = prepared::<(R::Input, Mask)>(input);
         self.grow(total, mask.takes_all());
-        mask.apply(groups, rows, |groups, rows| {
-            self.aggregate.reducer.update(&mut self.states, groups, input, rows);
-            if let Some(filled) = &mut self.filled {
-                groups.iter().for_each(|&group| filled[group as usize] = true);
+        // Skipped rows may go to a spare group, unless its state would keep their values.
+        let has_plain_state = !std::mem::needs_drop::<R::State>();
+        match has_plain_state.then(|| mask.divert(block, total as u32)).flatten() {
+            Some(ids) => {
+                self.states.push(R::State::default());
+                self.fold(&Block::new(&ids, block.rows), input);
+                self.states.pop();
             }
-        });
+            None => mask.apply(block, |block| self.fold(block, input)),
+        }
         Ok(())
     }
 
@@ -190,6 +202,10 @@ impl<R: Reducer> Accumulators for States<R> {
         self.states.capacity() * size_of::<R::State>()
             + self.filled.as_ref().map_or(0, Vec::capacity)
             + self.states.iter().map(R::heap_size).sum::<usize>()
+    }
+
+    fn count_bounds(&self) -> Option<Vec<u64>> {
+        R::COUNT_BOUND.map(|bound| self.states.iter().map(bound).collect())
     }
 
     fn add_sizes(&self, sizes: &mut [usize]) {

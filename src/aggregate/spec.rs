@@ -14,6 +14,8 @@ pub(crate) struct Function {
     pub(super) name: &'static str,
     pub(super) modifiers: &'static [Modifier],
     pub(super) no_rows: NoRows,
+    /// Whether a group's result can be an error, which a limit must not raise for groups it drops.
+    pub can_overflow: bool,
     pub typed_input: TypedInput,
     /// Whether it needs the values themselves, or can work on any coder's encoding of them.
     pub needs_native: bool,

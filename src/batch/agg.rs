@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema};
 
-use super::columns::find;
 use crate::aggregate::{Aggregate, Binder, Operand, Parameter, Spec, catalog};
 use crate::coder::Element;
-use crate::column::{check_convertible, plain_type, quoted};
+use crate::column::{check_convertible, find, plain_type, quoted};
 use crate::combine::{Coded, CombineFn, Lowering, Shared, lower};
 use crate::error::{Error, Result};
 
@@ -202,6 +201,16 @@ impl Agg {
 
     pub(super) fn is_nullable(&self) -> bool {
         self.custom.is_some() || self.spec.is_nullable()
+    }
+
+    /// The columns that it reads.
+    pub(super) fn columns(&self) -> impl Iterator<Item = &str> {
+        let order = self.order.iter().map(|(name, _)| name);
+        self.filter.iter().chain(order).chain(&self.columns).map(String::as_str)
+    }
+
+    pub(super) fn can_overflow(&self) -> bool {
+        self.custom.is_some() || self.spec.function.can_overflow
     }
 
     pub(super) fn bind(

@@ -11,11 +11,11 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 
 use super::answer::{Answer, AnswerStream};
-use super::columns::check_schema;
+use super::intake::Intake;
 use super::question::Question;
 use super::state::{IN_MEMORY, State, StatePieces, check_partitions, replace_file, write_all};
 use crate::error::{Error, Result};
-use crate::kernel::{Kernel, StateBatches, Take, verify_state};
+use crate::kernel::{Kernel, Rows, StateBatches, Take, verify_state};
 
 /// However few their rows, no more batches than this wait to be folded.
 const QUEUED_BATCHES: usize = 256;
@@ -46,21 +46,22 @@ const READ_AHEAD: Duration = Duration::from_millis(1);
 /// ```
 pub struct Aggregator {
     question: Question,
-    input: SchemaRef,
+    intake: Intake,
     output: SchemaRef,
     /// Gone after a failure, and its spill files with it.
     kernel: Option<Kernel>,
-    queue: Vec<RecordBatch>,
+    queue: Vec<Rows>,
     queued_rows: usize,
     queued_bytes: usize,
 }
 
 impl Aggregator {
     pub(super) fn new(question: Question, input: SchemaRef) -> Result<Self> {
-        let kernel = Kernel::new(question.plan(&input)?, &question.options)?;
+        let intake = Intake::new(question.used_part(&input)?);
+        let kernel = Kernel::new(question.plan(&intake.schema)?, &question.options)?;
         Ok(Self {
             question,
-            input,
+            intake,
             output: kernel.schema().clone(),
             kernel: Some(kernel),
             queue: Vec::new(),
@@ -79,36 +80,39 @@ impl Aggregator {
     }
 
     /// Folds what is queued and then does `work`. An error or a panic in either poisons.
-    fn work<R>(&mut self, work: impl FnOnce(&mut Kernel) -> Result<R>) -> Result<R> {
+    fn work<R>(&mut self, work: impl FnOnce(&mut Kernel, &mut Intake) -> Result<R>) -> Result<R> {
         let mut kernel = self.kernel.take().ok_or(Error::Poisoned)?;
         (self.queued_rows, self.queued_bytes) = (0, 0);
         kernel.push(&take(&mut self.queue))?;
-        let result = work(&mut kernel)?;
+        let result = work(&mut kernel, &mut self.intake)?;
+        kernel.release_input();
         self.kernel = Some(kernel);
         Ok(result)
     }
 
-    /// Adds a batch. A small one may be held until a few more have come.
+    /// Adds a batch, whose columns are found by name. A small one may be held until a few more have come.
     ///
     /// # Errors
-    /// If its schema differs, or a timestamp is null or out of range, the batch is refused whole.
+    /// If a column that the question reads is missing or of another type, or a timestamp is null or
+    /// out of range, the batch is refused whole.
     pub fn push(&mut self, batch: &RecordBatch) -> Result<()> {
-        check_schema(&self.input, batch)?;
-        self.kernel()?.check(batch, self.queued_rows as u64)?;
-        self.queued_bytes += self.kernel()?.bytes_of(batch);
-        self.queued_rows += batch.num_rows();
-        self.queue.push(batch.clone());
+        let rows = self.intake.rows_of(batch)?;
+        self.kernel()?.check(&rows, self.queued_rows as u64)?;
+        self.queued_bytes += rows.bytes;
+        self.queued_rows += rows.count;
+        self.queue.push(rows);
         let is_enough = self.queued_rows >= self.kernel()?.tuning().queued_rows
             || self.queue.len() >= QUEUED_BATCHES;
         if is_enough || self.queued_bytes >= self.kernel()?.read_ahead_bytes() / 4 {
-            self.work(|_| Ok(()))?;
+            self.work(|_, _| Ok(()))?;
         }
         Ok(())
     }
 
     pub(super) fn push_all(&mut self, batches: &[RecordBatch]) -> Result<()> {
-        batches.iter().try_for_each(|batch| check_schema(&self.input, batch))?;
-        self.work(|kernel| kernel.push(batches))
+        let batches =
+            batches.iter().map(|batch| self.intake.rows_of(batch)).collect::<Result<Vec<_>>>()?;
+        self.work(|kernel, _| kernel.push(&batches))
     }
 
     /// Adds every batch of a stream, such as a `RecordBatchReader`, faster than `push` would.
@@ -119,9 +123,8 @@ impl Aggregator {
         &mut self,
         batches: impl IntoIterator<Item = Result<RecordBatch, E>>,
     ) -> Result<()> {
-        let input = self.input.clone();
         let mut batches = batches.into_iter().fuse();
-        self.work(|kernel| {
+        self.work(|kernel, intake| {
             loop {
                 let started = Instant::now();
                 let mut ahead = Vec::new();
@@ -130,9 +133,9 @@ impl Aggregator {
                     && (ahead.is_empty() || started.elapsed() < READ_AHEAD)
                     && let Some(batch) = batches.next().transpose().map_err(Into::into)?
                 {
-                    check_schema(&input, &batch)?;
-                    bytes += kernel.bytes_of(&batch);
-                    ahead.push(batch);
+                    let rows = intake.rows_of(&batch)?;
+                    bytes += rows.bytes;
+                    ahead.push(rows);
                 }
                 if ahead.is_empty() {
                     return Ok(());
@@ -153,19 +156,19 @@ impl Aggregator {
 
     /// The answer a batch at a time, which keeps it within the memory limit too.
     pub fn finish_stream(mut self) -> Result<AnswerStream> {
-        self.work(|kernel| kernel.answer(Take::All))?.begin().map(AnswerStream::new)
+        self.work(|kernel, _| kernel.answer(Take::All))?.begin().map(AnswerStream::new)
     }
 
     /// The answer so far. More input may follow.
     pub fn snapshot(&mut self) -> Result<Answer> {
         self.kernel()?.check_copyable()?;
-        AnswerStream::new(self.work(|kernel| kernel.answer(Take::Copy))?.begin()?).into_answer()
+        AnswerStream::new(self.work(|kernel, _| kernel.answer(Take::Copy))?.begin()?).into_answer()
     }
 
     fn state_batches(&mut self, take: Take, most_bytes: usize) -> Result<StateBatches> {
         self.kernel()?.check_savable()?;
-        let question = self.question.describe(&self.input)?;
-        self.work(|kernel| kernel.state(question, take, most_bytes))
+        let question = self.question.describe(&self.intake.schema)?;
+        self.work(|kernel, _| kernel.state(question, take, most_bytes))
     }
 
     /// A copy of the state so far, which any aggregator of the same question can merge.
@@ -243,10 +246,13 @@ impl Aggregator {
     }
 
     fn merge_verified(&mut self, mut input: impl Read + Seek, path: &Path) -> Result<()> {
-        self.work(|_| Ok(()))?;
-        let checked =
-            self.kernel()?.check_state(&self.question.describe(&self.input)?, &mut input, path)?;
-        self.work(|kernel| kernel.merge_state(checked, input, path))
+        self.work(|_, _| Ok(()))?;
+        let checked = self.kernel()?.check_state(
+            &self.question.describe(&self.intake.schema)?,
+            &mut input,
+            path,
+        )?;
+        self.work(|kernel, _| kernel.merge_state(checked, input, path))
     }
 }
 

@@ -1,7 +1,7 @@
-//! Finding the input's columns, and holding batches to them.
+//! Naming the input's columns, and holding batches to them.
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{Field, Schema, SchemaRef};
+use arrow::datatypes::{Schema, SchemaRef};
 
 use crate::column::{plain_type, quoted, type_text};
 use crate::error::{Error, Result};
@@ -10,19 +10,6 @@ use crate::error::{Error, Result};
 pub(super) fn typed_name(schema: &Schema, name: &str) -> String {
     let field = schema.field_with_name(name).expect("the question was bound to this schema");
     format!("{}: {}", quoted(name), type_text(&plain_type(field.data_type())))
-}
-
-/// The one column of this name.
-pub(crate) fn find<'a>(schema: &'a Schema, name: &str) -> Result<(usize, &'a Field)> {
-    let mut named = schema.fields().iter().enumerate().filter(|(_, field)| field.name() == name);
-    match (named.next(), named.next()) {
-        (Some((index, field)), None) => Ok((index, field)),
-        (Some(_), Some(_)) => Err(Error::DuplicateColumn { name: name.to_owned(), place: "input" }),
-        _ => {
-            let available = schema.fields().iter().map(|field| field.name().clone()).collect();
-            Err(Error::UnknownColumn { name: name.to_owned(), available })
-        }
-    }
 }
 
 /// Refuses a batch whose columns' names or types are not the schema's.

@@ -68,6 +68,40 @@ impl GroupBy {
         Self(Question { sorted: true, ..self.0 })
     }
 
+    /// Sorts the answer by one of its columns, ascending. Call it again for ties; those that are
+    /// left go by key and window. Nulls are last, and NaN is the greatest number.
+    pub fn order_by(mut self, column: impl Into<String>) -> Self {
+        self.0.order.push((column.into(), false));
+        self
+    }
+
+    /// Like [`order_by`](Self::order_by), with the greatest first. Nulls are still last.
+    pub fn order_by_descending(mut self, column: impl Into<String>) -> Self {
+        self.0.order.push((column.into(), true));
+        self
+    }
+
+    /// Keeps only the first groups of the order, or if none is given, by key. It shapes answers and
+    /// never state. An overflow is then an error only in a group that is kept, or in a column that
+    /// the order reads.
+    ///
+    /// ```
+    /// use keyfold::arrow::array::record_batch;
+    /// use keyfold::prelude::*;
+    ///
+    /// let words = record_batch!(("word", Utf8, ["to", "be", "or", "not", "to", "be"]))?;
+    /// let commonest = GroupBy::new(["word"])
+    ///     .aggregate("n", Agg::count())
+    ///     .order_by_descending("n")
+    ///     .limit(1)
+    ///     .run(words.schema(), &[words])?;
+    /// assert_eq!(commonest.to_rows()?, [Row::new().with("word", "be").with("n", 2)]);
+    /// # Ok::<(), keyfold::Error>(())
+    /// ```
+    pub fn limit(self, groups: usize) -> Self {
+        Self(Question { limit: Some(groups), ..self.0 })
+    }
+
     /// Spreads each key over up to this many partial accumulators: an integer, or a closure such as
     /// `|key: &Row| 8`. Hot keys are shared among threads unasked, so this is rarely needed.
     pub fn with_hot_keys(self, hot_keys: impl HotKeys<Row>) -> Self {

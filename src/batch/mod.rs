@@ -6,14 +6,16 @@ mod answer;
 mod columns;
 mod group_by;
 mod hot_keys;
+mod intake;
 mod question;
 mod state;
 
 pub use self::agg::Agg;
 pub use self::aggregator::Aggregator;
 pub use self::answer::{Answer, AnswerStream};
-pub(crate) use self::columns::{check_schema, find};
+pub(crate) use self::columns::check_schema;
 pub use self::group_by::GroupBy;
 pub use self::hot_keys::HotKeys;
 pub(crate) use self::hot_keys::spread;
+pub use self::intake::raw_decimals;
 pub use self::state::{State, StatePiece, StatePieces};

@@ -1,15 +1,16 @@
 //! A question as data, and how it is bound to a schema.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
 use arrow::datatypes::Schema;
 
 use super::agg::Agg;
-use super::columns::{find, typed_name};
+use super::columns::typed_name;
 use crate::aggregate::{Binder, POSITION_ROW_BITS};
 use crate::coder::CoderRegistry;
-use crate::column::{plain_type, quoted};
+use crate::column::{find, plain_type, quoted};
 use crate::combine::Lowering;
 use crate::error::{Error, Result};
 use crate::kernel::{Plan, Slicer, Spread};
@@ -23,6 +24,9 @@ pub(super) struct Question {
     pub window: Option<(String, WindowFn)>,
     pub skips_null_timestamps: bool,
     pub sorted: bool,
+    /// Columns of the answer, each with whether it descends.
+    pub order: Vec<(String, bool)>,
+    pub limit: Option<usize>,
     pub source: u32,
     pub options: RunOptions,
     pub spread: Option<Spread>,
@@ -31,6 +35,21 @@ pub(super) struct Question {
 }
 
 impl Question {
+    /// The part of a schema that the question reads.
+    pub fn used_part(&self, schema: &Schema) -> Result<Schema> {
+        let keys = self.keys.iter().map(String::as_str);
+        let operands = self.aggregates.iter().flat_map(|(_, aggregate)| aggregate.columns());
+        let window = self.window.iter().map(|(time, _)| time.as_str());
+        let event_time = self.pipeline.iter().filter_map(|(_, time)| *time);
+        let used = keys
+            .chain(operands)
+            .chain(window)
+            .chain(event_time)
+            .map(|name| Ok(find(schema, name)?.0));
+        let used = used.collect::<Result<BTreeSet<_>>>()?;
+        Ok(schema.project(&Vec::from_iter(used))?)
+    }
+
     fn grid(&self, schema: &Schema) -> Result<Option<(usize, Grid)>> {
         let Some((name, window_fn)) = &self.window else { return Ok(None) };
         let (column, field) = find(schema, name)?;
@@ -46,12 +65,7 @@ impl Question {
             let source = self.source;
             return Err(Error::argument(format!("a source is numbered below 2^24, not {source}")));
         }
-        let mut plan = Plan {
-            spread: self.spread.clone(),
-            sorted: self.sorted,
-            source: self.source,
-            ..Plan::default()
-        };
+        let mut plan = Plan { spread: self.spread.clone(), source: self.source, ..Plan::default() };
         for name in &self.keys {
             let (column, field) = find(schema, name)?;
             plan.add_key(column, field)?;
@@ -71,6 +85,11 @@ impl Question {
             let slicer =
                 Slicer::new(column, field, grid, self.skips_null_timestamps, plan.can_copy());
             plan.add_windows(slicer, field, &mut lowering.binder)?;
+        }
+        if self.sorted || !self.order.is_empty() || self.limit.is_some() {
+            let can_overflow: Vec<_> =
+                self.aggregates.iter().map(|(_, agg)| agg.can_overflow()).collect();
+            plan.add_order(&self.order, self.limit, &can_overflow)?;
         }
         plan.sources = lowering.binder.sources;
         Ok(plan)

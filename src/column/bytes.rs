@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, BinaryArray, BinaryViewArray, FixedSizeBinaryArray, GenericByteArray,
-    LargeBinaryArray, LargeStringArray, StringArray, new_null_array,
+    Array, ArrayRef, AsArray, BinaryArray, GenericByteArray, LargeBinaryArray, LargeStringArray,
+    StringArray, new_null_array,
 };
 use arrow::buffer::{Buffer, NullBuffer, OffsetBuffer};
 use arrow::compute::{SortOptions, cast};
@@ -13,28 +13,9 @@ use arrow::datatypes::{
 };
 use arrow::row::{RowConverter, SortField};
 
+use super::byte_column::ByteColumn;
 use super::types::{contains, is_binary, is_text};
 use crate::error::{Error, Result};
-
-/// One byte string a row, in whichever form needed no copy. Nulls are the caller's concern.
-pub(crate) enum ByteColumn {
-    Short(OffsetBuffer<i32>, Buffer),
-    Long(OffsetBuffer<i64>, Buffer),
-    Views(BinaryViewArray),
-    Fixed(FixedSizeBinaryArray),
-}
-
-impl ByteColumn {
-    #[inline(always)]
-    pub fn value(&self, row: usize) -> &[u8] {
-        match self {
-            Self::Short(ends, data) => &data[ends[row] as usize..ends[row + 1] as usize],
-            Self::Long(ends, data) => &data[ends[row] as usize..ends[row + 1] as usize],
-            Self::Views(views) => views.value(row),
-            Self::Fixed(fixed) => fixed.value(row),
-        }
-    }
-}
 
 /// Turns plain arrays of some types into byte strings, and back.
 pub(crate) struct ByteCodec {

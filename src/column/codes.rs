@@ -3,7 +3,7 @@
 //! One loop over codes then serves every such type, in keys and in aggregates alike.
 
 use std::borrow::Cow;
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayData, ArrayRef, AsArray, BooleanArray, NullArray, make_array};
@@ -12,7 +12,8 @@ use arrow::datatypes::{ArrowNativeType, DataType};
 use arrow::downcast_primitive_array;
 use bytemuck::Pod;
 
-use super::selection::{Selection, zip_ahead};
+use super::selection::{Selection, reading_ahead, zip_ahead};
+use super::simd::vectorized;
 use crate::error::Result;
 
 const SIGN: u64 = 1 << 63;
@@ -76,6 +77,20 @@ impl Scalar {
         }
     }
 
+    /// The codes of values that are not NaN, and the code of the NaN that stands for all others.
+    pub fn numbers_and_nan(self) -> (RangeInclusive<u64>, u64) {
+        let Self::Float(width) = self else { return (0..=u64::MAX, 0) };
+        let fraction_bits = match width {
+            2 => 10,
+            4 => 23,
+            _ => 52,
+        };
+        // Below the least number and above the greatest lies a NaN for each fraction but zero.
+        let fractions = (1 << fraction_bits) - 1;
+        let infinity = (u64::MAX >> (64 - 8 * width)) - fractions;
+        (fractions..=infinity, infinity + (1 << (fraction_bits - 1)))
+    }
+
     /// The integers that fit this scalar.
     pub fn range(self) -> Option<RangeInclusive<i128>> {
         match self {
@@ -115,6 +130,21 @@ impl Scalar {
 
 fn narrowed<T: ArrowNativeType>(bits: &[u64], narrow: impl Fn(u64) -> T) -> Buffer {
     Buffer::from_vec(bits.iter().map(|&bits| narrow(bits)).collect())
+}
+
+/// The least and the greatest of the first `count` values, of which there is at least one.
+pub(crate) fn span<T: Copy + Ord>(values: &[T], count: usize) -> (T, T) {
+    let widen = |(least, greatest): (T, T), &value: &T| (least.min(value), greatest.max(value));
+    vectorized(
+        #[inline(always)]
+        || {
+            let mut span = (values[0], values[0]);
+            for rows in reading_ahead(values, count) {
+                span = values[rows].iter().fold(span, widen);
+            }
+            span
+        },
+    )
 }
 
 /// Evaluates `$body` with the column's native values and the function that gives their codes.
@@ -183,6 +213,15 @@ impl ScalarColumn {
 
     pub fn codes(&self, rows: Selection<'_>) -> Vec<u64> {
         with_codes!(self, |values, code| rows.convert(values, code))
+    }
+
+    /// The codes of the least and the greatest of some adjacent integers. They are compared in their
+    /// own width, of which more fit a register.
+    pub fn integer_span(&self, rows: Range<usize>) -> (u64, u64) {
+        with_codes!(self, |values, code| {
+            let (least, greatest) = span(&values[rows.start..], rows.len());
+            (code(least), code(greatest))
+        })
     }
 
     /// The values of an integer column, widened to `i64` or `u64`.

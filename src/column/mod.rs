@@ -1,7 +1,12 @@
 //! Reduces Arrow's many types and encodings to the few forms that the other layers loop over.
 
+mod byte_column;
 mod bytes;
 mod codes;
+mod decimals;
+mod hashing;
+mod heads;
+mod names;
 mod plain;
 mod selection;
 mod simd;
@@ -19,10 +24,19 @@ use arrow::array::{
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{Field, Fields, SchemaRef};
 
-pub(crate) use self::bytes::{ByteCodec, ByteColumn};
-pub(crate) use self::codes::{Scalar, ScalarColumn};
+pub(crate) use self::byte_column::{ByteColumn, Padded};
+pub(crate) use self::bytes::ByteCodec;
+pub(crate) use self::codes::{Scalar, ScalarColumn, span};
+pub(crate) use self::decimals::{DecimalColumn, RAW_DECIMAL, from_raw, to_raw};
+pub(crate) use self::hashing::{SEEDS, SPREAD, fold};
+pub(crate) use self::heads::{
+    Head, HeadReader, MOST_INLINE, NULL_HEAD, head_length, inline_head, is_long, same_long,
+};
+pub(crate) use self::names::{find, find_in};
 pub(crate) use self::plain::{Floats, canonical, compact, conform, plain};
-pub(crate) use self::selection::{RowList, Selection, bits_where, map_unrolled, reading_ahead};
+pub(crate) use self::selection::{
+    RowList, Selection, bits_where, map_unrolled, places_where, reading_ahead,
+};
 #[cfg(test)]
 pub(crate) use self::simd::IS_PORTABLE;
 pub(crate) use self::simd::{
@@ -71,12 +85,12 @@ pub(crate) fn gather(columns: &[ArrayRef], rows: Vec<u32>) -> Result<Vec<ArrayRe
 }
 
 /// Joins runs of rows that have the same columns.
-pub(crate) fn concat_columns(parts: &[Vec<ArrayRef>]) -> Result<Vec<ArrayRef>> {
+pub(crate) fn concat_columns(parts: &[impl AsRef<[ArrayRef]>]) -> Result<Vec<ArrayRef>> {
     let column = |place: usize| {
-        let arrays: Vec<_> = parts.iter().map(|part| part[place].as_ref()).collect();
+        let arrays: Vec<_> = parts.iter().map(|part| part.as_ref()[place].as_ref()).collect();
         Ok(arrow_select::concat::concat(&arrays)?)
     };
-    (0..parts[0].len()).map(column).collect()
+    (0..parts[0].as_ref().len()).map(column).collect()
 }
 
 /// Encodes values in as few arrays as their size allows.

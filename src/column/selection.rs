@@ -11,9 +11,41 @@ pub enum Selection<'a> {
     Listed(&'a [u32]),
 }
 
+impl From<Range<usize>> for Selection<'_> {
+    fn from(rows: Range<usize>) -> Self {
+        Self::Run { start: rows.start, rows: rows.len() }
+    }
+}
+
 impl Selection<'_> {
     pub fn all(rows: usize) -> Self {
         Self::Run { start: 0, rows }
+    }
+
+    pub fn len(self) -> usize {
+        match self {
+            Self::Run { rows, .. } => rows,
+            Self::Listed(rows) => rows.len(),
+        }
+    }
+
+    /// The rows at these places of the selection.
+    pub fn part(self, places: Range<usize>) -> Self {
+        match self {
+            Self::Run { start, .. } => {
+                Self::Run { start: start + places.start, rows: places.len() }
+            }
+            Self::Listed(rows) => Self::Listed(&rows[places]),
+        }
+    }
+
+    /// The row at a place in the selection.
+    #[inline(always)]
+    pub fn row(self, place: usize) -> usize {
+        match self {
+            Self::Run { start, .. } => start + place,
+            Self::Listed(rows) => rows[place] as usize,
+        }
     }
 
     /// The result of `read` for each selected row number.
@@ -78,6 +110,19 @@ pub(crate) fn bits_where<T>(items: &[T], test: impl Fn(&T) -> bool) -> u64 {
     let byte =
         |flags: &[u8; 8]| u64::from_le_bytes(*flags).wrapping_mul(0x0102_0408_1020_4080) >> 56;
     flags.as_chunks().0.iter().rev().fold(0, |bits, flags| bits << 8 | byte(flags))
+}
+
+/// The places at which a test holds, listed with no branch that depends on it.
+#[inline(always)]
+pub(crate) fn places_where(tests: impl ExactSizeIterator<Item = bool>) -> Vec<u32> {
+    let mut places = vec![0; tests.len()];
+    let mut count = 0;
+    for (holds, place) in tests.zip(0..) {
+        places[count] = place;
+        count += usize::from(holds);
+    }
+    places.truncate(count);
+    places
 }
 
 /// The places of each byte's set bits.

@@ -11,6 +11,9 @@ pub(crate) fn slice_size(array: &dyn Array) -> usize {
         return width * array.len();
     }
     match array.data_type() {
+        DataType::Utf8 => strings_size(array.as_string::<i32>().offsets()),
+        DataType::LargeUtf8 => strings_size(array.as_string::<i64>().offsets()),
+        DataType::FixedSizeBinary(width) => *width as usize * array.len(),
         DataType::List(_) => {
             lists_size(array.as_list::<i32>().offsets(), array.as_list::<i32>().values())
         }
@@ -31,6 +34,10 @@ pub(crate) fn slice_size(array: &dyn Array) -> usize {
             _ => array.to_data().get_slice_memory_size().unwrap_or_default(),
         },
     }
+}
+
+fn strings_size<O: OffsetSizeTrait>(offsets: &OffsetBuffer<O>) -> usize {
+    size_of::<O>() * offsets.len() + (offsets.last() - offsets.first()).as_usize()
 }
 
 fn lists_size<O: OffsetSizeTrait>(offsets: &OffsetBuffer<O>, items: &dyn Array) -> usize {

@@ -34,7 +34,9 @@ pub(super) struct Budget {
 
 pub(super) struct Context {
     pub plan: Plan,
+    /// Of the answer, and of its batches before they are put in order.
     pub schema: SchemaRef,
+    pub results_schema: SchemaRef,
     pub encoder: Arc<KeyEncoder>,
     pub team: Team,
     pub tuning: Tuning,
@@ -71,6 +73,7 @@ impl Context {
         let types = plan.grouping_fields().map(|field| field.data_type().clone());
         let encoder = Arc::new(KeyEncoder::new(types, tuning)?);
         Ok(Self {
+            results_schema: plan.results_schema()?,
             plan,
             schema,
             encoder,

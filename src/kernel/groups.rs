@@ -68,7 +68,7 @@ impl Groups {
 
     /// Consecutive parts of at most `most_bytes`, or of one group.
     pub fn cut(self, cx: &Context, most_bytes: usize) -> Result<Vec<Self>> {
-        if self.size() <= most_bytes {
+        if self.size() + self.keys.outside_bytes().iter().flatten().sum::<usize>() <= most_bytes {
             return Ok(vec![self]);
         }
         let mut bounds = vec![0];
@@ -96,7 +96,7 @@ impl Groups {
         for part in self.cut(cx, most_bytes)? {
             let rows = part.len();
             let saved = part.accs.into_iter().map(Accumulators::save).collect::<Result<_>>()?;
-            batches.extend(assemble(schema, cx.encoder.columns(part.keys)?, saved, rows)?);
+            batches.extend(assemble(schema, cx.encoder.columns(&part.keys)?, saved, rows)?);
         }
         Ok(batches)
     }

@@ -9,8 +9,10 @@ mod finish;
 mod groups;
 mod ingest;
 mod keys;
+mod order;
 mod partition;
 mod plan;
+mod rows;
 mod slices;
 mod spill;
 mod state;
@@ -24,7 +26,6 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 
 use self::context::Context;
@@ -34,6 +35,7 @@ use self::ingest::Reader;
 use self::partition::Store;
 use self::plan::row_after;
 pub(crate) use self::plan::{Plan, Spread};
+pub(crate) use self::rows::Rows;
 pub(crate) use self::slices::Slicer;
 use self::state::{Checked, Header};
 pub(crate) use self::state::{StateBatches, StateWriter, read_state, verify_state};
@@ -81,22 +83,17 @@ impl Kernel {
         &self.cx.tuning
     }
 
-    /// About how many bytes of a batch the kernel reads.
-    pub fn bytes_of(&self, batch: &RecordBatch) -> usize {
-        self.cx.plan.row_bytes(batch) * batch.num_rows()
-    }
-
     /// How many bytes of input are worth holding back so that threads get enough to share.
     pub fn read_ahead_bytes(&self) -> usize {
         4 * self.cx.morsel_bytes()
     }
 
     /// Finds what `push` would refuse in a batch that follows `queued` other rows.
-    pub fn check(&self, batch: &RecordBatch, queued: u64) -> Result<()> {
+    pub fn check(&self, batch: &Rows, queued: u64) -> Result<()> {
         let first_row = self.reader.next_row + queued;
-        row_after(first_row, batch.num_rows() as u64)?;
+        row_after(first_row, batch.count as u64)?;
         let slicer = self.cx.plan.windows.as_ref();
-        slicer.map_or(Ok(()), |slicer| slicer.check(batch.column(slicer.column), first_row))
+        slicer.map_or(Ok(()), |slicer| slicer.check(&batch.columns[slicer.column], first_row))
     }
 
     fn threads(&self) -> usize {
@@ -104,7 +101,7 @@ impl Kernel {
     }
 
     /// Folds batches of the plan's schema. After an error the kernel must not be used.
-    pub fn push(&mut self, batches: &[RecordBatch]) -> Result<()> {
+    pub fn push(&mut self, batches: &[Rows]) -> Result<()> {
         let morsels = self.reader.morsels(&self.cx, batches)?;
         while !morsels.is_empty() {
             let started = Instant::now();
@@ -113,6 +110,11 @@ impl Kernel {
             self.compact()?;
         }
         Ok(())
+    }
+
+    /// Lets go of the dictionaries that were kept in case the next batches shared them.
+    pub fn release_input(&mut self) {
+        self.reader.release_input();
     }
 
     fn compact(&mut self) -> Result<()> {

@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array, RecordBatch, UInt64Array};
+use arrow::array::{ArrayRef, Int64Array, UInt64Array};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 
 use super::keys::Routing;
+use super::order::{Order, Term};
 use super::slices::{SliceMerge, Slicer};
 use crate::aggregate::{
     Accumulators, Aggregate, Binder, Input, POSITION_ROW_BITS, Source, catalog,
 };
-use crate::column::{Maps, check_supported, gather, has_runs, plain, plain_type, slice_size};
+use crate::column::{Maps, check_supported, find_in, gather, has_runs, plain, plain_type, to_raw};
 use crate::error::{Error, Result};
 use crate::tuning::Tuning;
 
@@ -26,7 +27,7 @@ pub(crate) struct Plan {
     /// For sessions, two more follow the user's: the first and the last time.
     pub aggregates: Vec<(Field, Arc<dyn Aggregate>)>,
     pub spread: Option<Spread>,
-    pub sorted: bool,
+    pub order: Option<Order>,
     /// The number that places this input among others.
     pub source: u32,
 }
@@ -77,6 +78,64 @@ impl Plan {
         Ok(())
     }
 
+    /// Comes last. `terms` are columns of the answer, each with whether it descends, and
+    /// `can_overflow` has an entry for each of the user's aggregates.
+    pub fn add_order(
+        &mut self,
+        terms: &[(String, bool)],
+        limit: Option<usize>,
+        can_overflow: &[bool],
+    ) -> Result<()> {
+        let schema = self.answer_schema()?;
+        let mut order = Order { limit, ..Order::default() };
+        for (name, descends) in terms {
+            let (column, field) = find_in("answer", &schema, name)?;
+            check_supported(name, field.data_type(), Maps::Refused)?;
+            order.terms.push(Term { column, descends: *descends });
+        }
+        let ties = 0..self.grouping_fields().count();
+        order.terms.extend(ties.map(|column| Term { column, descends: false }));
+        if limit.is_some() {
+            let empty = |place: usize| self.aggregates[place].1.clone().accumulators();
+            let read: Vec<_> =
+                order.terms.iter().filter_map(|term| self.aggregate_at(term.column)).collect();
+            let is_deferred = |place: &usize| {
+                can_overflow[*place] && !read.contains(place) && empty(*place).save().is_ok()
+            };
+            order.deferred = (0..can_overflow.len()).filter(is_deferred).collect();
+            // A skipped group must not hide an overflow, nor be a part of a window that could win.
+            let can_skip = !read.iter().any(|&place| can_overflow[place])
+                && matches!(self.slice_merge(), SliceMerge::None);
+            let leading = order.terms.first().filter(|term| term.descends && can_skip);
+            let leading = leading.and_then(|term| self.aggregate_at(term.column));
+            order.leading_count = leading.filter(|&place| empty(place).count_bounds().is_some());
+        }
+        self.order = Some(order);
+        Ok(())
+    }
+
+    /// The aggregate that a column of the answer is, if it is one.
+    pub(super) fn aggregate_at(&self, column: usize) -> Option<usize> {
+        column.checked_sub(self.leading_columns())
+    }
+
+    /// The keys and the window's bounds, which come before the answer's aggregates.
+    pub(super) fn leading_columns(&self) -> usize {
+        self.keys.len() + 2 * usize::from(self.windows.is_some())
+    }
+
+    pub(super) fn limit(&self) -> Option<usize> {
+        self.order.as_ref()?.limit
+    }
+
+    pub(super) fn leading_count(&self) -> Option<usize> {
+        self.order.as_ref()?.leading_count
+    }
+
+    pub(super) fn deferred(&self) -> &[usize] {
+        self.order.as_ref().map_or(&[], |order| &order.deferred)
+    }
+
     pub fn can_copy(&self) -> bool {
         self.aggregates.iter().all(|(_, aggregate)| aggregate.can_copy())
     }
@@ -113,6 +172,16 @@ impl Plan {
         }
     }
 
+    /// That of the answer, with the deferred aggregates in their saved form.
+    pub(super) fn results_schema(&self) -> Result<SchemaRef> {
+        let mut fields = self.answer_schema()?.fields().to_vec();
+        for &place in self.deferred() {
+            fields[self.leading_columns() + place] =
+                Arc::new(saved_field(&self.aggregates[place])?);
+        }
+        Ok(Arc::new(Schema::new(fields)))
+    }
+
     /// The fields of the kernel's own keys.
     pub(super) fn grouping_fields(&self) -> impl Iterator<Item = Field> {
         let slice = self.windows.iter().map(|_| Field::new("window_slice", DataType::Int64, false));
@@ -121,11 +190,7 @@ impl Plan {
 
     /// Fails for a user's combiner that cannot be saved.
     pub(super) fn state_schema(&self) -> Result<Schema> {
-        let saved = |(field, aggregate): &(Field, Arc<dyn Aggregate>)| {
-            let none = aggregate.clone().accumulators().save()?;
-            Ok(Field::new(field.name(), none[0].data_type().clone(), true))
-        };
-        let fields = self.grouping_fields().map(Ok).chain(self.aggregates.iter().map(saved));
+        let fields = self.grouping_fields().map(Ok).chain(self.aggregates.iter().map(saved_field));
         Ok(Schema::new(fields.collect::<Result<Vec<_>>>()?))
     }
 
@@ -147,29 +212,21 @@ impl Plan {
         self.aggregates.iter().map(|(_, aggregate)| aggregate.prepare(columns)).collect()
     }
 
-    /// About how many bytes a row of the batch takes in the kernel.
-    pub(super) fn row_bytes(&self, batch: &RecordBatch) -> usize {
-        let bytes = |column: usize| slice_size(batch.column(column)) / batch.num_rows().max(1);
-        let sources = self.sources.iter().map(|source| match source {
-            Source::Column(column) => bytes(*column),
-            Source::Position => size_of::<u64>(),
-        });
-        size_of::<u64>()
-            + self.keys.iter().map(|(column, _)| bytes(*column)).chain(sources).sum::<usize>()
-    }
-
     /// Projects `rows` of a batch from `start` on, the first of which is `first_row` of the input.
     pub(super) fn project(
         &self,
-        batch: &RecordBatch,
+        batch: &[ArrayRef],
         start: usize,
         rows: usize,
         first_row: u64,
     ) -> Result<Projected> {
-        let column = |column: usize| batch.column(column).slice(start, rows);
+        let column = |column: usize| match &batch[column] {
+            whole if whole.len() == rows => whole.clone(),
+            whole => whole.slice(start, rows),
+        };
         let first = u64::from(self.source) << POSITION_ROW_BITS | first_row;
         let source = |source: &Source| match source {
-            Source::Column(index) => plain(&column(*index)),
+            Source::Column(index) => Ok(to_raw(&plain(&column(*index))?)),
             Source::Position => {
                 Ok(Arc::new(UInt64Array::from_iter_values(first..first + rows as u64)) as _)
             }
@@ -195,6 +252,11 @@ impl Plan {
         }
         Ok(projected)
     }
+}
+
+fn saved_field((field, aggregate): &(Field, Arc<dyn Aggregate>)) -> Result<Field> {
+    let none = aggregate.clone().accumulators().save()?;
+    Ok(Field::new(field.name(), none[0].data_type().clone(), true))
 }
 
 /// The place in the input that follows `rows` from `first` on.

@@ -1,12 +1,10 @@
 //! Groups with an index of their keys: the hash table of a hash aggregate.
 
-use std::ops::Range;
-
 use super::bins::counting;
 use super::context::Context;
 use super::groups::Groups;
 use super::keys::{KeySet, Keys};
-use crate::aggregate::{Accumulators, Input, Transfer};
+use crate::aggregate::{Accumulators, Block, Input, Transfer};
 use crate::column::Selection;
 use crate::error::Result;
 
@@ -52,18 +50,26 @@ impl Table {
         cx: &Context,
         keys: &Keys,
         inputs: &[Input],
-        rows: Range<usize>,
+        rows: Selection<'_>,
     ) -> Result<()> {
         let mut ids = vec![0; rows.len().min(cx.tuning.block_rows)];
-        for start in rows.clone().step_by(cx.tuning.block_rows) {
-            ids.truncate(rows.end - start);
-            self.set.lookup(&cx.encoder, keys, start, true, &mut ids);
+        for done in (0..rows.len()).step_by(cx.tuning.block_rows) {
+            ids.truncate(rows.len() - done);
+            let rows = rows.part(done..done + ids.len());
+            match rows {
+                Selection::Run { start, .. } => {
+                    self.set.lookup(&cx.encoder, keys, start, true, &mut ids)
+                }
+                Selection::Listed(_) => {
+                    self.set.lookup(&cx.encoder, &keys.take(rows), 0, true, &mut ids)
+                }
+            }
             let total = self.len();
-            let block = Selection::Run { start, rows: ids.len() };
+            let block = Block::new(&ids, rows);
             self.accs
                 .iter_mut()
                 .zip(inputs)
-                .try_for_each(|(accs, input)| accs.update(total, &ids, input, block))?;
+                .try_for_each(|(accs, input)| accs.update(total, &block, input))?;
         }
         Ok(())
     }

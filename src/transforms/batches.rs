@@ -6,8 +6,9 @@ use arrow::array::{Array, ArrayRef, RecordBatch, StructArray};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 
 use super::FindCoder;
-use crate::batch::{check_schema, find};
+use crate::batch::check_schema;
 use crate::coder::{CoderRef, CoderRegistry, Element, Row, RowCoder};
+use crate::column::find;
 use crate::column::{Maps, batch, check_convertible, check_supported, conform};
 use crate::error::{Error, Result};
 use crate::pipeline::{

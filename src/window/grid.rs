@@ -16,7 +16,7 @@ use strength_reduce::StrengthReducedU64;
 use super::calendar::Calendar;
 use super::clock::Clock;
 use super::function::{MAX_WINDOWS_PER_ROW, WindowFn};
-use crate::column::{Selection, reading_ahead, vectorized};
+use crate::column::{Selection, span};
 use crate::error::{Error, Result};
 
 /// Windows `[offset + n * period, offset + n * period + size)`, numbered by `n`.
@@ -120,17 +120,8 @@ impl Periodic {
 
 /// From the earliest of some times to the latest.
 pub(crate) fn span_of(times: &[i64]) -> RangeInclusive<i64> {
-    let widen = |(low, high): (i64, i64), &time: &i64| (low.min(time), high.max(time));
-    let (earliest, latest) = vectorized(
-        #[inline(always)]
-        || {
-            let mut span = (i64::MAX, i64::MIN);
-            for rows in reading_ahead(times, times.len()) {
-                span = times[rows].iter().fold(span, widen);
-            }
-            span
-        },
-    );
+    let (earliest, latest) =
+        if times.is_empty() { (i64::MAX, i64::MIN) } else { span(times, times.len()) };
     earliest..=latest
 }
 

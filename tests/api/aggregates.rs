@@ -168,3 +168,15 @@ fn variance_loses_no_precision_to_an_outlier_or_to_integers_between_floats() {
     close(of(Agg::variance("v").population(), ints(alternating)), 1.0);
     assert_eq!(of(Agg::variance("v"), floats([1e200, -1e200])), "inf");
 }
+
+#[test]
+fn terms_too_large_for_a_blocks_subtotal_are_added_exactly() {
+    let large = |row: i64| if row < 1500 { 1 << 62 } else { -(1 << 62) };
+    let values = || (0..3000).map(large).chain([7]);
+    assert_eq!(of(Agg::sum("v"), ints(values())), "7");
+    let decimals = values().map(|value| i128::from(value) << 40);
+    let decimals = keyfold::arrow::array::Decimal128Array::from_iter_values(decimals);
+    assert_eq!(of(Agg::sum("v"), array(decimals)), format!("{}e-10", 7_i64 << 40));
+    let rows = table([("k", ints((0..3001).map(|row| row % 2))), ("v", ints(values()))]);
+    assert_eq!(ask(&GroupBy::new(["k"]).aggregate("sum", Agg::sum("v")), &[rows]), "0 7; 1 0");
+}

@@ -101,3 +101,10 @@ fn a_dictionary_outlives_the_tables_that_its_keys_fill() {
     let answer = run(&count_by_key().with_options(limited), &[table([("k", keys)])]).unwrap();
     assert_eq!(counts(&answer), [30; 2000]);
 }
+
+#[test]
+fn a_batchs_columns_are_found_by_name() {
+    let first = table([("k", texts(["a"])), ("unused", ints([1])), ("v", ints([2]))]);
+    let second = table([("v", ints([3])), ("extra", floats([0.5])), ("k", texts(["a"]))]);
+    assert_eq!(ask(&GroupBy::new(["k"]).aggregate("sum", Agg::sum("v")), &[first, second]), "a 5");
+}

@@ -9,11 +9,12 @@ use keyfold::{Error, State};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use pyo3_arrow::ffi::to_schema_pycapsule;
-use pyo3_arrow::{PyRecordBatch, PyRecordBatchReader, PySchema};
+use pyo3_arrow::{PyRecordBatch, PySchema};
 
 use crate::answer::Answer;
 use crate::errors::{detached, exception, reading};
 use crate::question::{Raised, group_by};
+use crate::stream::Stream;
 
 type Batches = Box<dyn Iterator<Item = keyfold::Result<RecordBatch>> + Send>;
 
@@ -46,8 +47,10 @@ impl Source {
                     Box::new(std::iter::from_fn(move || Python::attach(&next))),
                 ))
             } else if data.hasattr("__arrow_c_stream__")? {
-                let reader = data.extract::<PyRecordBatchReader>()?.into_reader()?;
-                Ok((reader.schema(), Box::new(reader.map(|batch| batch.map_err(Error::custom)))))
+                let mut stream = Stream::open(data)?;
+                let schema = stream.schema.clone();
+                let next = move || stream.read().map_err(Error::custom).transpose();
+                Ok((schema, Box::new(std::iter::from_fn(next))))
             } else {
                 let batch = data.extract::<PyRecordBatch>()?.into_inner();
                 Ok((batch.schema(), Box::new(std::iter::once(Ok(batch)))))

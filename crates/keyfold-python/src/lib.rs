@@ -6,6 +6,7 @@ mod aggregator;
 mod answer;
 mod errors;
 mod question;
+mod stream;
 
 /// Page faults cost as much as the grouping itself on large answers, and this allocator keeps and
 /// reuses its pages.

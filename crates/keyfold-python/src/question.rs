@@ -192,6 +192,15 @@ pub fn group_by(question: &Bound<'_, PyAny>, raised: &Raised) -> PyResult<GroupB
     for (name, set) in flags {
         built = if get(question, name)? { set(built) } else { built };
     }
+    let order: Vec<(String, bool)> = question.getattr("order")?.extract().map_err(|_| {
+        PyValueError::new_err(
+            "`order_by` is a column's name, `kf.descending(name)`, or a list of those",
+        )
+    })?;
+    for (column, descends) in order {
+        built = if descends { built.order_by_descending(column) } else { built.order_by(column) };
+    }
+    built = get::<Option<usize>>(question, "limit")?.into_iter().fold(built, GroupBy::limit);
     let hot_keys = question.getattr("hot_keys")?;
     if !hot_keys.is_callable() {
         return Ok(built.with_hot_keys(get::<Option<i64>>(question, "hot_keys")?.unwrap_or(0)));

@@ -38,3 +38,24 @@ def test_questions_large_enough_to_be_partitioned_get_duckdbs_answers(seed, othe
     table = table.append_column("id", pa.array(rng.integers(0, 300_000, len(table)) << 40))
     answer = ask_both(rng, table, ["id", other_key], 4, threads=2)
     assert "partitioned" in answer.report.strategy
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_limits_get_duckdbs_answers(seed):
+    rng = np.random.default_rng(seed)
+    table = random_table(rng, 400_000)
+    table = table.append_column("id", pa.array((rng.random(len(table)) ** 3 * 2e6).astype(int)))
+    keys = ["id", *(["word"] if seed % 2 else [])]
+    aggregate, sql = [
+        (kf.count(), "count(*)"),
+        (kf.count_distinct("url"), "count(DISTINCT url)"),
+        (kf.sum("small"), "sum(small)::BIGINT"),
+        (kf.max("url"), "max(url)"),
+    ][seed // 2]
+    limit = int(rng.choice([1, 10, 5_000]))
+    answer = kf.combine_per_key(
+        table, keys, {"a": aggregate}, order_by=kf.descending("a"), limit=limit, threads=2
+    )
+    keys = ", ".join(keys)
+    query = f"SELECT {keys}, {sql} AS a FROM t GROUP BY ALL ORDER BY a DESC, {keys} LIMIT {limit}"
+    assert_same(pa.table(answer), pa.table(duckdb.connect().register("t", table).sql(query)))

@@ -284,3 +284,34 @@ os.kill(os.getpid(), signal.SIGKILL)
     ended = subprocess.run([sys.executable, "-c", program, tmp_path], capture_output=True)
     assert ended.returncode == -signal.SIGKILL and int(ended.stdout) > 0
     assert not list(tmp_path.iterdir())
+
+
+def test_decimals_that_are_not_aligned_are_read_where_they_lie():
+    kind = pa.decimal128(9, 2)
+    values = pa.array([Decimal("1.50"), None, Decimal("-2.25"), Decimal("1.50")], kind)
+    shifted = pa.allocate_buffer(8 + 16 * len(values))
+    memoryview(shifted).cast("B")[8:] = values.buffers()[1].to_pybytes()
+    values = pa.Array.from_buffers(kind, len(values), [values.buffers()[0], shifted.slice(8)])
+    table = pa.table({"v": values}).slice(1)
+    aggregates = {"sum": kf.sum("v"), "least": kf.min("v"), "first": kf.first("v")}
+    assert rows(kf.combine_per_key(table, "v", aggregates, order_by=kf.descending("v"))) == [
+        (Decimal("1.50"),) * 4,
+        (Decimal("-2.25"),) * 4,
+        (None,) * 4,
+    ]
+    other_scale = kf.Aggregator(pa.schema({"v": pa.decimal128(9, 3)}), "v", {})
+    with pytest.raises(kf.InputError, match=r"Decimal128\(9, 2\)"):
+        other_scale.push(table)
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "words"),
+    [
+        ({"order_by": "absent"}, kf.ColumnError, "the answer has"),
+        ({"order_by": 3}, kf.ArgumentError, "order_by"),
+        ({"limit": -1}, kf.ArgumentError, "limit"),
+    ],
+)
+def test_a_wrong_order_or_limit_is_named(options, error, words):
+    with pytest.raises(error, match=words):
+        kf.combine_per_key(SALES, "k", {}, **options)

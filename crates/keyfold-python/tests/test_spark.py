@@ -144,3 +144,16 @@ def test_the_answer_survives_the_loss_of_an_executor(spark, frame, tmp_path):
     doomed = frame.mapInArrow(end_own_executor_once, frame.schema)
     check(keyfold.spark.combine_per_key(doomed, "flag", FEW, sorted=True), TABLE, "flag", FEW)
     assert not psutil.pid_exists(int(victim.read_text()))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"order_by": [kf.descending("rows"), "exact"], "limit": 7},
+        {"order_by": kf.descending("exact")},
+        {"limit": 3},
+    ],
+)
+def test_order_and_limit(frame, options):
+    answer = keyfold.spark.combine_per_key(frame, "word", FEW, **options)
+    check(answer, TABLE, "word", FEW, **options)

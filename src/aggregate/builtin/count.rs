@@ -4,8 +4,10 @@ use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::Int64Type;
 
 use crate::aggregate::accumulators::{Failure, Shift};
+use crate::aggregate::block::Block;
 use crate::aggregate::reducer::Reducer;
 use crate::aggregate::saved::array_of;
+use crate::aggregate::scatter::each_selected;
 use crate::column::Selection;
 use crate::error::Result;
 
@@ -15,12 +17,22 @@ impl Reducer for Count {
     type Input = ();
     type State = i64;
 
+    const COUNT_BOUND: Option<fn(&i64) -> u64> = Some(|&count| count as u64);
+
     fn input(&self, _: &[ArrayRef]) -> Result<()> {
         Ok(())
     }
 
-    fn update(&self, counts: &mut [i64], groups: &[u32], (): &(), _: Selection<'_>) {
-        groups.iter().for_each(|&group| counts[group as usize] += 1);
+    fn update(&self, counts: &mut [i64], block: &Block<'_>, (): &()) {
+        if !block.add_counts(counts, |count, rows| *count += i64::from(rows)) {
+            each_selected(
+                counts,
+                block.ids,
+                block.ids,
+                Selection::all(block.ids.len()),
+                |count, _| *count += 1,
+            );
+        }
     }
 
     fn merge(&self, count: &mut i64, other: i64) {

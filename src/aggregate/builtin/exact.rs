@@ -74,6 +74,8 @@ impl ExactTotal {
 impl Total for ExactTotal {
     type Term = f64;
 
+    const TAKES_SUBTOTALS: bool = false;
+
     #[inline]
     fn add(&mut self, term: f64) {
         let (high, error) = two_sum(self.high, term);

@@ -1,16 +1,21 @@
 //! Min and max, and so also all and any.
+//!
+//! A state is the greatest *rank* so far: an unsigned number that sorts as the values do. For a
+//! minimum every bit is flipped, so one loop serves both, and 0 is the identity of both.
 
 use std::sync::Arc;
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, Decimal128Array};
 use arrow::datatypes::DataType;
 
-use super::top;
 use crate::aggregate::accumulators::{Aggregate, Failure, Shift};
+use crate::aggregate::block::Block;
 use crate::aggregate::reducer::{Arguments, Reducer};
 use crate::aggregate::scatter::each_selected;
-use crate::aggregate::values::{Codes, End, ValueForm};
-use crate::column::{Floats, ScalarColumn, Selection};
+use crate::aggregate::values::{Bytes, Codes, End, Strings, ValueForm};
+use crate::column::{
+    ByteColumn, DecimalColumn, Floats, Scalar, ScalarColumn, Selection, span, vectorized,
+};
 use crate::error::Result;
 
 /// `any` is the greatest of booleans, and `all` the least.
@@ -25,22 +30,68 @@ pub fn bind_boolean(name: &str, end: End, mut arguments: Arguments) -> Result<Ar
 
 pub fn bind(end: End, mut arguments: Arguments) -> Result<Arc<dyn Aggregate>> {
     let operand = arguments.operands.remove(0);
-    let Some(form) = Codes::new(&operand.data_type) else {
+    let data_type = operand.data_type.clone();
+    let flip = if end == End::Greatest { 0 } else { u64::MAX };
+    if let Some(form) = Codes::new(&data_type) {
         arguments.operands.push(operand);
-        return top::bind(top::Keep::One, end, arguments);
-    };
-    arguments.operands.push(operand.comparable(Floats::OneNan)?);
-    Ok(arguments
-        .reduced_by(Extreme { form, flip: if end == End::Greatest { 0 } else { u64::MAX } }))
+        Ok(arguments.reduced_by(OfCodes { form, flip }))
+    } else if let DataType::Decimal128(..) = data_type {
+        arguments.operands.push(operand.raw());
+        let flip = if end == End::Greatest { i128::MIN } else { i128::MAX };
+        Ok(arguments.reduced_by(OfDecimals { data_type, flip }))
+    } else {
+        arguments.operands.push(operand.comparable(Floats::OneNan)?);
+        Ok(arguments.reduced_by(OfStrings { form: Strings::new(&data_type)?, flip }))
+    }
 }
 
-/// The greatest code. Flipping every bit turns that into the least, with 0 still the identity.
-struct Extreme {
+/// Keeps the greater rank. Where groups have many rows a new best is rare, and a branch then spares
+/// the store that the group's next row would wait for.
+#[inline(always)]
+fn keep_greatest<R: Copy + Ord, V: Copy>(
+    states: &mut [R],
+    block: &Block<'_>,
+    values: &[V],
+    rank: impl Fn(V) -> R,
+) {
+    const ROWS_A_GROUP: usize = 4;
+    if ROWS_A_GROUP * states.len() > block.ids.len() {
+        return each_selected(states, block.ids, values, block.rows, |best, value| {
+            *best = rank(value).max(*best)
+        });
+    }
+    each_selected(states, block.ids, values, block.rows, |best, value| {
+        if rank(value) > *best {
+            std::hint::cold_path();
+            *best = rank(value);
+        }
+    });
+}
+
+struct OfCodes {
     form: Codes,
     flip: u64,
 }
 
-impl Reducer for Extreme {
+impl OfCodes {
+    /// All NaNs are one value, the greatest, though their bits put some below every number.
+    fn ranks(&self, column: &ScalarColumn, rows: Selection<'_>) -> Vec<u64> {
+        let flip = self.flip;
+        let mut ranks = vec![0; rows.len()];
+        let (numbers, nan) = self.form.scalar.numbers_and_nan();
+        let rank = |code: u64| (if numbers.contains(&code) { code } else { nan }) ^ flip;
+        match rows {
+            Selection::Run { start, .. } => vectorized(
+                #[inline(always)]
+                || column.zip(start, &mut ranks, |out, code| *out = rank(code)),
+            ),
+            Selection::Listed(_) => ranks = column.codes(rows).into_iter().map(rank).collect(),
+        }
+        ranks
+    }
+}
+
+impl Reducer for OfCodes {
     type Input = ScalarColumn;
     type State = u64;
 
@@ -48,17 +99,22 @@ impl Reducer for Extreme {
         self.form.column(&operands[0])
     }
 
-    fn update(
-        &self,
-        states: &mut [u64],
-        groups: &[u32],
-        input: &ScalarColumn,
-        rows: Selection<'_>,
-    ) {
-        let flip = self.flip;
-        let codes = input.codes(rows);
-        let add = |state: &mut u64, code: u64| self.merge(state, code ^ flip);
-        each_selected(states, groups, &codes, Selection::all(codes.len()), add);
+    fn update(&self, states: &mut [u64], block: &Block<'_>, input: &ScalarColumn) {
+        if let Some(runs) = block.runs().filter(|_| !matches!(self.form.scalar, Scalar::Float(_))) {
+            for (group, rows) in runs {
+                let (least, greatest) = input.integer_span(rows);
+                self.merge(&mut states[group], (least ^ self.flip).max(greatest ^ self.flip));
+            }
+            return;
+        }
+        let ranks = self.ranks(input, block.rows);
+        let block = block.rebased();
+        let Some(runs) = block.runs() else {
+            return keep_greatest(states, &block, &ranks, |rank| rank);
+        };
+        for (group, rows) in runs {
+            self.merge(&mut states[group], span(&ranks[rows.start..], rows.len()).1);
+        }
     }
 
     #[inline]
@@ -81,5 +137,133 @@ impl Reducer for Extreme {
 
     fn heap_size(_: &u64) -> usize {
         0
+    }
+}
+
+struct OfDecimals {
+    data_type: DataType,
+    /// It also flips the sign, which makes the ranks unsigned.
+    flip: i128,
+}
+
+impl Reducer for OfDecimals {
+    type Input = DecimalColumn;
+    type State = u128;
+
+    fn input(&self, operands: &[ArrayRef]) -> Result<DecimalColumn> {
+        Ok(DecimalColumn::new(&operands[0]))
+    }
+
+    fn update(&self, states: &mut [u128], block: &Block<'_>, input: &DecimalColumn) {
+        let flip = self.flip;
+        keep_greatest(states, block, input.values(), |bytes| {
+            (i128::from_ne_bytes(bytes) ^ flip) as u128
+        });
+    }
+
+    fn merge(&self, state: &mut u128, other: u128) {
+        *state = other.max(*state);
+    }
+
+    fn finish(&self, states: Vec<u128>) -> Result<ArrayRef, Failure> {
+        Ok(self.save(states)?)
+    }
+
+    fn save(&self, states: Vec<u128>) -> Result<ArrayRef> {
+        let values = Decimal128Array::from_iter_values(
+            states.into_iter().map(|rank| rank as i128 ^ self.flip),
+        );
+        Ok(Arc::new(values.with_data_type(self.data_type.clone())))
+    }
+
+    fn load(&self, saved: &ArrayRef, _: Shift) -> Result<Vec<u128>> {
+        let rank = |&bytes| (i128::from_ne_bytes(bytes) ^ self.flip) as u128;
+        Ok(DecimalColumn::new(saved).values().iter().map(rank).collect())
+    }
+
+    fn heap_size(_: &u128) -> usize {
+        0
+    }
+}
+
+struct OfStrings {
+    form: Strings,
+    flip: u64,
+}
+
+/// The best string so far, and the rank of its first eight bytes, which settles most comparisons.
+#[derive(Clone, Default)]
+struct Best {
+    rank: u64,
+    bytes: Option<Bytes>,
+}
+
+impl OfStrings {
+    #[inline(always)]
+    fn offer(&self, best: &mut Best, rank: u64, bytes: &[u8]) {
+        let beats =
+            |held: &Bytes| if self.flip == 0 { bytes > &held[..] } else { bytes < &held[..] };
+        if rank > best.rank || best.bytes.as_ref().is_none_or(beats) {
+            best.rank = rank;
+            let held = best.bytes.get_or_insert_default();
+            held.clear();
+            held.extend_from_slice(bytes);
+        }
+    }
+}
+
+impl Reducer for OfStrings {
+    type Input = ByteColumn;
+    type State = Best;
+
+    fn input(&self, operands: &[ArrayRef]) -> Result<ByteColumn> {
+        self.form.column(&operands[0])
+    }
+
+    fn update(&self, states: &mut [Best], block: &Block<'_>, input: &ByteColumn) {
+        input.zip(
+            block.rows,
+            block.ids.iter(),
+            #[inline(always)]
+            |&id, string| {
+                let best = &mut states[id as usize];
+                let rank = string.first_word().swap_bytes() ^ self.flip;
+                if rank >= best.rank {
+                    self.offer(best, rank, string.bytes());
+                }
+            },
+        );
+    }
+
+    fn merge(&self, best: &mut Best, other: Best) {
+        match &other.bytes {
+            _ if best.bytes.is_none() => *best = other,
+            Some(bytes) if other.rank >= best.rank => self.offer(best, other.rank, bytes),
+            _ => {}
+        }
+    }
+
+    fn finish(&self, states: Vec<Best>) -> Result<ArrayRef, Failure> {
+        Ok(self.save(states)?)
+    }
+
+    fn save(&self, states: Vec<Best>) -> Result<ArrayRef> {
+        self.form.array(states.iter().map(|best| best.bytes.as_deref()))
+    }
+
+    fn load(&self, saved: &ArrayRef, _: Shift) -> Result<Vec<Best>> {
+        let rows = saved.len();
+        let mut states = vec![Best::default(); rows];
+        let ids: Vec<_> = (0..rows as u32).collect();
+        self.update(
+            &mut states,
+            &Block::new(&ids, Selection::all(rows)),
+            &self.form.column(saved)?,
+        );
+        Ok(states)
+    }
+
+    fn heap_size(best: &Best) -> usize {
+        best.bytes.as_ref().map_or(0, Strings::heap_size)
     }
 }

@@ -9,12 +9,13 @@ use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Float64Type, UInt64Type};
 
 use super::quantile::{interpolate, rank_of};
-use super::total::Term;
+use super::terms::Term;
 use crate::aggregate::accumulators::{Aggregate, Failure, Shift};
+use crate::aggregate::block::Block;
 use crate::aggregate::reducer::{Arguments, Reducer};
 use crate::aggregate::saved::{array_of, member, unflatten};
 use crate::aggregate::scatter::each;
-use crate::column::{Floats, ScalarColumn, Selection, lists, record};
+use crate::column::{Floats, ScalarColumn, lists, record};
 use crate::error::Result;
 
 /// Seven bits of the fraction stay, so a bucket is within 2^-7 of its values. Saved state relies on it.
@@ -64,14 +65,8 @@ impl Reducer for ApproxQuantile {
         Ok(f64::column(&operands[0]))
     }
 
-    fn update(
-        &self,
-        states: &mut [Histogram],
-        groups: &[u32],
-        input: &ScalarColumn,
-        rows: Selection<'_>,
-    ) {
-        each(states, groups, input.floats(rows).iter(), |histogram, value| {
+    fn update(&self, states: &mut [Histogram], block: &Block<'_>, input: &ScalarColumn) {
+        each(states, block.ids, input.floats(block.rows).iter(), |histogram, value| {
             add(histogram, f64::from_bits(value.to_bits() >> DROPPED_BITS << DROPPED_BITS), 1);
         });
     }

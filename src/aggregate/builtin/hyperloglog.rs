@@ -10,11 +10,12 @@ use arrow::datatypes::{Int64Type, UInt64Type};
 use smallvec::SmallVec;
 
 use crate::aggregate::accumulators::{Aggregate, Failure, Shift};
+use crate::aggregate::block::Block;
 use crate::aggregate::reducer::{Arguments, Reducer};
 use crate::aggregate::saved::{array_of, unflatten};
 use crate::aggregate::scatter::each;
 use crate::aggregate::values::spilled_size;
-use crate::column::{Floats, Selection, lists, record, stable_hashes};
+use crate::column::{Floats, lists, record, stable_hashes};
 use crate::error::{Error, Result};
 
 /// 2^14 registers give a standard error of 0.81%.
@@ -81,14 +82,8 @@ impl Reducer for ApproxCountDistinct {
         stable_hashes(operands, operands[0].len())
     }
 
-    fn update(
-        &self,
-        sketches: &mut [Sketch],
-        groups: &[u32],
-        hashes: &Vec<u64>,
-        rows: Selection<'_>,
-    ) {
-        each(sketches, groups, rows.pick(hashes).iter().copied(), Sketch::add);
+    fn update(&self, sketches: &mut [Sketch], block: &Block<'_>, hashes: &Vec<u64>) {
+        each(sketches, block.ids, block.rows.pick(hashes).iter().copied(), Sketch::add);
     }
 
     fn merge(&self, sketch: &mut Sketch, mut other: Sketch) {

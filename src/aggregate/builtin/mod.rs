@@ -10,5 +10,6 @@ pub(super) mod moments;
 pub(super) mod ordered;
 pub(super) mod quantile;
 pub(super) mod sum;
+mod terms;
 pub(super) mod top;
 mod total;

@@ -10,13 +10,14 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, FixedSizeListArray, Float64Array};
 use arrow::datatypes::{DataType, Field, Float64Type, Int64Type, UInt64Type};
 
-use super::total::Term;
+use super::terms::Term;
 use crate::aggregate::accumulators::{Aggregate, Failure, Shift};
+use crate::aggregate::block::Block;
 use crate::aggregate::input::Operand;
 use crate::aggregate::reducer::{Arguments, Reducer};
 use crate::aggregate::saved::{array_of, member};
 use crate::aggregate::scatter::each;
-use crate::column::{ScalarColumn, Selection, record, vectorized};
+use crate::column::{ScalarColumn, record, vectorized};
 use crate::error::Result;
 
 #[derive(Clone, Copy)]
@@ -198,23 +199,20 @@ impl<const N: usize> Reducer for Statistic<N> {
         Ok(from_fn(|n| (f64::column(&operands[n]), rests(&operands[n]))))
     }
 
-    fn update(
-        &self,
-        states: &mut [Sums<N>],
-        groups: &[u32],
-        input: &Self::Input,
-        rows: Selection<'_>,
-    ) {
-        let values = input.each_ref().map(|(column, _)| column.floats(rows));
+    fn update(&self, states: &mut [Sums<N>], block: &Block<'_>, input: &Self::Input) {
+        let values = input.each_ref().map(|(column, _)| column.floats(block.rows));
         if input.iter().any(|(_, rests)| rests.is_some()) {
-            let rests = rows.map(|row| from_fn(|n| input[n].1.as_ref().map_or(0.0, |r| r[row])));
-            return each(states, groups, rests.into_iter().enumerate(), |sums, (row, rests)| {
+            let rests =
+                block.rows.map(|row| from_fn(|n| input[n].1.as_ref().map_or(0.0, |r| r[row])));
+            return each(states, block.ids, rests.into_iter().enumerate(), |sums, (row, rests)| {
                 sums.add(from_fn(|n| values[n][row]), rests)
             });
         }
         let pairs = values[0].iter().zip(values[N - 1].iter());
         // Only a negative zero leaves every float as it is, so only adding that costs nothing.
-        each(states, groups, pairs, |sums, (&x, &y)| sums.add(from_fn(|n| [x, y][n]), [-0.0; N]));
+        each(states, block.ids, pairs, |sums, (&x, &y)| {
+            sums.add(from_fn(|n| [x, y][n]), [-0.0; N])
+        });
     }
 
     fn merge(&self, sums: &mut Sums<N>, other: Sums<N>) {

@@ -11,6 +11,7 @@ use arrow::datatypes::{Field, Fields, UInt64Type};
 use smallvec::SmallVec;
 
 use crate::aggregate::accumulators::{Aggregate, Failure, Shift};
+use crate::aggregate::block::Block;
 use crate::aggregate::input::{Binder, Operand};
 use crate::aggregate::reducer::{Arguments, Reducer};
 use crate::aggregate::saved::unflatten;
@@ -156,14 +157,8 @@ impl<R: ValueForm, V: ValueForm> Reducer for Pick<R, V> {
         self.0.columns(operands)
     }
 
-    fn update(
-        &self,
-        states: &mut [Self::State],
-        groups: &[u32],
-        input: &Self::Input,
-        rows: Selection<'_>,
-    ) {
-        each(states, groups, input.read(rows), |held, (rank, position, value)| {
+    fn update(&self, states: &mut [Self::State], block: &Block<'_>, input: &Self::Input) {
+        each(states, block.ids, input.read(block.rows), |held, (rank, position, value)| {
             let wins =
                 |held: &Item<R, V>| R::compare(rank, &held.0).then(position.cmp(&held.1)) == self.1;
             if held.as_ref().is_none_or(wins) {
@@ -205,14 +200,8 @@ impl<R: ValueForm, V: ValueForm> Reducer for ToList<R, V> {
         self.0.columns(operands)
     }
 
-    fn update(
-        &self,
-        states: &mut [Self::State],
-        groups: &[u32],
-        input: &Self::Input,
-        rows: Selection<'_>,
-    ) {
-        each(states, groups, input.read(rows), |items, (rank, position, value)| {
+    fn update(&self, states: &mut [Self::State], block: &Block<'_>, input: &Self::Input) {
+        each(states, block.ids, input.read(block.rows), |items, (rank, position, value)| {
             items.push((R::own(rank), position, value.map(V::own)));
         });
     }

@@ -6,10 +6,11 @@ use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::Float64Type;
 
 use crate::aggregate::accumulators::{Aggregate, Failure, Shift};
+use crate::aggregate::block::Block;
 use crate::aggregate::reducer::{Arguments, Reducer};
 use crate::aggregate::saved::{array_of, unflatten};
 use crate::aggregate::values::{Codes, ValueForm};
-use crate::column::{self, Floats, ScalarColumn, Selection, prefetch};
+use crate::column::{self, Floats, ScalarColumn, prefetch};
 use crate::error::Result;
 use crate::schedule::share_out;
 use crate::tuning::Tuning;
@@ -143,17 +144,11 @@ impl Reducer for Quantiles {
         self.form.column(&operands[0])
     }
 
-    fn update(
-        &self,
-        lists: &mut [ValueList],
-        groups: &[u32],
-        input: &ScalarColumn,
-        rows: Selection<'_>,
-    ) {
+    fn update(&self, lists: &mut [ValueList], block: &Block<'_>, input: &ScalarColumn) {
         // A write that misses the cache holds up all later ones, so the lists' ends are asked for.
         const AHEAD: usize = 24;
-        for (row, (&group, code)) in groups.iter().zip(input.codes(rows)).enumerate() {
-            if let Some(&[near, .., far]) = groups.get(row + AHEAD..row + 2 * AHEAD) {
+        for (row, (&group, code)) in block.ids.iter().zip(input.codes(block.rows)).enumerate() {
+            if let Some(&[near, .., far]) = block.ids.get(row + AHEAD..row + 2 * AHEAD) {
                 let open = &lists[near as usize].open;
                 prefetch(open, open.len());
                 prefetch(lists, far as usize);

@@ -7,11 +7,13 @@ use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Float64Type, UInt64Type, i256};
 
 use super::exact::ExactTotal;
-use super::total::{Term, Total, Wide};
+use super::terms::Term;
+use super::total::{Total, Wide};
 use crate::aggregate::accumulators::{Aggregate, Failure, Shift};
+use crate::aggregate::block::Block;
 use crate::aggregate::reducer::{Arguments, Reducer};
 use crate::aggregate::saved::{array_of, member};
-use crate::column::{Scalar, Selection, precision_and_scale, record};
+use crate::column::{Scalar, precision_and_scale, record};
 use crate::error::Result;
 
 #[derive(Clone, Copy)]
@@ -34,7 +36,7 @@ pub fn bind(options: Options, mut arguments: Arguments) -> Result<Arc<dyn Aggreg
     type Make = fn(Options, Arguments, DataType) -> Arc<dyn Aggregate>;
     let (operand, sum_type, make): (_, _, Make) = match input {
         Decimal32(_, scale) | Decimal64(_, scale) | Decimal128(_, scale) => {
-            (operand.cast(Decimal128(38, scale)), Decimal128(38, scale), over::<Wide<i128>>)
+            (operand.raw(), Decimal128(38, scale), over::<Wide<i128>>)
         }
         Decimal256(_, scale) => (operand, Decimal256(76, scale), over::<Wide<i256>>),
         Boolean | Null => (operand, Int64, over::<Wide<i64>>),
@@ -64,6 +66,17 @@ fn over<T: Total>(
     }
 }
 
+fn add_subtotals<T: Total, S>(
+    states: &mut [S],
+    block: &Block<'_>,
+    column: &<T::Term as Term>::Column,
+    add: impl FnMut(&mut S, T::Term),
+) -> bool {
+    T::TAKES_SUBTOTALS
+        && !block.is_scattered(states.len())
+        && T::Term::subtotals(states, block, column, add)
+}
+
 struct Sum<T> {
     sum_type: DataType,
     wrapping: bool,
@@ -78,8 +91,10 @@ impl<T: Total> Reducer for Sum<T> {
         Ok(T::Term::column(&operands[0]))
     }
 
-    fn update(&self, totals: &mut [T], groups: &[u32], input: &Self::Input, rows: Selection<'_>) {
-        T::Term::each(totals, groups, input, rows, T::add);
+    fn update(&self, totals: &mut [T], block: &Block<'_>, input: &Self::Input) {
+        if !add_subtotals::<T, _>(totals, block, input, T::add) {
+            T::Term::each(totals, block, input, T::add);
+        }
     }
 
     fn merge(&self, total: &mut T, other: T) {
@@ -116,14 +131,12 @@ impl<T: Total> Reducer for Mean<T> {
         Ok(T::Term::column(&operands[0]))
     }
 
-    fn update(
-        &self,
-        states: &mut [(T, u64)],
-        groups: &[u32],
-        input: &Self::Input,
-        rows: Selection<'_>,
-    ) {
-        T::Term::each(states, groups, input, rows, |(total, count), term| {
+    fn update(&self, states: &mut [(T, u64)], block: &Block<'_>, input: &Self::Input) {
+        if add_subtotals::<T, _>(states, block, input, |(total, _), sum| total.add(sum)) {
+            block.add_counts(states, |(_, count), rows| *count += u64::from(rows));
+            return;
+        }
+        T::Term::each(states, block, input, |(total, count), term| {
             total.add(term);
             *count += 1;
         });

@@ -7,32 +7,24 @@ use arrow::array::{ArrayRef, AsArray};
 use smallvec::SmallVec;
 
 use crate::aggregate::accumulators::{Aggregate, Failure, Shift};
+use crate::aggregate::block::Block;
 use crate::aggregate::reducer::{Arguments, Reducer};
 use crate::aggregate::saved::unflatten;
 use crate::aggregate::scatter::each;
 use crate::aggregate::values::{End, ValueForm, spilled_size, with_form};
-use crate::column::{Floats, Selection, lists};
+use crate::column::{Floats, lists};
 use crate::error::Result;
 
-#[derive(Clone, Copy)]
-pub enum Keep {
-    /// The best value itself.
-    One,
-    List(usize),
-}
-
-pub fn bind(keep: Keep, end: End, mut arguments: Arguments) -> Result<Arc<dyn Aggregate>> {
+pub fn bind(n: usize, end: End, mut arguments: Arguments) -> Result<Arc<dyn Aggregate>> {
     let operand = arguments.operands.remove(0).comparable(Floats::OneNan)?;
     let data_type = operand.data_type.clone();
     arguments.operands.push(operand);
     let better = if end == End::Greatest { Ordering::Greater } else { Ordering::Less };
-    let n = if let Keep::List(n) = keep { n } else { 1 };
-    Ok(with_form!(&data_type, |form| arguments.reduced_by(Top { form, keep, n, better })))
+    Ok(with_form!(&data_type, |form| arguments.reduced_by(Top { form, n, better })))
 }
 
 struct Top<L> {
     form: L,
-    keep: Keep,
     n: usize,
     /// How a better value compares with a worse one.
     better: Ordering,
@@ -85,14 +77,8 @@ impl<L: ValueForm> Reducer for Top<L> {
         self.form.column(&operands[0])
     }
 
-    fn update(
-        &self,
-        heaps: &mut [Heap<L>],
-        groups: &[u32],
-        input: &L::Column,
-        rows: Selection<'_>,
-    ) {
-        each(heaps, groups, L::read(input, rows), |heap, value| self.offer(heap, value));
+    fn update(&self, heaps: &mut [Heap<L>], block: &Block<'_>, input: &L::Column) {
+        each(heaps, block.ids, L::read(input, block.rows), |heap, value| self.offer(heap, value));
     }
 
     fn merge(&self, heap: &mut Heap<L>, other: Heap<L>) {
@@ -108,9 +94,6 @@ impl<L: ValueForm> Reducer for Top<L> {
     }
 
     fn save(&self, mut heaps: Vec<Heap<L>>) -> Result<ArrayRef> {
-        if let Keep::One = self.keep {
-            return self.form.array(heaps.iter().map(|heap| heap.first().map(L::view)));
-        }
         for heap in &mut heaps {
             heap.sort_unstable_by(
                 |a, b| if self.better == Ordering::Less { a.cmp(b) } else { b.cmp(a) },
@@ -121,14 +104,6 @@ impl<L: ValueForm> Reducer for Top<L> {
     }
 
     fn load(&self, saved: &ArrayRef, _: Shift) -> Result<Vec<Heap<L>>> {
-        if let Keep::One = self.keep {
-            return Ok(self
-                .form
-                .values(saved)?
-                .into_iter()
-                .map(|value| [value].into_iter().collect())
-                .collect());
-        }
         let mut heaps: Vec<Heap<L>> =
             unflatten(saved, self.form.values(saved.as_list::<i32>().values())?);
         // A list from the worst to the best is a heap.

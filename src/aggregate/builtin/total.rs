@@ -2,72 +2,23 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, PrimitiveArray};
-use arrow::buffer::ScalarBuffer;
+use arrow::array::{ArrayRef, AsArray, PrimitiveArray};
 use arrow::datatypes::{
-    ArrowNativeType, ArrowPrimitiveType, DataType, Decimal128Type, Decimal256Type, DecimalType,
-    Float64Type, Int64Type, UInt64Type, i256,
+    ArrowPrimitiveType, DataType, Decimal128Type, Decimal256Type, DecimalType, Float64Type,
+    Int64Type, UInt64Type, i256,
 };
 
+use super::terms::Term;
 use crate::aggregate::accumulators::Failure;
 use crate::aggregate::saved::{array_of, member};
-use crate::aggregate::scatter::{each, each_selected};
-use crate::column::{Scalar, ScalarColumn, Selection, conform, record};
+use crate::column::{Scalar, conform, record};
 use crate::error::Result;
-
-/// A number as it is read from a column to be added up.
-pub trait Term: ArrowNativeType {
-    type Column: Send + Sync;
-
-    fn column(array: &ArrayRef) -> Self::Column;
-
-    /// Adds the term of each selected row to the state of its group.
-    fn each<S>(
-        states: &mut [S],
-        groups: &[u32],
-        column: &Self::Column,
-        rows: Selection<'_>,
-        add: impl FnMut(&mut S, Self),
-    );
-}
-
-/// Columns of the listed types are read where they lie, and others are widened first.
-macro_rules! scalar_terms {
-    ($($term:ty: $widened:ident, $($native:ty = $scalar:expr),*;)*) => {$(
-        impl Term for $term {
-            type Column = ScalarColumn;
-
-            fn column(array: &ArrayRef) -> ScalarColumn {
-                ScalarColumn::new(Scalar::of(array.data_type()).expect("bound to a scalar"), array)
-            }
-
-            #[inline(always)]
-            fn each<S>(
-                states: &mut [S],
-                groups: &[u32],
-                column: &ScalarColumn,
-                rows: Selection<'_>,
-                mut add: impl FnMut(&mut S, Self),
-            ) {
-                $(if let Some(values) = column.native::<$native>($scalar) {
-                    let add = |state: &mut S, value| add(state, Self::from(value));
-                    return each_selected(states, groups, values, rows, add);
-                })*
-                let terms = column.$widened(rows);
-                each_selected(states, groups, &terms, Selection::all(terms.len()), add);
-            }
-        }
-    )*};
-}
-
-scalar_terms! {
-    i64: integers, i64 = Scalar::Signed(8), i32 = Scalar::Signed(4);
-    u64: integers, u64 = Scalar::Unsigned(8);
-    f64: floats, f64 = Scalar::Float(8);
-}
 
 pub trait Total: Clone + Default + Send + 'static {
     type Term: Term;
+
+    /// Whether some terms may be added up first, which for floats rounds.
+    const TAKES_SUBTOTALS: bool;
 
     fn add(&mut self, term: Self::Term);
     fn merge(&mut self, other: Self);
@@ -90,6 +41,8 @@ pub trait Total: Clone + Default + Send + 'static {
 
 impl Total for f64 {
     type Term = f64;
+
+    const TAKES_SUBTOTALS: bool = true;
 
     #[inline]
     fn add(&mut self, term: f64) {
@@ -163,24 +116,6 @@ integer_words!(i64 as Int64Type, u64 as UInt64Type);
 
 macro_rules! decimal_words {
     ($($word:ty as $arrow:ty: $widen:expr),*) => {$(
-        impl Term for $word {
-            type Column = ScalarBuffer<Self>;
-
-            fn column(array: &ArrayRef) -> Self::Column {
-                array.as_primitive::<$arrow>().values().clone()
-            }
-
-            fn each<S>(
-                states: &mut [S],
-                groups: &[u32],
-                column: &Self::Column,
-                rows: Selection<'_>,
-                add: impl FnMut(&mut S, Self),
-            ) {
-                each(states, groups, rows.pick(column).iter().copied(), add);
-            }
-        }
-
         impl Word for $word {
             type Arrow = $arrow;
 
@@ -218,6 +153,8 @@ pub struct Wide<W> {
 
 impl<W: Word> Total for Wide<W> {
     type Term = W;
+
+    const TAKES_SUBTOTALS: bool = true;
 
     #[inline]
     fn add(&mut self, term: W) {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef};
 
 use crate::aggregate::{
-    Accumulators, Aggregate, Binder, Failure, Input, Mask, Operand, Shift, Transfer, prepared,
-    same_kind, try_each,
+    Accumulators, Aggregate, Binder, Block, Failure, Input, Mask, Operand, Shift, Transfer,
+    prepared, same_kind, try_each,
 };
 use crate::coder::{CoderRef, NullableCoder, short_type_name};
 use crate::column::{Selection, encode_in_parts, gather};
@@ -68,7 +68,7 @@ impl<In: 'static, F: CombineFn<In, Out: 'static>> Custom<In, F> {
 impl<In: 'static, F: CombineFn<In, Out: 'static>> Aggregate for Custom<In, F> {
     fn prepare(&self, columns: &[ArrayRef]) -> Result<Input> {
         let values = [self.operand.read(columns)?];
-        let mask = Mask::new(&self.filter, columns, &[])?;
+        let mask = Mask::new(Operand::read_optional(&self.filter, columns)?, &[]);
         Ok(Box::new((values, mask)))
     }
 
@@ -104,23 +104,17 @@ impl<In: 'static, F: CombineFn<In, Out: 'static>> Accumulators for Accs<In, F> {
         self.accs.reserve_exact(total.saturating_sub(self.accs.len()));
     }
 
-    fn update(
-        &mut self,
-        total: usize,
-        groups: &[u32],
-        input: &Input,
-        rows: Selection<'_>,
-    ) -> Result<()> {
+    fn update(&mut self, total: usize, block: &Block<'_>, input: &Input) -> Result<()> {
         let (values, mask) = prepared::<([ArrayRef; 1], Mask)>(input);
         self.accs.resize_with(total, || None);
         let combiner = self.custom.combiner.get();
         let accs = self.accs.as_mut_slice();
-        mask.apply(groups, rows, |groups, rows| {
-            let block = match rows {
+        mask.apply(block, |block| {
+            let encoded = match block.rows {
                 Selection::Run { start, rows } => values[0].slice(start, rows),
                 Selection::Listed(rows) => gather(values, rows.to_vec())?.remove(0),
             };
-            try_each(accs, groups, self.custom.input.decode_all(&block)?, |acc, value| {
+            try_each(accs, block.ids, self.custom.input.decode_all(&encoded)?, |acc, value| {
                 combiner.add(acc.get_or_insert_with(|| combiner.create()), value)
             })
         })

@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 
-use crate::aggregate::{Accumulators, Aggregate, Failure, Input, Shift, Transfer, same_kind};
+use crate::aggregate::{
+    Accumulators, Aggregate, Block, Failure, Input, Shift, Transfer, same_kind,
+};
 use crate::coder::CoderRef;
-use crate::column::{Selection, conform, encode_in_parts};
+use crate::column::{conform, encode_in_parts};
 use crate::error::Result;
 
 type Recode = Arc<dyn Fn(&ArrayRef) -> Result<Vec<ArrayRef>> + Send + Sync>;
@@ -59,14 +61,8 @@ impl Accumulators for Recoded<Box<dyn Accumulators>> {
         self.inner.reserve(total);
     }
 
-    fn update(
-        &mut self,
-        total: usize,
-        groups: &[u32],
-        input: &Input,
-        rows: Selection<'_>,
-    ) -> Result<()> {
-        self.inner.update(total, groups, input, rows)
+    fn update(&mut self, total: usize, block: &Block<'_>, input: &Input) -> Result<()> {
+        self.inner.update(total, block, input)
     }
 
     fn absorb(

@@ -6,9 +6,9 @@ use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::{Field, FieldRef, Fields};
 
 use crate::aggregate::{
-    Accumulators, Aggregate, Failure, Input, Shift, Transfer, prepared, same_kind,
+    Accumulators, Aggregate, Block, Failure, Input, Shift, Transfer, prepared, same_kind,
 };
-use crate::column::{Selection, align, record_of};
+use crate::column::{align, record_of};
 use crate::error::Result;
 
 /// The members of a tuple, and the fields of their results.
@@ -44,15 +44,9 @@ impl Accumulators for Several<Box<dyn Accumulators>> {
         self.0.iter_mut().for_each(|member| member.reserve(total));
     }
 
-    fn update(
-        &mut self,
-        total: usize,
-        groups: &[u32],
-        input: &Input,
-        rows: Selection<'_>,
-    ) -> Result<()> {
+    fn update(&mut self, total: usize, block: &Block<'_>, input: &Input) -> Result<()> {
         let mut members = self.0.iter_mut().zip(prepared::<Vec<Input>>(input));
-        members.try_for_each(|(member, input)| member.update(total, groups, input, rows))
+        members.try_for_each(|(member, input)| member.update(total, block, input))
     }
 
     fn absorb(

@@ -1,6 +1,6 @@
 //! The accumulator of a typed built-in whose scalar methods hand their values to its columnar form.
 
-use crate::aggregate::{Accumulators, Binder, Spec, Transfer};
+use crate::aggregate::{Accumulators, Binder, Block, Spec, Transfer};
 use crate::coder::{CoderRegistry, Element};
 use crate::column::{Selection, conform, plain};
 use crate::combine::adapter::bind_builtin;
@@ -50,7 +50,7 @@ impl<In: Element> Partial<In> {
         let input = aggregate.prepare(&[values])?;
         let folded = self.folded.get_or_insert_with(|| aggregate.accumulators());
         if rows > 0 {
-            folded.update(1, &vec![0; rows], &input, Selection::all(rows))?;
+            folded.update(1, &Block::new(&vec![0; rows], Selection::all(rows)), &input)?;
         }
         Ok(folded)
     }

@@ -7,8 +7,9 @@ use std::time::Instant;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 
-use super::order::merge_sorted;
+use super::limit::limited;
 use super::results::Batches;
+use super::sort::merge_sorted;
 use crate::error::Result;
 use crate::kernel::context::Context;
 use crate::report::Report;
@@ -27,9 +28,13 @@ impl Answering {
     /// Does what must come before the first batch. A failure here leaves the kernel whole.
     pub fn begin(mut self) -> Result<Self> {
         let started = Instant::now();
-        if self.cx.plan.sorted {
-            self.batches = merge_sorted(&self.cx, self.batches)?;
-        }
+        let cx = &self.cx;
+        self.batches = match cx.plan.order.as_ref().map(|order| order.limit) {
+            None => self.batches,
+            Some(None) => merge_sorted(cx, self.batches)?,
+            Some(Some(0)) => Box::new(std::iter::empty()),
+            Some(Some(limit)) => limited(cx, merge_sorted(cx, self.batches)?, limit),
+        };
         self.report.phases[2].1 += started.elapsed();
         Ok(self)
     }

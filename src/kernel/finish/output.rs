@@ -9,14 +9,16 @@ use std::sync::{Arc, Mutex};
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 
-use super::order::sort_batch;
-use super::results::batches_of;
+use super::results::Results;
+use super::select::{Cutoff, select};
 use super::sessions::sessions;
 use super::sliding::Slider;
+use super::sort::sort_batch;
 use crate::error::Result;
 use crate::kernel::context::Context;
 use crate::kernel::groups::Groups;
 use crate::kernel::keys::Routing;
+use crate::kernel::order::Order;
 use crate::kernel::partition::{Merged, Partition, PartitionedRows, Store};
 use crate::kernel::slices::SliceMerge;
 use crate::schedule::lock;
@@ -50,6 +52,7 @@ struct Pass {
     tasks: Mutex<VecDeque<Task>>,
     /// The groups of the partition that was merged last, which the next will resemble.
     expected: AtomicUsize,
+    cutoff: Cutoff,
 }
 
 impl Pass {
@@ -62,12 +65,13 @@ impl Pass {
             waiting: store.waiting,
             tasks: Mutex::new(store.partitions.into_iter().map(Task::Merge).collect()),
             expected: AtomicUsize::new(store.expected),
+            cutoff: Cutoff::default(),
         })
     }
 
     fn run(&self, cx: &Context, goal: &Goal, task: Task, made: &mut Made) -> Result<()> {
         match task {
-            Task::Merge(partition) => match (self.merge(cx, partition)?, goal) {
+            Task::Merge(partition) => match (self.merge(cx, partition, goal)?, goal) {
                 (None, _) => Ok(()),
                 (Some(groups), Goal::Answer) => self.make_windows(cx, groups, made),
                 (Some(groups), Goal::State(schema, most_bytes)) => {
@@ -91,7 +95,13 @@ impl Pass {
     }
 
     /// A partition's groups, unless it has none or had to be split.
-    fn merge(&self, cx: &Context, partition: Partition) -> Result<Option<Groups>> {
+    fn merge(&self, cx: &Context, mut partition: Partition, goal: &Goal) -> Result<Option<Groups>> {
+        if let (Goal::Answer, Some(count)) = (goal, cx.plan.leading_count())
+            && let Some(groups) =
+                partition.merge_large(cx, &self.waiting, count, self.cutoff.least_count())?
+        {
+            return Ok(Some(groups));
+        }
         match partition.merge(cx, &self.waiting, self.routing, self.expected.load(Relaxed))? {
             Merged::Whole(groups) if groups.len() > 0 => {
                 self.expected.store(groups.len(), Relaxed);
@@ -124,7 +134,7 @@ impl Pass {
         }
     }
 
-    /// The steps that follow once groups are whole: results, and then order.
+    /// The steps that follow once groups are whole.
     fn answer(
         &self,
         cx: &Context,
@@ -132,8 +142,17 @@ impl Pass {
         windows: Option<&[i64]>,
         made: &mut Made,
     ) -> Result<()> {
-        for batch in batches_of(cx, groups, windows)? {
-            made.batches.push(if cx.plan.sorted { sort_batch(cx, &batch)? } else { batch });
+        for mut results in Results::parts(cx, groups, windows)? {
+            if let Some(Order { terms, limit: Some(limit), .. }) = &cx.plan.order {
+                results = select(cx, results, terms, *limit, &self.cutoff)?;
+            }
+            for batch in results.into_batches(cx)? {
+                made.batches.push(if cx.plan.order.is_some() {
+                    sort_batch(cx, &batch)?
+                } else {
+                    batch
+                });
+            }
         }
         Ok(())
     }

@@ -58,7 +58,7 @@ impl Partials {
         let rows = table.len() - self.rings.len();
         if rows > 0 {
             let columns =
-                cx.encoder.columns(table.set.keys().take(Selection::Run { start, rows }))?;
+                cx.encoder.columns(&table.set.keys().take(Selection::Run { start, rows }))?;
             let ring = |partials: i64| Ring {
                 last: None,
                 unopened: (partials / workers as i64).clamp(1, MOST_PARTIALS) as u32,

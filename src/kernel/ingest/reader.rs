@@ -6,14 +6,13 @@ use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock, Mutex};
 
-use arrow::array::RecordBatch;
-
 use super::sample::{self, Sample};
 use super::worker::{Morsel, Round, Worker};
 use crate::error::Result;
 use crate::kernel::context::Context;
 use crate::kernel::partition::{Handoff, Store};
 use crate::kernel::plan::row_after;
+use crate::kernel::rows::Rows;
 use crate::kernel::slices::Slicer;
 use crate::report::LazyHotKeys;
 
@@ -45,27 +44,33 @@ impl Morsels<'_> {
 
 impl Reader {
     /// Counts the batches as read, and cuts them small enough for every thread to get some.
-    pub fn morsels<'a>(&mut self, cx: &Context, batches: &'a [RecordBatch]) -> Result<Morsels<'a>> {
-        let rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
+    pub fn morsels<'a>(&mut self, cx: &Context, batches: &'a [Rows]) -> Result<Morsels<'a>> {
+        let rows: usize = batches.iter().map(|batch| batch.count).sum();
         let workers = cx.threads_for(rows as u64);
         let least_morsels = if workers > 1 { 2 * workers } else { 1 };
         let most_rows = cx.tuning.morsel_rows.min(rows.div_ceil(least_morsels));
         let copies = cx.plan.windows.as_ref().map_or(1, Slicer::copies);
         let mut queue = VecDeque::new();
-        for batch in batches.iter().filter(|batch| batch.num_rows() > 0) {
-            let rows = batch.num_rows();
-            let row_bytes = cx.plan.row_bytes(batch);
-            let most_rows = (most_rows.min(cx.morsel_bytes() / row_bytes) / copies).max(1);
-            let step = rows.div_ceil(rows.div_ceil(most_rows));
+        let most_rows = (most_rows / copies).max(1);
+        let most_bytes = (cx.morsel_bytes() / copies).max(1);
+        let mut rest = batches;
+        while !rest.is_empty() {
+            let batches;
+            (batches, rest) =
+                rest.split_at(joinable(rest, cx.tuning.joined_rows, most_rows, most_bytes).max(1));
+            let rows: usize = batches.iter().map(|batch| batch.count).sum();
+            let bytes: usize = batches.iter().map(|batch| batch.bytes).sum();
+            let morsels = rows.div_ceil(most_rows).max(bytes.div_ceil(most_bytes)).max(1);
+            let step = rows.div_ceil(morsels).max(1);
             queue.extend((0..rows).step_by(step).map(|start| Morsel {
-                batch,
+                batches,
                 start,
                 rows: step.min(rows - start),
                 first_row: self.next_row + start as u64,
             }));
             self.next_row = row_after(self.next_row, rows as u64)?;
             self.rows += rows as u64;
-            self.bytes += (rows * row_bytes) as u64;
+            self.bytes += bytes as u64;
         }
         self.workers.resize_with(self.workers.len().max(workers), || Worker::new(cx));
         Ok(Morsels { queue: Mutex::new(queue), round: self.round(cx, workers) })
@@ -94,11 +99,12 @@ impl Reader {
             let is_enough = bytes > 0 && handed_off.fetch_add(bytes, Relaxed) + bytes >= room;
             Ok(if is_enough { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
         })?;
-        if morsels.is_empty() {
-            self.workers.iter_mut().for_each(|worker| drop(take(&mut worker.dictionaries)));
-        }
         self.hand_off(cx, store);
         Ok(())
+    }
+
+    pub fn release_input(&mut self) {
+        self.workers.iter_mut().for_each(|worker| drop(take(&mut worker.dictionaries)));
     }
 
     fn hand_off(&mut self, cx: &Context, store: &mut Store) {
@@ -133,4 +139,16 @@ impl Reader {
             Sample::hottest(samples, &encoder, columns, windowed)
         })))
     }
+}
+
+/// How many of the first batches are small, and fit one morsel together.
+fn joinable(batches: &[Rows], small_rows: usize, most_rows: usize, most_bytes: usize) -> usize {
+    let mut rows = 0;
+    let mut bytes = 0;
+    let fits = |batch: &&Rows| {
+        rows += batch.count;
+        bytes += batch.bytes;
+        batch.count < small_rows && rows <= most_rows.min(2 * small_rows) && bytes <= most_bytes
+    };
+    if batches[0].can_join() { batches.iter().take_while(fits).count() } else { 0 }
 }

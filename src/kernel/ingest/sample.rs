@@ -76,7 +76,7 @@ impl Sample {
         counts.sort_by(|a: &(f64, u32), b| b.0.total_cmp(&a.0));
         let total: f64 = weights.iter().sum();
         let hot_key = |&(count, id): &(f64, u32)| {
-            let key = encoder.columns(set.keys().take(Selection::Listed(&[id]))).ok()?;
+            let key = encoder.columns(&set.keys().take(Selection::Listed(&[id]))).ok()?;
             Some(HotKey { key: key_text(&key[..columns], 0), share: count / total })
         };
         counts.iter().take(HOT_KEYS).filter_map(hot_key).collect()

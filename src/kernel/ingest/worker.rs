@@ -6,25 +6,29 @@
 
 use std::mem::{replace, take};
 
-use arrow::array::{ArrayRef, RecordBatch};
+use arrow::array::ArrayRef;
 
 use super::hot_keys::Partials;
 use super::policy::{TableAction, TableStats};
 use super::sample::Sample;
+use crate::aggregate::{Block, Run};
 use crate::column::{
     RowList, Selection, bits_where, concat_columns, gather, map_unrolled, vectorized,
 };
 use crate::error::Result;
 use crate::kernel::context::Context;
 use crate::kernel::groups::Groups;
-use crate::kernel::keys::{ABSENT, Dictionaries, Entries, EntryGroups, Keys, Leaf, absent_rows};
+use crate::kernel::keys::{
+    ABSENT, Dictionaries, Entries, EntryGroups, Keys, Leaf, Runs, absent_rows,
+};
 use crate::kernel::partition::{Handoff, PartitionedRows};
 use crate::kernel::plan::Projected;
+use crate::kernel::rows::Rows;
 use crate::kernel::table::Table;
 
-/// Rows of one batch that are worked on together.
+/// Rows that are worked on together: some of one batch, or all of several small ones.
 pub struct Morsel<'a> {
-    pub batch: &'a RecordBatch,
+    pub batches: &'a [Rows],
     pub start: usize,
     pub rows: usize,
     /// Its place in the whole input.
@@ -82,25 +86,42 @@ impl Worker {
     }
 
     pub fn process(&mut self, cx: &Context, morsel: &Morsel<'_>, round: Round) -> Result<()> {
-        let projected =
-            cx.plan.project(morsel.batch, morsel.start, morsel.rows, morsel.first_row)?;
+        let columns = match morsel.batches {
+            [batch] => &batch.columns,
+            small => &Rows::joined(small)?,
+        };
+        let projected = cx.plan.project(columns, morsel.start, morsel.rows, morsel.first_row)?;
         let rows = projected.rows;
         let leaves = cx.encoder.leaves(&projected.keys, &mut self.dictionaries)?;
         if let Mode::Bypassing(left) = self.mode {
-            let keys = cx.encoder.pack(&leaves, rows);
-            self.sample.offer(&keys, round.sample_stride);
             self.mode = left.checked_sub(rows).map_or(Mode::Filling, Mode::Bypassing);
-            match self.has_cold_rows() {
-                true => cx.encoder.append(&mut self.cold_keys, &keys, Selection::all(rows)),
-                false => self.cold_keys = keys,
-            }
-            return self.send_cold(cx, projected.columns);
+            return self.bypass(cx, projected, &leaves, round);
         }
         let cold_rows = self.fold(cx, &projected, &leaves, round)?;
+        self.block.clear();
         if !cold_rows.is_empty() {
             self.send_cold(cx, gather(&projected.columns, cold_rows)?)?;
         }
         self.reconsider(cx)
+    }
+
+    /// Sends all rows to the partitions.
+    fn bypass(
+        &mut self,
+        cx: &Context,
+        projected: Projected,
+        leaves: &[Leaf],
+        round: Round,
+    ) -> Result<()> {
+        let mut keys = Keys::new(cx.encoder.layout());
+        cx.encoder.pack_block(leaves, 0, projected.rows, &mut keys);
+        self.sample.offer(&keys, round.sample_stride);
+        if !self.has_cold_rows() && is_worth_partitioning(cx, keys.len()) {
+            self.handoffs.push(Handoff::Rows(PartitionedRows::new(cx, &keys, &projected.columns)?));
+            return Ok(());
+        }
+        cx.encoder.append(&mut self.cold_keys, &keys, Selection::all(keys.len()));
+        self.send_cold(cx, projected.columns)
     }
 
     /// Folds rows into the table, and returns those that a frozen one lacks, whose keys are then cold.
@@ -121,14 +142,14 @@ impl Worker {
         for start in (0..projected.rows).step_by(cx.tuning.block_rows) {
             let rows = cx.tuning.block_rows.min(projected.rows - start);
             ids.resize(rows, 0);
-            let is_costly = self.block.layout().is_general();
-            let entries = is_costly.then(|| Entries::of(leaves, start, rows)).flatten();
+            let entries = Entries::of(leaves, start, rows);
+            let mut runs = Vec::new();
             if let Some(entries) = &entries {
                 self.look_up_entries(cx, entries, round, &mut ids);
             } else {
                 cx.encoder.pack_block(leaves, start, rows, &mut self.block);
                 self.sample.offer(&self.block, round.sample_stride);
-                self.table.set.lookup(&cx.encoder, &self.block, 0, is_filling, &mut ids);
+                runs = self.look_up_block(cx, &mut ids);
             }
             self.stats.note(&ids, is_filling);
             let mut selection = Selection::Run { start, rows };
@@ -149,9 +170,14 @@ impl Worker {
                 }
                 _ => (self.table.len(), &mut self.table.accs),
             };
+            let block = if runs.is_empty() {
+                Block::new(&ids, selection)
+            } else {
+                Block::of_runs(&ids, start, &runs)
+            };
             accs.iter_mut()
                 .zip(&inputs)
-                .try_for_each(|(accs, input)| accs.update(total, &ids, input, selection))?;
+                .try_for_each(|(accs, input)| accs.update(total, &block, input))?;
             if !self.block.shares_layout(self.table.set.keys()) {
                 self.block = Keys::new(cx.encoder.layout());
             }
@@ -161,12 +187,37 @@ impl Worker {
         Ok(cold_rows)
     }
 
-    /// Looks up only the entries that the entry_groups lacks. Keys that the table lacks too become cold.
+    /// Finds the group of each key of the block, and returns their runs if aggregates can use them.
+    fn look_up_block(&mut self, cx: &Context, ids: &mut Vec<u32>) -> Vec<Run> {
+        let is_filling = self.mode == Mode::Filling;
+        let set = &mut self.table.set;
+        // A direct lookup costs no more than comparing a key with the one before.
+        let least_mean =
+            if set.is_direct() { cx.tuning.looped_run_rows } else { cx.tuning.lookup_run_rows };
+        let Some(runs) = Runs::find(&self.block, least_mean) else {
+            set.lookup(&cx.encoder, &self.block, 0, is_filling, ids);
+            return Vec::new();
+        };
+        let mut groups = vec![0; runs.starts.len()];
+        set.lookup(&cx.encoder, &self.block.select(&runs.starts), 0, is_filling, &mut groups);
+        runs.expand(&groups, ids);
+        let are_long = ids.len() >= cx.tuning.looped_run_rows * groups.len();
+        if are_long && is_filling && self.partials.is_none() {
+            runs.with_groups(&groups)
+        } else {
+            Vec::new()
+        }
+    }
+
+    /// Looks up only the entries whose groups are not known. Keys that the table lacks too become cold.
     fn look_up_entries(&mut self, cx: &Context, entries: &Entries, round: Round, ids: &mut [u32]) {
         let keys_of = |rows: &[u32]| cx.encoder.pack(&entries.leaves_of(rows), rows.len());
         let sampled = keys_of(&self.sample.choose(ids.len(), round.sample_stride));
         self.sample.keep(&sampled, Selection::all(sampled.len()), round.sample_stride);
         let unknown = self.entry_groups.recall(entries, ids);
+        if unknown.is_empty() {
+            return;
+        }
         let mut found = vec![0; unknown.len()];
         cx.encoder.pack_block(&entries.leaves_of(&unknown), 0, unknown.len(), &mut self.block);
         self.table.set.lookup(&cx.encoder, &self.block, 0, self.mode == Mode::Filling, &mut found);
@@ -210,7 +261,7 @@ impl Worker {
         const MOST_PARTS: usize = 64;
         self.cold_columns.push(columns);
         let bytes = PartitionedRows::size_of(&self.cold_keys, &self.cold_columns.concat());
-        if self.cold_keys.len() >= cx.tuning.morsel_rows / 4 * 3
+        if is_worth_partitioning(cx, self.cold_keys.len())
             || bytes >= cx.morsel_bytes()
             || self.cold_columns.len() >= MOST_PARTS
         {
@@ -232,6 +283,11 @@ impl Worker {
         }
         Ok(())
     }
+}
+
+/// Fewer rows would leave each partition too short a stretch of them.
+fn is_worth_partitioning(cx: &Context, rows: usize) -> bool {
+    rows > cx.tuning.morsel_rows / 4 * 3
 }
 
 /// Keeps the ids that were found, and lists their rows from `start` and the others' from 0.

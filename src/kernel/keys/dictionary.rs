@@ -1,5 +1,4 @@
-//! The group of each entry of a dictionary, which spares a long key its copy, hash and comparison
-//! after the first time.
+//! The group of each entry of a dictionary, which spares its rows all but the first lookup.
 
 use std::sync::{Arc, Weak};
 
@@ -7,7 +6,7 @@ use arrow::buffer::NullBuffer;
 
 use super::index::ABSENT;
 use super::leaf::{Dictionary, Leaf, Values};
-use crate::column::ScalarColumn;
+use crate::column::{ScalarColumn, places_where};
 
 /// Valid for one table, in which the dictionary is the whole key.
 #[derive(Default)]
@@ -30,9 +29,7 @@ impl Entries {
             return None;
         };
         let mut indices = vec![0; rows];
-        leaf.read_lead(start, &mut indices);
-        let null = dictionary.entries.rows as u64;
-        leaf.null_rows(start, rows).into_iter().for_each(|row| indices[row] = null);
+        leaf.read_indices(start, &leaf.null_rows(start, rows), &mut indices);
         Some(Self { dictionary: dictionary.clone(), indices })
     }
 
@@ -69,5 +66,9 @@ impl EntryGroups {
 }
 
 pub fn absent_rows(ids: &[u32]) -> Vec<u32> {
-    (0..).zip(ids).filter(|(_, id)| **id == ABSENT).map(|(row, _)| row).collect()
+    // Only `ABSENT` has every bit set, and in most blocks no id does.
+    match ids.iter().fold(0, |all, id| all | id) {
+        ABSENT => places_where(ids.iter().map(|&id| id == ABSENT)),
+        _ => Vec::new(),
+    }
 }

@@ -50,6 +50,7 @@ impl KeyEncoder {
     }
 
     /// Makes `block` the `rows` of the leaves from `start` on, in its own layout if they fit that.
+    /// Its long strings stay in the leaves.
     pub fn pack_block(&self, leaves: &[Leaf], start: usize, rows: usize, block: &mut Keys) {
         let mut layout = block.layout.clone();
         while !layout.pack(leaves, start, rows, block) {
@@ -60,6 +61,7 @@ impl KeyEncoder {
                         leaf,
                         start,
                         self.tuning.layout_sample_rows.clamp(rows, leaf.rows - start),
+                        &self.tuning,
                     );
                 }
                 *current = Arc::new(plan(stats, &self.tuning));
@@ -88,12 +90,10 @@ impl KeyEncoder {
     pub fn align(&self, first: &mut Keys, second: &mut Keys) {
         while !first.shares_layout(second) {
             for keys in [&mut *first, &mut *second] {
-                let layout = self.layout();
-                if !Arc::ptr_eq(&layout, &keys.layout) {
+                if !Arc::ptr_eq(&self.layout(), &keys.layout) {
                     let rows = keys.len();
-                    let old = std::mem::replace(keys, Keys::new(layout));
-                    let leaves: Vec<_> = old.unpack().into_iter().map(Leaf::from).collect();
-                    self.pack_block(&leaves, 0, rows, keys);
+                    let leaves: Vec<_> = keys.unpack().into_iter().map(Leaf::from).collect();
+                    *keys = self.pack(&leaves, rows);
                 }
             }
         }
@@ -109,7 +109,7 @@ impl KeyEncoder {
         keys.extend(&other, Selection::all(other.len()));
     }
 
-    pub fn columns(&self, keys: Keys) -> Result<Vec<ArrayRef>> {
+    pub fn columns(&self, keys: &Keys) -> Result<Vec<ArrayRef>> {
         let mut leaves = keys.unpack().into_iter();
         self.shapes.iter().map(|shape| shape.rebuild(&mut leaves)).collect()
     }

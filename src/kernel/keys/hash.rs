@@ -1,63 +1,16 @@
 //! The hash that routes keys to partitions.
 //!
 //! It is a sum of one term a leaf, computed from the leaf's value and not from its packed bits, so
-//! a key keeps its partition when the layout changes. Its seeds are drawn once a process.
+//! a key keeps its partition when the layout changes. A string's value is its head, packed or not.
 
-use std::hash::{BuildHasher, Hasher, RandomState};
-use std::sync::LazyLock;
-
-use super::layout::{Form, LeafLayout, MOST_PIECES};
-use super::leaf::piece;
+use super::layout::{Form, Layout, LeafLayout, PackedString};
 use super::sequence::Keys;
+use crate::column::{
+    ByteColumn, Head, MOST_INLINE, NULL_HEAD, SEEDS, SPREAD, Selection, fold, inline_head,
+};
 
-/// 2^64 over the golden ratio: multiplying by it moves every bit into the top ones.
-pub(super) const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
 /// Keys whose words are worked on together, so that their values stay in L1.
 const BLOCK: usize = 1024;
-
-pub(super) struct Seeds {
-    pub pieces: [u64; MOST_PIECES],
-    length: u64,
-    leaf: u64,
-    long: foldhash::fast::RandomState,
-}
-
-pub(super) static SEEDS: LazyLock<Seeds> = LazyLock::new(|| {
-    let random = RandomState::new();
-    let seed = |number: usize| random.hash_one(number) | 1;
-    let length = seed(MOST_PIECES);
-    let leaf = seed(MOST_PIECES + 1);
-    Seeds { pieces: std::array::from_fn(seed), length, leaf, long: Default::default() }
-});
-
-#[inline(always)]
-pub(super) fn fold(a: u64, b: u64) -> u64 {
-    let product = u128::from(a) * u128::from(b);
-    product as u64 ^ (product >> 64) as u64
-}
-
-impl Seeds {
-    /// A string that could be packed has the digest of its pieces, to which zeros add nothing.
-    #[inline(always)]
-    fn digest(&self, bytes: &[u8]) -> u64 {
-        if bytes.len() > 8 * MOST_PIECES {
-            let mut hasher = self.long.build_hasher();
-            hasher.write(bytes);
-            return hasher.finish();
-        }
-        let add = |sum: u64, place: usize| {
-            sum.wrapping_add(fold(piece(bytes, 8 * place), self.pieces[place]))
-        };
-        (0..MOST_PIECES).fold((bytes.len() as u64).wrapping_mul(self.length), add)
-    }
-
-    /// The term of a leaf whose value has this digest.
-    #[inline(always)]
-    fn term(&self, leaf: usize) -> impl Fn(u64) -> u64 {
-        let seed = fold(self.leaf, SPREAD.wrapping_mul(leaf as u64 + 1));
-        move |digest| fold(digest ^ seed, SPREAD)
-    }
-}
 
 /// Which part of a key decides its partition.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -68,69 +21,80 @@ pub enum Routing {
 }
 
 impl Keys {
-    pub(super) fn compute_hashes(&self) -> Vec<u64> {
-        let seeds = &*SEEDS;
-        let width = self.layout.width;
-        let mut hashes = vec![0_u64; self.len()];
-        for (block, (hashes, words)) in
-            hashes.chunks_mut(BLOCK).zip(self.words.chunks(BLOCK * width)).enumerate()
-        {
-            for (number, leaf) in self.layout.leaves.iter().enumerate() {
-                let term = seeds.term(number);
-                let mut digests = self.digests(leaf, block * BLOCK, words);
-                if leaf.null.mask != 0 {
-                    let flagged = digests.iter_mut().zip(leaf.null.unpack(words, width));
-                    flagged.for_each(|(digest, null)| {
-                        *digest = if null == 1 { seeds.length } else { *digest }
-                    });
-                }
-                hashes
-                    .iter_mut()
-                    .zip(digests)
-                    .for_each(|(hash, digest)| *hash = hash.wrapping_add(term(digest)));
-            }
-        }
-        hashes
-    }
-
-    /// A leaf's values in 64 bits each, for the keys from `start` on that `words` belong to.
-    fn digests(&self, leaf: &LeafLayout, start: usize, words: &[u64]) -> Vec<u64> {
-        let seeds = &*SEEDS;
-        let width = self.layout.width;
-        match &leaf.form {
-            Form::Code(field) => field.unpack(words, width),
-            Form::Short { length, pieces } => {
-                let mut sums = length.unpack(words, width);
-                sums.iter_mut().for_each(|sum| *sum = sum.wrapping_mul(seeds.length));
-                for (field, &seed) in pieces.iter().zip(&seeds.pieces) {
-                    let terms = sums.iter_mut().zip(field.unpack(words, width));
-                    terms.for_each(|(sum, piece)| *sum = sum.wrapping_add(fold(piece, seed)));
-                }
-                sums
-            }
-            Form::Long(number) => {
-                let strings = &self.strings[*number];
-                (start..start + words.len() / width)
-                    .map(|row| seeds.digest(strings.get(row)))
-                    .collect()
-            }
-        }
-    }
-
     /// One number a key, whose top bits are its partition and whose next bits split that further.
     pub fn routes(&self, routing: Routing) -> Vec<u64> {
-        let mut hashes =
-            if self.layout.is_general() { self.hashes.clone() } else { self.compute_hashes() };
-        if let Routing::WithoutSliceBits(bits) = routing {
-            let term = SEEDS.term(self.layout.leaves.len() - 1);
-            for (hash, slice) in
-                hashes.iter_mut().zip(self.slice_field().unpack(&self.words, self.layout.width))
-            {
-                *hash =
-                    hash.wrapping_sub(term(slice)).wrapping_add(term(slice.unbounded_shr(bits)));
+        let layout = &*self.layout;
+        let mut routes = vec![0_u64; self.len()];
+        for (routes, words) in routes.chunks_mut(BLOCK).zip(self.words.chunks(BLOCK * layout.width))
+        {
+            for (place, leaf) in layout.leaves.iter().enumerate() {
+                let mut digests = layout.digests(leaf, words);
+                if let Routing::WithoutSliceBits(bits) = routing
+                    && place + 1 == layout.leaves.len()
+                {
+                    digests.iter_mut().for_each(|slice| *slice = slice.unbounded_shr(bits));
+                }
+                let seed = fold(SEEDS.routes[2], SPREAD.wrapping_mul(place as u64 + 1));
+                for (route, digest) in routes.iter_mut().zip(digests) {
+                    *route = route.wrapping_add(fold(digest ^ seed, SPREAD).wrapping_mul(SPREAD));
+                }
             }
         }
-        hashes.iter_mut().for_each(|hash| *hash = hash.wrapping_mul(SPREAD));
-        hashes
+        routes
+    }
+}
+
+impl Layout {
+    /// One leaf's value in 64 bits, for each key of `words`.
+    fn digests(&self, leaf: &LeafLayout, words: &[u64]) -> Vec<u64> {
+        let [first, second, _] = SEEDS.routes;
+        let digest = |head: Head| fold(head[0] ^ first, head[1] ^ second);
+        let mut digests = match &leaf.form {
+            Form::Code(field) => field.unpack(words, self.width),
+            Form::Packed(packed) => self.heads_of(packed, words).into_iter().map(digest).collect(),
+            Form::Head(head) => {
+                let word = self.head_word(*head);
+                words
+                    .chunks_exact(self.width)
+                    .map(|key| digest([key[word], key[word + 1]]))
+                    .collect()
+            }
+        };
+        if leaf.null.mask != 0 {
+            for (value, is_null) in digests.iter_mut().zip(leaf.null.unpack(words, self.width)) {
+                *value = if is_null == 1 { digest(NULL_HEAD) } else { *value };
+            }
+        }
+        digests
+    }
+
+    fn heads_of(&self, packed: &PackedString, words: &[u64]) -> Vec<Head> {
+        let rows = words.len() / self.width;
+        if packed.longest > MOST_INLINE as u64 {
+            let (offsets, bytes, _) = packed.unpack(words, self.width, None).into_parts();
+            let mut heads = vec![NULL_HEAD; rows];
+            let strings = ByteColumn::Long(offsets, bytes);
+            self.head_reader.read(
+                &strings,
+                Selection::all(rows),
+                heads.as_flattened_mut(),
+                2,
+                &mut Vec::new(),
+            );
+            return heads;
+        }
+        let piece = |place: usize| {
+            packed
+                .pieces
+                .get(place)
+                .map_or_else(|| vec![0; rows], |field| field.unpack(words, self.width))
+        };
+        let parts = piece(0).into_iter().zip(piece(1)).zip(packed.length.unpack(words, self.width));
+        let mut heads: Vec<_> =
+            parts.map(|((first, second), length)| inline_head(first, second, length)).collect();
+        for (row, outlier) in packed.outliers_in(words, self.width) {
+            heads[row] = outlier.head;
+        }
+        heads
     }
 }

@@ -1,13 +1,16 @@
 //! *Leaves*: the flat columns, of codes or of byte strings, that keys are packed from.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use arrow::array::{Array, LargeBinaryArray, OffsetSizeTrait};
-use arrow::buffer::{Buffer, NullBuffer};
+use arrow::buffer::NullBuffer;
 
 use super::bit_field::low_bits;
-use super::sequence::Keys;
-use crate::column::{ByteColumn, ScalarColumn, read_strided, reading_ahead, vectorized};
+use super::layout::Layout;
+use crate::column::{
+    ByteColumn, Head, HeadReader, NULL_HEAD, Padded, ScalarColumn, Selection, read_strided,
+    reading_ahead, vectorized,
+};
 
 pub struct Leaf {
     pub(super) rows: usize,
@@ -24,8 +27,34 @@ pub(super) enum Values {
 
 pub(super) struct Dictionary {
     pub entries: Leaf,
-    /// The entries' bits, a word at a time, in the layout that was last asked for.
-    pub packed: Mutex<Option<Keys>>,
+    /// The entries' bits in the layout that was last asked for.
+    pub packed: Mutex<Option<(Arc<Layout>, EntryWords)>>,
+    heads: OnceLock<Vec<Head>>,
+}
+
+/// Some words of a key, each with its place and its bits for every entry.
+type EntryWords = Vec<(usize, Vec<u64>)>;
+
+impl Dictionary {
+    pub fn new(entries: Leaf) -> Self {
+        Self { entries, packed: Mutex::new(None), heads: OnceLock::new() }
+    }
+
+    /// The head of each entry, and then that of a null.
+    pub fn heads(&self, reader: HeadReader) -> &[Head] {
+        self.heads.get_or_init(|| {
+            let rows = self.entries.rows;
+            let mut heads = vec![NULL_HEAD; rows + 1];
+            reader.read(
+                self.entries.strings(),
+                Selection::all(rows),
+                heads.as_flattened_mut(),
+                2,
+                &mut Vec::new(),
+            );
+            heads
+        })
+    }
 }
 
 /// A leaf that was unpacked from keys.
@@ -51,30 +80,24 @@ impl From<Unpacked> for Leaf {
     }
 }
 
-/// Eight bytes of a string from `start` on, padded with zeros.
-#[inline(always)]
-pub(super) fn piece(bytes: &[u8], start: usize) -> u64 {
-    let left = bytes.len().saturating_sub(start);
-    match (bytes.get(start..).and_then(<[u8]>::first_chunk), bytes.last_chunk()) {
-        (Some(whole), _) => u64::from_le_bytes(*whole),
-        _ if left == 0 => 0,
-        (_, Some(last)) => u64::from_le_bytes(*last) >> (64 - 8 * left),
-        _ => bytes[start..].iter().rev().fold(0, |piece, &byte| piece << 8 | u64::from(byte)),
-    }
-}
-
-/// Keeps the first `n` bytes of a piece, at index `n`.
-const FIRST_BYTES: [u64; 9] = {
-    let mut masks = [u64::MAX; 9];
-    let mut n = 0;
-    while n < 8 {
-        masks[n] = (1 << (8 * n)) - 1;
-        n += 1;
-    }
-    masks
-};
-
 impl Leaf {
+    /// The strings of the rows, or of the entries.
+    pub(super) fn strings(&self) -> &ByteColumn {
+        match &self.values {
+            Values::Bytes(strings) => strings,
+            Values::Entries(dictionary, _) => dictionary.entries.strings(),
+            Values::Codes(_) => unreachable!("a layout has the forms of its leaves"),
+        }
+    }
+
+    /// Reads each row's entry. The index after the last entry stands for the `nulls`.
+    pub(super) fn read_indices(&self, start: usize, nulls: &[usize], out: &mut [u64]) {
+        self.read_lead(start, out);
+        if let Values::Entries(dictionary, _) = &self.values {
+            nulls.iter().for_each(|&row| out[row] = dictionary.entries.rows as u64);
+        }
+    }
+
     /// Reads each row's code, its length if it is a string, or its index if it is an entry.
     pub(super) fn read_lead(&self, start: usize, out: &mut [u64]) {
         #[inline(always)]
@@ -136,53 +159,19 @@ impl Leaf {
         start: usize,
         out: &mut [u64],
     ) {
-        // Both read on into the next string and mask it off, which takes no branch on the length.
-        fn strided(data: &[u8], length: usize, at: usize, out: &mut [u64]) {
+        let column = self.strings();
+        let is_adjacent = !matches!(column, ByteColumn::Views(_)) && !out.is_empty();
+        let done = length.filter(|_| is_adjacent).map_or(0, |length| {
             let mask = low_bits(8 * length.saturating_sub(at).min(8) as u32);
-            let done = read_strided(data.get(at..).unwrap_or_default(), length, mask, out);
-            for (row, out) in out.iter_mut().enumerate().skip(done) {
-                *out = piece(data, row * length + at) & mask;
-            }
-        }
-        fn between<O: Copy + Into<i64>>(
-            offsets: &[O],
-            data: &Buffer,
-            at: usize,
-            length: Option<usize>,
-            out: &mut [u64],
-        ) {
-            if let Some(length) = length {
-                return strided(&data[offsets[0].into() as usize..], length, at, out);
-            }
-            for ((out, &from), &to) in out.iter_mut().zip(offsets).zip(&offsets[1..]) {
-                let from = from.into() + at as i64;
-                *out = piece(data, from as usize)
-                    & FIRST_BYTES[(to.into() - from).clamp(0, 8) as usize];
-            }
-        }
-        const MOST_INLINE: usize = 12;
-        let Values::Bytes(column) = &self.values else { unreachable!("only strings have pieces") };
-        match column {
-            ByteColumn::Short(offsets, data) => between(&offsets[start..], data, at, length, out),
-            ByteColumn::Long(offsets, data) => between(&offsets[start..], data, at, length, out),
-            ByteColumn::Fixed(fixed) => {
-                let length = fixed.value_length() as usize;
-                strided(&fixed.value_data()[start * length..], length, at, out);
-            }
-            ByteColumn::Views(array) => {
-                for ((out, &view), row) in out.iter_mut().zip(&array.views()[start..]).zip(start..)
-                {
-                    *out = match view as u32 as usize {
-                        length @ ..=MOST_INLINE => {
-                            let inline = (view >> 32).unbounded_shr(8 * at as u32) as u64;
-                            inline & FIRST_BYTES[length.saturating_sub(at).min(8)]
-                        }
-                        _ if array.is_null(row) => 0,
-                        _ => piece(array.value(row), at),
-                    };
-                }
-            }
-        }
+            read_strided(column.padded(start).skip(at).rest, length, mask, out)
+        });
+        let rows = Selection::Run { start: start + done, rows: out.len() - done };
+        column.zip(
+            rows,
+            out[done..].iter_mut(),
+            #[inline(always)]
+            |out, string: Padded<'_>| *out = string.skip(at).first_word(),
+        );
     }
 
     /// The null rows among `rows` from `start` on, counted from there.

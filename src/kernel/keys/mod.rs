@@ -1,8 +1,9 @@
-//! Keys in the form that tables compare: packed into a few words wherever the data allows.
+//! Keys in the form that tables compare: a few words each.
 //!
-//! Key columns are flattened into [leaves](leaf). A [`Layout`](layout::Layout) says which bits of each leaf vary and
-//! where in the words they go; the [`KeyEncoder`] draws one up from the keys seen so far, and a wider
-//! one when a key does not fit. [`Keys`] remember their layout and are repacked when next used.
+//! Key columns are flattened into [leaves](leaf). A [`Layout`](layout::Layout) says which bits of
+//! each leaf vary and where in the words they go. The [`KeyEncoder`] draws one up from the keys seen
+//! so far, and a wider one when a key does not fit. [`Keys`] remember their layout, and are repacked
+//! when they are next used.
 
 mod bit_field;
 mod dictionary;
@@ -11,8 +12,10 @@ mod hash;
 mod index;
 mod layout;
 mod leaf;
+mod long_strings;
 mod pack;
 mod planning;
+mod runs;
 mod sequence;
 mod shape;
 mod unpack;
@@ -22,5 +25,6 @@ pub(super) use self::encoder::KeyEncoder;
 pub(super) use self::hash::Routing;
 pub(super) use self::index::{ABSENT, KeySet};
 pub(super) use self::leaf::Leaf;
+pub(super) use self::runs::Runs;
 pub(super) use self::sequence::Keys;
 pub(super) use self::shape::Dictionaries;

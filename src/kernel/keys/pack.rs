@@ -1,12 +1,14 @@
 //! Packs leaves into keys.
 
+use std::mem::take;
 use std::sync::Arc;
 
 use super::bit_field::BitField;
-use super::layout::{Form, Layout, LeafLayout};
+use super::layout::{Form, Layout, LeafLayout, PackedString};
 use super::leaf::{Dictionary, Leaf, Values};
-use super::sequence::{Keys, Strings};
-use crate::column::ByteColumn;
+use super::long_strings::LongStrings;
+use super::sequence::Keys;
+use crate::column::{NULL_HEAD, Selection, is_long, places_where, vectorized};
 use crate::schedule::lock;
 
 impl Layout {
@@ -21,152 +23,197 @@ impl Layout {
         if !Arc::ptr_eq(self, &keys.layout) {
             *keys = Keys::new(self.clone());
         }
-        keys.clear();
-        keys.words.resize(rows * self.width, 0);
-        let mut values = Vec::new();
-        let fits =
-            self.leaves.iter().zip(leaves).all(|(plan, leaf)| match (&plan.form, &leaf.values) {
-                (Form::Code(field), Values::Codes(codes)) if leaf.nulls.is_none() => {
-                    field.pack_codes(codes, start, &mut keys.words[field.word * rows..][..rows])
-                }
-                _ => {
-                    values.resize(rows, 0);
-                    plan.pack(leaf, start, &mut values, keys)
-                }
-            });
-        interleave(&mut keys.words, self.width);
-        if fits && self.is_general() {
-            keys.hashes = keys.compute_hashes();
-        }
-        fits
-    }
-}
-
-/// Turns the first word of all keys, then the second of all and so on, into one key after another.
-fn interleave(words: &mut Vec<u64>, width: usize) {
-    let rows = words.len() / width;
-    if width == 1 || rows == 0 {
-        return;
-    }
-    let mut keys = vec![0; words.len()];
-    if width == 2 {
-        let pairs = words.iter().zip(&words[rows..]);
-        keys.as_chunks_mut().0.iter_mut().zip(pairs).for_each(|(key, (&a, &b))| *key = [a, b]);
-    } else {
-        for (place, words) in words.chunks_exact(rows).enumerate() {
-            keys.chunks_exact_mut(width).zip(words).for_each(|(key, &word)| key[place] = word);
-        }
-    }
-    *words = keys;
-}
-
-impl LeafLayout {
-    /// Adds the leaf's bits to words that are not [interleaved](interleave) yet.
-    fn pack(&self, leaf: &Leaf, start: usize, values: &mut [u64], keys: &mut Keys) -> bool {
-        let rows = values.len();
-        let nulls = leaf.null_rows(start, values.len());
-        if !nulls.is_empty() && self.null.mask == 0 {
+        let words = if self.width == 1 { take(&mut keys.words) } else { Vec::new() };
+        let mut fields = Fields::new(self, words, start, rows);
+        if !self.leaves.iter().zip(leaves).all(|(layout, leaf)| fields.add(layout, leaf)) {
             return false;
         }
-        nulls
-            .iter()
-            .for_each(|row| keys.words[self.null.word * rows + row] |= 1 << self.null.shift);
-        let mut put = |field: &BitField, values: &mut [u64]| {
-            nulls.iter().for_each(|&row| values[row] = field.base);
-            field.pack(values, &mut keys.words[field.word * rows..])
-        };
-        match (&self.form, &leaf.values) {
-            (Form::Long(place), _) => {
-                copy_strings(leaf, start, values, !nulls.is_empty(), &mut keys.strings[*place]);
-                true
+        fields.write(&mut keys.words);
+        for (layout, leaf) in self.leaves.iter().zip(leaves).filter(|_| rows > 0) {
+            if let Form::Head(head) = layout.form {
+                self.write_heads(head, leaf, start, rows, keys);
             }
-            (_, Values::Entries(dictionary, _)) => {
-                leaf.read_lead(start, values);
-                nulls.iter().for_each(|&row| values[row] = dictionary.entries.rows as u64);
-                self.pack_entries(dictionary, values, keys)
-            }
-            (Form::Code(field), _) => {
-                leaf.read_lead(start, values);
-                put(field, values)
-            }
-            (Form::Short { length, pieces }, _) => {
-                let common = (length.mask == 0 && nulls.is_empty()).then_some(length.base as usize);
-                let mut put_lengths = || {
-                    leaf.read_lead(start, values);
-                    // A field may have room for lengths that the pieces have not.
-                    nulls.iter().for_each(|&row| values[row] = 0);
-                    let too_long =
-                        length.mask != 0 && values.iter().any(|&n| n > 8 * pieces.len() as u64);
-                    !too_long && put(length, values)
-                };
-                (common.is_some() && leaf.has_length(start, rows, length.base) || put_lengths())
-                    && pieces.iter().enumerate().all(|(place, field)| {
-                        leaf.read_pieces(8 * place, common, start, values);
-                        put(field, values)
-                    })
-            }
-        }
-    }
-
-    /// Adds the bits of each row's entry. The index after the last entry adds none.
-    fn pack_entries(&self, dictionary: &Dictionary, indices: &[u64], keys: &mut Keys) -> bool {
-        let mut cached = lock(&dictionary.packed);
-        let width = keys.layout.width;
-        let count = dictionary.entries.rows;
-        if !cached.as_ref().is_some_and(|packed| packed.shares_layout(keys)) {
-            let mut packed = Keys::new(keys.layout.clone());
-            packed.words.resize(count * width, 0);
-            if !self.pack(&dictionary.entries, 0, &mut vec![0; count], &mut packed) {
-                return false;
-            }
-            let with_none =
-                |place: usize| packed.words[place * count..][..count].iter().chain(&[0]);
-            packed.words = (0..width).flat_map(with_none).copied().collect();
-            *cached = Some(packed);
-        }
-        let packed = &cached.as_ref().expect("just packed").words;
-        for (place, packed) in packed.chunks_exact(count + 1).enumerate() {
-            let words = keys.words[place * indices.len()..].iter_mut();
-            words.zip(indices).for_each(|(word, &entry)| *word |= packed[entry as usize]);
         }
         true
     }
+
+    fn write_heads(&self, head: usize, leaf: &Leaf, start: usize, rows: usize, keys: &mut Keys) {
+        let out = &mut keys.words[self.head_word(head)..];
+        let mut origins = take(&mut keys.strings[head].origins);
+        let nulls = leaf.null_rows(start, rows);
+        if let Values::Entries(dictionary, _) = &leaf.values {
+            let heads = dictionary.heads(self.head_reader);
+            let mut indices = vec![0; rows];
+            leaf.read_indices(start, &nulls, &mut indices);
+            let mut tags = 0;
+            for (out, &index) in out.chunks_mut(self.width).zip(&indices) {
+                out[..2].copy_from_slice(&heads[index as usize]);
+                tags |= out[1];
+            }
+            origins.clear();
+            if is_long(tags) {
+                origins.extend(indices.iter().map(|&index| index as usize));
+            }
+        } else {
+            self.head_reader.read(
+                leaf.strings(),
+                Selection::Run { start, rows },
+                out,
+                self.width,
+                &mut origins,
+            );
+            nulls.iter().for_each(|row| out[row * self.width..][..2].copy_from_slice(&NULL_HEAD));
+        }
+        keys.strings[head] = LongStrings::borrowed(leaf.strings(), origins);
+    }
 }
 
-fn copy_strings(
-    leaf: &Leaf,
+/// The bit fields of some rows, while they are being packed.
+struct Fields<'a> {
+    layout: &'a Arc<Layout>,
     start: usize,
-    scratch: &mut [u64],
-    has_nulls: bool,
-    out: &mut Strings,
-) {
-    let rows = start..start + scratch.len();
-    let is_valid = |row| leaf.nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
-    match &leaf.values {
-        Values::Bytes(ByteColumn::Short(offsets, data)) if !has_nulls => {
-            out.extend(&offsets[start..=rows.end], data)
+    rows: usize,
+    /// The first word of all keys, then the second of all and so on, which vectorizes.
+    words: Vec<u64>,
+    /// Scratch: one field's values, and the rows that have none.
+    values: Vec<u64>,
+    blanks: Vec<usize>,
+}
+
+impl<'a> Fields<'a> {
+    fn new(layout: &'a Arc<Layout>, mut words: Vec<u64>, start: usize, rows: usize) -> Self {
+        words.clear();
+        // Even a field with no bits names a word.
+        let has_fields = layout.leaves.len() > layout.heads;
+        words.resize(rows * layout.head_word(0).max(has_fields.into()), 0);
+        Self { layout, start, rows, words, values: Vec::new(), blanks: Vec::new() }
+    }
+
+    /// Says whether the leaf fits.
+    fn add(&mut self, layout: &LeafLayout, leaf: &Leaf) -> bool {
+        match (&layout.form, &leaf.values) {
+            (Form::Head(_), _) => return true,
+            (Form::Code(field), Values::Codes(codes)) if leaf.nulls.is_none() => {
+                return field.pack_codes(
+                    codes,
+                    self.start,
+                    &mut self.words[field.word * self.rows..][..self.rows],
+                );
+            }
+            _ => {}
         }
-        Values::Bytes(ByteColumn::Long(offsets, data)) if !has_nulls => {
-            out.extend(&offsets[start..=rows.end], data)
+        self.values.resize(self.rows, 0);
+        self.blanks = leaf.null_rows(self.start, self.rows);
+        let BitField { mask, word, shift, .. } = layout.null;
+        if mask == 0 && !self.blanks.is_empty() {
+            return false;
         }
-        Values::Bytes(column) => {
-            rows.for_each(|row| out.push(if is_valid(row) { column.value(row) } else { &[] }))
+        self.blanks.iter().for_each(|row| self.words[word * self.rows + row] |= 1 << shift);
+        match (&layout.form, &leaf.values) {
+            (_, Values::Entries(dictionary, _)) => {
+                leaf.read_indices(self.start, &self.blanks, &mut self.values);
+                self.add_entries(layout, dictionary)
+            }
+            (Form::Packed(packed), _) => self.add_strings(packed, leaf),
+            (Form::Code(field), _) => {
+                leaf.read_lead(self.start, &mut self.values);
+                self.put(field)
+            }
+            (Form::Head(_), _) => true,
         }
-        Values::Entries(dictionary, _) => {
-            let Values::Bytes(entries) = &dictionary.entries.values else {
-                unreachable!("only strings are long")
+    }
+
+    /// Moves the values into a field.
+    fn put(&mut self, field: &BitField) -> bool {
+        self.blanks.iter().for_each(|&row| self.values[row] = field.base);
+        field.pack(&mut self.values, &mut self.words[field.word * self.rows..])
+    }
+
+    fn add_strings(&mut self, packed: &PackedString, leaf: &Leaf) -> bool {
+        let PackedString { length, pieces, .. } = packed;
+        let is_even = |fields: &Self| length.mask == 0 && fields.blanks.is_empty();
+        if !(is_even(self) && leaf.has_length(self.start, self.rows, length.base)) {
+            leaf.read_lead(self.start, &mut self.values);
+            if !(self.set_outliers_aside(packed, leaf) && self.put(length)) {
+                return false;
+            }
+        }
+        let common_length = is_even(self).then_some(length.base as usize);
+        pieces.iter().enumerate().all(|(place, field)| {
+            leaf.read_pieces(8 * place, common_length, self.start, &mut self.values);
+            self.put(field)
+        })
+    }
+
+    /// The values are lengths. Says whether each string that is too long is a known outlier.
+    fn set_outliers_aside(&mut self, packed: &PackedString, leaf: &Leaf) -> bool {
+        self.blanks.iter().for_each(|&row| self.values[row] = 0);
+        let is_too_long = |length: &u64| *length as i64 > packed.longest as i64;
+        if !vectorized(
+            #[inline(always)]
+            || self.values.iter().fold(false, |any, length| any | is_too_long(length)),
+        ) {
+            return true;
+        }
+        for row in places_where(self.values.iter().map(is_too_long)) {
+            let row = row as usize;
+            let string = leaf.strings().value(self.start + row);
+            let Some(place) = packed.outliers.iter().position(|outlier| outlier.bytes == string)
+            else {
+                return false;
             };
-            leaf.read_lead(start, scratch);
-            let entry = |(row, &entry): (_, &u64)| {
-                if is_valid(row) { entries.value(entry as usize) } else { &[] }
-            };
-            // Finding all before copying any lets their cache misses overlap.
-            rows.zip(&*scratch)
-                .map(entry)
-                .collect::<Vec<_>>()
-                .into_iter()
-                .for_each(|bytes| out.push(bytes));
+            self.words[packed.outlier.word * self.rows + row] |=
+                (place as u64 + 1) << packed.outlier.shift;
+            self.blanks.push(row);
         }
-        Values::Codes(_) => unreachable!("only strings are long"),
+        true
+    }
+
+    /// The values are indices. The one after the last entry adds no bits.
+    fn add_entries(&mut self, layout: &LeafLayout, dictionary: &Dictionary) -> bool {
+        let mut cached = lock(&dictionary.packed);
+        let count = dictionary.entries.rows;
+        cached.take_if(|(known, _)| !Arc::ptr_eq(known, self.layout));
+        if cached.is_none() {
+            let mut entries = Self::new(self.layout, Vec::new(), 0, count);
+            if !entries.add(layout, &dictionary.entries) {
+                return false;
+            }
+            // Most words have no bits of this leaf.
+            let words = entries
+                .words
+                .chunks(count.max(1))
+                .enumerate()
+                .filter(|(_, word)| word.iter().any(|&bits| bits != 0));
+            *cached = Some((
+                self.layout.clone(),
+                words.map(|(place, word)| (place, [word, &[0]].concat())).collect(),
+            ));
+        }
+        for (place, packed) in cached.iter().flat_map(|(_, words)| words) {
+            let words = self.words[place * self.rows..].iter_mut();
+            words.zip(&self.values).for_each(|(word, &index)| *word |= packed[index as usize]);
+        }
+        true
+    }
+
+    /// Lays the words out one key after another.
+    fn write(mut self, keys: &mut Vec<u64>) {
+        let width = self.layout.width;
+        if width == 1 {
+            self.words.resize(self.rows, 0);
+            *keys = self.words;
+            return;
+        }
+        keys.resize(self.rows * width, 0);
+        if width == 2 && self.layout.heads == 0 {
+            let pairs = self.words.iter().zip(&self.words[self.rows..]);
+            keys.as_chunks_mut().0.iter_mut().zip(pairs).for_each(|(key, (&a, &b))| *key = [a, b]);
+            return;
+        }
+        for place in 0..self.layout.head_word(0) {
+            let words = &self.words[place * self.rows..];
+            keys.chunks_exact_mut(width).zip(words).for_each(|(key, &word)| key[place] = word);
+        }
     }
 }

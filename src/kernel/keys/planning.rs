@@ -1,9 +1,16 @@
 //! Chooses how keys are packed, from the keys that have been seen.
 
 use super::bit_field::{BitField, low_bits};
-use super::layout::{Form, Layout, LeafLayout, MOST_PIECES};
+use super::layout::{Form, Layout, LeafLayout, MOST_PIECES, Outlier, PackedString};
 use super::leaf::{Leaf, Values};
+use crate::column::{MOST_INLINE, NULL_HEAD, Selection};
 use crate::tuning::Tuning;
+
+/// Among short strings, this many long ones of up to this many bytes are simply numbered, if at
+/// most one row in this many has one. Each such row is compared with them in turn.
+const MOST_OUTLIERS: usize = 7;
+const MOST_OUTLIER_BYTES: usize = 4096;
+const ROWS_AN_OUTLIER: usize = 8;
 
 /// What some values have in common.
 #[derive(Clone, Copy, PartialEq)]
@@ -54,37 +61,56 @@ impl Seen {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
+/// What has been seen of one leaf.
 pub(super) struct Stats {
     is_text: bool,
     has_nulls: bool,
     /// Codes, or the lengths of strings.
     lead: Seen,
     pieces: [Seen; MOST_PIECES],
+    /// Kept only while all other strings are short.
+    outliers: Vec<Outlier>,
 }
 
 impl Stats {
     pub fn new(is_text: bool) -> Self {
-        Self { is_text, has_nulls: false, lead: Seen::NOTHING, pieces: [Seen::NOTHING; _] }
+        Self {
+            is_text,
+            has_nulls: false,
+            lead: Seen::NOTHING,
+            pieces: [Seen::NOTHING; _],
+            outliers: Vec::new(),
+        }
     }
 
-    pub fn observe(&mut self, leaf: &Leaf, start: usize, rows: usize) {
-        let nulls = leaf.null_rows(start, rows);
-        self.has_nulls |= !nulls.is_empty();
+    pub fn observe(&mut self, leaf: &Leaf, start: usize, rows: usize, tuning: &Tuning) {
+        let mut blanks = leaf.null_rows(start, rows);
+        self.has_nulls |= !blanks.is_empty();
         if let Values::Entries(dictionary, _) = &leaf.values {
-            return self.observe(&dictionary.entries, 0, dictionary.entries.rows);
+            return self.observe(&dictionary.entries, 0, dictionary.entries.rows, tuning);
         }
-        let is_valid = |row: &usize| nulls.binary_search(row).is_err();
-        let Some(valid) = (0..rows).find(is_valid) else { return };
         let mut values = vec![0; rows];
+        leaf.read_lead(start, &mut values);
+        if self.is_text && self.lead.most <= MOST_INLINE as u64 {
+            blanks.iter().for_each(|&row| values[row] = 0);
+            let long: Vec<_> = (0..rows).filter(|&row| values[row] > MOST_INLINE as u64).collect();
+            if long.len() <= rows.div_ceil(ROWS_AN_OUTLIER)
+                && long.iter().all(|row| self.admit_outlier(leaf, start + row, tuning))
+            {
+                blanks.extend(long);
+                blanks.sort_unstable();
+            } else {
+                self.outliers.clear();
+            }
+        }
+        let Some(valid) = (0..rows).find(|row| blanks.binary_search(row).is_err()) else { return };
         let summary = |values: &mut [u64]| {
-            nulls.iter().for_each(|&row| values[row] = values[valid]);
+            blanks.iter().for_each(|&row| values[row] = values[valid]);
             values.iter().copied().map(Seen::of).fold(Seen::NOTHING, Seen::and)
         };
-        leaf.read_lead(start, &mut values);
         let lead = summary(&mut values);
         self.lead = self.lead.and(lead);
-        if self.is_text && !self.is_long() {
+        if self.is_text && self.lead.most <= 8 * MOST_PIECES as u64 {
             for (place, seen) in self.pieces.iter_mut().enumerate() {
                 *seen = seen.and(if lead.most <= 8 * place as u64 {
                     Seen::of(0)
@@ -96,8 +122,47 @@ impl Stats {
         }
     }
 
-    fn is_long(&self) -> bool {
-        self.is_text && self.lead.most > 8 * MOST_PIECES as u64
+    /// Says whether a row's string is now among the outliers.
+    fn admit_outlier(&mut self, leaf: &Leaf, row: usize, tuning: &Tuning) -> bool {
+        let bytes = leaf.strings().value(row);
+        if self.outliers.iter().any(|outlier| outlier.bytes == bytes) {
+            return true;
+        }
+        let has_room = self.outliers.len() < MOST_OUTLIERS && bytes.len() <= MOST_OUTLIER_BYTES;
+        if has_room {
+            let mut head = NULL_HEAD;
+            tuning.heads.read(
+                leaf.strings(),
+                Selection::Run { start: row, rows: 1 },
+                &mut head,
+                2,
+                &mut Vec::new(),
+            );
+            self.outliers.push(Outlier { bytes: bytes.to_vec(), head });
+        }
+        has_room
+    }
+
+    /// The fields of strings, unless their heads would serve better. Packing takes a pass for each
+    /// piece, which pays if it saves a word, or if strings of one length need no hash and no copy.
+    fn packed(&self, tuning: &Tuning) -> Option<PackedString> {
+        let longest = self.lead.most;
+        let pieces = self.pieces.get(..longest.div_ceil(8) as usize)?;
+        let pieces: Vec<_> =
+            pieces.iter().map(|seen| seen.bits_field(tuning.gathers_bits)).collect();
+        let length = self.lead.and(Seen::of(longest)).range_field(0);
+        let bits = length.bits() + pieces.iter().map(BitField::bits).sum::<u32>();
+        let room = 8 * pieces.len() as u64;
+        (bits <= 64 || length.mask == 0 && bits <= 128).then(|| PackedString {
+            length,
+            pieces,
+            longest: if longest > MOST_INLINE as u64 { room } else { room.min(MOST_INLINE as u64) },
+            outliers: self.outliers.clone(),
+            outlier: BitField {
+                mask: (self.outliers.len() as u64 + 1).next_power_of_two() - 1,
+                ..BitField::default()
+            },
+        })
     }
 }
 
@@ -119,25 +184,35 @@ impl Words {
 /// The layout in which each code has its share of `extra` bits to grow into.
 fn lay_out(stats: &[Stats], extra: &[u32], tuning: &Tuning) -> Layout {
     let mut words = Words(vec![0]);
-    let mut long_leaves = 0;
+    let mut heads = 0;
     let mut leaf = |(stats, &extra): (&Stats, &u32)| {
-        let null = words.place(BitField { mask: stats.has_nulls.into(), ..BitField::default() });
-        let form = if stats.is_long() {
-            long_leaves += 1;
-            Form::Long(long_leaves - 1)
-        } else if stats.is_text {
-            let length = words.place(stats.lead.and(Seen::of(stats.lead.most)).range_field(0));
-            let pieces = stats.pieces[..stats.lead.most.div_ceil(8) as usize].iter();
-            let pieces =
-                pieces.map(|seen| words.place(seen.bits_field(tuning.gathers_bits))).collect();
-            Form::Short { length, pieces }
-        } else {
-            Form::Code(words.place(stats.lead.range_field(extra)))
+        let null = BitField { mask: stats.has_nulls.into(), ..BitField::default() };
+        if !stats.is_text {
+            let null = words.place(null);
+            return LeafLayout {
+                null,
+                form: Form::Code(words.place(stats.lead.range_field(extra))),
+            };
+        }
+        let Some(mut packed) = stats.packed(tuning) else {
+            heads += 1;
+            return LeafLayout { null: BitField::default(), form: Form::Head(heads - 1) };
         };
-        LeafLayout { null, form }
+        for field in packed.pieces.iter_mut().chain([&mut packed.length, &mut packed.outlier]) {
+            *field = words.place(*field);
+        }
+        LeafLayout { null: words.place(null), form: Form::Packed(packed) }
     };
     let leaves = stats.iter().zip(extra).map(&mut leaf).collect();
-    Layout { leaves, width: words.0.len(), bits: words.0.iter().sum(), long_leaves }
+    let bits: u32 = words.0.iter().sum();
+    let field_words = if bits == 0 && heads > 0 { 0 } else { words.0.len() };
+    Layout {
+        leaves,
+        width: field_words + 2 * heads,
+        bits: bits + 128 * heads as u32,
+        heads,
+        head_reader: tuning.heads,
+    }
 }
 
 /// A layout that can index a table directly is kept tight. In any other, bits that its words have
@@ -145,7 +220,7 @@ fn lay_out(stats: &[Stats], extra: &[u32], tuning: &Tuning) -> Layout {
 pub(super) fn plan(stats: &[Stats], tuning: &Tuning) -> Layout {
     let mut extra = vec![0; stats.len()];
     let mut layout = lay_out(stats, &extra, tuning);
-    if layout.bits <= tuning.dense_bits || layout.is_general() {
+    if layout.bits <= tuning.dense_bits {
         return layout;
     }
     let is_range = |leaf: &usize| !stats[*leaf].is_text && stats[*leaf].lead.varying() != 0;

@@ -1,66 +1,25 @@
-//! Keys in the form that tables compare.
+//! A sequence of keys in one layout.
 
-use std::ops::Range;
 use std::sync::Arc;
 
-use super::layout::Layout;
-use crate::column::{Selection, prefetch};
+use super::layout::{Form, Layout};
+use super::long_strings::{LongKey, LongStrings};
+use crate::column::{Selection, head_length, is_long, places_where};
 
-/// Byte strings, end to end.
-#[derive(Clone)]
-pub(super) struct Strings {
-    pub(super) offsets: Vec<i64>,
-    pub(super) data: Vec<u8>,
-}
-
-impl Strings {
-    #[inline(always)]
-    pub(super) fn get(&self, row: usize) -> &[u8] {
-        &self.data[self.offsets[row] as usize..self.offsets[row + 1] as usize]
-    }
-
-    #[inline(always)]
-    pub(super) fn push(&mut self, bytes: &[u8]) {
-        self.data.extend_from_slice(bytes);
-        self.offsets.push(self.data.len() as i64);
-    }
-
-    /// Asks for these strings, where they exist, so that their cache misses overlap.
-    pub(super) fn prefetch(&self, rows: &[u32]) {
-        let last = self.offsets.len() - 1;
-        for &row in rows {
-            let start = self.offsets[last.min(row as usize)] as usize;
-            prefetch(&self.data, start);
-            prefetch(&self.data, start + 64);
-        }
-    }
-
-    /// Appends the adjacent strings that `offsets` bound in `data`.
-    pub(super) fn extend<O: Copy + Into<i64>>(&mut self, offsets: &[O], data: &[u8]) {
-        let first = offsets[0].into();
-        let last = offsets[offsets.len() - 1].into();
-        let shift = self.data.len() as i64 - first;
-        self.offsets.extend(offsets[1..].iter().map(|&end| end.into() + shift));
-        self.data.extend_from_slice(&data[first as usize..last as usize]);
-    }
-}
-
-/// A sequence of keys.
+/// Two keys are equal if their words are, and then their long strings.
 #[derive(Clone)]
 pub struct Keys {
     pub(super) layout: Arc<Layout>,
     /// `layout.width` words a key.
     pub(super) words: Vec<u64>,
-    /// One for each leaf that is too long to pack.
-    pub(super) strings: Vec<Strings>,
-    /// Kept only by general layouts, for which hashing is costly.
-    pub(super) hashes: Vec<u64>,
+    /// One for each head of a key.
+    pub(super) strings: Vec<LongStrings>,
 }
 
 impl Keys {
     pub fn new(layout: Arc<Layout>) -> Self {
-        let strings = vec![Strings { offsets: vec![0], data: Vec::new() }; layout.long_leaves];
-        Self { layout, words: Vec::new(), strings, hashes: Vec::new() }
+        let strings = vec![LongStrings::default(); layout.heads];
+        Self { layout, words: Vec::new(), strings }
     }
 
     pub fn layout(&self) -> &Arc<Layout> {
@@ -79,31 +38,38 @@ impl Keys {
         self.words.reserve_exact(total.saturating_sub(self.len()) * self.layout.width);
     }
 
-    pub(super) fn clear(&mut self) {
-        self.words.clear();
-        self.hashes.clear();
-        for strings in &mut self.strings {
-            strings.offsets.truncate(1);
-            strings.data.clear();
-        }
+    pub(super) fn words_of(&self, key: usize) -> &[u64] {
+        &self.words[key * self.layout.width..][..self.layout.width]
+    }
+
+    /// The second word of one head of each key from `start` on, which has its string's length.
+    pub(super) fn tags(&self, head: usize, start: usize) -> impl ExactSizeIterator<Item = u64> {
+        let word = self.layout.head_word(head) + 1;
+        let keys = self.words[start * self.layout.width..].chunks_exact(self.layout.width);
+        keys.map(move |key| key[word])
+    }
+
+    #[inline(always)]
+    pub(super) fn length(&self, head: usize, key: usize) -> usize {
+        head_length(self.words[key * self.layout.width + self.layout.head_word(head) + 1])
     }
 
     /// Appends keys of the same layout.
     pub fn extend(&mut self, other: &Self, rows: Selection<'_>) {
         debug_assert!(self.shares_layout(other));
+        let start = self.len();
         extend_rows(&mut self.words, &other.words, other.layout.width, rows);
-        if self.layout.is_general() {
-            extend_rows(&mut self.hashes, &other.hashes, 1, rows);
-        }
-        for (ours, theirs) in self.strings.iter_mut().zip(&other.strings) {
-            match rows {
-                Selection::Run { start, rows } => {
-                    ours.extend(&theirs.offsets[start..=start + rows], &theirs.data)
-                }
-                Selection::Listed(rows) => {
-                    ours.data.reserve(rows.iter().map(|&row| theirs.get(row as usize).len()).sum());
-                    rows.iter().for_each(|&row| ours.push(theirs.get(row as usize)));
-                }
+        let total = self.len();
+        for (head, theirs) in
+            other.strings.iter().enumerate().filter(|(_, theirs)| !theirs.is_empty())
+        {
+            let places = places_where(self.tags(head, start).map(is_long));
+            let keys = places.iter().map(|&place| {
+                let theirs = rows.row(place as usize);
+                LongKey { theirs, ours: start + place as usize, length: other.length(head, theirs) }
+            });
+            if !places.is_empty() {
+                self.strings[head].extend(total, theirs, keys);
             }
         }
     }
@@ -114,49 +80,75 @@ impl Keys {
         taken
     }
 
-    #[inline(always)]
-    pub(super) fn equal(&self, row: usize, other: &Self, other_row: usize) -> bool {
-        let words = |keys: &'_ Self, row: usize| -> Range<usize> {
-            row * keys.layout.width..(row + 1) * keys.layout.width
+    /// As `take`, for a block, whose long strings are not copied.
+    pub fn select(&self, rows: &[u32]) -> Self {
+        let mut words = Vec::new();
+        extend_rows(&mut words, &self.words, self.layout.width, Selection::Listed(rows));
+        let strings = self.strings.iter().map(|strings| strings.select(rows)).collect();
+        Self { layout: self.layout.clone(), words, strings }
+    }
+
+    /// Lets go of the input that a block's long strings lie in.
+    pub fn clear(&mut self) {
+        self.words.clear();
+        self.strings.fill(LongStrings::default());
+    }
+
+    pub(super) fn equal(&self, key: usize, other: &Self, other_key: usize) -> bool {
+        let same_string = |head: usize| {
+            let length = self.length(head, key);
+            !is_long(self.words_of(key)[self.layout.head_word(head) + 1])
+                || self.strings[head].get(key, length).bytes()
+                    == other.strings[head].get(other_key, length).bytes()
         };
-        let mut same = self.layout.bits == 0
-            || self.words[words(self, row)] == other.words[words(other, other_row)];
-        for (ours, theirs) in self.strings.iter().zip(&other.strings) {
-            same &= same_bytes(ours.get(row), theirs.get(other_row));
-        }
-        same
+        self.words_of(key) == other.words_of(other_key) && (0..self.layout.heads).all(same_string)
     }
 
     /// The bytes in use.
     pub fn size(&self) -> usize {
-        let strings = self
-            .strings
-            .iter()
-            .map(|strings| 8 * strings.offsets.capacity() + strings.data.capacity());
-        8 * (self.words.capacity() + self.hashes.capacity()) + strings.sum::<usize>()
+        8 * self.words.capacity() + self.strings.iter().map(LongStrings::size).sum::<usize>()
     }
 
-    /// The bytes of each key, at least as many as it takes in an answer.
+    /// For each key, the bytes of its strings that its words do not hold. Keys may share those, so
+    /// an answer can need more for them than `size`. It is `None` if no key can have any.
+    pub fn outside_bytes(&self) -> Option<Vec<usize>> {
+        let mut sizes = None;
+        let mut add = |lengths: &mut dyn Iterator<Item = usize>| {
+            let sizes: &mut Vec<usize> = sizes.get_or_insert_with(|| vec![0; self.len()]);
+            sizes.iter_mut().zip(lengths).for_each(|(size, length)| *size += length);
+        };
+        for leaf in &self.layout.leaves {
+            match &leaf.form {
+                Form::Head(head) if !self.strings[*head].is_empty() => {
+                    add(&mut self.tags(*head, 0).map(head_length))
+                }
+                Form::Packed(packed) if !packed.outliers.is_empty() => {
+                    let length = |number: u64| {
+                        number
+                            .checked_sub(1)
+                            .map_or(0, |place| packed.outliers[place as usize].bytes.len())
+                    };
+                    add(&mut packed
+                        .outlier
+                        .unpack(&self.words, self.layout.width)
+                        .into_iter()
+                        .map(length));
+                }
+                _ => {}
+            }
+        }
+        sizes
+    }
+
+    /// About the bytes of each key, here or in an answer.
     pub fn sizes(&self) -> Vec<usize> {
-        let long = |row| self.strings.iter().map(|strings| strings.get(row).len()).sum::<usize>();
-        (0..self.len()).map(|row| 8 * self.layout.width + long(row)).collect()
+        let mut sizes = self.outside_bytes().unwrap_or_else(|| vec![0; self.len()]);
+        sizes.iter_mut().for_each(|size| *size += 8 * self.layout.width);
+        sizes
     }
 }
 
-/// Strings of middling length are compared in three windows that overlap, as `memcmp` would branch
-/// on the length.
-#[inline(always)]
-fn same_bytes(a: &[u8], b: &[u8]) -> bool {
-    const WINDOW: usize = 32;
-    if a.len() != b.len() || !(WINDOW..=3 * WINDOW).contains(&a.len()) {
-        return a == b;
-    }
-    let same = |at: usize| a[at..].first_chunk::<WINDOW>() == b[at..].first_chunk();
-    let last = a.len() - WINDOW;
-    same(0) & same(last / 2) & same(last)
-}
-
-fn extend_rows(ours: &mut Vec<u64>, theirs: &[u64], width: usize, rows: Selection<'_>) {
+pub(super) fn extend_rows(ours: &mut Vec<u64>, theirs: &[u64], width: usize, rows: Selection<'_>) {
     fn gather<const WIDTH: usize>(ours: &mut Vec<u64>, theirs: &[u64], rows: &[u32]) {
         let theirs = theirs.as_chunks::<WIDTH>().0;
         ours.extend(rows.iter().flat_map(|&row| theirs[row as usize]));
@@ -167,30 +159,11 @@ fn extend_rows(ours: &mut Vec<u64>, theirs: &[u64], width: usize, rows: Selectio
         }
         (Selection::Listed(rows), 1) => ours.extend(rows.iter().map(|&row| theirs[row as usize])),
         (Selection::Listed(rows), 2) => gather::<2>(ours, theirs, rows),
+        (Selection::Listed(rows), 3) => gather::<3>(ours, theirs, rows),
+        (Selection::Listed(rows), 4) => gather::<4>(ours, theirs, rows),
         (Selection::Listed(rows), _) => {
             ours.reserve(rows.len() * width);
             rows.iter().for_each(|&row| ours.extend(&theirs[row as usize * width..][..width]));
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::same_bytes;
-
-    /// Only keys whose hashes collide ever differ here, so random questions do not show this.
-    #[test]
-    fn strings_that_differ_in_any_byte_are_told_apart() {
-        for length in 0..130 {
-            let bytes = vec![7; length];
-            assert!(
-                same_bytes(&bytes, &bytes.clone()) && !same_bytes(&bytes, &vec![7; length + 1])
-            );
-            for place in 0..length {
-                let mut other = bytes.clone();
-                other[place] = 8;
-                assert!(!same_bytes(&bytes, &other), "byte {place} of {length}");
-            }
         }
     }
 }

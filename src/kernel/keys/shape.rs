@@ -1,13 +1,13 @@
 //! Key columns to leaves, and the way back.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use arrow::array::{Array, ArrayData, ArrayRef, AsArray, StructArray};
+use arrow::array::{Array, ArrayData, ArrayRef, AsArray, Decimal128Array, StructArray};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, Fields};
 
 use super::leaf::{Dictionary, Leaf, Unpacked, Values};
-use crate::column::{ByteCodec, Floats, Scalar, ScalarColumn, canonical, plain};
+use crate::column::{ByteCodec, DecimalColumn, Floats, Scalar, ScalarColumn, canonical, plain};
 use crate::error::Result;
 
 /// The dictionary that each key column had last, since batches tend to share one.
@@ -24,6 +24,8 @@ struct Seen {
 /// How one key column, of a plain type, maps to leaves.
 pub(super) enum Shape {
     Codes(Scalar, DataType),
+    /// Two leaves of codes, from [`halves`].
+    Decimal(DataType),
     Bytes(ByteCodec),
     /// A leaf for the struct's own nulls, then its fields' leaves.
     Struct(Fields, Vec<Shape>),
@@ -33,6 +35,7 @@ impl Shape {
     pub fn new(data_type: &DataType) -> Result<Self> {
         Ok(match (data_type, Scalar::of(data_type)) {
             (_, Some(scalar)) => Self::Codes(scalar, data_type.clone()),
+            (DataType::Decimal128(..), _) => Self::Decimal(data_type.clone()),
             (DataType::Struct(fields), _) => {
                 let members = fields.iter().map(|field| Self::new(field.data_type()));
                 Self::Struct(fields.clone(), members.collect::<Result<_>>()?)
@@ -44,8 +47,10 @@ impl Shape {
     /// Appends, for each leaf, whether it holds byte strings.
     pub fn kinds(&self, out: &mut Vec<bool>) {
         out.push(matches!(self, Self::Bytes(_)));
-        if let Self::Struct(_, members) = self {
-            members.iter().for_each(|member| member.kinds(out));
+        match self {
+            Self::Codes(..) | Self::Bytes(_) => {}
+            Self::Decimal(_) => out.push(false),
+            Self::Struct(_, members) => members.iter().for_each(|member| member.kinds(out)),
         }
     }
 
@@ -60,6 +65,15 @@ impl Shape {
         let nulls = NullBuffer::union(parent_nulls, array.logical_nulls().as_ref());
         let rows = array.len();
         let nulls = nulls.filter(|nulls| nulls.null_count() > 0);
+        if let Self::Decimal(_) = self {
+            let leaf = |codes| Leaf {
+                rows,
+                nulls: nulls.clone(),
+                values: Values::Codes(ScalarColumn::of_codes(codes)),
+            };
+            out.extend(halves(&DecimalColumn::new(&plain(array)?)).map(leaf));
+            return Ok(());
+        }
         let Self::Struct(_, members) = self else {
             let values = match self.entries(array, dictionaries, out.len())? {
                 Some(entries) => entries,
@@ -82,7 +96,7 @@ impl Shape {
         Ok(match self {
             Self::Bytes(codec) => Values::Bytes(codec.encode(&[array])?),
             Self::Codes(scalar, _) => Values::Codes(ScalarColumn::new(*scalar, &array)),
-            Self::Struct(..) => unreachable!("a struct is flattened into its fields"),
+            Self::Decimal(_) | Self::Struct(..) => unreachable!("they have several leaves"),
         })
     }
 
@@ -104,7 +118,7 @@ impl Shape {
         if dictionary.is_none() && source.len() <= 2 * *rows {
             let entries =
                 Leaf { rows: source.len(), nulls: None, values: self.values(array.values())? };
-            *dictionary = Some(Arc::new(Dictionary { entries, packed: Mutex::new(None) }));
+            *dictionary = Some(Arc::new(Dictionary::new(entries)));
         }
         let width = array.keys().data_type().primitive_width().expect("indices are integers");
         let indices = ScalarColumn::new(Scalar::Unsigned(width), array.keys());
@@ -116,6 +130,13 @@ impl Shape {
         Ok(match (self, leaves.next().expect("a layout has the leaves of its shapes")) {
             (Self::Codes(scalar, data_type), Unpacked::Codes(codes, nulls)) => {
                 scalar.decode(data_type, codes, nulls)?
+            }
+            (Self::Decimal(data_type), Unpacked::Codes(lows, nulls)) => {
+                let Some(Unpacked::Codes(highs, _)) = leaves.next() else {
+                    unreachable!("a decimal has two halves")
+                };
+                let values = lows.into_iter().zip(highs).map(from_halves).collect();
+                Arc::new(Decimal128Array::new(values, nulls).with_data_type(data_type.clone()))
             }
             (Self::Bytes(codec), Unpacked::Bytes(strings)) => codec.decode(strings)?.remove(0),
             (Self::Struct(fields, members), Unpacked::Codes(zeros, nulls)) => {
@@ -131,4 +152,21 @@ impl Shape {
             _ => unreachable!("a layout has the leaves of its shapes"),
         })
     }
+}
+
+/// Added to a decimal before it is halved, so that all small ones, of either sign, have the same
+/// high half and low halves that lie close together.
+const MIDDLE: i128 = 1 << 63;
+
+/// The low and the high half of each decimal.
+fn halves(decimals: &DecimalColumn) -> [Vec<u64>; 2] {
+    let half = |shift: u32| {
+        let half = |&bytes| (i128::from_ne_bytes(bytes).wrapping_add(MIDDLE) >> shift) as u64;
+        decimals.values().iter().map(half).collect()
+    };
+    [half(0), half(64)]
+}
+
+fn from_halves((low, high): (u64, u64)) -> i128 {
+    (i128::from(high) << 64 | i128::from(low)).wrapping_sub(MIDDLE)
 }

@@ -4,41 +4,50 @@ use arrow::array::LargeBinaryArray;
 use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 
 use super::bit_field::BitField;
-use super::layout::{Form, LeafLayout};
+use super::layout::{Form, LeafLayout, Outlier, PackedString};
 use super::leaf::Unpacked;
-use super::sequence::{Keys, Strings};
-use crate::column::Scalar;
+use super::sequence::Keys;
+use crate::column::{NULL_HEAD, Padded, Scalar, head_length, is_long};
 
 impl Keys {
-    pub(super) fn unpack(mut self) -> Vec<Unpacked> {
+    pub(super) fn unpack(&self) -> Vec<Unpacked> {
         let words = &self.words;
         let width = self.layout.width;
-        let rows = self.len();
         let unpack = |leaf: &LeafLayout| {
             let nulls = (leaf.null.mask != 0).then(|| {
                 let flags = leaf.null.unpack(words, width);
-                NullBuffer::new(BooleanBuffer::collect_bool(rows, |row| flags[row] == 0))
+                NullBuffer::new(BooleanBuffer::collect_bool(flags.len(), |row| flags[row] == 0))
             });
-            let Strings { offsets, data } = match &leaf.form {
-                Form::Code(field) => return Unpacked::Codes(field.unpack(words, width), nulls),
-                Form::Short { length, pieces } => {
-                    unpack_short(length, pieces, words, width, nulls.as_ref())
-                }
-                Form::Long(place) => std::mem::replace(
-                    &mut self.strings[*place],
-                    Strings { offsets: Vec::new(), data: Vec::new() },
-                ),
-            };
-            Unpacked::Bytes(LargeBinaryArray::new(
-                OffsetBuffer::new(offsets.into()),
-                data.into(),
-                nulls,
-            ))
+            match &leaf.form {
+                Form::Code(field) => Unpacked::Codes(field.unpack(words, width), nulls),
+                Form::Packed(packed) => Unpacked::Bytes(packed.unpack(words, width, nulls)),
+                Form::Head(head) => Unpacked::Bytes(self.unpack_heads(*head)),
+            }
         };
         self.layout.leaves.iter().map(unpack).collect()
     }
 
-    pub(super) fn slice_field(&self) -> BitField {
+    fn unpack_heads(&self, head: usize) -> LargeBinaryArray {
+        let offsets = OffsetBuffer::<i64>::from_lengths(self.tags(head, 0).map(head_length));
+        let mut bytes = Vec::with_capacity(offsets.last() as usize + Padded::PADDING);
+        let word = self.layout.head_word(head);
+        let mut has_nulls = false;
+        for (key, words) in self.words.chunks_exact(self.layout.width).enumerate() {
+            let tag = words[word + 1];
+            has_nulls |= tag == NULL_HEAD[1];
+            if is_long(tag) {
+                self.strings[head].get(key, head_length(tag)).append_to(&mut bytes);
+            } else {
+                let end = bytes.len() + head_length(tag);
+                bytes.extend_from_slice([words[word], tag].map(u64::to_le_bytes).as_flattened());
+                bytes.truncate(end);
+            }
+        }
+        let nulls = has_nulls.then(|| self.tags(head, 0).map(|tag| tag != NULL_HEAD[1]).collect());
+        LargeBinaryArray::new(offsets, bytes.into(), nulls)
+    }
+
+    fn slice_field(&self) -> BitField {
         match self.layout.leaves.last().map(|leaf| &leaf.form) {
             Some(Form::Code(field)) => *field,
             _ => unreachable!("a windowed key ends with its slice"),
@@ -54,39 +63,55 @@ impl Keys {
     /// Windowed keys, all moved to one slice.
     pub fn without_slices(mut self) -> Self {
         self.slice_field().clear(&mut self.words, self.layout.width);
-        if self.layout.is_general() {
-            self.hashes = self.compute_hashes();
-        }
         self
     }
 }
 
-fn unpack_short(
-    length: &BitField,
-    pieces: &[BitField],
-    words: &[u64],
-    width: usize,
-    nulls: Option<&NullBuffer>,
-) -> Strings {
-    let mut lengths = length.unpack(words, width);
-    for (length, valid) in lengths.iter_mut().zip(nulls.into_iter().flatten()) {
-        *length *= u64::from(valid);
-    }
-    let mut end = 0;
-    let mut offsets = Vec::with_capacity(lengths.len() + 1);
-    offsets.push(0);
-    offsets.extend(lengths.iter().map(|&length| {
-        end += length as i64;
-        end
-    }));
-    // Whole pieces are written, and the next string overwrites what ran over.
-    let mut data = vec![0; end as usize + 8 * pieces.len()];
-    let pieces: Vec<_> = pieces.iter().map(|field| field.unpack(words, width)).collect();
-    for (row, &start) in offsets[..lengths.len()].iter().enumerate() {
-        for (out, pieces) in data[start as usize..].as_chunks_mut::<8>().0.iter_mut().zip(&pieces) {
-            *out = pieces[row].to_le_bytes();
+impl PackedString {
+    /// The keys that have an outlier, each with its own.
+    pub fn outliers_in(&self, words: &[u64], width: usize) -> Vec<(usize, &Outlier)> {
+        if self.outliers.is_empty() {
+            return Vec::new();
         }
+        let numbers = self.outlier.unpack(words, width).into_iter().enumerate();
+        numbers
+            .filter_map(|(row, number)| {
+                Some((row, &self.outliers[number.checked_sub(1)? as usize]))
+            })
+            .collect()
     }
-    data.truncate(end as usize);
-    Strings { offsets, data }
+
+    pub fn unpack(
+        &self,
+        words: &[u64],
+        width: usize,
+        nulls: Option<NullBuffer>,
+    ) -> LargeBinaryArray {
+        let mut lengths = self.length.unpack(words, width);
+        // The fields of a null hold their bases, and that of the length may lie below zero.
+        lengths.iter_mut().for_each(|length| *length = self.longest.min(*length));
+        for (length, is_valid) in lengths.iter_mut().zip(nulls.iter().flatten()) {
+            *length *= u64::from(is_valid);
+        }
+        let outliers = self.outliers_in(words, width);
+        outliers.iter().for_each(|&(row, outlier)| lengths[row] = outlier.bytes.len() as u64);
+        let offsets =
+            OffsetBuffer::<i64>::from_lengths(lengths.iter().map(|&length| length as usize));
+        let end = offsets.last() as usize;
+        // Whole pieces are written, and the next string overwrites what ran over.
+        let mut bytes = vec![0; end + 8 * self.pieces.len()];
+        let pieces: Vec<_> = self.pieces.iter().map(|field| field.unpack(words, width)).collect();
+        for (row, &start) in offsets[..lengths.len()].iter().enumerate() {
+            for (out, pieces) in
+                bytes[start as usize..].as_chunks_mut::<8>().0.iter_mut().zip(&pieces)
+            {
+                *out = pieces[row].to_le_bytes();
+            }
+        }
+        for (row, outlier) in outliers {
+            bytes[offsets[row] as usize..offsets[row + 1] as usize].copy_from_slice(&outlier.bytes);
+        }
+        bytes.truncate(end);
+        LargeBinaryArray::new(offsets, bytes.into(), nulls)
+    }
 }

@@ -57,7 +57,7 @@ impl Partition {
         Ok(Self { groups, spilled: self.spilled.clone(), ..*self })
     }
 
-    fn own_rows<'a>(
+    pub(super) fn own_rows<'a>(
         &self,
         waiting: &'a [PartitionedRows],
     ) -> impl Iterator<Item = (&'a PartitionedRows, std::ops::Range<usize>)> + use<'a> {
@@ -89,7 +89,7 @@ impl Partition {
         );
         parts.try_for_each(|groups| table.merge(cx, groups))?;
         self.own_rows(waiting)
-            .try_for_each(|(all, rows)| table.add_rows(cx, &all.keys, &all.inputs, rows))?;
+            .try_for_each(|(all, rows)| table.add_rows(cx, &all.keys, &all.inputs, rows.into()))?;
         Ok(table)
     }
 
@@ -102,14 +102,10 @@ impl Partition {
         let mut runs = self.own_rows(waiting).peekable();
         while runs.peek().is_some() {
             let mut keys = Keys::new(cx.encoder.layout());
-            let mut columns = Vec::new();
+            let mut columns: Vec<Vec<_>> = Vec::new();
             let mut bytes = 0;
             while let Some((all, rows)) = runs.next_if(|_| bytes <= cx.batch_bytes()) {
-                cx.encoder.append(
-                    &mut keys,
-                    &all.keys,
-                    Selection::Run { start: rows.start, rows: rows.len() },
-                );
+                cx.encoder.append(&mut keys, &all.keys, rows.clone().into());
                 columns.push(
                     all.columns.iter().map(|column| column.slice(rows.start, rows.len())).collect(),
                 );
@@ -117,7 +113,7 @@ impl Partition {
             }
             let rows = keys.len();
             let columns = concat_columns(&columns)?.iter().map(compact).collect::<Result<_>>()?;
-            let columns = [cx.encoder.columns(keys)?, columns].concat();
+            let columns = [cx.encoder.columns(&keys)?, columns].concat();
             let field = |column: &ArrayRef| Field::new("", column.data_type().clone(), true);
             let schema = Arc::new(Schema::new(columns.iter().map(field).collect::<Vec<_>>()));
             self.spilled.push(Spilled::Rows(cx.spill.write(&batch(schema, columns, rows)?)?));
@@ -164,7 +160,12 @@ impl Partition {
                     let (keys, columns) =
                         rows.columns().split_at(rows.num_columns() - cx.plan.sources.len());
                     let keys = cx.encoder.pack_columns(keys, rows.num_rows())?;
-                    table.add_rows(cx, &keys, &cx.plan.prepare(columns)?, 0..keys.len())?;
+                    table.add_rows(
+                        cx,
+                        &keys,
+                        &cx.plan.prepare(columns)?,
+                        Selection::all(keys.len()),
+                    )?;
                 }
             }
         }
@@ -190,7 +191,7 @@ impl Partition {
         if size <= budget.limit {
             return Ok(false);
         }
-        let key = cx.encoder.columns(table.set.keys().take(Selection::all(1)))?;
+        let key = cx.encoder.columns(&table.set.keys().take(Selection::all(1)))?;
         Err(Error::MemoryLimit {
             key: key_text(&key[..cx.plan.keys.len()], 0),
             limit: budget.limit,

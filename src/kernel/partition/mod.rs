@@ -5,6 +5,7 @@
 
 mod handoff;
 mod merge;
+mod prune;
 mod rows;
 mod store;
 

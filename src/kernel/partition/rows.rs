@@ -15,6 +15,8 @@ pub struct PartitionedRows {
     pub keys: Keys,
     pub columns: Vec<ArrayRef>,
     pub inputs: Vec<Input>,
+    /// One a row, if a limit can [prune](super::prune) by them.
+    pub tags: Vec<u16>,
     pub size: usize,
     bounds: Vec<u32>,
 }
@@ -24,9 +26,14 @@ impl PartitionedRows {
         let routes = keys.routes(cx.plan.routing(&cx.tuning));
         let Bins { order, bounds } = Bins::of_routes(&routes, 0, cx.tuning.partition_bits);
         let keys = keys.take(Selection::Listed(&order));
+        let tags = match cx.plan.leading_count() {
+            Some(_) => Selection::Listed(&order).pick(&tags(&routes)).into_owned(),
+            None => Vec::new(),
+        };
         let columns = gather(columns, order)?;
-        let size = Self::size_of(&keys, &columns) + size_of_val(bounds.as_slice());
-        Ok(Self { inputs: cx.plan.prepare(&columns)?, size, keys, columns, bounds })
+        let size =
+            Self::size_of(&keys, &columns) + size_of_val(&tags[..]) + size_of_val(&bounds[..]);
+        Ok(Self { inputs: cx.plan.prepare(&columns)?, size, keys, columns, tags, bounds })
     }
 
     pub fn size_of(keys: &Keys, columns: &[ArrayRef]) -> usize {
@@ -36,4 +43,9 @@ impl PartitionedRows {
     pub fn rows_of(&self, partition: usize) -> Range<usize> {
         self.bounds[partition] as usize..self.bounds[partition + 1] as usize
     }
+}
+
+/// Bits of each route that do not decide its partition.
+pub(super) fn tags(routes: &[u64]) -> Vec<u16> {
+    routes.iter().map(|route| (route >> 32) as u16).collect()
 }

@@ -81,11 +81,14 @@ struct Style {
     stride: u32,
     longest: usize,
     same_length: bool,
+    /// The share of strings that are longer than `longest`.
+    outliers: f64,
     nulls: f64,
 }
 
 fn value(rng: &mut Rng, data_type: &DataType, style: Style) -> Value {
     let integer = i128::from(rng.i64(..) >> (64 - style.bits)) << style.stride;
+    let is_outlier = rng.f64() < style.outliers;
     let mut text = |length: usize| {
         (0..length).map(|_| rng.choice(['\0', '0', '1', '9', 'a']).unwrap()).collect::<String>()
     };
@@ -94,7 +97,9 @@ fn value(rng: &mut Rng, data_type: &DataType, style: Style) -> Value {
         DataType::Boolean => Value::Bool(integer < 0),
         DataType::FixedSizeBinary(size) => Value::Bytes(text(*size as usize).into()),
         _ if is_text(data_type) || is_binary(data_type) => {
-            let length = if style.same_length {
+            let length = if is_outlier {
+                style.longest + 16
+            } else if style.same_length {
                 style.longest
             } else {
                 integer.unsigned_abs() as usize % (style.longest + 1)
@@ -122,6 +127,7 @@ fn value(rng: &mut Rng, data_type: &DataType, style: Style) -> Value {
             }))
         }
         _ => match precision_and_scale(data_type) {
+            Some((30.., scale)) => Value::Decimal(integer, scale),
             Some((_, scale)) => Value::Decimal(integer % 1_000_000, scale),
             None => {
                 let range = Scalar::of(data_type).unwrap().range().unwrap();
@@ -135,7 +141,8 @@ fn value(rng: &mut Rng, data_type: &DataType, style: Style) -> Value {
     if rng.f64() < style.nulls { Value::Null } else { value }
 }
 
-/// Up to `distinct` values. In some columns one is hot, and some change character halfway.
+/// Up to `distinct` values. In some columns one is hot, some have runs, and some change character
+/// halfway.
 pub fn column(
     rng: &mut Rng,
     data_type: &DataType,
@@ -146,8 +153,9 @@ pub fn column(
     let style = |rng: &mut Rng| Style {
         bits: rng.choice([2, 5, 12, 40, 64]).unwrap().min(most_bits),
         stride: rng.choice([0, 0, 0, 3]).unwrap(),
-        longest: rng.choice([1, 5, 8, 13, 17, 32, 33, 150]).unwrap(),
+        longest: rng.choice([1, 5, 8, 13, 15, 17, 32, 33, 150]).unwrap(),
         same_length: rng.bool(),
+        outliers: rng.choice([0.0, 0.05]).unwrap(),
         nulls: rng.choice([0.0, 0.0, 0.1, 0.7]).unwrap(),
     };
     let first = style(rng);
@@ -160,12 +168,17 @@ pub fn column(
         .encode(&pool)
         .unwrap();
     let hot = rng.choice([0.0, 0.0, 0.8]).unwrap();
+    let repeats = rng.choice([0.0, 0.0, 0.7, 0.97]).unwrap();
+    let mut last = 0;
     let pick = |row| {
-        if rng.f64() < hot {
-            0
-        } else {
-            (rng.usize(..distinct) + distinct * (2 * row / rows)) as u32
+        if rng.f64() >= repeats {
+            last = if rng.f64() < hot {
+                0
+            } else {
+                (rng.usize(..distinct) + distinct * (2 * row / rows)) as u32
+            };
         }
+        last
     };
     take(pool.as_struct().column(0), &UInt32Array::from_iter_values((0..rows).map(pick)), None)
         .unwrap()

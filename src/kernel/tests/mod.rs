@@ -5,6 +5,7 @@
 
 mod data;
 mod model;
+mod order;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -17,7 +18,7 @@ use rayon::ThreadPoolBuilder;
 use self::data::Encoding;
 use self::model::{Model, Windows, get};
 use crate::coder::{Row, Value, rows_of};
-use crate::column::IS_PORTABLE;
+use crate::column::{HeadReader, IS_PORTABLE};
 use crate::tuning::Tuning;
 use crate::{Agg, Aggregator, Answer, Error, GroupBy, RunOptions};
 
@@ -37,6 +38,10 @@ fn tiny(rng: &mut Rng) -> Tuning {
         local_groups: rng.choice([1, 4, 16, 100, 1000]).unwrap(),
         dense_bits: rng.choice([0, 6, 12]).unwrap(),
         gathers_bits: rng.bool(),
+        heads: HeadReader { digest_mask: rng.choice([0, 3, u64::MAX]).unwrap() },
+        joined_rows: rng.choice([0, 30, 1000]).unwrap(),
+        lookup_run_rows: rng.usize(1..4),
+        looped_run_rows: rng.usize(1..6),
         bypass_morsels: rng.usize(1..4),
         partition_bits: rng.u32(1..4),
         backlog_bytes: rng.choice([100, 3000, 1 << 20]).unwrap(),

@@ -41,16 +41,20 @@ def descending(column: str) -> Descending:
     return Descending(column)
 
 
-def _ordered(function: str, columns: tuple[str, ...], filter: str | None, order_by: OrderBy) -> Agg:
+def order_terms(order_by: OrderBy) -> tuple[tuple[str, bool], ...]:
+    """Each column, with whether it descends."""
     if order_by is None:
-        return Agg(function, columns, filter)
+        return ()
     terms = (
         order_by if isinstance(order_by, Sequence) and not isinstance(order_by, str) else [order_by]
     )
-    order = (
+    return tuple(
         (term.column, True) if isinstance(term, Descending) else (term, False) for term in terms
     )
-    return Agg(function, columns, filter, tuple(order))
+
+
+def _ordered(function: str, columns: tuple[str, ...], filter: str | None, order_by: OrderBy) -> Agg:
+    return Agg(function, columns, filter, order_terms(order_by))
 
 
 def count(column: str | None = None, *, filter: str | None = None) -> Agg:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from keyfold import _native
-from keyfold._aggregates import Agg
+from keyfold._aggregates import Agg, OrderBy, order_terms
 from keyfold._answer import Answer
 from keyfold._errors import ArgumentError, InputError
 from keyfold._windows import WindowFn
@@ -42,6 +42,8 @@ class Question:
     spill_dir: Path | None = None
     progress: Callable[[int], object] | None = None
     source: int = 0
+    order_by: OrderBy = None
+    limit: int | None = None
 
     def __post_init__(self) -> None:
         is_many = isinstance(self.keys, Iterable) and not isinstance(self.keys, str)
@@ -57,15 +59,38 @@ class Question:
         if isinstance(self.hot_keys, Mapping):
             self.hot_keys = _Lookup(dict(self.hot_keys))
 
+    @property
+    def order(self) -> tuple[tuple[str, bool], ...]:
+        return order_terms(self.order_by)
 
-def _open(data: object, schema: object | None = None) -> _native.Source:
+    def columns(self) -> list[str]:
+        """The columns that it reads, of which some may be named twice."""
+        names = list(self.keys) + ([self.window.column] if self.window else [])
+        for agg in self.aggregates.values():
+            names += [*agg.columns, *(column for column, _ in agg.order_by)]
+            names += [agg.filter] if agg.filter is not None else []
+        return names
+
+
+def _open(data: object, question: Question, schema: object | None = None) -> _native.Source:
     if isinstance(data, list):
         return _native.Source(_table_of(data, schema))
     if not (hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__")):
         raise InputError(f"cannot read {type(data).__name__}; pass Arrow data or a list of dicts")
     if type(data).__module__.startswith("polars.") and "Null" in str(getattr(data, "dtypes", "")):
         return _native.Source(_through_pyarrow(data))
-    return _native.Source(data)
+    return _native.Source(_used_part(data, question))
+
+
+def _used_part(data: Any, question: Question) -> object:
+    """A pyarrow table takes time to export each column of each chunk, used or not."""
+    if not (type(data).__module__.startswith("pyarrow.") and hasattr(data, "select")):
+        return data
+    names, used = data.schema.names, question.columns()
+    # An error for a missing column lists all that there are.
+    if not used or any(name not in names for name in used):
+        return data
+    return data.select([place for place, name in enumerate(names) if name in used])
 
 
 def _through_pyarrow(data: object) -> object:
@@ -97,6 +122,8 @@ def combine_per_key(
     window: WindowFn | None = None,
     hot_keys: HotKeys = None,
     sorted: bool = False,
+    order_by: OrderBy = None,
+    limit: int | None = None,
     skip_null_timestamps: bool = False,
     threads: int | None = None,
     memory_limit: int | None = None,
@@ -114,6 +141,9 @@ def combine_per_key(
             a dict or function of the key. Several key columns make a tuple, and dates and
             times are integers. Hot keys are shared among threads unasked, so it is rarely needed.
         sorted: Sorts the answer by key and window, nulls last. Otherwise there is no order.
+        order_by: Sorts it by a column of the answer, `descending(column)`, or a list of those.
+            Nulls are last either way, NaN is the greatest number, and ties go by key and window.
+        limit: Keeps only the first groups of that order, or with none, the first by key.
         skip_null_timestamps: Drops rows whose timestamp is null, which are otherwise an error.
         threads: By default, one a core.
         memory_limit: Spills to disk to keep under this many bytes, and makes the answer a stream.
@@ -135,8 +165,10 @@ def combine_per_key(
         memory_limit,
         spill_dir,
         progress,
+        order_by=order_by,
+        limit=limit,
     )
-    source = _open(data)
+    source = _open(data, question)
     native = _native.Aggregator(source, question)
     native.push_stream(source)
     return Answer(native.finish(memory_limit is not None))
@@ -148,6 +180,7 @@ class Aggregator:
     `schema` is anything with `__arrow_c_schema__`. `source` numbers this input among others whose
     states will be merged: input order is by source and then by row, and state from the same
     source follows the rows so far. The other arguments are those of `combine_per_key`.
+    Order and limit shape answers, and never state.
 
     >>> import keyfold as kf, pyarrow as pa
     >>> rows = pa.table({"city": ["Oslo", "Oslo"]})
@@ -168,6 +201,8 @@ class Aggregator:
         window: WindowFn | None = None,
         hot_keys: HotKeys = None,
         sorted: bool = False,
+        order_by: OrderBy = None,
+        limit: int | None = None,
         skip_null_timestamps: bool = False,
         threads: int | None = None,
         memory_limit: int | None = None,
@@ -187,8 +222,11 @@ class Aggregator:
             spill_dir,
             progress,
             source,
+            order_by,
+            limit,
         )
         self._native = _native.Aggregator(schema, question)
+        self._question = question
         self._schema = schema
         self._streams = memory_limit is not None
 
@@ -197,7 +235,7 @@ class Aggregator:
 
         After any later failure every call raises, so that no partial answer can be read.
         """
-        self._native.push(_open(data, self._schema))
+        self._native.push(_open(data, self._question, self._schema))
 
     def finish(self) -> Answer:
         """Ends the aggregator with its answer."""

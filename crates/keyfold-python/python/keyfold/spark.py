@@ -17,7 +17,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_type
 
 from keyfold import _native
-from keyfold._aggregates import Agg
+from keyfold._aggregates import Agg, OrderBy
 from keyfold._aggregator import HotKeys, Path, Question
 from keyfold._answer import Answer
 from keyfold._errors import ArgumentError, ColumnError, FileError, InputError, UnsupportedTypeError
@@ -30,6 +30,7 @@ __all__ = ["combine_files_per_key", "combine_per_key"]
 _PIECE_BYTES = 16 << 20
 _ANSWER_ROWS = 1 << 16
 _MOST_PARTITIONS = 1 << 16
+_MOST_LIMIT = (1 << 31) - 1
 _PIECES = pa.schema([("partition", pa.int32()), ("is_spread", pa.bool_()), ("state", pa.binary())])
 
 _Batches = Iterator[pa.RecordBatch]
@@ -43,6 +44,8 @@ def combine_per_key(
     window: WindowFn | None = None,
     hot_keys: HotKeys = None,
     sorted: bool = False,
+    order_by: OrderBy = None,
+    limit: int | None = None,
     skip_null_timestamps: bool = False,
     threads: int | None = None,
     memory_limit: int | None = None,
@@ -65,6 +68,8 @@ def combine_per_key(
         threads,
         memory_limit,
         spill_dir,
+        order_by=order_by,
+        limit=limit,
     )
     names = _columns(question, df.columns)
     # Names are passed by position, as `mapInArrow` breaks on a dot.
@@ -88,6 +93,8 @@ def combine_files_per_key(
     window: WindowFn | None = None,
     hot_keys: HotKeys = None,
     sorted: bool = False,
+    order_by: OrderBy = None,
+    limit: int | None = None,
     skip_null_timestamps: bool = False,
     threads: int | None = None,
     memory_limit: int | None = None,
@@ -109,6 +116,8 @@ def combine_files_per_key(
         threads,
         memory_limit,
         spill_dir,
+        order_by=order_by,
+        limit=limit,
     )
     if isinstance(paths, str | os.PathLike) or not paths:
         raise ArgumentError("`paths` must be a list of one or more Arrow IPC files")
@@ -162,12 +171,10 @@ def _arrow_type(column: str, kind: Any) -> pa.DataType:
 
 def _columns(question: Question, available: list[str]) -> list[str]:
     """The columns that a question reads. A count of all rows still needs one to count."""
-    names = list(question.keys) + ([question.window.column] if question.window else [])
+    names = question.columns()
     for name, agg in question.aggregates.items():
         if agg.function in ("first", "last", "to_list") and not agg.order_by:
             raise ArgumentError(f"{name!r} needs `order_by`, as rows on a cluster have no order")
-        names += [*agg.columns, *(column for column, _ in agg.order_by)]
-        names += [agg.filter] if agg.filter is not None else []
     for name in names:
         if available.count(name) != 1:
             problem = "two columns are named" if name in available else "no column"
@@ -179,7 +186,7 @@ def _columns(question: Question, available: list[str]) -> list[str]:
 
 @dataclass(frozen=True)
 class _Job:
-    """A question that the driver has checked. Its methods run in tasks, but for `of` and `run`."""
+    """A question that the driver has checked. Its methods after `in_order` run in tasks."""
 
     question: Question
     schema: pa.Schema
@@ -195,6 +202,8 @@ class _Job:
         partitions = _parallelism(spark) if partitions is None else partitions
         if not isinstance(partitions, int) or not 1 <= partitions <= _MOST_PARTITIONS:
             raise ArgumentError(f"`partitions` is from 1 to {_MOST_PARTITIONS}, not {partitions!r}")
+        if (question.limit or 0) > _MOST_LIMIT:
+            raise ArgumentError(f"on Spark `limit` is at most {_MOST_LIMIT}, not {question.limit}")
         return cls(question, schema, answer, partitions)
 
     def run(self, source: DataFrame, read: Callable[[_Batches], _Batches]) -> DataFrame:
@@ -212,11 +221,21 @@ class _Job:
         if hot_keys is not None and not (isinstance(hot_keys, int) and hot_keys <= 1):
             pieces = stage(shuffled(pieces), self.merge_spread, _PIECES)
         answer = stage(shuffled(pieces), self.finish, self.numbered_answer())
-        if self.question.sorted:
-            ordering = len(self.question.keys) + (self.question.window is not None)
-            columns = [answer[name].asc_nulls_last() for name in _positions(ordering)]
-            answer = answer.orderBy(*columns) if columns else answer
-        return answer.toDF(*self.answer.names)
+        return self.in_order(answer).toDF(*self.answer.names)
+
+    def in_order(self, answer: DataFrame) -> DataFrame:
+        """Spark's own order treats NaN and the zeros as ours does."""
+        question = self.question
+        if not (question.sorted or question.order or question.limit is not None):
+            return answer
+        terms = [(self.answer.names.index(name), descends) for name, descends in question.order]
+        ties = range(len(question.keys) + (question.window is not None))
+        columns = [
+            answer[place].desc_nulls_last() if descends else answer[place].asc_nulls_last()
+            for place, descends in [*terms, *((place, False) for place in ties)]
+        ]
+        answer = answer.orderBy(*columns) if columns else answer
+        return answer if question.limit is None else answer.limit(question.limit)
 
     def numbered_answer(self) -> pa.Schema:
         return pa.schema(zip(_positions(len(self.answer)), self.answer.types, strict=True))
@@ -228,9 +247,10 @@ class _Job:
     def start(self, **changes: Any) -> _native.Aggregator:
         task = TaskContext.get()
         threads = self.question.threads or (max(1, int(task.cpus())) if task else 1)
-        return _native.Aggregator(
-            self.schema, replace(self.question, sorted=False, threads=threads, **changes)
-        )
+        # Spark sorts the answer, so a task needs the order only to choose what a limit keeps.
+        order_by = None if self.question.limit is None else self.question.order_by
+        question = replace(self.question, sorted=False, order_by=order_by, threads=threads)
+        return _native.Aggregator(self.schema, replace(question, **changes))
 
     def pieces(self, aggregator: _native.Aggregator) -> _Batches:
         for piece in aggregator.state_pieces(self.partitions, _PIECE_BYTES):

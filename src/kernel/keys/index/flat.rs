@@ -5,9 +5,8 @@
 //! passes with no branches, whose cache misses overlap, and only what those leave unsettled is
 //! searched for.
 
-use crate::column::{RowList, bits_where, map_unrolled, prefetch, vectorized};
+use crate::column::{RowList, SEEDS, SPREAD, bits_where, fold, map_unrolled, prefetch, vectorized};
 use crate::kernel::keys::bit_field::low_bits;
-use crate::kernel::keys::hash::{SEEDS, SPREAD, fold};
 
 /// The id of a key that is not in a set.
 pub const ABSENT: u32 = u32::MAX;
@@ -45,11 +44,10 @@ impl Flat {
         let before = held.len();
         vectorized(
             #[inline(always)]
-            || match dominant(probe) {
-                _ if self.is_filling && insert => self.lookup_new(held, probe, ids),
-                _ if self.is_sparse => self.lookup_in_turn(held, probe, insert, ids),
-                Some(key) => self.lookup_around(key, held, probe, insert, ids),
-                _ => self.lookup_in_passes(held, probe, insert, ids),
+            || match (self.is_filling && insert, self.is_sparse) {
+                (true, _) => self.lookup_new(held, probe, ids),
+                (false, true) => self.lookup_in_turn(held, probe, insert, ids),
+                (false, false) => self.lookup_in_passes(held, probe, insert, ids),
             },
         );
         self.is_filling = 8 * (held.len() - before) > 7 * WIDTH * probe.len();
@@ -83,7 +81,7 @@ impl Flat {
     /// Gives a key's first slot.
     #[inline(always)]
     fn home<const WIDTH: usize>(&self) -> impl Fn(&[u64; WIDTH]) -> u32 + use<WIDTH> {
-        let seeds = SEEDS.pieces;
+        let seeds = SEEDS.index;
         let shift = 64 - self.slots.len().ilog2();
         move |key| {
             let pair = |at: usize| {
@@ -182,35 +180,24 @@ impl Flat {
         }
     }
 
-    /// Looks `key` up once, and then the rows that have another.
-    #[inline(always)]
-    fn lookup_around<const WIDTH: usize>(
+    /// Finds a key that shares its words with another, of the block that was last looked up. If it
+    /// is not there, `new_id` takes its place.
+    pub fn search_where<const WIDTH: usize>(
         &mut self,
-        key: [u64; WIDTH],
-        held: &mut Vec<u64>,
-        probe: &[[u64; WIDTH]],
-        insert: bool,
-        ids: &mut [u32],
-    ) {
-        let mut others = RowList::default();
-        for (part, probe) in probe.chunks(64).enumerate() {
-            others.add(64 * part as u32, bits_where(probe, |other| differ(other, &key)));
+        key: &[u64; WIDTH],
+        new_id: u32,
+        is_key: impl Fn(u32) -> bool,
+    ) -> u32 {
+        let mut place = self.home()(key) as usize;
+        while self.slots[place] != ABSENT {
+            if is_key(self.slots[place]) {
+                return self.slots[place];
+            }
+            place = (place + 1) & (self.slots.len() - 1);
         }
-        let keys: Vec<_> =
-            [key].into_iter().chain(others.rows().iter().map(|&row| probe[row as usize])).collect();
-        let mut found = vec![0; keys.len()];
-        self.lookup_in_passes(held, &keys, insert, &mut found);
-        ids.fill(found[0]);
-        others.rows().iter().zip(&found[1..]).for_each(|(&row, &id)| ids[row as usize] = id);
+        self.slots[place] = new_id;
+        new_id
     }
-}
-
-/// A key that two thirds of a block's first rows have.
-#[inline(always)]
-fn dominant<const WIDTH: usize>(probe: &[[u64; WIDTH]]) -> Option<[u64; WIDTH]> {
-    let sample = &probe[..probe.len().min(32)];
-    let count = |key: &[u64; WIDTH]| sample.iter().filter(|other| !differ(other, key)).count();
-    sample.iter().take(3).copied().find(|key| 3 * count(key) >= 2 * sample.len())
 }
 
 /// Finds or adds one key, from its first slot on.

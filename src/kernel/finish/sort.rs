@@ -1,4 +1,4 @@
-//! A sorted answer: each batch is sorted where it is made, and the batches are then merged.
+//! An answer in order: each batch is sorted where it is made, and the batches are then merged.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -8,31 +8,43 @@ use arrow::array::RecordBatch;
 use arrow::compute::SortOptions;
 use arrow::error::ArrowError;
 use arrow::row::{RowConverter, Rows, SortField};
+use arrow_select::concat::concat_batches;
 use arrow_select::interleave::interleave_record_batch;
 
 use super::results::Batches;
-use crate::column::{batch, compact, gather, slice_size};
+use crate::column::{Floats, batch, canonical, compact, gather, slice_size};
 use crate::error::Result;
 use crate::kernel::bins::counting;
 use crate::kernel::context::Context;
 
-/// The keys and the window's start, as bytes that sort as they do, nulls last.
+/// The terms of the order, as bytes that sort as they do.
 fn sort_keys(cx: &Context, batch: &RecordBatch) -> Result<Rows> {
-    let columns = &batch.columns()[..cx.plan.grouping_fields().count()];
-    let order = SortOptions { descending: false, nulls_first: false };
-    let fields =
-        columns.iter().map(|column| SortField::new_with_options(column.data_type().clone(), order));
-    Ok(RowConverter::new(fields.collect())?.convert_columns(columns)?)
+    let mut fields = Vec::new();
+    let mut columns = Vec::new();
+    for term in cx.plan.order.iter().flat_map(|order| &order.terms) {
+        let column = canonical(batch.column(term.column), Floats::OneNanOneZero)?;
+        let options = SortOptions { descending: term.descends, nulls_first: false };
+        fields.push(SortField::new_with_options(column.data_type().clone(), options));
+        columns.push(column);
+    }
+    Ok(RowConverter::new(fields)?.convert_columns(&columns)?)
 }
 
+/// The rows in order, as far as the limit.
 pub fn sort_batch(cx: &Context, unsorted: &RecordBatch) -> Result<RecordBatch> {
     if unsorted.num_rows() < 2 {
         return Ok(unsorted.clone());
     }
     let keys = sort_keys(cx, unsorted)?;
-    let mut order = counting(unsorted.num_rows());
-    order.sort_unstable_by_key(|&row| keys.row(row as usize));
-    batch(unsorted.schema(), gather(unsorted.columns(), order)?, unsorted.num_rows())
+    let key = |&row: &u32| keys.row(row as usize);
+    let mut rows = counting(unsorted.num_rows());
+    if let Some(limit) = cx.plan.limit().filter(|&limit| limit < rows.len()) {
+        rows.select_nth_unstable_by_key(limit, key);
+        rows.truncate(limit);
+    }
+    rows.sort_unstable_by_key(key);
+    let count = rows.len();
+    batch(unsorted.schema(), gather(unsorted.columns(), rows)?, count)
 }
 
 fn row_bytes(batch: &RecordBatch) -> usize {
@@ -42,19 +54,26 @@ fn row_bytes(batch: &RecordBatch) -> usize {
 /// Merges batches that are each sorted.
 pub fn merge_sorted(cx: &Arc<Context>, batches: Batches) -> Result<Batches> {
     let in_memory = |batch| Box::new(std::iter::once(Ok(batch))) as Batches;
-    let mut runs = Vec::new();
-    for batch in batches {
-        runs.push(if cx.budget.is_some() {
-            spilled(cx, in_memory(batch?))?
-        } else {
-            in_memory(batch?)
-        });
-    }
+    let mut runs: Vec<Batches> = if cx.budget.is_some() {
+        batches.map(|batch| spilled(cx, in_memory(batch?))).collect::<Result<_>>()?
+    } else {
+        joined(cx, batches.collect::<Result<_>>()?)?.into_iter().map(in_memory).collect()
+    };
     while cx.budget.is_some() && runs.len() > cx.tuning.sort_fan_in {
         let merged = Merge::new(cx, runs.drain(..cx.tuning.sort_fan_in).collect())?;
         runs.push(spilled(cx, Box::new(merged))?);
     }
     Ok(if runs.len() == 1 { runs.remove(0) } else { Box::new(Merge::new(cx, runs)?) })
+}
+
+/// Short runs as one, since merging them would give a short batch for each.
+fn joined(cx: &Context, runs: Vec<RecordBatch>) -> Result<Vec<RecordBatch>> {
+    let rows: usize = runs.iter().map(RecordBatch::num_rows).sum();
+    let bytes = || runs.iter().map(|run| run.num_rows() * row_bytes(run)).sum::<usize>();
+    if runs.len() < 2 || rows > cx.tuning.output_rows || bytes() > cx.batch_bytes() {
+        return Ok(runs);
+    }
+    Ok(vec![sort_batch(cx, &concat_batches(&cx.results_schema, &runs)?)?])
 }
 
 /// Moves a run to disk, in small batches.

@@ -1,0 +1,212 @@
+//! A block: some rows, the group of each, and the *shape* that those groups have.
+//!
+//! | Shape | Group ids | A sum |
+//! |---|---|---|
+//! | runs | `7 7 7 7 7 2 2 2 2` | adds each run in registers |
+//! | few groups | `0 2 1 0 0 2 1 1 0` | adds into small subtotals, and those to the states |
+//! | scattered | `9 4 61 30 7 88 2` | adds each row to its state |
+//!
+//! A question with no keys has one run a block. Every block has its ids, so an aggregate may ignore
+//! the shape.
+
+use std::cell::OnceCell;
+use std::ops::Range;
+
+use crate::column::{Selection, prefetch, vectorized};
+
+/// Adjacent rows of one group.
+#[derive(Clone, Copy, Debug)]
+pub struct Run {
+    pub group: u32,
+    pub rows: u32,
+}
+
+#[derive(Debug)]
+pub struct Block<'a> {
+    /// The group of each selected row.
+    pub ids: &'a [u32],
+    pub rows: Selection<'a>,
+    /// Empty unless the rows are adjacent, and come in runs long enough to be worth a loop each.
+    runs: &'a [Run],
+    /// The rows of each of few groups, counted once for all aggregates.
+    counts: OnceCell<Vec<u32>>,
+}
+
+/// Up to this many groups have subtotals, if they have this many rows each.
+const FEW_GROUPS: usize = 128;
+const ROWS_A_GROUP: usize = 8;
+/// A group's subtotals take turns, so that a row need not wait for the store of the one before.
+const TURNS: usize = 4;
+/// With at most 2^12 terms of at most 2^50 in size, an `i64` cannot overflow.
+const MOST_TERMS: usize = 1 << 12;
+const TERM_BITS: u32 = 50;
+
+/// A number that a block's terms are added up in, with no check a row.
+pub(super) trait Subtotal: Copy + Default {
+    fn plus(self, other: Self) -> Self;
+}
+
+impl Subtotal for i64 {
+    #[inline(always)]
+    fn plus(self, other: Self) -> Self {
+        self.wrapping_add(other)
+    }
+}
+
+impl Subtotal for f64 {
+    #[inline(always)]
+    fn plus(self, other: Self) -> Self {
+        self + other
+    }
+}
+
+/// An integer as a term of a subtotal, and bits that show whether it is too large for one.
+#[inline(always)]
+pub(super) fn integer_term(value: i128) -> (i64, u128) {
+    (value as i64, value.wrapping_add(1 << TERM_BITS) as u128)
+}
+
+impl<'a> Block<'a> {
+    pub fn new(ids: &'a [u32], rows: Selection<'a>) -> Self {
+        Self { ids, rows, runs: &[], counts: OnceCell::new() }
+    }
+
+    /// The rows from `start` on, which make up `runs`.
+    pub fn of_runs(ids: &'a [u32], start: usize, runs: &'a [Run]) -> Self {
+        Self { runs, ..Self::new(ids, Selection::Run { start, rows: ids.len() }) }
+    }
+
+    /// The same groups, for values that were copied out of the selected rows.
+    pub(super) fn rebased(&self) -> Self {
+        Self::of_runs(self.ids, 0, self.runs)
+    }
+
+    /// Each run's group and rows, if that is the shape.
+    pub(super) fn runs(&self) -> Option<impl Iterator<Item = (usize, Range<usize>)>> {
+        let mut end = self.runs.first().map(|_| self.rows.row(0))?;
+        Some(self.runs.iter().map(move |run| {
+            end += run.rows as usize;
+            (run.group as usize, end - run.rows as usize..end)
+        }))
+    }
+
+    pub(super) fn has_few(&self, groups: usize) -> bool {
+        groups <= FEW_GROUPS && ROWS_A_GROUP * groups <= self.ids.len()
+    }
+
+    pub(super) fn is_scattered(&self, groups: usize) -> bool {
+        self.runs.is_empty() && !self.has_few(groups)
+    }
+
+    /// Adds the rows of each group to its state, unless the shape is scattered. Says whether it did.
+    pub(super) fn add_counts<S>(&self, states: &mut [S], add: impl Fn(&mut S, u32)) -> bool {
+        if !self.runs.is_empty() {
+            self.runs.iter().for_each(|run| add(&mut states[run.group as usize], run.rows));
+        } else if self.has_few(states.len()) {
+            let counts = self.counts.get_or_init(|| {
+                let (counts, _) = subtotals(states.len(), self.ids, self.ids, |_| (1_i64, 0));
+                counts.into_iter().map(|count| count as u32).collect()
+            });
+            states.iter_mut().zip(counts).for_each(|(state, &count)| add(state, count));
+        } else {
+            return false;
+        }
+        true
+    }
+
+    /// Adds the sum of each group's terms to its state, unless the shape is scattered or a term is
+    /// too large, as [`integer_term`] tells. Says whether it did.
+    #[inline(always)]
+    pub(super) fn add_subtotals<S, V: Copy, T: Subtotal>(
+        &self,
+        states: &mut [S],
+        values: &[V],
+        term: impl Fn(V) -> (T, u128) + Copy,
+        mut add: impl FnMut(&mut S, T),
+    ) -> bool {
+        let Selection::Run { start, rows: ..=MOST_TERMS } = self.rows else { return false };
+        let (sums, bits) = if let Some(runs) = self.runs() {
+            let mut bits = 0;
+            let sum = |(_, rows): (_, Range<usize>)| {
+                sum_of(&values[rows.start..], rows.len(), term, &mut bits)
+            };
+            (runs.map(sum).collect(), bits)
+        } else if self.has_few(states.len()) {
+            subtotals(states.len(), self.ids, &values[start..], term)
+        } else {
+            return false;
+        };
+        if bits >> (TERM_BITS + 1) != 0 {
+            return false;
+        }
+        for (place, sum) in sums.into_iter().enumerate() {
+            add(&mut states[self.runs.get(place).map_or(place, |run| run.group as usize)], sum);
+        }
+        true
+    }
+}
+
+/// Asks for the values a page after the eight at `row`, where the processor's own guess stops.
+#[inline(always)]
+fn read_ahead<V>(values: &[V], row: usize) {
+    let line = 64 / size_of::<V>();
+    (0..8).step_by(line).for_each(|place| prefetch(values, row + place + 64 * line));
+}
+
+/// The sum of the first `count` values' terms.
+#[inline(always)]
+fn sum_of<V: Copy, T: Subtotal>(
+    values: &[V],
+    count: usize,
+    term: impl Fn(V) -> (T, u128),
+    bits: &mut u128,
+) -> T {
+    vectorized(
+        #[inline(always)]
+        || {
+            let mut sums = [T::default(); 8];
+            let mut all = 0;
+            let mut add = |sum: &mut T, value: V| {
+                let (term, bits) = term(value);
+                *sum = sum.plus(term);
+                all |= bits;
+            };
+            let (rounds, rest) = values[..count].as_chunks::<8>();
+            for (round, eight) in rounds.iter().enumerate() {
+                read_ahead(values, 8 * round);
+                (0..8).for_each(|place| add(&mut sums[place], eight[place]));
+            }
+            let mut sum = sums.into_iter().fold(T::default(), T::plus);
+            rest.iter().for_each(|&value| add(&mut sum, value));
+            *bits |= all;
+            sum
+        },
+    )
+}
+
+/// The sum of each of few groups' terms, and all their bits.
+#[inline(never)]
+fn subtotals<V: Copy, T: Subtotal>(
+    groups: usize,
+    ids: &[u32],
+    values: &[V],
+    term: impl Fn(V) -> (T, u128),
+) -> (Vec<T>, u128) {
+    // A place for every byte, so that an id needs no bounds check.
+    let mut sums = [[T::default(); 256]; TURNS];
+    let mut all = 0;
+    let mut add = |turn: usize, id: u32, value: V| {
+        let (term, bits) = term(value);
+        let sum = &mut sums[turn % TURNS][usize::from(id as u8)];
+        *sum = sum.plus(term);
+        all |= bits;
+    };
+    let (rounds, rest) = ids.as_chunks::<8>();
+    for (round, (ids, eight)) in rounds.iter().zip(values.as_chunks::<8>().0).enumerate() {
+        read_ahead(values, 8 * round);
+        (0..8).for_each(|place| add(place, ids[place], eight[place]));
+    }
+    rest.iter().zip(&values[8 * rounds.len()..]).for_each(|(&id, &value)| add(0, id, value));
+    let sum = |group: usize| sums.iter().fold(T::default(), |sum, turn| sum.plus(turn[group]));
+    ((0..groups).map(sum).collect(), all)
+}

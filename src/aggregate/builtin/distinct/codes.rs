@@ -1,0 +1,99 @@
+//! Distinct values of at most 64 bits. A record is the value's code.
+
+use arrow::array::ArrayRef;
+
+use super::set::{Records, Set, Values, for_each_set, unrepeated};
+use crate::aggregate::block::Block;
+use crate::aggregate::values::{Codes, ValueForm};
+use crate::column::{SEEDS, SPREAD, ScalarColumn, fold, prefetch};
+use crate::error::Result;
+
+/// Up to here, comparing each code with all before it beats hashing them.
+const SHORT_LIST: usize = 16;
+
+pub struct DistinctCodes(pub Codes);
+
+impl Values for DistinctCodes {
+    type Column = ScalarColumn;
+
+    const LEAST_WORDS: usize = 1;
+
+    fn column(&self, array: &ArrayRef) -> Result<ScalarColumn> {
+        self.0.column(array)
+    }
+
+    fn insert(
+        &self,
+        sets: &mut [Set<Self>],
+        block: &Block<'_>,
+        column: &ScalarColumn,
+        unsharded: usize,
+    ) {
+        let codes = column.codes(block.rows);
+        let places = unrepeated(block.ids, |row| [codes[row], 0]);
+        for_each_set(
+            sets,
+            block.ids,
+            &places,
+            #[inline(always)]
+            |set, place| {
+                let list = set.list_for(&[codes[place]], 1, unsharded);
+                list.push(codes[place]);
+                prefetch(list, list.len() + 8);
+            },
+        );
+    }
+
+    fn array<'a>(&self, records: impl Iterator<Item = &'a [u64]>) -> Result<ArrayRef> {
+        self.0.array(records.map(|record| Some(record[0])))
+    }
+
+    fn record_words(_: &[u64]) -> usize {
+        1
+    }
+
+    fn settle(codes: &mut Records) -> usize {
+        let kept = if codes.len() <= SHORT_LIST { settle_short(codes) } else { settle_long(codes) };
+        codes.truncate(kept);
+        kept
+    }
+}
+
+/// Moves the distinct codes to the front, and counts them.
+fn settle_short(codes: &mut [u64]) -> usize {
+    let mut kept = 0;
+    for place in 0..codes.len() {
+        let code = codes[place];
+        let is_known = codes[..place].iter().fold(false, |found, &known| found | (known == code));
+        codes[kept] = code;
+        kept += usize::from(!is_known);
+    }
+    kept
+}
+
+/// As `settle_short`, with no branch that depends on a code. In each round, the last code to claim
+/// a slot is kept and its repeats go. The others try again with another hash.
+fn settle_long(codes: &mut [u64]) -> usize {
+    let mut rest = codes.to_vec();
+    let mut kept = 0;
+    let mut slots = vec![0_u32; (2 * rest.len()).next_power_of_two()];
+    let mut seed = SEEDS.sets[0];
+    while !rest.is_empty() {
+        seed = fold(seed, SPREAD) | 1;
+        let shift = 64 - (4 * rest.len()).min(slots.len()).ilog2();
+        let home = |code: u64| ((code ^ code >> 32).wrapping_mul(seed) >> shift) as usize;
+        rest.iter().zip(0..).for_each(|(&code, place)| slots[home(code)] = place);
+        let mut losers = vec![0; rest.len()];
+        let mut lost = 0;
+        for (&code, place) in rest.iter().zip(0..) {
+            let winner = slots[home(code)];
+            codes[kept] = code;
+            losers[lost] = code;
+            kept += usize::from(winner == place);
+            lost += usize::from(rest[winner as usize] != code);
+        }
+        losers.truncate(lost);
+        rest = losers;
+    }
+    kept
+}

@@ -1,0 +1,238 @@
+//! One group's distinct values: a list of *records*, each of one or more words, that may hold
+//! repeats until it is *settled*. Appending spares the cache miss that a lookup a row would be.
+//!
+//! A large set is cut into shards by hash. Each then settles in the cache, and several threads can
+//! merge and count one hot key's set.
+
+use std::marker::PhantomData;
+
+use arrow::array::ArrayRef;
+use smallvec::SmallVec;
+
+use crate::aggregate::block::Block;
+use crate::aggregate::values::spilled_size;
+use crate::column::{SEEDS, SPREAD, fold, places_where, prefetch};
+use crate::error::Result;
+use crate::schedule::share_out;
+
+const SHARDS: usize = 128;
+/// A list that has fewer words only grows, since settling it would cost more than it could save.
+const LEAST_SETTLED: usize = 32;
+
+pub type Records = SmallVec<[u64; 2]>;
+
+/// A kind of value, and how it is kept as a record.
+pub trait Values: Send + Sync + Sized + 'static {
+    type Column: Send + Sync;
+
+    /// The words that every record has, which are those that it is hashed by.
+    const LEAST_WORDS: usize;
+
+    fn column(&self, array: &ArrayRef) -> Result<Self::Column>;
+    fn insert(
+        &self,
+        sets: &mut [Set<Self>],
+        block: &Block<'_>,
+        column: &Self::Column,
+        unsharded: usize,
+    );
+    fn array<'a>(&self, records: impl Iterator<Item = &'a [u64]>) -> Result<ArrayRef>;
+
+    /// The words of the record that `words` begin with.
+    fn record_words(words: &[u64]) -> usize;
+    /// Drops repeats, and counts the records that are left.
+    fn settle(records: &mut Records) -> usize;
+}
+
+enum Lists {
+    Whole(Records),
+    Sharded(Box<[Records; SHARDS]>),
+}
+
+pub struct Set<V>(Lists, PhantomData<fn() -> V>);
+
+impl<V> Default for Set<V> {
+    fn default() -> Self {
+        Self(Lists::Whole(Records::new()), PhantomData)
+    }
+}
+
+impl<V> Clone for Set<V> {
+    fn clone(&self) -> Self {
+        let lists = match &self.0 {
+            Lists::Whole(whole) => Lists::Whole(Records::from_slice(whole)),
+            Lists::Sharded(shards) => Lists::Sharded(shards.clone()),
+        };
+        Self(lists, PhantomData)
+    }
+}
+
+impl<V: Values> Set<V> {
+    /// The list in which a record that begins with `lead` belongs, with room for its `words`.
+    #[inline(always)]
+    pub fn list_for(&mut self, lead: &[u64], words: usize, unsharded: usize) -> &mut Records {
+        if matches!(&self.0, Lists::Whole(whole) if is_full(whole, words)) {
+            self.grow_or_shard(words, unsharded);
+        }
+        match &mut self.0 {
+            Lists::Whole(whole) => whole,
+            Lists::Sharded(shards) => {
+                let [first, second, ..] = SEEDS.sets;
+                let hash = fold(lead[0] ^ first, lead.get(1).unwrap_or(&0) ^ second);
+                let shard = &mut shards[(hash >> 32) as usize % SHARDS];
+                if is_full(shard, words) {
+                    make_room::<V>(shard, words);
+                }
+                shard
+            }
+        }
+    }
+
+    /// Asks for the place that the next record will be written to.
+    #[inline(always)]
+    pub fn prefetch_end(&self) {
+        if let Lists::Whole(whole) = &self.0 {
+            prefetch(whole, whole.len());
+        }
+    }
+
+    #[inline(never)]
+    fn grow_or_shard(&mut self, words: usize, unsharded: usize) {
+        let Lists::Whole(whole) = &mut self.0 else { return };
+        make_room::<V>(whole, words);
+        if whole.len() > unsharded {
+            let shards = Lists::Sharded(Box::new(std::array::from_fn(|_| Records::new())));
+            let whole = Self(std::mem::replace(&mut self.0, shards), PhantomData);
+            self.insert_each(&whole, unsharded);
+        }
+    }
+
+    fn insert_each(&mut self, other: &Self, unsharded: usize) {
+        for record in other.records() {
+            self.list_for(&record[..V::LEAST_WORDS], record.len(), unsharded)
+                .extend_from_slice(record);
+        }
+    }
+
+    fn lists(&self) -> &[Records] {
+        match &self.0 {
+            Lists::Whole(whole) => std::slice::from_ref(whole),
+            Lists::Sharded(shards) => shards.as_slice(),
+        }
+    }
+
+    pub fn words(&self) -> usize {
+        self.lists().iter().map(Records::len).sum()
+    }
+
+    pub fn records(&self) -> impl Iterator<Item = &[u64]> {
+        self.lists().iter().flat_map(|list| {
+            let mut rest = list.as_slice();
+            std::iter::from_fn(move || {
+                let words = (!rest.is_empty()).then(|| V::record_words(rest))?;
+                rest.split_off(..words)
+            })
+        })
+    }
+
+    pub fn merge(&mut self, mut other: Self, unsharded: usize) {
+        if (self.lists().len(), self.words()) < (other.lists().len(), other.words()) {
+            std::mem::swap(self, &mut other);
+        }
+        match (&mut self.0, &mut other.0) {
+            (Lists::Sharded(ours), Lists::Sharded(theirs)) => {
+                let pairs = ours.iter_mut().zip(theirs.iter_mut()).collect();
+                share_out(pairs, |(ours, theirs)| append::<V>(ours, &std::mem::take(theirs)));
+            }
+            (Lists::Whole(ours), Lists::Whole(theirs))
+                if ours.len() + theirs.len() <= 4 * unsharded =>
+            {
+                append::<V>(ours, theirs);
+            }
+            _ => self.insert_each(&other, unsharded),
+        }
+    }
+
+    /// Drops all repeats, and counts the values.
+    pub fn settle(&mut self) -> usize {
+        match &mut self.0 {
+            Lists::Whole(whole) => V::settle(whole),
+            Lists::Sharded(shards) => {
+                share_out(shards.iter_mut().collect(), V::settle).iter().sum()
+            }
+        }
+    }
+
+    pub fn heap_size(&self) -> usize {
+        let shards = if self.lists().len() > 1 { size_of_val(self.lists()) } else { 0 };
+        shards + self.lists().iter().map(spilled_size).sum::<usize>()
+    }
+}
+
+#[inline(always)]
+fn is_full(list: &Records, incoming: usize) -> bool {
+    list.len() + incoming > list.capacity()
+}
+
+#[inline(never)]
+fn make_room<V: Values>(list: &mut Records, incoming: usize) {
+    let before = list.len();
+    if before >= LEAST_SETTLED {
+        V::settle(list);
+    }
+    // Where few were repeats, the next look would not pay for a while either.
+    let is_mostly_new = list.len() >= before / 4 * 3;
+    list.reserve_exact(incoming.max(list.len() * if is_mostly_new { 3 } else { 2 }));
+}
+
+/// A list that is much the longer has had other merges, and so may be full of their repeats.
+fn append<V: Values>(list: &mut Records, other: &Records) {
+    if is_full(list, other.len()) && list.len() > 2 * other.len() {
+        make_room::<V>(list, other.len());
+    }
+    list.reserve_exact(other.len());
+    list.extend_from_slice(other);
+}
+
+/// Rows ahead of the one that is appended, for whose set's end to ask; twice that, for the set.
+const AHEAD: usize = 12;
+
+/// Calls `append` with the set of each of a block's rows at `places`.
+#[inline(always)]
+pub fn for_each_set<V: Values>(
+    sets: &mut [Set<V>],
+    ids: &[u32],
+    places: &[u32],
+    mut append: impl FnMut(&mut Set<V>, usize),
+) {
+    for (done, &place) in places.iter().enumerate() {
+        if let Some(&[near, .., far]) = places.get(done + AHEAD..done + 2 * AHEAD) {
+            sets[ids[near as usize] as usize].prefetch_end();
+            prefetch(sets, ids[far as usize] as usize);
+        }
+        append(&mut sets[ids[place as usize] as usize], place as usize);
+    }
+}
+
+/// The places of a block's rows, without most of those whose group and value an earlier one has.
+///
+/// Each row takes over a slot of a small table from the last row that hashed to it, and is dropped
+/// if the two are the same. There is no probing and no branch.
+#[inline(always)]
+pub fn unrepeated(ids: &[u32], value: impl Fn(usize) -> [u64; 2]) -> Vec<u32> {
+    const SLOT_BITS: u32 = 11;
+    let [_, _, first, second] = SEEDS.sets;
+    let mut last_rows = [0_u32; 1 << SLOT_BITS];
+    places_where(ids.iter().enumerate().map(
+        #[inline(always)]
+        |(row, &id)| {
+            let [a, b] = value(row);
+            let hash = fold(a ^ first, b ^ second ^ u64::from(id) << 20).wrapping_mul(SPREAD);
+            let last =
+                std::mem::replace(&mut last_rows[(hash >> (64 - SLOT_BITS)) as usize], row as u32)
+                    as usize;
+            let [c, d] = value(last);
+            (row == 0) | ((a ^ c) | (b ^ d) | u64::from(id ^ ids[last]) != 0)
+        },
+    ))
+}

@@ -1,0 +1,119 @@
+//! Distinct values of any other type, as byte strings. A record is a string's head, and for a long
+//! one then its bytes, with zeros up to a whole word. So equal strings have equal records.
+
+use arrow::array::ArrayRef;
+
+use super::set::{Records, Set, Values, for_each_set, unrepeated};
+use crate::aggregate::block::Block;
+use crate::aggregate::values::{Strings, ValueForm};
+use crate::column::{ByteColumn, HeadReader, SEEDS, SPREAD, fold, head_length, is_long};
+use crate::error::Result;
+
+pub struct DistinctStrings(pub Strings, pub HeadReader);
+
+impl Values for DistinctStrings {
+    type Column = ByteColumn;
+
+    const LEAST_WORDS: usize = 2;
+
+    fn column(&self, array: &ArrayRef) -> Result<ByteColumn> {
+        self.0.column(array)
+    }
+
+    fn insert(
+        &self,
+        sets: &mut [Set<Self>],
+        block: &Block<'_>,
+        column: &ByteColumn,
+        unsharded: usize,
+    ) {
+        let mut heads = vec![[0; 2]; block.ids.len()];
+        let mut origins = Vec::new();
+        self.1.read(column, block.rows, heads.as_flattened_mut(), 2, &mut origins);
+        // A digest does not prove two long strings equal, but the same origin does.
+        let places = match origins.is_empty() {
+            true => unrepeated(block.ids, |row| heads[row]),
+            false => {
+                let proof = |(&[first, second], &origin): (&[u64; 2], &usize)| {
+                    [if is_long(second) { origin as u64 } else { first }, second]
+                };
+                let proofs: Vec<_> = heads.iter().zip(&origins).map(proof).collect();
+                unrepeated(block.ids, |row| proofs[row])
+            }
+        };
+        for_each_set(
+            sets,
+            block.ids,
+            &places,
+            #[inline(always)]
+            |set, place| {
+                let head = heads[place];
+                let words = Self::record_words(&head);
+                let list = set.list_for(&head, words, unsharded);
+                list.push(head[0]);
+                list.push(head[1]);
+                if is_long(head[1]) {
+                    let string = column.padded(origins[place]);
+                    let (whole, rest) = string.bytes().as_chunks::<8>();
+                    list.extend(whole.iter().map(|&word| u64::from_ne_bytes(word)));
+                    if !rest.is_empty() {
+                        list.push(string.skip(8 * whole.len()).first_word().to_le());
+                    }
+                }
+            },
+        );
+    }
+
+    fn array<'a>(&self, records: impl Iterator<Item = &'a [u64]>) -> Result<ArrayRef> {
+        self.0.array(records.map(|record| {
+            let words = if is_long(record[1]) { &record[2..] } else { record };
+            Some(&bytemuck::cast_slice(words)[..head_length(record[1])])
+        }))
+    }
+
+    #[inline(always)]
+    fn record_words(words: &[u64]) -> usize {
+        2 + if is_long(words[1]) { head_length(words[1]).div_ceil(8) } else { 0 }
+    }
+
+    /// Records move up over the repeats before them. A slot has where a kept one starts, plus one.
+    fn settle(records: &mut Records) -> usize {
+        let words = records.as_mut_slice();
+        if words.is_empty() || Self::record_words(words) == words.len() {
+            return usize::from(!words.is_empty());
+        }
+        let mut slots = vec![0_usize; words.len().next_power_of_two()];
+        let shift = 64 - slots.len().ilog2();
+        let [_, _, first, second] = SEEDS.sets;
+        let mut count = 0;
+        let mut kept = 0;
+        let mut next = 0;
+        while next < words.len() {
+            let record = next..next + Self::record_words(&words[next..]);
+            let head = [words[next], words[next + 1]];
+            let is_same = |start: usize| {
+                words[start..start + 2] == head
+                    && (!is_long(head[1])
+                        || words[start..start + record.len()] == words[record.clone()])
+            };
+            let mut place =
+                (fold(head[0] ^ first, head[1] ^ second).wrapping_mul(SPREAD) >> shift) as usize;
+            while slots[place] != 0 && !is_same(slots[place] - 1) {
+                place = (place + 1) & (slots.len() - 1);
+            }
+            next = record.end;
+            if slots[place] == 0 {
+                slots[place] = kept + 1;
+                if !is_long(head[1]) {
+                    words[kept..kept + 2].copy_from_slice(&head);
+                } else if kept < record.start {
+                    words.copy_within(record.clone(), kept);
+                }
+                kept += record.len();
+                count += 1;
+            }
+        }
+        records.truncate(kept);
+        count
+    }
+}

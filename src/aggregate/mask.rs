@@ -1,0 +1,75 @@
+//! The rows that an aggregate takes: those that pass its filter and have its values.
+
+use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::buffer::{BooleanBuffer, NullBuffer};
+
+use super::block::Block;
+use crate::column::{RowList, Selection, map_unrolled, places_where, vectorized};
+
+/// `None` if it takes all.
+pub(crate) struct Mask(pub(super) Option<BooleanBuffer>);
+
+impl Mask {
+    /// Takes the rows where `filter` is true, and that have a value in each of `required`.
+    pub fn new(filter: Option<ArrayRef>, required: &[ArrayRef]) -> Self {
+        let mut taken = filter.and_then(|filter| {
+            let passed = NullBuffer::new(filter.as_boolean().values().clone());
+            NullBuffer::union(Some(&passed), filter.nulls())
+        });
+        for array in required {
+            taken = NullBuffer::union(taken.as_ref(), array.logical_nulls().as_ref());
+        }
+        Self(taken.filter(|taken| taken.null_count() > 0).map(NullBuffer::into_inner))
+    }
+
+    pub fn takes_all(&self) -> bool {
+        self.0.is_none()
+    }
+
+    /// Calls `fold` with the rows of a block that are taken.
+    pub fn apply<R>(&self, block: &Block<'_>, fold: impl FnOnce(&Block<'_>) -> R) -> R {
+        let Some(taken) = &self.0 else { return fold(block) };
+        let (ids, rows): (Vec<_>, Vec<_>) = match block.rows {
+            Selection::Run { start, rows } => {
+                let mut listed = RowList::default();
+                let words = taken.inner().bit_chunks(taken.offset() + start, rows);
+                vectorized(
+                    #[inline(always)]
+                    || {
+                        for (bits, first) in words.iter_padded().zip((start as u32..).step_by(64)) {
+                            listed.add(first, bits);
+                        }
+                    },
+                );
+                if listed.rows().len() == rows {
+                    return fold(block);
+                }
+                let mut ids = vec![0; listed.rows().len()];
+                map_unrolled(listed.rows(), &mut ids, |&row| block.ids[row as usize - start]);
+                return fold(&Block::new(&ids, Selection::Listed(listed.rows())));
+            }
+            Selection::Listed(rows) => {
+                let places = places_where(rows.iter().map(|&row| taken.value(row as usize)));
+                places
+                    .into_iter()
+                    .map(|place| (block.ids[place as usize], rows[place as usize]))
+                    .unzip()
+            }
+        };
+        fold(&Block::new(&ids, Selection::Listed(&rows)))
+    }
+
+    /// A block's ids with `spare` for the rows that are not taken, if those are a few of adjacent
+    /// rows. The rows then stay adjacent, which is faster than listing the others.
+    pub(super) fn divert(&self, block: &Block<'_>, spare: u32) -> Option<Vec<u32>> {
+        let (Some(taken), Selection::Run { start, rows }) = (&self.0, block.rows) else {
+            return None;
+        };
+        let skipped = !&taken.slice(start, rows);
+        (1..=rows / 4).contains(&skipped.count_set_bits()).then(|| {
+            let mut ids = block.ids.to_vec();
+            skipped.set_indices().for_each(|place| ids[place] = spare);
+            ids
+        })
+    }
+}

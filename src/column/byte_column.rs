@@ -1,0 +1,162 @@
+//! Reading a column of byte strings where it lies.
+
+use std::hint::select_unpredictable;
+
+use arrow::array::{BinaryViewArray, ByteView, FixedSizeBinaryArray};
+use arrow::buffer::{Buffer, OffsetBuffer};
+
+use super::selection::Selection;
+
+/// One byte string a row, in whichever form needed no copy. Nulls are the caller's concern.
+#[derive(Clone)]
+pub enum ByteColumn {
+    Short(OffsetBuffer<i32>, Buffer),
+    Long(OffsetBuffer<i64>, Buffer),
+    Views(BinaryViewArray),
+    Fixed(FixedSizeBinaryArray),
+}
+
+/// A string at the start of `rest`, which runs on to the end of the string's buffer.
+///
+/// A load of fixed size is cheaper than a branch on the length. It may read past the string if
+/// `rest` has the bytes, which it does for all but a buffer's last few strings.
+#[derive(Clone, Copy)]
+pub struct Padded<'a> {
+    pub rest: &'a [u8],
+    pub len: usize,
+}
+
+impl<'a> Padded<'a> {
+    /// What lies under a null need not be a string at all, and is then read as an empty one.
+    #[inline(always)]
+    pub fn bytes(self) -> &'a [u8] {
+        self.rest.get(..self.len).unwrap_or_default()
+    }
+
+    /// The first `N` bytes of `rest`, with zeros past its end.
+    #[inline(always)]
+    pub fn load<const N: usize>(self) -> [u8; N] {
+        #[cold]
+        fn at_the_end<const N: usize>(rest: &[u8]) -> [u8; N] {
+            std::array::from_fn(|place| rest.get(place).copied().unwrap_or(0))
+        }
+        self.rest.first_chunk().copied().unwrap_or_else(|| at_the_end(self.rest))
+    }
+
+    /// The string's first eight bytes, little-endian, with zeros past its end.
+    #[inline(always)]
+    pub fn first_word(self) -> u64 {
+        u64::from_le_bytes(self.load()) & FIRST_BYTES[self.len.min(8)]
+    }
+
+    /// The string without its first `count` bytes.
+    #[inline(always)]
+    pub fn skip(self, count: usize) -> Self {
+        Self {
+            rest: self.rest.get(count..).unwrap_or_default(),
+            len: self.len.saturating_sub(count),
+        }
+    }
+
+    #[inline(always)]
+    pub fn append_to(self, out: &mut Vec<u8>) {
+        match self.rest.first_chunk::<{ Padded::PADDING }>() {
+            Some(chunk) if self.len <= Self::PADDING => {
+                let end = out.len() + self.len;
+                out.extend_from_slice(chunk);
+                out.truncate(end);
+            }
+            _ => out.extend_from_slice(self.bytes()),
+        }
+    }
+
+    /// The room that [`append_to`](Padded::append_to) wants beyond a string's own.
+    pub const PADDING: usize = 64;
+}
+
+/// Keeps the first `n` bytes of a word, at index `n`.
+static FIRST_BYTES: [u64; 9] = {
+    let mut masks = [u64::MAX; 9];
+    let mut n = 0;
+    while n < 8 {
+        masks[n] = (1 << (8 * n)) - 1;
+        n += 1;
+    }
+    masks
+};
+
+/// A view holds a string of up to this many bytes itself, after its length.
+const MOST_IN_VIEW: usize = 12;
+
+impl ByteColumn {
+    #[inline(always)]
+    pub fn value(&self, row: usize) -> &[u8] {
+        self.padded(row).bytes()
+    }
+
+    #[inline(always)]
+    pub fn padded(&self, row: usize) -> Padded<'_> {
+        match self {
+            Self::Short(ends, data) => between(data, ends[row], ends[row + 1]),
+            Self::Long(ends, data) => between(data, ends[row], ends[row + 1]),
+            Self::Views(views) => viewed(views, row),
+            Self::Fixed(fixed) => {
+                let len = fixed.value_length() as usize;
+                Padded { rest: &fixed.value_data()[row * len..], len }
+            }
+        }
+    }
+
+    /// Calls `visit` on each of `out` with the string of its selected row.
+    #[inline(always)]
+    pub fn zip<'a, T>(
+        &'a self,
+        rows: Selection<'_>,
+        out: impl Iterator<Item = T>,
+        mut visit: impl FnMut(T, Padded<'a>),
+    ) {
+        #[inline(always)]
+        fn in_turn<'a, O: Copy + Into<i64>, T>(
+            ends: &[O],
+            data: &'a [u8],
+            out: impl Iterator<Item = T>,
+            mut visit: impl FnMut(T, Padded<'a>),
+        ) {
+            for (out, (&from, &to)) in out.zip(ends.iter().zip(&ends[1..])) {
+                visit(out, between(data, from, to));
+            }
+        }
+        match (self, rows) {
+            (Self::Short(ends, data), Selection::Run { start, rows }) => {
+                in_turn(&ends[start..=start + rows], data, out, visit)
+            }
+            (Self::Long(ends, data), Selection::Run { start, rows }) => {
+                in_turn(&ends[start..=start + rows], data, out, visit)
+            }
+            _ => {
+                for (out, place) in out.zip(0..rows.len()) {
+                    visit(out, self.padded(rows.row(place)));
+                }
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn between<O: Into<i64>>(data: &[u8], from: O, to: O) -> Padded<'_> {
+    let from = from.into() as usize;
+    Padded { rest: &data[from..], len: to.into() as usize - from }
+}
+
+/// Short and long strings are mixed in any order, so this chooses between them without a branch.
+#[inline(always)]
+fn viewed(array: &BinaryViewArray, row: usize) -> Padded<'_> {
+    let view = ByteView::from(array.views()[row]);
+    let len = view.length as usize;
+    let is_in_view = len <= MOST_IN_VIEW;
+    let buffer = select_unpredictable(is_in_view, 0, view.buffer_index as usize);
+    let buffer = array.data_buffers().get(buffer).map_or(&[][..], Buffer::as_slice);
+    let data = select_unpredictable(is_in_view, array.views().inner().as_slice(), buffer);
+    let start = select_unpredictable(is_in_view, 16 * row + 4, view.offset as usize);
+    Padded { rest: data.get(start..).unwrap_or_default(), len }
+}

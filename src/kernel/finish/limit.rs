@@ -1,0 +1,38 @@
+//! Ends an answer that is in order at its limit.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+
+use super::results::Batches;
+use crate::aggregate::Shift;
+use crate::column::{batch, concat_columns, key_text};
+use crate::error::Result;
+use crate::kernel::context::Context;
+
+pub fn limited(cx: &Arc<Context>, mut batches: Batches, limit: usize) -> Batches {
+    let cx = cx.clone();
+    let mut left = limit;
+    Box::new(std::iter::from_fn(move || {
+        let next = (left > 0).then(|| batches.next())??.and_then(|whole| {
+            let rows = left.min(whole.num_rows());
+            left -= rows;
+            finish_deferred(&cx, &whole.slice(0, rows))
+        });
+        Some(next.inspect_err(|_| left = 0))
+    }))
+}
+
+fn finish_deferred(cx: &Context, results: &RecordBatch) -> Result<RecordBatch> {
+    let mut columns = results.columns().to_vec();
+    for &place in cx.plan.deferred() {
+        let (field, aggregate) = &cx.plan.aggregates[place];
+        let column = &mut columns[cx.plan.leading_columns() + place];
+        let key = |row| key_text(&results.columns()[..cx.plan.keys.len()], row);
+        let finished = aggregate.clone().load(column, Shift::default())?.finish();
+        let parts = finished.map_err(|failure| failure.named(field.name(), key))?;
+        *column = concat_columns(&parts.into_iter().map(|part| vec![part]).collect::<Vec<_>>())?
+            .remove(0);
+    }
+    batch(cx.schema.clone(), columns, results.num_rows())
+}

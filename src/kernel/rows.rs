@@ -1,0 +1,35 @@
+//! Input as the kernel takes it.
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::DataType;
+
+use crate::column::{concat_columns, contains, slice_size};
+use crate::error::Result;
+
+/// The columns of a batch that the plan reads.
+pub(crate) struct Rows {
+    pub(super) columns: Vec<ArrayRef>,
+    pub count: usize,
+    /// About how many they take in the kernel, where each also has a word for its key.
+    pub bytes: usize,
+}
+
+impl Rows {
+    pub fn new(columns: Vec<ArrayRef>, count: usize) -> Self {
+        let bytes = size_of::<u64>() * count
+            + columns.iter().map(|column| slice_size(column)).sum::<usize>();
+        Self { columns, count, bytes }
+    }
+
+    /// Joining encoded columns would join their dictionaries too.
+    pub(super) fn can_join(&self) -> bool {
+        let is_encoded = |part: &DataType| {
+            matches!(part, DataType::Dictionary(..) | DataType::RunEndEncoded(..))
+        };
+        !self.columns.iter().any(|column| contains(column.data_type(), &is_encoded))
+    }
+
+    pub(super) fn joined(parts: &[Self]) -> Result<Vec<ArrayRef>> {
+        concat_columns(&parts.iter().map(|part| &part.columns).collect::<Vec<_>>())
+    }
+}

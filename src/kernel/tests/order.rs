@@ -1,0 +1,83 @@
+//! An order and a limit give the first rows of the whole answer, once that is put in order.
+
+use std::cmp::Ordering;
+
+use super::model::{compare, get, is_close};
+use super::{Case, seeds};
+use crate::coder::{Row, Value};
+use crate::{Agg, Aggregator, Error};
+
+fn by_term(a: &Row, b: &Row, (column, descends): &(String, bool)) -> Ordering {
+    match (get(a, column), get(b, column)) {
+        (a, b) if *descends => compare(b, a, Ordering::Less),
+        (a, b) => compare(a, b, Ordering::Greater),
+    }
+}
+
+#[test]
+fn limited_answers_are_the_start_of_whole_ones() {
+    for seed in seeds(5000..5400) {
+        let mut case = Case::new(seed, seed % 4 == 0);
+        let ranks = [
+            ("n", Agg::count()),
+            ("distinct", Agg::count_distinct("v")),
+            ("least", Agg::min("r")),
+            ("total", Agg::sum("i")),
+        ];
+        case.question =
+            ranks.into_iter().fold(case.question.clone().sorted(), |question, (name, rank)| {
+                question.aggregate(name, rank)
+            });
+        let options = case.options();
+        let whole = case.fed(options).and_then(Aggregator::finish).unwrap();
+
+        // The other aggregates may round differently in each run.
+        let schema = whole.schema();
+        let fields = schema
+            .fields()
+            .iter()
+            .filter(|field| !field.name().starts_with('a') && !field.data_type().is_nested());
+        let columns: Vec<_> = fields.map(|field| field.name().clone()).collect();
+        let rng = &mut case.rng;
+        let mut terms = Vec::from_iter(
+            rng.choice([None, None, Some("n"), Some("distinct")])
+                .unwrap()
+                .map(|count| (count.to_owned(), true)),
+        );
+        terms.extend(
+            (0..rng.usize(..3)).map(|_| (rng.choice(&columns).unwrap().clone(), rng.bool())),
+        );
+        let limit =
+            rng.choice([Some(0), Some(1), Some(2), Some(3), Some(10), Some(1000), None]).unwrap();
+        for (column, descends) in &terms {
+            let question = case.question.clone();
+            case.question = if *descends {
+                question.order_by_descending(column)
+            } else {
+                question.order_by(column)
+            };
+        }
+        case.question = limit.into_iter().fold(case.question.clone(), crate::GroupBy::limit);
+
+        let mut wanted = whole.to_rows().unwrap();
+        wanted.sort_by(|a, b| {
+            terms.iter().fold(Ordering::Equal, |order, term| order.then(by_term(a, b, term)))
+        });
+        wanted.truncate(limit.unwrap_or(usize::MAX));
+        let options =
+            if seed % 4 == 0 { case.options().with_memory_limit(100_000) } else { case.options() };
+        let found = match case.fed(options).and_then(Aggregator::finish) {
+            Err(Error::MemoryLimit { .. }) => continue,
+            answer => answer.unwrap_or_else(|error| panic!("seed {seed}: {error}")),
+        };
+        assert_eq!(found.schema(), schema);
+        let cells = |rows: &[Row]| {
+            Value::List(rows.iter().flat_map(Row::iter).map(|(_, value)| value.clone()).collect())
+        };
+        let found = found.to_rows().unwrap();
+        assert!(
+            is_close(&cells(&found), &cells(&wanted), 1e-6),
+            "seed {seed}: {found:?} is not {wanted:?} by {terms:?}"
+        );
+    }
+}
