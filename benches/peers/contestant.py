@@ -7,8 +7,8 @@ import timeit
 from pathlib import Path
 
 import pyarrow as pa
-from engines import ENGINES, Run, read
-from workloads import QUESTIONS
+from engines import ENGINES, SERVERS, Run, read
+from suites import QUESTIONS
 
 sys.path.append(str(Path(__file__).parents[1]))
 from memory import peak_growth
@@ -16,12 +16,14 @@ from memory import peak_growth
 _runs: dict[str, Run] = {}
 
 
-def load(engine: str, table: Path) -> None:
-    """Readies the questions of a table that the engine can ask."""
+def load(engine: str, table: Path, names: list[str]) -> None:
+    """Readies those of a table's questions that the engine can ask."""
     plan = ENGINES[engine](read(table))
-    for name, question in QUESTIONS.items():
-        if question.table == table.stem and (run := plan(question)):
-            _runs[name] = run
+    _runs.update({name: run for name in names if (run := plan(QUESTIONS[name]))})
+
+
+def unload() -> None:
+    SERVERS.close()
 
 
 def answer(name: str, path: Path) -> int | None:
@@ -30,7 +32,7 @@ def answer(name: str, path: Path) -> int | None:
         return None
     peak, fetch = peak_growth(_runs[name])
     table = fetch()
-    with pa.ipc.new_file(path, table.schema) as writer:
+    with pa.ipc.new_stream(path, table.schema) as writer:
         writer.write_table(table)
     return peak
 

@@ -1,12 +1,15 @@
 """Each engine's way of asking the questions.
 
 An engine holds the table in its own in-memory form before the clock starts, uses every core, and
-materialises the whole answer. Its columns are the keys, the window's start, and the aggregates.
+materialises the whole answer, except Hyper, which computes every group but hands over one, since
+its way out is slow. An answer's columns are the keys, the window's start, and the aggregates.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
@@ -19,6 +22,9 @@ Fetch = Callable[[], pa.Table]
 Run = Callable[[], Fetch]
 # Readies a question against a loaded table; None where the engine cannot ask it.
 Planner = Callable[[Question], Run | None]
+
+# What must be closed once an engine's questions are done.
+SERVERS = ExitStack()
 
 SQL = {
     "sum": "sum({0})",
@@ -61,7 +67,16 @@ def sql(question: Question, functions: dict[str, str], series: str) -> str | Non
                 f"(SELECT k, ts, v, CASE WHEN ts - lag(ts) OVER ({order}) < {gap} "
                 "THEN 0 ELSE 1 END AS opens FROM t) a) b GROUP BY k, n"
             )
-    return f"SELECT {keys}, {columns} FROM t GROUP BY {keys}"
+    if not keys:
+        return f"SELECT {columns} FROM t"
+    limit = f" ORDER BY a0 DESC LIMIT {question.top}" if question.top else ""
+    return f"SELECT {keys}, {columns} FROM t GROUP BY {keys}{limit}"
+
+
+def with_true_nullability(table: pa.Table) -> pa.Table:
+    """A column that is declared to have no nulls is cheaper for some engines."""
+    fields = (field.with_nullable(table[field.name].null_count > 0) for field in table.schema)
+    return table.cast(pa.schema(fields))
 
 
 def duckdb_engine(table: pa.Table) -> Planner:
@@ -115,9 +130,10 @@ def clickhouse_engine(table: pa.Table) -> Planner:
     db = session.Session()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "t.arrow"
+        table = with_true_nullability(table)
         with pa.ipc.new_file(path, table.schema) as writer:
             writer.write_table(table)
-        db.query("SET schema_inference_make_columns_nullable = 0")
+        db.query("SET schema_inference_make_columns_nullable = 'auto'")
         db.query(
             f"CREATE OR REPLACE TABLE t ENGINE = Memory AS SELECT * FROM file('{path}', Arrow)"
         )
@@ -146,11 +162,51 @@ def clickhouse_engine(table: pa.Table) -> Planner:
     return plan
 
 
+def hyper_engine(table: pa.Table) -> Planner:
+    import tempfile
+
+    import pyarrow.parquet as pq
+    from tableauhyperapi import Connection, CreateMode, HyperProcess, Telemetry
+
+    folder = SERVERS.enter_context(tempfile.TemporaryDirectory())
+    settings = {"log_config": "", "domain_socket_dir": folder}
+    server = HyperProcess(Telemetry.DO_NOT_SEND_USAGE_DATA_TO_TABLEAU, parameters=settings)
+    endpoint = SERVERS.enter_context(server).endpoint
+    db = SERVERS.enter_context(Connection(endpoint, Path(folder, "t.hyper"), CreateMode.CREATE))
+    path = Path(folder, "t.parquet")
+    pq.write_table(with_true_nullability(table), path, compression="none", store_schema=False)
+    db.execute_command(f"CREATE TABLE t AS SELECT * FROM external('{path}')")
+    functions = SQL | {"median": "percentile_cont(0.5) WITHIN GROUP (ORDER BY {0})"}
+
+    def quoted(columns: Iterable[str]) -> tuple[str, ...]:
+        return tuple(f'"{column}"' for column in columns)
+
+    def plan(question: Question) -> Run | None:
+        aggregates = tuple((name, *quoted(args)) for name, *args in question.aggregates)
+        question = replace(question, keys=quoted(question.keys), aggregates=aggregates)
+        query = sql(question, functions, "generate_series(0, {0} - 1)")
+        order = ", ".join(f"a{i}" for i in range(len(aggregates)))
+        timed = query if question.top else f"SELECT * FROM ({query}) q ORDER BY {order} LIMIT 1"
+
+        def fetch() -> pa.Table:
+            db.execute_command(f"COPY ({query}) TO '{path}' WITH (FORMAT => 'parquet')")
+            return pq.read_table(path)
+
+        def run() -> Fetch:
+            db.execute_list_query(timed)
+            return fetch
+
+        return run if query else None
+
+    return plan
+
+
 def polars_engine(engine: str) -> Callable[[pa.Table], Planner]:
     def load(table: pa.Table) -> Planner:
         import polars as pl
 
         frame = pl.DataFrame(table).rechunk().lazy()
+        with_nulls = {name for name in table.column_names if table[name].null_count}
         functions: dict[str, Callable[..., pl.Expr]] = {
             "sum": pl.sum,
             "mean": pl.mean,
@@ -160,7 +216,10 @@ def polars_engine(engine: str) -> Callable[[pa.Table], Planner]:
             "median": pl.median,
             "stddev": pl.std,
             "corr": pl.corr,
-            "count_distinct": pl.n_unique,
+            # Polars alone counts null as a value.
+            "count_distinct": lambda column: (
+                pl.col(column).drop_nulls() if column in with_nulls else pl.col(column)
+            ).n_unique(),
             "top2": lambda column: pl.col(column).top_k(2),
         }
         ts = pl.col("ts")
@@ -183,8 +242,12 @@ def polars_engine(engine: str) -> Callable[[pa.Table], Planner]:
                     number = opens.fill_null(True).cum_sum().alias("n")
                     bounds = [pl.first("k"), ts.min().alias("w0"), (ts.max() + gap).alias("w1")]
                     query = frame.sort("k", "ts").group_by(number).agg(bounds + columns)
+                case _ if not question.keys:
+                    query = frame.select(columns)
                 case _:
                     query = frame.group_by(question.keys).agg(columns)
+            if question.top:
+                query = query.top_k(question.top, by="a0")
 
             def run() -> Fetch:
                 answer = query.collect(engine=engine)
@@ -212,9 +275,10 @@ def keyfold_engine(table: pa.Table) -> Planner:
         kind, *spans = question.window or (None,)
         window = kind and getattr(kf, kind)("ts", *(timedelta(milliseconds=ms) for ms in spans))
         implied = ["window_end"] if kind in ("fixed", "sliding") else []
+        top = {"order_by": kf.descending("a0"), "limit": question.top} if question.top else {}
 
         def run() -> Fetch:
-            answer = kf.combine_per_key(table, question.keys, aggregates, window=window)
+            answer = kf.combine_per_key(table, question.keys, aggregates, window=window, **top)
             return lambda: pa.table(answer).drop_columns(implied)
 
         return run
@@ -229,6 +293,7 @@ ENGINES: dict[str, Callable[[pa.Table], Planner]] = {
     "polars-in-memory": polars_engine("in-memory"),
     "datafusion": datafusion_engine,
     "clickhouse": clickhouse_engine,
+    "hyper": hyper_engine,
 }
 
 

@@ -1,4 +1,4 @@
-"""The benchmark workloads: seeded tables and the question asked of each.
+"""The regular workloads: seeded tables and the question asked of each.
 
 The `h2o` table and questions q1 to q10 follow
 the shape of the public db-benchmark group-by suite (G1, K = 100), with plain
@@ -10,13 +10,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-BATCH_ROWS = 1 << 17
 MINUTE_MS = 60_000
 Rng = np.random.Generator
 
@@ -29,6 +27,8 @@ class Question:
     aggregates: tuple[tuple[str, ...], ...]
     # ("fixed", size), ("sliding", size, period) or ("sessions", gap), in ms, over `ts`.
     window: tuple[str, int] | tuple[str, int, int] | None = None
+    # Keep only this many groups: those with the greatest first aggregate.
+    top: int | None = None
 
 
 SUM = (("sum", "v"),)
@@ -132,10 +132,3 @@ TABLES: dict[str, Callable[[Rng, int], pa.Table]] = {
     "urls": urls,
     "events": events,
 }
-
-
-def write_table(folder: Path, name: str, rows: int, seed: int) -> None:
-    table = TABLES[name](np.random.default_rng(seed), rows)
-    with pa.ipc.new_file(folder / f"{name}.arrow", table.schema) as writer:
-        # Each batch gets buffers of its own, as a reader or a stream would give it.
-        writer.write_table(table, max_chunksize=BATCH_ROWS)

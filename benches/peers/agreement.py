@@ -1,0 +1,64 @@
+"""Whether two engines gave the same answer."""
+
+from __future__ import annotations
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
+from workloads import Question
+
+
+def plain(column: pa.ChunkedArray, is_key: bool) -> pa.ChunkedArray:
+    """Text as bytes, a key's number as an integer, and any other as a float."""
+    kind = column.type
+    if pa.types.is_dictionary(kind):
+        return plain(column.cast(kind.value_type), is_key)
+    if "string" in str(kind) or "binary" in str(kind):
+        return column.cast(pa.large_binary())
+    if pa.types.is_date32(kind):
+        column = column.cast(pa.int32())
+    if is_key and pa.types.is_decimal(kind):
+        return column.cast(pa.string()).cast(pa.large_binary())
+    return column.cast(pa.int64()) if is_key else pc.cast(column, pa.float64(), safe=False)
+
+
+def normalised(answer: pa.Table, question: Question) -> pl.DataFrame:
+    """The answer in one order and one set of types, whichever engine gave it."""
+    groups = answer.num_columns - len(question.aggregates)
+    columns = []
+    for place, column in enumerate(answer.columns):
+        if pa.types.is_list(column.type) or pa.types.is_large_list(column.type):
+            ranked = np.sort(np.array([[*row, np.nan, np.nan][:2] for row in column.to_pylist()]))
+            columns += list(ranked.T)
+        else:
+            columns.append(plain(column, place < groups))
+    names = [f"{'k' if place < groups else 'a'}{place}" for place in range(len(columns))]
+    frame = pl.DataFrame(pa.table(columns, names=names))
+    if question.top:
+        # Engines break ties as they like, so of the groups in last place only the rank counts.
+        rank = names[groups]
+        is_sure = pl.col(rank) > pl.col(rank).min() * (1 + 1e-9)
+        frame = frame.with_columns(pl.when(is_sure).then(pl.exclude(rank)).name.keep())
+    return frame[frame.select(names[:groups]).hash_rows().arg_sort()] if groups else frame
+
+
+def agree(ours: pl.DataFrame, theirs: pl.DataFrame, tolerance: float) -> bool:
+    """Keys and text must be equal, and numbers close: floats are added in different orders."""
+
+    def same(name: str) -> bool:
+        if ours[name].dtype != pl.Float64:
+            return ours[name].equals(theirs[name])
+        return np.allclose(
+            ours[name].to_numpy(), theirs[name].to_numpy(), 1e-9, tolerance, equal_nan=True
+        )
+
+    return ours.shape == theirs.shape and all(map(same, ours.columns))
+
+
+def rounding_of(answer: pa.Table, question: Question) -> float:
+    """Some engines give a mean as a decimal, and so can be off by its last digit."""
+    results = answer.schema.types[-len(question.aggregates) :]
+    pairs = zip(question.aggregates, results, strict=True)
+    scales = [kind.scale for (name, *_), kind in pairs if name == "mean" and hasattr(kind, "scale")]
+    return 10.0 ** -min(scales, default=9)
