@@ -11,11 +11,12 @@ use std::time::Duration;
 use criterion::{Criterion, SamplingMode, criterion_group, criterion_main};
 use datasets::{Shape, batches, labelled, scattered};
 use keyfold::arrow::array::{
-    ArrayRef, AsArray, Int64Array, ListArray, RecordBatch, TimestampMillisecondArray,
+    ArrayRef, AsArray, Int64Array, ListArray, RecordBatch, StringArray, TimestampMillisecondArray,
 };
 use keyfold::arrow::compute::cast;
 use keyfold::arrow::datatypes::{DataType, Float64Type, Int64Type};
 use keyfold::prelude::*;
+use rayon::prelude::*;
 
 const ROWS: usize = 10_000_000;
 
@@ -164,6 +165,79 @@ fn slices(criterion: &mut Criterion) {
     time(criterion, "list_keys", "1000_slices", by_key(Agg::count()), 2, &sliced);
 }
 
+fn one_long_label(criterion: &mut Criterion) {
+    const LONG: &str = "a label that is far longer than all of the others";
+    let ranks = Shape::Uniform { keys: 1000 }.ranks(ROWS, 1);
+    let cases: [(_, fn(usize, u64) -> bool); 3] = [
+        ("never", |_, _| false),
+        ("in_one_row", |row, _| row == ROWS / 100),
+        ("as_often_as_the_others", |_, rank| rank == 0),
+    ];
+    for (lengths, digits) in [("even", 4), ("uneven", 1)] {
+        for (name, is_long) in cases {
+            let label = |(row, &rank)| match is_long(row, rank) {
+                true => LONG.to_owned(),
+                false => format!("id{rank:0digits$}"),
+            };
+            let labels = StringArray::from_iter_values(ranks.iter().enumerate().map(label));
+            let batches = batches(Arc::new(labels), &[]);
+            time(
+                criterion,
+                &format!("long_label/{lengths}"),
+                name,
+                by_key(Agg::sum("v")),
+                2,
+                &batches,
+            );
+        }
+    }
+}
+
+fn batch_sizes(criterion: &mut Criterion) {
+    for (name, keys) in [
+        ("1000_integers", scattered(&Shape::Uniform { keys: 1000 }.ranks(ROWS, 1))),
+        ("100k_strings", labelled(&Shape::Uniform { keys: 100_000 }.ranks(ROWS, 1), "user-")),
+    ] {
+        let large = batches(keys, &[]);
+        for rows in [1 << 16, 1 << 10] {
+            let cut = |batch: &RecordBatch| {
+                let slice = |start| batch.slice(start, rows.min(batch.num_rows() - start));
+                (0..batch.num_rows()).step_by(rows).map(slice).collect::<Vec<_>>()
+            };
+            let batches: Vec<_> = large.iter().flat_map(cut).collect();
+            time(
+                criterion,
+                &format!("batch_rows/{name}"),
+                &rows.to_string(),
+                by_key(Agg::sum("v")),
+                2,
+                &batches,
+            );
+        }
+    }
+}
+
+fn no_keys(criterion: &mut Criterion) {
+    let integers = Int64Array::from_iter_values(0..ROWS as i64);
+    let decimals = cast(&integers, &DataType::Decimal128(18, 2)).unwrap();
+    let batches = batches(Arc::new(integers), &[("d", decimals)]);
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(2).build().unwrap();
+    for (column, group) in
+        [("k", "no_keys/int64"), ("v", "no_keys/float64"), ("d", "no_keys/decimal128")]
+    {
+        let read = |batch: &RecordBatch| {
+            let data = batch[column].to_data();
+            data.buffers()[0].typed_data::<u64>().iter().fold(0, |all, word| all ^ word)
+        };
+        criterion.benchmark_group(group).bench_function("read_once", |bencher| {
+            bencher.iter(|| pool.install(|| batches.par_iter().map(read).max()))
+        });
+        for (name, aggregate) in [("sum", Agg::sum(column)), ("max", Agg::max(column))] {
+            time(criterion, group, name, GroupBy::all().aggregate(name, aggregate), 2, &batches);
+        }
+    }
+}
+
 fn small_call(criterion: &mut Criterion) {
     let (batches, question) = (
         batches(scattered(&Shape::Uniform { keys: 100 }.ranks(1000, 1)), &[]),
@@ -191,6 +265,6 @@ fn small_call(criterion: &mut Criterion) {
 criterion_group! {
     name = benches;
     config = Criterion::default().sample_size(10).warm_up_time(Duration::from_millis(200)).measurement_time(Duration::from_millis(800));
-    targets = hot_keys, dictionaries, sums, key_patterns, slices, small_call
+    targets = hot_keys, dictionaries, sums, key_patterns, slices, one_long_label, batch_sizes, no_keys, small_call
 }
 criterion_main!(benches);

@@ -82,6 +82,11 @@ impl Tuning {
         self.local_groups / 64
     }
 
+    /// Groups that were never looked up are handed off while they still fit the nearer caches.
+    pub fn most_appended_groups(&self) -> usize {
+        self.local_groups / 4
+    }
+
     /// A smaller table has seen too few rows to tell which keys are hot.
     pub fn least_frozen_groups(&self) -> usize {
         self.local_groups / 8
@@ -101,7 +106,7 @@ impl Default for Tuning {
             joined_rows: 1 << 13,
             lookup_run_rows: 2,
             looped_run_rows: 16,
-            bypass_morsels: 32,
+            bypass_morsels: 64,
             partition_bits: 7,
             backlog_bytes: 1 << 24,
             serial_bytes: 1 << 20,

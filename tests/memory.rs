@@ -57,6 +57,7 @@ fn runs_allocate_no_more_than_they_should() {
     a_slice_costs_its_own_rows_only();
     memory_follows_groups();
     the_limit_is_kept();
+    the_first_groups_take_no_more_than_all();
     an_answer_larger_than_its_state_waits_for_its_reader();
 }
 
@@ -103,6 +104,8 @@ fn the_limit_is_kept() {
         (by_key(Agg::sum("v"), limited()), 300_000, true, 300_000),
         (by_key(Agg::count_distinct("v"), limited()), 100, false, 100),
         (sessions, 10, false, KEYS),
+        (by_key(Agg::count(), limited()).order_by_descending("result").limit(10), KEYS, false, 10),
+        (by_key(Agg::sum("v"), limited()).limit(400_000), 600_000, false, 400_000),
     ];
     for (question, keys, has_text, expected) in cases {
         let (groups, bytes) = stream(question.clone(), KEYS, keys, has_text);
@@ -111,6 +114,15 @@ fn the_limit_is_kept() {
             "{groups} groups and {bytes} bytes for {question:?}"
         );
     }
+}
+
+fn the_first_groups_take_no_more_than_all() {
+    let rows = [batch(0..600_000, 500_000, true)];
+    let bytes = |question: GroupBy| peak(|| question.run(rows[0].schema(), &rows).unwrap()).1;
+    let all = by_key(Agg::count(), RunOptions::new().with_threads(1));
+    let first = bytes(all.clone().order_by_descending("result").limit(1000));
+    let all = bytes(all);
+    assert!(first < all, "{first} against {all}");
 }
 
 fn an_answer_larger_than_its_state_waits_for_its_reader() {

@@ -37,7 +37,7 @@ const FEW_GROUPS: usize = 128;
 const ROWS_A_GROUP: usize = 8;
 /// A group's subtotals take turns, so that a row need not wait for the store of the one before.
 const TURNS: usize = 4;
-/// With at most 2^12 terms of at most 2^50 in size, an `i64` cannot overflow.
+/// With at most 2^12 terms of less than 2^51 in size, an `i64` cannot overflow.
 const MOST_TERMS: usize = 1 << 12;
 const TERM_BITS: u32 = 50;
 
@@ -62,8 +62,16 @@ impl Subtotal for f64 {
 
 /// An integer as a term of a subtotal, and bits that show whether it is too large for one.
 #[inline(always)]
-pub(super) fn integer_term(value: i128) -> (i64, u128) {
-    (value as i64, value.wrapping_add(1 << TERM_BITS) as u128)
+pub(super) fn integer_term(value: i64) -> (i64, u64) {
+    (value, value.wrapping_add(1 << TERM_BITS) as u64)
+}
+
+#[inline(always)]
+pub(super) fn wide_term(value: i128) -> (i64, u64) {
+    let (term, bits) = integer_term(value as i64);
+    // The high word of a value that fits the low one only repeats its sign.
+    let excess = ((value >> 64) as i64 ^ term >> 63) as u64;
+    (term, bits | excess | excess.wrapping_neg())
 }
 
 impl<'a> Block<'a> {
@@ -121,7 +129,7 @@ impl<'a> Block<'a> {
         &self,
         states: &mut [S],
         values: &[V],
-        term: impl Fn(V) -> (T, u128) + Copy,
+        term: impl Fn(V) -> (T, u64) + Copy,
         mut add: impl FnMut(&mut S, T),
     ) -> bool {
         let Selection::Run { start, rows: ..=MOST_TERMS } = self.rows else { return false };
@@ -158,8 +166,8 @@ fn read_ahead<V>(values: &[V], row: usize) {
 fn sum_of<V: Copy, T: Subtotal>(
     values: &[V],
     count: usize,
-    term: impl Fn(V) -> (T, u128),
-    bits: &mut u128,
+    term: impl Fn(V) -> (T, u64),
+    bits: &mut u64,
 ) -> T {
     vectorized(
         #[inline(always)]
@@ -190,8 +198,8 @@ fn subtotals<V: Copy, T: Subtotal>(
     groups: usize,
     ids: &[u32],
     values: &[V],
-    term: impl Fn(V) -> (T, u128),
-) -> (Vec<T>, u128) {
+    term: impl Fn(V) -> (T, u64),
+) -> (Vec<T>, u64) {
     // A place for every byte, so that an id needs no bounds check.
     let mut sums = [[T::default(); 256]; TURNS];
     let mut all = 0;

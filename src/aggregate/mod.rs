@@ -9,6 +9,7 @@ mod builtin;
 pub(crate) mod catalog;
 mod input;
 mod mask;
+mod recent;
 mod reducer;
 mod saved;
 mod scatter;

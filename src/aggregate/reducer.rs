@@ -12,6 +12,7 @@ use super::accumulators::{
 use super::block::Block;
 use super::input::Operand;
 use super::mask::Mask;
+use super::recent::Recent;
 use super::scatter::each;
 use crate::error::Result;
 
@@ -32,6 +33,17 @@ pub(super) trait Reducer: Send + Sync + 'static {
 
     /// Adds each of a block's rows to the state of its group.
     fn update(&self, states: &mut [Self::State], block: &Block<'_>, input: &Self::Input);
+
+    /// As `update`, for a reducer to which a repeated value adds nothing.
+    fn update_unless_recent(
+        &self,
+        states: &mut [Self::State],
+        block: &Block<'_>,
+        input: &Self::Input,
+        _: &mut Recent,
+    ) {
+        self.update(states, block, input);
+    }
 
     fn merge(&self, state: &mut Self::State, other: Self::State);
 
@@ -78,7 +90,13 @@ impl<R: Reducer> Aggregate for BuiltinAggregate<R> {
     }
 
     fn accumulators(self: Arc<Self>) -> Box<dyn Accumulators> {
-        Box::new(States { aggregate: self, states: Vec::new(), filled: None, first_unfilled: 0 })
+        Box::new(States {
+            aggregate: self,
+            states: Vec::new(),
+            filled: None,
+            first_unfilled: 0,
+            recent: Recent::default(),
+        })
     }
 
     fn load(self: Arc<Self>, saved: &ArrayRef, shift: Shift) -> Result<Box<dyn Accumulators>> {
@@ -90,7 +108,13 @@ impl<R: Reducer> Aggregate for BuiltinAggregate<R> {
         {
             *state = R::State::default();
         }
-        Ok(Box::new(States { aggregate: self, states, filled, first_unfilled: 0 }))
+        Ok(Box::new(States {
+            aggregate: self,
+            states,
+            filled,
+            first_unfilled: 0,
+            recent: Recent::default(),
+        }))
     }
 
     fn can_copy(&self) -> bool {
@@ -105,6 +129,7 @@ struct States<R: Reducer> {
     filled: Option<Vec<bool>>,
     /// All groups before this one have had a row.
     first_unfilled: usize,
+    recent: Recent,
 }
 
 impl<R: Reducer> States<R> {
@@ -119,7 +144,12 @@ impl<R: Reducer> States<R> {
     }
 
     fn fold(&mut self, block: &Block<'_>, input: &R::Input) {
-        self.aggregate.reducer.update(&mut self.states, block, input);
+        self.aggregate.reducer.update_unless_recent(
+            &mut self.states,
+            block,
+            input,
+            &mut self.recent,
+        );
         let Some(filled) = &mut self.filled else { return };
         if self.first_unfilled < filled.len() {
             for &id in block.ids {
@@ -201,6 +231,7 @@ impl<R: Reducer> Accumulators for States<R> {
     fn size(&self) -> usize {
         self.states.capacity() * size_of::<R::State>()
             + self.filled.as_ref().map_or(0, Vec::capacity)
+            + self.recent.size()
             + self.states.iter().map(R::heap_size).sum::<usize>()
     }
 

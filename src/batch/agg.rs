@@ -10,6 +10,7 @@ use crate::coder::Element;
 use crate::column::{check_convertible, find, plain_type, quoted};
 use crate::combine::{Coded, CombineFn, Lowering, Shared, lower};
 use crate::error::{Error, Result};
+use crate::kernel::Traits;
 
 /// Binds a typed combiner to these columns of the input.
 type Lower =
@@ -209,8 +210,14 @@ impl Agg {
         self.filter.iter().chain(order).chain(&self.columns).map(String::as_str)
     }
 
-    pub(super) fn can_overflow(&self) -> bool {
-        self.custom.is_some() || self.spec.function.can_overflow
+    pub(super) fn traits(&self) -> Traits {
+        let is_builtin = self.custom.is_none();
+        Traits {
+            can_overflow: !is_builtin || self.spec.function.can_overflow,
+            counts_every_row: is_builtin
+                && self.spec.is(&catalog::COUNT)
+                && self.columns().next().is_none(),
+        }
     }
 
     pub(super) fn bind(

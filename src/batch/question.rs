@@ -87,9 +87,8 @@ impl Question {
             plan.add_windows(slicer, field, &mut lowering.binder)?;
         }
         if self.sorted || !self.order.is_empty() || self.limit.is_some() {
-            let can_overflow: Vec<_> =
-                self.aggregates.iter().map(|(_, agg)| agg.can_overflow()).collect();
-            plan.add_order(&self.order, self.limit, &can_overflow)?;
+            let traits: Vec<_> = self.aggregates.iter().map(|(_, agg)| agg.traits()).collect();
+            plan.add_order(&self.order, self.limit, &traits)?;
         }
         plan.sources = lowering.binder.sources;
         Ok(plan)

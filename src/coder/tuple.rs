@@ -1,4 +1,4 @@
-//! Coders of tuples. A pair is Beam's key-value pair.
+//! Coders of pairs, which are Beam's key-value pairs.
 
 use std::any::Any;
 use std::sync::Arc;

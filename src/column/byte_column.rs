@@ -1,6 +1,7 @@
 //! Reading a column of byte strings where it lies.
 
 use std::hint::select_unpredictable;
+use std::ops::Range;
 
 use arrow::array::{BinaryViewArray, ByteView, FixedSizeBinaryArray};
 use arrow::buffer::{Buffer, OffsetBuffer};
@@ -27,26 +28,35 @@ pub struct Padded<'a> {
 }
 
 impl<'a> Padded<'a> {
+    #[inline(always)]
+    pub fn between<O: Into<i64>>(data: &'a [u8], from: O, to: O) -> Self {
+        let from = from.into() as usize;
+        Self { rest: &data[from..], len: to.into() as usize - from }
+    }
+
     /// What lies under a null need not be a string at all, and is then read as an empty one.
     #[inline(always)]
     pub fn bytes(self) -> &'a [u8] {
         self.rest.get(..self.len).unwrap_or_default()
     }
 
-    /// The first `N` bytes of `rest`, with zeros past its end.
+    /// Eight bytes of `rest` from `at` on, little-endian, with zeros past its end.
     #[inline(always)]
-    pub fn load<const N: usize>(self) -> [u8; N] {
+    pub fn word(self, at: usize) -> u64 {
         #[cold]
-        fn at_the_end<const N: usize>(rest: &[u8]) -> [u8; N] {
-            std::array::from_fn(|place| rest.get(place).copied().unwrap_or(0))
+        fn at_the_end(rest: &[u8], at: usize) -> u64 {
+            rest.iter().skip(at).rev().fold(0, |word, &byte| word << 8 | u64::from(byte))
         }
-        self.rest.first_chunk().copied().unwrap_or_else(|| at_the_end(self.rest))
+        match self.rest.get(at..at + 8).and_then(<[u8]>::as_array) {
+            Some(bytes) => u64::from_le_bytes(*bytes),
+            None => at_the_end(self.rest, at),
+        }
     }
 
     /// The string's first eight bytes, little-endian, with zeros past its end.
     #[inline(always)]
     pub fn first_word(self) -> u64 {
-        u64::from_le_bytes(self.load()) & FIRST_BYTES[self.len.min(8)]
+        self.word(0) & FIRST_BYTES[self.len.min(8)]
     }
 
     /// The string without its first `count` bytes.
@@ -97,12 +107,38 @@ impl ByteColumn {
     #[inline(always)]
     pub fn padded(&self, row: usize) -> Padded<'_> {
         match self {
-            Self::Short(ends, data) => between(data, ends[row], ends[row + 1]),
-            Self::Long(ends, data) => between(data, ends[row], ends[row + 1]),
+            Self::Short(ends, data) => Padded::between(data, ends[row], ends[row + 1]),
+            Self::Long(ends, data) => Padded::between(data, ends[row], ends[row + 1]),
             Self::Views(views) => viewed(views, row),
             Self::Fixed(fixed) => {
                 let len = fixed.value_length() as usize;
                 Padded { rest: &fixed.value_data()[row * len..], len }
+            }
+        }
+    }
+
+    /// One buffer, and where in it the strings of some rows lie. Views have several, so theirs are copied.
+    pub fn spans(&self, rows: impl Iterator<Item = usize>) -> (Buffer, Vec<Range<usize>>) {
+        match self {
+            Self::Short(ends, data) => {
+                (data.clone(), rows.map(|row| ends[row] as usize..ends[row + 1] as usize).collect())
+            }
+            Self::Long(ends, data) => {
+                (data.clone(), rows.map(|row| ends[row] as usize..ends[row + 1] as usize).collect())
+            }
+            Self::Fixed(fixed) => {
+                let len = fixed.value_length() as usize;
+                (fixed.values().clone(), rows.map(|row| row * len..(row + 1) * len).collect())
+            }
+            Self::Views(views) => {
+                let mut bytes = Vec::with_capacity(Padded::PADDING * rows.size_hint().0);
+                let copy = |row| {
+                    let start = bytes.len();
+                    viewed(views, row).append_to(&mut bytes);
+                    start..bytes.len()
+                };
+                let spans = rows.map(copy).collect();
+                (bytes.into(), spans)
             }
         }
     }
@@ -123,7 +159,19 @@ impl ByteColumn {
             mut visit: impl FnMut(T, Padded<'a>),
         ) {
             for (out, (&from, &to)) in out.zip(ends.iter().zip(&ends[1..])) {
-                visit(out, between(data, from, to));
+                visit(out, Padded::between(data, from, to));
+            }
+        }
+        #[inline(always)]
+        fn listed<'a, O: Copy + Into<i64>, T>(
+            ends: &[O],
+            data: &'a [u8],
+            rows: &[u32],
+            out: impl Iterator<Item = T>,
+            mut visit: impl FnMut(T, Padded<'a>),
+        ) {
+            for (out, &row) in out.zip(rows) {
+                visit(out, Padded::between(data, ends[row as usize], ends[row as usize + 1]));
             }
         }
         match (self, rows) {
@@ -133,6 +181,12 @@ impl ByteColumn {
             (Self::Long(ends, data), Selection::Run { start, rows }) => {
                 in_turn(&ends[start..=start + rows], data, out, visit)
             }
+            (Self::Short(ends, data), Selection::Listed(rows)) => {
+                listed(ends, data, rows, out, visit)
+            }
+            (Self::Long(ends, data), Selection::Listed(rows)) => {
+                listed(ends, data, rows, out, visit)
+            }
             _ => {
                 for (out, place) in out.zip(0..rows.len()) {
                     visit(out, self.padded(rows.row(place)));
@@ -140,12 +194,6 @@ impl ByteColumn {
             }
         }
     }
-}
-
-#[inline(always)]
-fn between<O: Into<i64>>(data: &[u8], from: O, to: O) -> Padded<'_> {
-    let from = from.into() as usize;
-    Padded { rest: &data[from..], len: to.into() as usize - from }
 }
 
 /// Short and long strings are mixed in any order, so this chooses between them without a branch.

@@ -9,7 +9,7 @@ pub(crate) const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// Each use has seeds of its own, or keys that one had put together would crowd in the next.
 pub(crate) struct Seeds {
-    pub strings: [u64; 6],
+    pub strings: [u64; 8],
     pub index: [u64; 4],
     pub routes: [u64; 3],
     pub sets: [u64; 4],

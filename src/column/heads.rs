@@ -7,21 +7,27 @@
 //! | null | 0 | the second bit from the top |
 //!
 //! Short strings are equal if their heads are. Long ones whose heads are equal almost surely are,
-//! and [`same_long`] then makes it certain.
+//! and a comparison then makes it certain.
+
+use std::ops::Range;
+
+use arrow::buffer::Buffer;
 
 use super::byte_column::{ByteColumn, Padded};
-use super::hashing::{SEEDS, fold};
-use super::selection::{Selection, places_where};
-use super::simd::prefetch;
+use super::hashing::SEEDS;
+use super::long::digest;
+use super::selection::{RowList, Selection, bits_of};
+use super::simd::{prefetch, vectorized};
 
 pub(crate) type Head = [u64; 2];
 
 pub(crate) const MOST_INLINE: usize = 15;
 pub(crate) const NULL_HEAD: Head = [0, 1 << 62];
 const LONG: u64 = 1 << 63;
-/// A long string is read in steps of three windows of 16 bytes. The last step's windows overlap as
-/// far as they must, so all lengths up to 48 take the same instructions and no branch.
-const STEP: usize = 48;
+/// Rows of one long string that lie end to end are compared this many at a time.
+const STRETCH: usize = 32;
+/// The bytes ahead of a string that are asked for, as the processor's own guess stops at a page.
+const READ_AHEAD: usize = 2048;
 
 #[inline(always)]
 pub(crate) fn is_long(second: u64) -> bool {
@@ -40,59 +46,75 @@ pub(crate) fn inline_head(first: u64, second: u64, length: u64) -> Head {
     [first, second | length << 56]
 }
 
-/// For each length up to 15, the bytes that are the string's, and what is added to the second word.
+/// For each length up to 15, the bits of 16 bytes that are the string's, and what is added to them.
 /// The last entry is for all longer strings.
-static BY_LENGTH: [[u64; 4]; 17] = {
-    let mut table = [[0, 0, LONG, 0]; 17];
+static BY_LENGTH: [[Head; 2]; 17] = {
+    let mut table = [[[0, 0], [0, LONG]]; 17];
     let mut length = 0;
     while length <= MOST_INLINE {
         let kept = (1_u128 << (8 * length)) - 1;
-        table[length] = [kept as u64, (kept >> 64) as u64, (length as u64) << 56, 0];
+        table[length] = [[kept as u64, (kept >> 64) as u64], [0, (length as u64) << 56]];
         length += 1;
     }
     table
 };
 
+/// The head of a short string that `words` begin with, and for a long one only the mark of that.
 #[inline(always)]
-fn windows(bytes: &[u8]) -> [u128; 3] {
-    let window = |at: usize| u128::from_le_bytes(*bytes[at..].first_chunk().expect("16 bytes"));
-    let last = bytes.len() - 16;
-    [window(0), window(last / 2), window(last)]
+fn head_of(words: [u64; 2], length: usize) -> Head {
+    let [kept, added] = BY_LENGTH[length.min(MOST_INLINE + 1)];
+    [words[0] & kept[0] | added[0], words[1] & kept[1] | added[1]]
 }
 
-#[inline(always)]
-fn digest(bytes: &[u8], seeds: &[u64; 6]) -> u64 {
-    let mut lanes = [seeds[3], seeds[4], seeds[5]];
-    let mut absorb = |step: &[u8]| {
-        for ((lane, seed), window) in lanes.iter_mut().zip(seeds).zip(windows(step)) {
-            *lane = fold(window as u64 ^ seed, (window >> 64) as u64 ^ *lane);
-        }
-    };
-    let last = bytes.len().saturating_sub(STEP);
-    let mut at = 0;
-    while at < last {
-        absorb(&bytes[at..at + STEP]);
-        at += STEP;
-    }
-    absorb(&bytes[last..]);
-    lanes[0] ^ lanes[1] ^ lanes[2]
+/// Where the heads of some rows lie: in two of each row's `width` words, from `word` on.
+#[derive(Clone, Copy)]
+pub(crate) struct HeadPlace {
+    pub width: usize,
+    pub word: usize,
 }
 
-/// Whether two strings of one length, over 15 bytes, are equal.
-#[inline(always)]
-pub(crate) fn same_long(a: &[u8], b: &[u8]) -> bool {
-    let b = &b[..a.len()];
-    let difference = |a: &[u8], b: &[u8]| {
-        windows(a).into_iter().zip(windows(b)).fold(0, |all, (a, b)| all | (a ^ b))
-    };
-    let last = a.len().saturating_sub(STEP);
-    let mut differences = difference(&a[last..], &b[last..]);
-    let mut at = 0;
-    while at < last {
-        differences |= difference(&a[at..at + STEP], &b[at..at + STEP]);
-        at += STEP;
+impl HeadPlace {
+    /// For heads with nothing between them.
+    pub const ALONE: Self = Self { width: 2, word: 0 };
+
+    #[inline(always)]
+    pub fn heads(self, words: &mut [u64]) -> impl Iterator<Item = &mut Head> {
+        assert!(self.word < self.width && self.width - self.word >= 2);
+        words
+            .chunks_exact_mut(self.width)
+            .map(move |row| row[self.word..].first_chunk_mut().expect("just checked"))
     }
-    differences == 0
+
+    #[inline(always)]
+    pub fn set(self, words: &mut [u64], row: usize, head: Head) {
+        words[row * self.width + self.word..][..2].copy_from_slice(&head);
+    }
+
+    /// The rows whose strings are long.
+    pub fn long_rows(self, words: &[u64]) -> Vec<u32> {
+        assert!(self.word < self.width && self.width - self.word >= 2);
+        let mut long = RowList::default();
+        vectorized(
+            #[inline(always)]
+            || {
+                for (part, words) in words.chunks(64 * self.width).enumerate() {
+                    let tags = words.rchunks_exact(self.width).map(|row| row[self.word + 1]);
+                    long.add(64 * part as u32, tags.fold(0, |bits, tag| bits << 1 | tag >> 63));
+                }
+            },
+        );
+        long.into_rows()
+    }
+}
+
+/// The strings of some rows that were too long for their heads.
+#[derive(Default)]
+pub(crate) struct LongRows {
+    pub rows: Vec<u32>,
+    /// If any is long, an entry for each row: where in `bytes` its string starts. A run of one
+    /// string has one origin, so equal origins prove equal strings without a look at their bytes.
+    pub origins: Vec<usize>,
+    pub bytes: Buffer,
 }
 
 /// Reads the heads of strings.
@@ -103,94 +125,157 @@ pub(crate) struct HeadReader {
 }
 
 impl HeadReader {
-    /// Writes each selected row's head at the start of its `stride` words of `out`.
-    ///
-    /// `origins` is left empty if no string is long. Otherwise it has an entry a row, which for a
-    /// long string is a row of the column that has it. In a run of one long string that is the
-    /// run's first row, so equal origins prove equal strings without a look at their bytes.
-    pub fn read(
-        self,
-        column: &ByteColumn,
-        rows: Selection<'_>,
-        out: &mut [u64],
-        stride: usize,
-        origins: &mut Vec<usize>,
-    ) {
-        let mut all = 0;
-        column.zip(
-            rows,
-            out.chunks_mut(stride),
-            #[inline(always)]
-            |out, string| {
-                let bytes = u128::from_le_bytes(string.load());
-                let [first, second, tag, _] = BY_LENGTH[string.len.min(MOST_INLINE + 1)];
-                out[..2]
-                    .copy_from_slice(&[bytes as u64 & first, (bytes >> 64) as u64 & second | tag]);
-                all |= tag;
-                read_ahead(string);
-            },
-        );
-        origins.clear();
-        if is_long(all) {
-            origins.resize(rows.len(), 0);
-            self.read_long(column, rows, out, stride, origins);
-        }
+    /// The heads of some rows.
+    pub fn read(self, column: &ByteColumn, rows: Selection<'_>) -> (Vec<Head>, LongRows) {
+        let mut heads = vec![[0; 2]; rows.len()];
+        let long = self.write(column, rows, heads.as_flattened_mut(), HeadPlace::ALONE);
+        (heads, long)
     }
 
-    fn read_long(
+    /// Like `read`, into the words of as many rows.
+    pub fn write(
         self,
         column: &ByteColumn,
         rows: Selection<'_>,
         out: &mut [u64],
-        stride: usize,
-        origins: &mut [usize],
+        place: HeadPlace,
+    ) -> LongRows {
+        let long = match (column, rows) {
+            (ByteColumn::Short(ends, data), Selection::Run { start, rows }) => {
+                write_adjacent(&ends[start..=start + rows], data, out, place)
+            }
+            (ByteColumn::Long(ends, data), Selection::Run { start, rows }) => {
+                write_adjacent(&ends[start..=start + rows], data, out, place)
+            }
+            _ => {
+                column.zip(
+                    rows,
+                    place.heads(out),
+                    #[inline(always)]
+                    |head, string| *head = head_of([string.word(0), string.word(8)], string.len),
+                );
+                place.long_rows(out)
+            }
+        };
+        if long.is_empty() {
+            return LongRows::default();
+        }
+        let (bytes, spans) = column.spans(long.iter().map(|&place| rows.row(place as usize)));
+        let mut long = LongRows { rows: long, origins: vec![0; rows.len()], bytes };
+        self.write_long(&mut long, &spans, out, place);
+        long
+    }
+
+    fn write_long(
+        self,
+        long: &mut LongRows,
+        spans: &[Range<usize>],
+        out: &mut [u64],
+        place: HeadPlace,
     ) {
-        let places = places_where(out.chunks(stride).take(rows.len()).map(|head| is_long(head[1])));
-        let string = |place: u32| column.value(rows.row(place as usize));
-        // Looking for runs where there are none would be a branch that often goes wrong.
-        let sample = places.windows(2).step_by(places.len() / 8 + 1);
-        let has_runs = 2 * sample.clone().filter(|pair| string(pair[0]) == string(pair[1])).count()
-            > sample.len();
+        let bytes = long.bytes.as_slice();
         let seeds = SEEDS.strings;
-        let mut last: (&[u8], Head, usize) = (&[], NULL_HEAD, 0);
-        for &place in &places {
-            let bytes = string(place);
-            let place = place as usize;
-            if bytes.len() <= MOST_INLINE {
-                // Only what lies under a null has fewer bytes than it claims.
-                last = (&[], NULL_HEAD, 0);
-            } else if !(has_runs && bytes.len() == last.0.len() && same_long(bytes, last.0)) {
-                let head = [digest(bytes, &seeds) & self.digest_mask, LONG | bytes.len() as u64];
-                last = (bytes, head, rows.row(place));
+        let origins = long.origins.as_mut_slice();
+        let mut put = |row: u32, head: Head, origin: usize| {
+            place.set(out, row as usize, head);
+            origins[row as usize] = origin;
+        };
+        // Looking for runs where there are none would be a branch that often goes wrong.
+        let sample = spans.windows(2).step_by(spans.len() / 8 + 1);
+        let repeats =
+            sample.clone().filter(|pair| bytes[pair[0].clone()] == bytes[pair[1].clone()]);
+        if 2 * repeats.count() <= sample.len() {
+            for (&row, span) in long.rows.iter().zip(spans) {
+                put(row, self.long_head(&bytes[span.clone()], &seeds), span.start);
             }
-            out[place * stride..][..2].copy_from_slice(&last.1);
-            origins[place] = last.2;
+            return;
         }
-    }
-}
-
-/// The processor's own guess at what is read next stops at the end of each page.
-#[inline(always)]
-fn read_ahead(string: Padded<'_>) {
-    prefetch(string.rest, 2048);
-}
-
-#[cfg(test)]
-mod tests {
-    use super::{SEEDS, digest, same_long};
-
-    /// Only strings whose digests collide are ever found to differ, and few random ones do.
-    #[test]
-    fn long_strings_that_differ_in_any_byte_are_told_apart() {
-        for length in 16..200 {
-            let bytes = vec![7; length];
-            assert!(same_long(&bytes, &bytes.clone()));
-            for place in 0..length {
-                let mut other = bytes.clone();
-                other[place] = 8;
-                assert!(!same_long(&bytes, &other), "byte {place} of {length}");
-                assert_ne!(digest(&bytes, &SEEDS.strings), digest(&other, &SEEDS.strings));
+        let mut head = NULL_HEAD;
+        let mut last = 0..0;
+        for (rows, spans) in long.rows.chunks(STRETCH).zip(spans.chunks(STRETCH)) {
+            let mut step = |span: &Range<usize>| {
+                if bytes[span.clone()] != bytes[last.clone()] {
+                    head = self.long_head(&bytes[span.clone()], &seeds);
+                    last = span.clone();
+                }
+                (head, last.start)
+            };
+            if is_one_string(bytes, spans) {
+                let (head, origin) = step(&spans[0]);
+                rows.iter().for_each(|&row| put(row, head, origin));
+                continue;
+            }
+            for (&row, span) in rows.iter().zip(spans) {
+                let (head, origin) = step(span);
+                put(row, head, origin);
             }
         }
     }
+
+    #[inline(always)]
+    fn long_head(self, string: &[u8], seeds: &[u64; 8]) -> Head {
+        // Only what lies under a null has fewer bytes than it claims.
+        if string.len() <= MOST_INLINE {
+            return NULL_HEAD;
+        }
+        prefetch(string, READ_AHEAD);
+        [digest(string, seeds) & self.digest_mask, LONG | string.len() as u64]
+    }
+}
+
+/// Whether strings lie end to end and are equal, which shifting them by one shows.
+fn is_one_string(bytes: &[u8], spans: &[Range<usize>]) -> bool {
+    let length = spans[0].len();
+    let mut end = spans[0].start;
+    let strays = spans.iter().fold(0, |strays, span| {
+        let start = std::mem::replace(&mut end, span.end);
+        strays | (span.start ^ start) | (span.end ^ (start + length))
+    });
+    strays == 0 && bytes[spans[0].start..end - length] == bytes[spans[0].end..end]
+}
+
+/// Writes the heads of the short strings that `ends` bound, and lists the others.
+#[inline(never)]
+fn write_adjacent<O: Copy + Into<i64>>(
+    ends: &[O],
+    data: &[u8],
+    out: &mut [u64],
+    place: HeadPlace,
+) -> Vec<u32> {
+    let rows = ends.len() - 1;
+    let mut long = RowList::default();
+    vectorized(
+        #[inline(always)]
+        || {
+            for (part, (from, to)) in ends.chunks(64).zip(ends[1..].chunks(64)).enumerate() {
+                prefetch(from, 1024);
+                let is_long = |(&from, &to): (&O, &O)| to.into() - from.into() > MOST_INLINE as i64;
+                long.add(64 * part as u32, bits_of(from.iter().zip(to).map(is_long)));
+            }
+        },
+    );
+    if long.rows().len() == rows {
+        return long.into_rows();
+    }
+    // The few strings at the end of a buffer leave this loop for the careful one.
+    let mut from = ends[0].into() as usize;
+    let mut done = 0;
+    if let Some(last) = data.len().checked_sub(16) {
+        for (head, &to) in place.heads(out).zip(&ends[1..]) {
+            if from > last {
+                break;
+            }
+            let to = to.into() as usize;
+            prefetch(data, from + READ_AHEAD);
+            let bytes: [u8; 16] = *data[from..].first_chunk().expect("just checked");
+            *head = head_of(bytemuck::cast::<_, Head>(bytes).map(u64::from_le), to - from);
+            from = to;
+            done += 1;
+        }
+    }
+    for (head, ends) in place.heads(&mut out[done * place.width..]).zip(ends[done..].windows(2)) {
+        let string = Padded::between(data, ends[0], ends[1]);
+        *head = head_of([string.word(0), string.word(8)], string.len);
+    }
+    long.into_rows()
 }

@@ -6,8 +6,10 @@ mod codes;
 mod decimals;
 mod hashing;
 mod heads;
+mod long;
 mod names;
 mod plain;
+mod ranks;
 mod selection;
 mod simd;
 mod size;
@@ -30,12 +32,16 @@ pub(crate) use self::codes::{Scalar, ScalarColumn, span};
 pub(crate) use self::decimals::{DecimalColumn, RAW_DECIMAL, from_raw, to_raw};
 pub(crate) use self::hashing::{SEEDS, SPREAD, fold};
 pub(crate) use self::heads::{
-    Head, HeadReader, MOST_INLINE, NULL_HEAD, head_length, inline_head, is_long, same_long,
+    Head, HeadPlace, HeadReader, LongRows, MOST_INLINE, NULL_HEAD, head_length, inline_head,
+    is_long,
 };
+pub(crate) use self::long::same_long;
 pub(crate) use self::names::{find, find_in};
 pub(crate) use self::plain::{Floats, canonical, compact, conform, plain};
+pub(crate) use self::ranks::{Ranks, keep_least};
 pub(crate) use self::selection::{
-    RowList, Selection, bits_where, map_unrolled, places_where, reading_ahead,
+    RowList, Selection, bits_in_turn, bits_of, bits_where, map_unrolled, places_where,
+    reading_ahead,
 };
 #[cfg(test)]
 pub(crate) use self::simd::IS_PORTABLE;

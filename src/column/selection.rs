@@ -104,12 +104,23 @@ pub(crate) fn zip_ahead<T, V: Copy>(out: &mut [T], values: &[V], mut visit: impl
 /// A bit for each of up to 64 items, set where it passes the test.
 #[inline(always)]
 pub(crate) fn bits_where<T>(items: &[T], test: impl Fn(&T) -> bool) -> u64 {
+    bits_of(items.iter().map(test))
+}
+
+#[inline(always)]
+pub(crate) fn bits_of(tests: impl Iterator<Item = bool>) -> u64 {
     let mut flags = [0_u8; 64];
-    flags.iter_mut().zip(items).for_each(|(flag, item)| *flag = test(item).into());
+    flags.iter_mut().zip(tests).for_each(|(flag, holds)| *flag = holds.into());
     // The multiplication moves each byte's low bit into the top byte.
     let byte =
         |flags: &[u8; 8]| u64::from_le_bytes(*flags).wrapping_mul(0x0102_0408_1020_4080) >> 56;
     flags.as_chunks().0.iter().rev().fold(0, |bits, flags| bits << 8 | byte(flags))
+}
+
+/// As `bits_of`, for tests of several words each, which do not vectorize well.
+#[inline(always)]
+pub(crate) fn bits_in_turn(tests: impl DoubleEndedIterator<Item = bool>) -> u64 {
+    tests.rev().fold(0, |bits, holds| 2 * bits + u64::from(holds))
 }
 
 /// The places at which a test holds, listed with no branch that depends on it.
@@ -150,6 +161,11 @@ impl RowList {
         &self.room[..self.len]
     }
 
+    pub fn into_rows(mut self) -> Vec<u32> {
+        self.room.truncate(self.len);
+        self.room
+    }
+
     pub fn clear(&mut self) {
         self.len = 0;
     }
@@ -161,7 +177,7 @@ impl RowList {
             return;
         }
         if self.room.len() < self.len + 128 {
-            self.room.resize(2 * self.len + 128, 0);
+            self.room.resize(4 * self.len + 256, 0);
         }
         let room = &mut self.room[self.len..][..128];
         for (byte, bit) in bits.to_le_bytes().into_iter().zip((0..).step_by(8)) {

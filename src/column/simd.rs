@@ -66,6 +66,43 @@ pub(crate) fn read_strided(data: &[u8], stride: usize, mask: u64, out: &mut [u64
     count
 }
 
+/// Where four windows of 16 bytes start, which cover a string of 16 to 64.
+#[inline(always)]
+fn window_starts(length: usize) -> [usize; 4] {
+    assert!(length >= 16);
+    let last = length - 16;
+    let second = last.min(16);
+    [0, second, last - second, last]
+}
+
+/// The [windows](window_starts) of a string. Checking each would cost as much as hashing it.
+#[inline(always)]
+pub(super) fn windows(bytes: &[u8]) -> [[u64; 2]; 4] {
+    // SAFETY: each window ends within `bytes`.
+    let read = |at: usize| unsafe { bytes.as_ptr().add(at).cast::<[u64; 2]>().read_unaligned() };
+    let starts = window_starts(bytes.len());
+    [read(starts[0]), read(starts[1]), read(starts[2]), read(starts[3])]
+}
+
+/// Whether two strings of one length have the same [`windows`].
+#[inline(always)]
+pub(super) fn same_windows(a: &[u8], b: &[u8]) -> bool {
+    let [a, b] = [windows(a), windows(&b[..a.len()])];
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has SSE2.
+    return unsafe {
+        use std::arch::x86_64::{_mm_and_si128, _mm_cmpeq_epi8, _mm_movemask_epi8};
+        let same =
+            |place: usize| _mm_cmpeq_epi8(bytemuck::cast(a[place]), bytemuck::cast(b[place]));
+        _mm_movemask_epi8(_mm_and_si128(
+            _mm_and_si128(same(0), same(1)),
+            _mm_and_si128(same(2), same(3)),
+        )) == 0xffff
+    };
+    #[cfg(not(target_arch = "x86_64"))]
+    return a == b;
+}
+
 /// Whether [`compress_bits`] and [`expand_bits`] take a cycle a value. Early AMD processors emulate
 /// them slowly. SSE4a marks AMD's, and VAES the ones that came after.
 pub(crate) fn has_fast_bit_gather() -> bool {

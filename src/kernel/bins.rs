@@ -24,9 +24,24 @@ impl Bins {
         Self { order, bounds }
     }
 
-    /// Bins routes by `bits` of them, after the top `skipped`.
+    /// Bins routes by `bits` of them, at most 8, after the top `skipped`.
     pub fn of_routes(routes: &[u64], skipped: u32, bits: u32) -> Self {
-        Self::new(routes, 1 << bits, |route| (route << skipped >> (64 - bits)) as usize)
+        // With a place for every byte, a bin needs no bounds check.
+        let bins: Vec<_> =
+            routes.iter().map(|route| (route << skipped >> (64 - bits)) as u8).collect();
+        let mut next = [0_u32; 256];
+        bins.iter().for_each(|&bin| next[usize::from(bin)] += 1);
+        let mut bounds = vec![0];
+        for next in &mut next[..1 << bits] {
+            let start = bounds[bounds.len() - 1];
+            bounds.push(start + std::mem::replace(next, start));
+        }
+        let mut order = vec![0; bins.len()];
+        for (&bin, place) in bins.iter().zip(0..) {
+            order[next[usize::from(bin)] as usize] = place;
+            next[usize::from(bin)] += 1;
+        }
+        Self { order, bounds }
     }
 
     pub fn ranges(&self) -> impl Iterator<Item = Range<usize>> {

@@ -10,15 +10,21 @@ use crate::aggregate::{Accumulators, Shift, Transfer};
 use crate::column::{Selection, align, batch};
 use crate::error::Result;
 
-/// Keys, none of them twice, and for each aggregate a state a key.
+/// Keys, and for each aggregate a state a key.
 pub(super) struct Groups {
     pub keys: Keys,
     pub accs: Vec<Box<dyn Accumulators>>,
+    /// Whether a key may be there twice, which merging mends.
+    pub may_repeat: bool,
 }
 
 impl Groups {
     pub fn empty(cx: &Context) -> Self {
-        Self { keys: Keys::new(cx.encoder.layout()), accs: cx.plan.accumulators() }
+        Self {
+            keys: Keys::new(cx.encoder.layout()),
+            accs: cx.plan.accumulators(),
+            may_repeat: false,
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -50,7 +56,11 @@ impl Groups {
             new.reserve(keys.len());
             new.absorb(keys.len(), to, old.as_mut(), from, transfer)?;
         }
-        Ok(Self { keys: self.keys.take(Selection::Listed(keys)), accs })
+        Ok(Self {
+            keys: self.keys.take(Selection::Listed(keys)),
+            accs,
+            may_repeat: self.may_repeat,
+        })
     }
 
     pub fn take(&mut self, cx: &Context, groups: &[u32], transfer: Transfer) -> Result<Self> {
@@ -107,7 +117,7 @@ impl Groups {
         let aggregates = cx.plan.aggregates.iter().map(|(_, aggregate)| aggregate.clone());
         let accs = aggregates.zip(saved).map(|(aggregate, saved)| aggregate.load(saved, shift));
         let accs = accs.collect::<Result<_>>()?;
-        Ok(Self { keys: cx.encoder.pack_columns(keys, rows)?, accs })
+        Ok(Self { keys: cx.encoder.pack_columns(keys, rows)?, accs, may_repeat: false })
     }
 }
 

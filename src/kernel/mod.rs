@@ -32,6 +32,7 @@ use self::context::Context;
 pub(crate) use self::finish::Answering;
 use self::finish::{Goal, Output};
 use self::ingest::Reader;
+pub(crate) use self::order::Traits;
 use self::partition::Store;
 use self::plan::row_after;
 pub(crate) use self::plan::{Plan, Spread};

@@ -9,8 +9,23 @@ pub(crate) struct Order {
     /// Aggregates whose overflow is no error in a group that the limit drops. They stay in their
     /// saved form until the answer's rows are known.
     pub(super) deferred: Vec<usize>,
-    /// The count that the limit wants the greatest of, if groups with few rows may be skipped.
-    pub(super) leading_count: Option<usize>,
+    pub(super) pruning: Option<Pruning>,
+}
+
+/// A limit on the greatest counts, under which groups with few rows need not be merged.
+pub(super) struct Pruning {
+    pub limit: usize,
+    /// The aggregate that is the first term.
+    pub count: usize,
+    /// The second term, if it is a key, and groups of one row all have the same count.
+    pub tie_break: Option<Term>,
+}
+
+/// What an order must know of an aggregate.
+#[derive(Clone, Copy)]
+pub(crate) struct Traits {
+    pub can_overflow: bool,
+    pub counts_every_row: bool,
 }
 
 /// Nulls are last in both directions.

@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, Int64Array, UInt64Array};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 
 use super::keys::Routing;
-use super::order::{Order, Term};
+use super::order::{Order, Pruning, Term, Traits};
 use super::slices::{SliceMerge, Slicer};
 use crate::aggregate::{
     Accumulators, Aggregate, Binder, Input, POSITION_ROW_BITS, Source, catalog,
@@ -79,12 +79,12 @@ impl Plan {
     }
 
     /// Comes last. `terms` are columns of the answer, each with whether it descends, and
-    /// `can_overflow` has an entry for each of the user's aggregates.
+    /// `traits` are those of the user's aggregates.
     pub fn add_order(
         &mut self,
         terms: &[(String, bool)],
         limit: Option<usize>,
-        can_overflow: &[bool],
+        traits: &[Traits],
     ) -> Result<()> {
         let schema = self.answer_schema()?;
         let mut order = Order { limit, ..Order::default() };
@@ -95,20 +95,26 @@ impl Plan {
         }
         let ties = 0..self.grouping_fields().count();
         order.terms.extend(ties.map(|column| Term { column, descends: false }));
-        if limit.is_some() {
+        if let Some(limit) = limit {
             let empty = |place: usize| self.aggregates[place].1.clone().accumulators();
             let read: Vec<_> =
                 order.terms.iter().filter_map(|term| self.aggregate_at(term.column)).collect();
             let is_deferred = |place: &usize| {
-                can_overflow[*place] && !read.contains(place) && empty(*place).save().is_ok()
+                traits[*place].can_overflow && !read.contains(place) && empty(*place).save().is_ok()
             };
-            order.deferred = (0..can_overflow.len()).filter(is_deferred).collect();
+            order.deferred = (0..traits.len()).filter(is_deferred).collect();
             // A skipped group must not hide an overflow, nor be a part of a window that could win.
-            let can_skip = !read.iter().any(|&place| can_overflow[place])
+            let can_skip = !read.iter().any(|&place| traits[place].can_overflow)
                 && matches!(self.slice_merge(), SliceMerge::None);
             let leading = order.terms.first().filter(|term| term.descends && can_skip);
             let leading = leading.and_then(|term| self.aggregate_at(term.column));
-            order.leading_count = leading.filter(|&place| empty(place).count_bounds().is_some());
+            order.pruning =
+                leading.filter(|&count| empty(count).count_bounds().is_some()).map(|count| {
+                    let is_key = |term: &Term| {
+                        traits[count].counts_every_row && term.column < self.keys.len()
+                    };
+                    Pruning { limit, count, tie_break: order.terms.get(1).copied().filter(is_key) }
+                });
         }
         self.order = Some(order);
         Ok(())
@@ -128,8 +134,8 @@ impl Plan {
         self.order.as_ref()?.limit
     }
 
-    pub(super) fn leading_count(&self) -> Option<usize> {
-        self.order.as_ref()?.leading_count
+    pub(super) fn pruning(&self) -> Option<&Pruning> {
+        self.order.as_ref()?.pruning.as_ref()
     }
 
     pub(super) fn deferred(&self) -> &[usize] {

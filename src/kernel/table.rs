@@ -27,8 +27,8 @@ pub(super) struct Table {
 }
 
 impl Table {
-    /// Room is made for `expected` groups in all.
-    pub fn new(Groups { keys, mut accs }: Groups, expected: usize) -> Self {
+    /// No key may repeat. Room is made for `expected` groups in all.
+    pub fn new(Groups { keys, mut accs, .. }: Groups, expected: usize) -> Self {
         accs.iter_mut().for_each(|accs| accs.reserve(expected));
         Self { set: KeySet::new(keys, expected), accs }
     }
@@ -42,7 +42,7 @@ impl Table {
     }
 
     pub fn into_groups(self) -> Groups {
-        Groups { keys: self.set.into_keys(), accs: self.accs }
+        Groups { may_repeat: self.set.may_repeat(), keys: self.set.into_keys(), accs: self.accs }
     }
 
     pub fn add_rows(

@@ -79,11 +79,14 @@ impl OfCodes {
         let flip = self.flip;
         let mut ranks = vec![0; rows.len()];
         let (numbers, nan) = self.form.scalar.numbers_and_nan();
-        let rank = |code: u64| (if numbers.contains(&code) { code } else { nan }) ^ flip;
+        let least = *numbers.start();
+        let reach = numbers.end() - least;
+        let rank =
+            move |code: u64| (if code.wrapping_sub(least) <= reach { code } else { nan }) ^ flip;
         match rows {
             Selection::Run { start, .. } => vectorized(
                 #[inline(always)]
-                || column.zip(start, &mut ranks, |out, code| *out = rank(code)),
+                || column.zip(start, &mut ranks, move |out, code| *out = rank(code)),
             ),
             Selection::Listed(_) => ranks = column.codes(rows).into_iter().map(rank).collect(),
         }

@@ -4,7 +4,7 @@ use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::buffer::ScalarBuffer;
 use arrow::datatypes::{ArrowNativeType, Decimal256Type, i256};
 
-use crate::aggregate::block::{Block, integer_term};
+use crate::aggregate::block::{Block, integer_term, wide_term};
 use crate::aggregate::scatter::each_selected;
 use crate::column::{DecimalColumn, Scalar, ScalarColumn};
 
@@ -32,7 +32,7 @@ pub trait Term: ArrowNativeType {
 
 /// Columns of the listed types are read where they lie, and others are widened first.
 macro_rules! scalar_terms {
-    ($($term:ty: $widened:ident, $subterm:expr, $($native:ty = $scalar:expr),*;)*) => {$(
+    ($($term:ty: $widened:ident, $subterm:expr, $($native:ty = $scalar:expr => $native_term:expr),*;)*) => {$(
         impl Term for $term {
             type Column = ScalarColumn;
 
@@ -63,7 +63,7 @@ macro_rules! scalar_terms {
             ) -> bool {
                 let add = |state: &mut S, sum| add(state, sum as Self);
                 $(if let Some(values) = column.native::<$native>($scalar) {
-                    return block.add_subtotals(states, values, |value| $subterm(Self::from(value)), add);
+                    return block.add_subtotals(states, values, $native_term, add);
                 })*
                 block.rebased().add_subtotals(states, &column.$widened(block.rows), $subterm, add)
             }
@@ -72,9 +72,21 @@ macro_rules! scalar_terms {
 }
 
 scalar_terms! {
-    i64: integers, |value: i64| integer_term(value.into()), i64 = Scalar::Signed(8), i32 = Scalar::Signed(4);
-    u64: integers, |value: u64| integer_term(value.into()), u64 = Scalar::Unsigned(8);
-    f64: floats, |value: f64| (value, 0), f64 = Scalar::Float(8);
+    i64: integers, integer_term, i64 = Scalar::Signed(8) => integer_term, i32 = Scalar::Signed(4) => small_term;
+    u64: integers, unsigned_term, u64 = Scalar::Unsigned(8) => unsigned_term;
+    f64: floats, float_term, f64 = Scalar::Float(8) => float_term;
+}
+
+fn small_term(value: i32) -> (i64, u64) {
+    (value.into(), 0)
+}
+
+fn unsigned_term(value: u64) -> (i64, u64) {
+    (value as i64, value)
+}
+
+fn float_term(value: f64) -> (f64, u64) {
+    (value, 0)
 }
 
 /// Decimals of up to 128 bits.
@@ -121,7 +133,7 @@ impl Term for i128 {
         match column {
             Decimals::Narrow(column) => i64::subtotals(states, block, column, add),
             Decimals::Wide(column) => {
-                let term = |bytes| integer_term(Self::from_ne_bytes(bytes));
+                let term = |bytes| wide_term(Self::from_ne_bytes(bytes));
                 block.add_subtotals(states, column.values(), term, add)
             }
         }

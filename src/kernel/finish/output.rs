@@ -96,9 +96,9 @@ impl Pass {
 
     /// A partition's groups, unless it has none or had to be split.
     fn merge(&self, cx: &Context, mut partition: Partition, goal: &Goal) -> Result<Option<Groups>> {
-        if let (Goal::Answer, Some(count)) = (goal, cx.plan.leading_count())
+        if let (Goal::Answer, Some(pruning)) = (goal, cx.plan.pruning())
             && let Some(groups) =
-                partition.merge_large(cx, &self.waiting, count, self.cutoff.least_count())?
+                partition.merge_contenders(cx, &self.waiting, pruning, self.cutoff.least_count())?
         {
             return Ok(Some(groups));
         }

@@ -45,11 +45,12 @@ impl Results {
         self.keys.len()
     }
 
-    /// The key columns of some groups.
-    pub fn keys(&self, cx: &Context, groups: Selection<'_>) -> Result<Vec<ArrayRef>> {
-        let mut columns = cx.encoder.columns(&self.keys.take(groups))?;
-        columns.truncate(cx.plan.keys.len());
-        Ok(columns)
+    /// One key column, of groups that are in order.
+    pub fn key(&self, cx: &Context, place: usize, groups: &[u32]) -> Result<ArrayRef> {
+        match groups.len() == self.len() {
+            true => cx.encoder.column(&self.keys, place),
+            false => cx.encoder.column(&self.keys.take(Selection::Listed(groups)), place),
+        }
     }
 
     /// One aggregate's result for every group.

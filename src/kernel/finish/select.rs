@@ -7,14 +7,10 @@
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use arrow::array::{Array, ArrayRef};
-use arrow::datatypes::DataType;
+use arrow::array::ArrayRef;
 
 use super::results::Results;
-use crate::column::{
-    ByteCodec, DecimalColumn, Floats, Scalar, Selection, canonical, gather, is_binary, is_text,
-    places_where,
-};
+use crate::column::{Ranks, Scalar, gather, keep_least, places_where};
 use crate::error::Result;
 use crate::kernel::bins::counting;
 use crate::kernel::context::Context;
@@ -51,13 +47,6 @@ impl Cutoff {
         }
         self.rank.load(Relaxed)
     }
-}
-
-/// Keeps the `count` least ranks, and returns the last of them if there are as many.
-fn keep_least(ranks: &mut Vec<u64>, count: usize) -> Option<u64> {
-    let last = (ranks.len() >= count).then(|| *ranks.select_nth_unstable(count - 1).1);
-    ranks.truncate(count);
-    last
 }
 
 /// `limit` is at least 1.
@@ -110,58 +99,7 @@ fn column(
     Ok(match cx.plan.aggregate_at(column) {
         Some(place) if are_all => Some(results.aggregate(cx, place)?),
         Some(place) => gather(&[results.aggregate(cx, place)?], groups.to_vec())?.pop(),
-        None if column < cx.plan.keys.len() => {
-            let groups =
-                if are_all { Selection::all(groups.len()) } else { Selection::Listed(groups) };
-            Some(results.keys(cx, groups)?.swap_remove(column))
-        }
+        None if column < cx.plan.keys.len() => Some(results.key(cx, column, groups)?),
         None => None,
     })
-}
-
-/// A number for each value, of which the lesser comes first in the answer.
-struct Ranks {
-    ranks: Vec<u64>,
-    /// Whether equal ranks mean equal values.
-    are_exact: bool,
-}
-
-impl Ranks {
-    fn of(column: &ArrayRef, descends: bool) -> Result<Self> {
-        let Self { mut ranks, mut are_exact } = Self::ascending(column)?;
-        if descends {
-            ranks.iter_mut().for_each(|rank| *rank = !*rank);
-        }
-        if let Some(nulls) = column.logical_nulls().filter(|nulls| nulls.null_count() > 0) {
-            for (rank, is_valid) in ranks.iter_mut().zip(&nulls) {
-                are_exact &= !is_valid || *rank != u64::MAX;
-                *rank = if is_valid { *rank } else { u64::MAX };
-            }
-        }
-        Ok(Self { ranks, are_exact })
-    }
-
-    fn ascending(column: &ArrayRef) -> Result<Self> {
-        let data_type = column.data_type();
-        let mut ranks = vec![0; column.len()];
-        let mut are_exact = false;
-        if let Some(scalar) = Scalar::of(data_type) {
-            ranks = scalar.encode(&canonical(column, Floats::OneNanOneZero)?);
-            are_exact = true;
-        } else if let DataType::Decimal128(..) = data_type {
-            are_exact = true;
-            for (rank, &bytes) in ranks.iter_mut().zip(DecimalColumn::new(column).values()) {
-                let value = i128::from_ne_bytes(bytes).clamp(i64::MIN.into(), i64::MAX.into());
-                are_exact &= value.abs() < i64::MAX.into();
-                *rank = Scalar::Signed(8).code(value);
-            }
-        } else if is_text(data_type) || is_binary(data_type) {
-            let strings = ByteCodec::new(data_type)?.encode(std::slice::from_ref(column))?;
-            let rows = Selection::all(column.len());
-            strings.zip(rows, ranks.iter_mut(), |rank, string| {
-                *rank = string.first_word().swap_bytes()
-            });
-        }
-        Ok(Self { ranks, are_exact })
-    }
 }

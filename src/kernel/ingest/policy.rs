@@ -2,7 +2,7 @@
 //!
 //! | The table | shows in | and is |
 //! |---|---|---|
-//! | has found hardly any key twice | about as many keys as rows | given up |
+//! | has found hardly any key twice | about as many keys as lookups | given up |
 //! | holds keys whose time has passed | no recent row in its older half | given up |
 //! | has the hot keys, and the rest are a long tail | a low, steady rate of new keys | frozen |
 //! | no longer fits the cache | its size | frozen |
@@ -12,6 +12,42 @@ use std::mem::take;
 
 use crate::column::vectorized;
 use crate::tuning::{KEYS_PER_REPEAT, LONG_TAIL_RATES, STEADY_RATE_CHANGE, Tuning};
+
+/// What a worker does with its rows.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    Filling,
+    Frozen,
+    /// No table paid, but keys come in runs. Each is a new group, with no lookup.
+    Appending,
+    /// No table paid, so all rows are cold.
+    Bypassing,
+}
+
+/// When to try a table again. Each one in a row that has not paid doubles the wait.
+#[derive(Default)]
+pub struct Retries {
+    rows_left: usize,
+    doublings: u32,
+}
+
+impl Retries {
+    const MOST_DOUBLINGS: u32 = 2;
+
+    pub fn note(&mut self, tuning: &Tuning, has_paid: bool) {
+        let rows_left = (tuning.bypass_morsels * tuning.morsel_rows) << self.doublings;
+        let doublings = Self::MOST_DOUBLINGS.min(self.doublings + 1);
+        *self = if has_paid { Self::default() } else { Self { rows_left, doublings } };
+    }
+
+    pub fn pass(&mut self, rows: usize) {
+        self.rows_left = self.rows_left.saturating_sub(rows);
+    }
+
+    pub fn is_due(&self) -> bool {
+        self.rows_left == 0
+    }
+}
 
 #[derive(Debug, PartialEq)]
 pub enum TableAction {
@@ -24,8 +60,9 @@ pub enum TableAction {
 
 #[derive(Default)]
 pub struct TableStats {
-    /// Rows that went into the table while it was filling.
+    /// Rows that went into the table while it was filling, and their lookups, of which a run has one.
     filled_rows: usize,
+    lookups: usize,
     /// Rows since the table was last judged, those that it lacked, and the least group they used.
     tried_rows: usize,
     pub missed_rows: usize,
@@ -37,9 +74,12 @@ pub struct TableStats {
 
 impl TableStats {
     /// Takes note of a block's group ids.
-    pub fn note(&mut self, ids: &[u32], is_filling: bool) {
+    pub fn note(&mut self, ids: &[u32], lookups: usize, is_filling: bool) {
         self.tried_rows += ids.len();
-        self.filled_rows += if is_filling { ids.len() } else { 0 };
+        if is_filling {
+            self.filled_rows += ids.len();
+            self.lookups += lookups;
+        }
         // Once the first group has been seen, there is no need to look.
         if is_filling && self.oldest_used != Some(0) {
             let oldest = self.oldest_used.unwrap_or(u32::MAX);
@@ -52,7 +92,12 @@ impl TableStats {
 
     /// Whether the table was worth filling, so that a fresh one will be too.
     pub fn has_paid(&self, keys: usize) -> bool {
-        self.filled_rows >= 2 * keys
+        self.lookups >= 2 * keys
+    }
+
+    /// Whether folding runs alone would have halved the rows.
+    pub fn has_runs(&self) -> bool {
+        self.filled_rows >= 2 * self.lookups
     }
 
     /// `groups` are more than `keys` where hot keys are spread.
@@ -65,7 +110,7 @@ impl TableStats {
     ) -> TableAction {
         // A direct index has no probes to slow down, so it may grow further.
         let is_full = groups >= tuning.local_groups << (2 * u32::from(is_direct));
-        if is_full && self.filled_rows < keys + keys / KEYS_PER_REPEAT {
+        if is_full && self.lookups < keys + keys / KEYS_PER_REPEAT {
             return TableAction::GiveUp;
         }
         if self.tried_rows < tuning.morsel_rows / 2 {
@@ -104,7 +149,7 @@ mod tests {
         (0..1 << 21).step_by(tuning.morsel_rows).find_map(|start| {
             let ids: Vec<_> = (start..).take(tuning.morsel_rows).map(&group_of_row).collect();
             keys = keys.max(*ids.iter().max()? as usize + 1);
-            stats.note(&ids, true);
+            stats.note(&ids, ids.len(), true);
             let action = stats.judge(&tuning, keys, keys, false);
             (action != TableAction::Keep).then_some((action, keys))
         })

@@ -4,24 +4,23 @@
 //! has, which are the hot ones, and other rows are sent to partitions as they are. [`TableStats`]
 //! decides when a table is frozen or given up.
 
-use std::mem::{replace, take};
+use std::mem::replace;
 
 use arrow::array::ArrayRef;
 
+use super::cold::ColdRows;
 use super::hot_keys::Partials;
-use super::policy::{TableAction, TableStats};
+use super::policy::{Mode, Retries, TableAction, TableStats};
 use super::sample::Sample;
 use crate::aggregate::{Block, Run};
-use crate::column::{
-    RowList, Selection, bits_where, concat_columns, gather, map_unrolled, vectorized,
-};
+use crate::column::{RowList, Selection, bits_where, gather, map_unrolled, vectorized};
 use crate::error::Result;
 use crate::kernel::context::Context;
 use crate::kernel::groups::Groups;
 use crate::kernel::keys::{
     ABSENT, Dictionaries, Entries, EntryGroups, Keys, Leaf, Runs, absent_rows,
 };
-use crate::kernel::partition::{Handoff, PartitionedRows};
+use crate::kernel::partition::Handoff;
 use crate::kernel::plan::Projected;
 use crate::kernel::rows::Rows;
 use crate::kernel::table::Table;
@@ -43,22 +42,13 @@ pub struct Round {
     pub sample_stride: usize,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Mode {
-    Filling,
-    Frozen,
-    /// For this many more rows.
-    Bypassing(usize),
-}
-
 pub struct Worker {
     table: Table,
     partials: Option<Partials>,
     mode: Mode,
+    retries: Retries,
     stats: TableStats,
-    /// Rows for the partitions that are too few to be worth sorting out yet.
-    cold_keys: Keys,
-    cold_columns: Vec<Vec<ArrayRef>>,
+    cold: ColdRows,
     block: Keys,
     entry_groups: EntryGroups,
     pub dictionaries: Dictionaries,
@@ -73,9 +63,9 @@ impl Worker {
             table: Table::new(Groups::empty(cx), 0),
             partials: cx.plan.spread.as_ref().map(|_| Partials::new(cx)),
             mode: Mode::Filling,
+            retries: Retries::default(),
             stats: TableStats::default(),
-            cold_keys: Keys::new(cx.encoder.layout()),
-            cold_columns: Vec::new(),
+            cold: ColdRows::new(cx),
             block: Keys::new(cx.encoder.layout()),
             entry_groups: EntryGroups::default(),
             dictionaries: Dictionaries::default(),
@@ -93,8 +83,8 @@ impl Worker {
         let projected = cx.plan.project(columns, morsel.start, morsel.rows, morsel.first_row)?;
         let rows = projected.rows;
         let leaves = cx.encoder.leaves(&projected.keys, &mut self.dictionaries)?;
-        if let Mode::Bypassing(left) = self.mode {
-            self.mode = left.checked_sub(rows).map_or(Mode::Filling, Mode::Bypassing);
+        self.retries.pass(rows);
+        if self.mode == Mode::Bypassing {
             return self.bypass(cx, projected, &leaves, round);
         }
         let cold_rows = self.fold(cx, &projected, &leaves, round)?;
@@ -113,14 +103,17 @@ impl Worker {
         leaves: &[Leaf],
         round: Round,
     ) -> Result<()> {
-        let mut keys = Keys::new(cx.encoder.layout());
-        cx.encoder.pack_block(leaves, 0, projected.rows, &mut keys);
-        self.sample.offer(&keys, round.sample_stride);
-        if !self.has_cold_rows() && is_worth_partitioning(cx, keys.len()) {
-            self.handoffs.push(Handoff::Rows(PartitionedRows::new(cx, &keys, &projected.columns)?));
-            return Ok(());
+        for start in (0..projected.rows).step_by(cx.tuning.block_rows) {
+            let rows = cx.tuning.block_rows.min(projected.rows - start);
+            cx.encoder.pack_block(leaves, start, rows, &mut self.block);
+            self.sample.offer(&self.block, round.sample_stride);
+            cx.encoder.append(&mut self.cold.keys, &self.block, Selection::all(rows));
+            self.follow_layout(cx);
         }
-        cx.encoder.append(&mut self.cold_keys, &keys, Selection::all(keys.len()));
+        self.block.clear();
+        if self.retries.is_due() {
+            self.mode = Mode::Filling;
+        }
         self.send_cold(cx, projected.columns)
     }
 
@@ -133,7 +126,7 @@ impl Worker {
         round: Round,
     ) -> Result<Vec<u32>> {
         let inputs = cx.plan.prepare(&projected.columns)?;
-        let is_filling = self.mode == Mode::Filling;
+        let is_filling = self.mode != Mode::Frozen;
         let mut cold_rows = Vec::new();
         let mut ids = Vec::new();
         let mut found = RowList::default();
@@ -142,22 +135,23 @@ impl Worker {
         for start in (0..projected.rows).step_by(cx.tuning.block_rows) {
             let rows = cx.tuning.block_rows.min(projected.rows - start);
             ids.resize(rows, 0);
-            let entries = Entries::of(leaves, start, rows);
+            let entries =
+                (self.mode != Mode::Appending).then(|| Entries::of(leaves, start, rows)).flatten();
             let mut runs = Vec::new();
             if let Some(entries) = &entries {
                 self.look_up_entries(cx, entries, round, &mut ids);
+                self.stats.note(&ids, rows, is_filling);
             } else {
                 cx.encoder.pack_block(leaves, start, rows, &mut self.block);
                 self.sample.offer(&self.block, round.sample_stride);
                 runs = self.look_up_block(cx, &mut ids);
             }
-            self.stats.note(&ids, is_filling);
             let mut selection = Selection::Run { start, rows };
             if !is_filling {
                 separate(&mut ids, start as u32, &mut found, &mut missed);
                 if entries.is_none() {
                     let missed = Selection::Listed(missed.rows());
-                    cx.encoder.append(&mut self.cold_keys, &self.block, missed);
+                    cx.encoder.append(&mut self.cold.keys, &self.block, missed);
                 }
                 cold_rows.extend(missed.rows().iter().map(|row| start as u32 + row));
                 selection = Selection::Listed(found.rows());
@@ -178,29 +172,46 @@ impl Worker {
             accs.iter_mut()
                 .zip(&inputs)
                 .try_for_each(|(accs, input)| accs.update(total, &block, input))?;
-            if !self.block.shares_layout(self.table.set.keys()) {
-                self.block = Keys::new(cx.encoder.layout());
-            }
+            self.follow_layout(cx);
         }
         self.was_direct = self.table.set.is_direct();
         self.stats.missed_rows += cold_rows.len();
         Ok(cold_rows)
     }
 
+    /// Has the next block packed as the keys that it joins now are, or each would be packed twice.
+    fn follow_layout(&mut self, cx: &Context) {
+        let joined =
+            if self.mode == Mode::Bypassing { &self.cold.keys } else { self.table.set.keys() };
+        if !self.block.shares_layout(joined) {
+            self.block = Keys::new(cx.encoder.layout());
+        }
+    }
+
     /// Finds the group of each key of the block, and returns their runs if aggregates can use them.
     fn look_up_block(&mut self, cx: &Context, ids: &mut Vec<u32>) -> Vec<Run> {
-        let is_filling = self.mode == Mode::Filling;
+        let is_filling = self.mode != Mode::Frozen;
         let set = &mut self.table.set;
-        // A direct lookup costs no more than comparing a key with the one before.
-        let least_mean =
-            if set.is_direct() { cx.tuning.looped_run_rows } else { cx.tuning.lookup_run_rows };
+        let least_mean = match self.mode {
+            Mode::Appending => 0,
+            // A direct lookup costs no more than comparing a key with the one before.
+            _ if set.is_direct() => cx.tuning.looped_run_rows,
+            _ => cx.tuning.lookup_run_rows,
+        };
         let Some(runs) = Runs::find(&self.block, least_mean) else {
             set.lookup(&cx.encoder, &self.block, 0, is_filling, ids);
+            self.stats.note(ids, ids.len(), is_filling);
             return Vec::new();
         };
         let mut groups = vec![0; runs.starts.len()];
-        set.lookup(&cx.encoder, &self.block.select(&runs.starts), 0, is_filling, &mut groups);
+        if self.mode == Mode::Appending {
+            groups =
+                set.append(&cx.encoder, &self.block, Selection::Listed(&runs.starts)).collect();
+        } else {
+            set.lookup(&cx.encoder, &self.block.select(&runs.starts), 0, is_filling, &mut groups);
+        }
         runs.expand(&groups, ids);
+        self.stats.note(ids, groups.len(), is_filling);
         let are_long = ids.len() >= cx.tuning.looped_run_rows * groups.len();
         if are_long && is_filling && self.partials.is_none() {
             runs.with_groups(&groups)
@@ -223,26 +234,48 @@ impl Worker {
         self.table.set.lookup(&cx.encoder, &self.block, 0, self.mode == Mode::Filling, &mut found);
         self.entry_groups.learn(entries, &unknown, &found, ids);
         let missed = absent_rows(&found);
-        cx.encoder.append(&mut self.cold_keys, &self.block, Selection::Listed(&missed));
+        cx.encoder.append(&mut self.cold.keys, &self.block, Selection::Listed(&missed));
     }
 
     fn reconsider(&mut self, cx: &Context) -> Result<()> {
         let groups = self.partials.as_ref().map_or(self.table.len(), Partials::len);
         let size = || self.table.size() + self.partials.as_ref().map_or(0, Partials::size);
         let is_too_big = cx.budget.is_some_and(|budget| size() > budget.local);
-        match self.stats.judge(&cx.tuning, self.table.len(), groups, self.was_direct) {
-            TableAction::Keep if !is_too_big => {}
-            TableAction::Freeze if !is_too_big => self.mode = Mode::Frozen,
-            _ => {
-                let paid = self.stats.has_paid(self.table.len());
+        let action = match self.mode {
+            _ if is_too_big => TableAction::GiveUp,
+            Mode::Appending
+                if groups < cx.tuning.most_appended_groups() && !self.retries.is_due() =>
+            {
+                TableAction::Keep
+            }
+            Mode::Appending => TableAction::GiveUp,
+            _ => self.stats.judge(&cx.tuning, self.table.len(), groups, self.was_direct),
+        };
+        match action {
+            TableAction::Keep => {}
+            TableAction::Freeze => self.mode = Mode::Frozen,
+            TableAction::GiveUp => {
+                let next = self.next_mode(cx);
                 let groups = self.take_groups(cx)?;
                 self.handoffs.push(Handoff::of_groups(cx, groups)?);
-                if !paid {
-                    self.mode = Mode::Bypassing(cx.tuning.bypass_morsels * cx.tuning.morsel_rows);
-                }
+                self.mode = next;
             }
         }
         Ok(())
+    }
+
+    /// What follows a table that is given up.
+    fn next_mode(&mut self, cx: &Context) -> Mode {
+        if self.mode != Mode::Appending {
+            self.retries.note(&cx.tuning, self.stats.has_paid(self.table.len()));
+        }
+        if self.retries.is_due() {
+            Mode::Filling
+        } else if self.stats.has_runs() && self.partials.is_none() {
+            Mode::Appending
+        } else {
+            Mode::Bypassing
+        }
     }
 
     /// Empties the table.
@@ -256,38 +289,19 @@ impl Worker {
         Ok(table.into_groups())
     }
 
-    /// Takes the columns of the rows whose keys were last added to the cold ones.
     fn send_cold(&mut self, cx: &Context, columns: Vec<ArrayRef>) -> Result<()> {
-        const MOST_PARTS: usize = 64;
-        self.cold_columns.push(columns);
-        let bytes = PartitionedRows::size_of(&self.cold_keys, &self.cold_columns.concat());
-        if is_worth_partitioning(cx, self.cold_keys.len())
-            || bytes >= cx.morsel_bytes()
-            || self.cold_columns.len() >= MOST_PARTS
-        {
-            self.hand_off_cold(cx)?;
-        }
+        self.handoffs.extend(self.cold.add_columns(cx, columns)?);
         Ok(())
     }
 
     pub fn has_cold_rows(&self) -> bool {
-        self.cold_keys.len() > 0
+        !self.cold.is_empty()
     }
 
     pub fn hand_off_cold(&mut self, cx: &Context) -> Result<()> {
-        let keys = replace(&mut self.cold_keys, Keys::new(cx.encoder.layout()));
-        let columns = take(&mut self.cold_columns);
-        if keys.len() > 0 {
-            let waiting = PartitionedRows::new(cx, &keys, &concat_columns(&columns)?)?;
-            self.handoffs.push(Handoff::Rows(waiting));
-        }
+        self.handoffs.extend(replace(&mut self.cold, ColdRows::new(cx)).hand_off(cx)?);
         Ok(())
     }
-}
-
-/// Fewer rows would leave each partition too short a stretch of them.
-fn is_worth_partitioning(cx: &Context, rows: usize) -> bool {
-    rows > cx.tuning.morsel_rows / 4 * 3
 }
 
 /// Keeps the ids that were found, and lists their rows from `start` and the others' from 0.

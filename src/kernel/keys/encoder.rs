@@ -92,7 +92,7 @@ impl KeyEncoder {
             for keys in [&mut *first, &mut *second] {
                 if !Arc::ptr_eq(&self.layout(), &keys.layout) {
                     let rows = keys.len();
-                    let leaves: Vec<_> = keys.unpack().into_iter().map(Leaf::from).collect();
+                    let leaves: Vec<_> = keys.unpack(0).map(Leaf::from).collect();
                     *keys = self.pack(&leaves, rows);
                 }
             }
@@ -109,8 +109,14 @@ impl KeyEncoder {
         keys.extend(&other, Selection::all(other.len()));
     }
 
+    pub fn column(&self, keys: &Keys, place: usize) -> Result<ArrayRef> {
+        let mut before = Vec::new();
+        self.shapes[..place].iter().for_each(|shape| shape.kinds(&mut before));
+        self.shapes[place].rebuild(&mut keys.unpack(before.len()))
+    }
+
     pub fn columns(&self, keys: &Keys) -> Result<Vec<ArrayRef>> {
-        let mut leaves = keys.unpack().into_iter();
+        let mut leaves = keys.unpack(0);
         self.shapes.iter().map(|shape| shape.rebuild(&mut leaves)).collect()
     }
 }

@@ -72,16 +72,10 @@ impl Layout {
         let rows = words.len() / self.width;
         if packed.longest > MOST_INLINE as u64 {
             let (offsets, bytes, _) = packed.unpack(words, self.width, None).into_parts();
-            let mut heads = vec![NULL_HEAD; rows];
-            let strings = ByteColumn::Long(offsets, bytes);
-            self.head_reader.read(
-                &strings,
-                Selection::all(rows),
-                heads.as_flattened_mut(),
-                2,
-                &mut Vec::new(),
-            );
-            return heads;
+            return self
+                .head_reader
+                .read(&ByteColumn::Long(offsets, bytes), Selection::all(rows))
+                .0;
         }
         let piece = |place: usize| {
             packed

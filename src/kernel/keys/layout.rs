@@ -12,7 +12,7 @@
 use std::fmt;
 
 use super::bit_field::BitField;
-use crate::column::{Head, HeadReader};
+use crate::column::{Head, HeadPlace, HeadReader};
 
 /// Strings of more than this many pieces of eight bytes are not packed.
 pub(super) const MOST_PIECES: usize = 4;
@@ -61,6 +61,10 @@ pub struct Layout {
 }
 
 impl Layout {
+    pub(super) fn head_place(&self, head: usize) -> HeadPlace {
+        HeadPlace { width: self.width, word: self.head_word(head) }
+    }
+
     /// The first word of a head.
     pub(super) fn head_word(&self, head: usize) -> usize {
         self.width - 2 * (self.heads - head)

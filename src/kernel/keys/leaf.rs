@@ -8,8 +8,8 @@ use arrow::buffer::NullBuffer;
 use super::bit_field::low_bits;
 use super::layout::Layout;
 use crate::column::{
-    ByteColumn, Head, HeadReader, NULL_HEAD, Padded, ScalarColumn, Selection, read_strided,
-    reading_ahead, vectorized,
+    ByteColumn, Head, HeadReader, LongRows, NULL_HEAD, Padded, ScalarColumn, Selection,
+    read_strided, reading_ahead, vectorized,
 };
 
 pub struct Leaf {
@@ -29,7 +29,7 @@ pub(super) struct Dictionary {
     pub entries: Leaf,
     /// The entries' bits in the layout that was last asked for.
     pub packed: Mutex<Option<(Arc<Layout>, EntryWords)>>,
-    heads: OnceLock<Vec<Head>>,
+    heads: OnceLock<(Vec<Head>, LongRows)>,
 }
 
 /// Some words of a key, each with its place and its bits for every entry.
@@ -41,18 +41,12 @@ impl Dictionary {
     }
 
     /// The head of each entry, and then that of a null.
-    pub fn heads(&self, reader: HeadReader) -> &[Head] {
+    pub fn heads(&self, reader: HeadReader) -> &(Vec<Head>, LongRows) {
         self.heads.get_or_init(|| {
-            let rows = self.entries.rows;
-            let mut heads = vec![NULL_HEAD; rows + 1];
-            reader.read(
-                self.entries.strings(),
-                Selection::all(rows),
-                heads.as_flattened_mut(),
-                2,
-                &mut Vec::new(),
-            );
-            heads
+            let (mut heads, long) =
+                reader.read(self.entries.strings(), Selection::all(self.entries.rows));
+            heads.push(NULL_HEAD);
+            (heads, long)
         })
     }
 }

@@ -1,51 +1,72 @@
 //! The bytes of strings that are too long for their heads.
 
-use crate::column::{ByteColumn, Padded, prefetch, same_long};
+use arrow::buffer::Buffer;
+
+use crate::column::{LongRows, Padded, prefetch, same_long};
 
 #[derive(Clone)]
 enum Source {
     Own(Vec<u8>),
     /// A block's strings stay in the input, so only those that are kept are ever copied.
-    Input(ByteColumn),
+    Input(Buffer),
 }
 
 /// The long strings of one leaf of some keys. Their lengths are in the keys' heads.
 #[derive(Clone)]
 pub(super) struct LongStrings {
     source: Source,
-    /// Where each key's string is: a byte of our own, or a row of the input. The entries of keys
-    /// with short strings mean nothing, and may be missing at the end.
+    /// Where each key's string starts. The entries of keys with short strings mean nothing, and may
+    /// be missing at the end.
     pub origins: Vec<usize>,
+    /// The keys that have one, if they are a block as it was read.
+    pub listed: Option<Vec<u32>>,
 }
 
 /// The origin of a string that is yet to be copied.
 const UNSET: usize = usize::MAX;
+/// Strings of more bytes than this are asked for `AHEAD` keys before they are needed.
+const CACHED_BYTES: usize = 1 << 17;
+const AHEAD: usize = 12;
 
-/// One key's long string among others.
+/// A long string of other keys, and the key of ours that it is copied to or compared with.
 #[derive(Clone, Copy)]
-pub(super) struct LongKey {
-    /// The key that has it, and the key that it is copied to or compared with.
-    pub theirs: usize,
-    pub ours: usize,
+pub(super) struct Incoming {
+    pub origin: usize,
     pub length: usize,
+    pub key: usize,
 }
 
 impl Default for LongStrings {
     fn default() -> Self {
-        Self { source: Source::Own(Vec::new()), origins: Vec::new() }
+        Self { source: Source::Own(Vec::new()), origins: Vec::new(), listed: None }
+    }
+}
+
+impl From<LongRows> for LongStrings {
+    fn from(LongRows { rows, origins, bytes }: LongRows) -> Self {
+        Self { source: Source::Input(bytes), origins, listed: Some(rows) }
     }
 }
 
 impl LongStrings {
-    pub fn borrowed(column: &ByteColumn, origins: Vec<usize>) -> Self {
-        match origins.is_empty() {
-            true => Self::default(),
-            false => Self { source: Source::Input(column.clone()), origins },
+    pub fn is_empty(&self) -> bool {
+        self.origins.is_empty()
+    }
+
+    /// Keeps its own room, and lets go of the input.
+    pub fn clear(&mut self) {
+        self.origins.clear();
+        match &mut self.source {
+            Source::Own(bytes) => bytes.clear(),
+            Source::Input(_) => *self = Self::default(),
         }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.origins.is_empty()
+    pub fn bytes(&self) -> &[u8] {
+        match &self.source {
+            Source::Own(bytes) => bytes,
+            Source::Input(bytes) => bytes,
+        }
     }
 
     pub fn size(&self) -> usize {
@@ -53,19 +74,19 @@ impl LongStrings {
         own + size_of::<usize>() * self.origins.capacity()
     }
 
-    /// The strings of some keys of a block, which stay where they are.
+    /// The strings of some keys, with all bytes as they lie.
     pub fn select(&self, keys: &[u32]) -> Self {
-        let origin = |&key: &u32| self.origins.get(key as usize).copied().unwrap_or(UNSET);
-        let origins = if self.is_empty() { Vec::new() } else { keys.iter().map(origin).collect() };
-        Self { source: self.source.clone(), origins }
+        if self.is_empty() {
+            return Self::default();
+        }
+        let last = self.origins.len() - 1;
+        let origins = keys.iter().map(|&key| self.origins[last.min(key as usize)]).collect();
+        Self { source: self.source.clone(), origins, listed: None }
     }
 
     #[inline(always)]
     pub fn get(&self, key: usize, length: usize) -> Padded<'_> {
-        match &self.source {
-            Source::Own(bytes) => Padded { rest: &bytes[self.origins[key]..], len: length },
-            Source::Input(column) => column.padded(self.origins[key]),
-        }
+        Padded { rest: &self.bytes()[self.origins[key]..], len: length }
     }
 
     /// Our own bytes and the origins, with entries for `total` keys.
@@ -77,66 +98,76 @@ impl LongStrings {
         (bytes, &mut self.origins)
     }
 
-    /// Copies strings of `other`, once for each run of them. We then have `total` keys.
-    pub fn extend(
-        &mut self,
-        total: usize,
-        other: &Self,
-        keys: impl Iterator<Item = LongKey> + Clone,
-    ) {
+    /// Copies strings from `theirs`, once for each run of them. We then have `total` keys.
+    pub fn extend(&mut self, total: usize, theirs: &[u8], strings: &[Incoming]) {
         let (bytes, origins) = self.grown(total);
-        let mut last = UNSET;
-        let is_new = |key: &LongKey| {
-            other.origins[key.theirs] != std::mem::replace(&mut last, other.origins[key.theirs])
-        };
-        bytes.reserve(
-            keys.clone().filter(is_new).map(|key| key.length).sum::<usize>() + Padded::PADDING,
-        );
-        let mut last = UNSET;
-        let mut copy = 0;
-        for key in keys {
-            if other.origins[key.theirs] != last {
-                last = other.origins[key.theirs];
-                copy = bytes.len();
-                other.get(key.theirs, key.length).append_to(bytes);
+        let runs = strings
+            .windows(2)
+            .map(|pair| if pair[0].origin == pair[1].origin { 0 } else { pair[1].length });
+        bytes.reserve(strings[0].length + runs.sum::<usize>() + Padded::PADDING);
+        let mut copier = Copier::new(theirs);
+        for (place, string) in strings.iter().enumerate() {
+            if let Some(ahead) = strings.get(place + AHEAD) {
+                prefetch(theirs, ahead.origin);
             }
-            origins[key.ours] = copy;
+            origins[string.key] = copier.copy(string, bytes);
         }
     }
 
-    /// Compares strings of `other` with ours, whose heads they share, and lists their keys that
-    /// differ. A key that we have gained, of now `total`, takes the first string that it meets.
-    pub fn confirm(
-        &mut self,
-        total: usize,
-        other: &Self,
-        keys: &[LongKey],
-        differing: &mut Vec<usize>,
-    ) {
-        /// Keys ahead of the one that is compared, for whose bytes to ask; twice that, for where they are.
-        const AHEAD: usize = 12;
+    /// Compares strings of `theirs` with ours, whose heads they share, and returns the places of
+    /// those that differ. A key that we have gained, of now `total`, takes the first that it meets.
+    pub fn confirm(&mut self, total: usize, theirs: &[u8], strings: &[Incoming]) -> Vec<usize> {
         let (bytes, origins) = self.grown(total);
+        let is_large = bytes.len() > CACHED_BYTES;
+        let mut copier = Copier::new(theirs);
+        let mut differing = Vec::new();
         let mut confirmed = (UNSET, 0);
-        for (place, key) in keys.iter().enumerate() {
-            if let Some([near, .., far]) = keys.get(place + AHEAD..place + 2 * AHEAD) {
-                let start = origins[near.ours].min(bytes.len());
+
+        for (place, string) in strings.iter().enumerate() {
+            if is_large && let Some([near, .., far]) = strings.get(place + AHEAD..place + 2 * AHEAD)
+            {
+                let start = origins[near.key].min(bytes.len());
                 prefetch(bytes, start);
                 prefetch(bytes, start + near.length - 1);
-                prefetch(origins, far.ours);
+                prefetch(theirs, far.origin);
+                prefetch(theirs, far.origin + far.length - 1);
+                prefetch(origins, far.key);
             }
-            let pair = (other.origins[key.theirs], key.ours);
-            if pair == confirmed {
-                continue;
+            let ours = origins[string.key];
+            if ours == UNSET {
+                origins[string.key] = copier.copy(string, bytes);
+            } else if (string.origin, ours) == confirmed
+                || same_long(&theirs[string.origin..][..string.length], &bytes[ours..])
+            {
+                confirmed = (string.origin, ours);
+            } else {
+                differing.push(place);
             }
-            let string = other.get(key.theirs, key.length);
-            if origins[key.ours] == UNSET {
-                origins[key.ours] = bytes.len();
-                string.append_to(bytes);
-            } else if !same_long(string.bytes(), &bytes[origins[key.ours]..]) {
-                differing.push(key.theirs);
-                continue;
-            }
-            confirmed = pair;
         }
+        differing
+    }
+}
+
+/// Lets a run of one string share a copy.
+struct Copier<'a> {
+    theirs: &'a [u8],
+    last: usize,
+    copy: usize,
+}
+
+impl<'a> Copier<'a> {
+    fn new(theirs: &'a [u8]) -> Self {
+        Self { theirs, last: UNSET, copy: 0 }
+    }
+
+    /// Where in `bytes` the string then starts.
+    #[inline(always)]
+    fn copy(&mut self, string: &Incoming, bytes: &mut Vec<u8>) -> usize {
+        if string.origin != self.last {
+            self.last = string.origin;
+            self.copy = bytes.len();
+            Padded { rest: &self.theirs[string.origin..], len: string.length }.append_to(bytes);
+        }
+        self.copy
     }
 }

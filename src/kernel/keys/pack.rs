@@ -6,9 +6,8 @@ use std::sync::Arc;
 use super::bit_field::BitField;
 use super::layout::{Form, Layout, LeafLayout, PackedString};
 use super::leaf::{Dictionary, Leaf, Values};
-use super::long_strings::LongStrings;
 use super::sequence::Keys;
-use crate::column::{NULL_HEAD, Selection, is_long, places_where, vectorized};
+use crate::column::{LongRows, NULL_HEAD, Selection, places_where, vectorized};
 use crate::schedule::lock;
 
 impl Layout {
@@ -38,33 +37,42 @@ impl Layout {
     }
 
     fn write_heads(&self, head: usize, leaf: &Leaf, start: usize, rows: usize, keys: &mut Keys) {
-        let out = &mut keys.words[self.head_word(head)..];
-        let mut origins = take(&mut keys.strings[head].origins);
+        let place = self.head_place(head);
+        let words = &mut keys.words;
         let nulls = leaf.null_rows(start, rows);
+        let mut long = LongRows::default();
         if let Values::Entries(dictionary, _) = &leaf.values {
-            let heads = dictionary.heads(self.head_reader);
+            let (heads, entries) = dictionary.heads(self.head_reader);
             let mut indices = vec![0; rows];
             leaf.read_indices(start, &nulls, &mut indices);
-            let mut tags = 0;
-            for (out, &index) in out.chunks_mut(self.width).zip(&indices) {
-                out[..2].copy_from_slice(&heads[index as usize]);
-                tags |= out[1];
-            }
-            origins.clear();
-            if is_long(tags) {
-                origins.extend(indices.iter().map(|&index| index as usize));
+            place
+                .heads(words)
+                .zip(&indices)
+                .for_each(|(head, &index)| *head = heads[index as usize]);
+            if let Some(last) = entries.origins.len().checked_sub(1) {
+                let origins = indices
+                    .iter()
+                    .map(|&index| entries.origins[last.min(index as usize)])
+                    .collect();
+                long = LongRows {
+                    rows: place.long_rows(words),
+                    origins,
+                    bytes: entries.bytes.clone(),
+                };
             }
         } else {
-            self.head_reader.read(
+            long = self.head_reader.write(
                 leaf.strings(),
                 Selection::Run { start, rows },
-                out,
-                self.width,
-                &mut origins,
+                words,
+                place,
             );
-            nulls.iter().for_each(|row| out[row * self.width..][..2].copy_from_slice(&NULL_HEAD));
+            nulls.iter().for_each(|&row| place.set(words, row, NULL_HEAD));
+            if !nulls.is_empty() && !long.rows.is_empty() {
+                long.rows = place.long_rows(words);
+            }
         }
-        keys.strings[head] = LongStrings::borrowed(leaf.strings(), origins);
+        keys.strings[head] = long.into();
     }
 }
 

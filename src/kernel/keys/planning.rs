@@ -3,7 +3,7 @@
 use super::bit_field::{BitField, low_bits};
 use super::layout::{Form, Layout, LeafLayout, MOST_PIECES, Outlier, PackedString};
 use super::leaf::{Leaf, Values};
-use crate::column::{MOST_INLINE, NULL_HEAD, Selection};
+use crate::column::MOST_INLINE;
 use crate::tuning::Tuning;
 
 /// Among short strings, this many long ones of up to this many bytes are simply numbered, if at
@@ -130,15 +130,8 @@ impl Stats {
         }
         let has_room = self.outliers.len() < MOST_OUTLIERS && bytes.len() <= MOST_OUTLIER_BYTES;
         if has_room {
-            let mut head = NULL_HEAD;
-            tuning.heads.read(
-                leaf.strings(),
-                Selection::Run { start: row, rows: 1 },
-                &mut head,
-                2,
-                &mut Vec::new(),
-            );
-            self.outliers.push(Outlier { bytes: bytes.to_vec(), head });
+            let (heads, _) = tuning.heads.read(leaf.strings(), (row..row + 1).into());
+            self.outliers.push(Outlier { bytes: bytes.to_vec(), head: heads[0] });
         }
         has_room
     }

@@ -2,7 +2,7 @@
 
 use super::sequence::Keys;
 use crate::aggregate::Run;
-use crate::column::{is_long, places_where, vectorized};
+use crate::column::{RowList, bits_in_turn, bits_of, vectorized};
 
 /// The pairs of neighbours that are looked at before all are.
 const SAMPLE: usize = 32;
@@ -22,35 +22,44 @@ impl Runs {
             return Some(Self { starts: vec![0], rows });
         }
         let sample = (1..rows).step_by((rows / SAMPLE) | 1);
-        let changes = sample
+        let changed = sample
             .clone()
             .filter(|&row| differ(block.words_of(row - 1), block.words_of(row)))
             .count();
-        if least_mean * changes > sample.len() {
+        if least_mean * changed > sample.len() {
             return None;
         }
-        let mut is_start = vec![true; rows];
-        vectorized(
+        // A bit for each row after the first, set where it starts a run.
+        let mut changes = vectorized(
             #[inline(always)]
             || match block.layout.width {
-                1 => mark_changes(&block.words, 1, &mut is_start),
-                2 => mark_changes(&block.words, 2, &mut is_start),
-                3 => mark_changes(&block.words, 3, &mut is_start),
-                width => mark_changes(&block.words, width, &mut is_start),
+                1 => changes(&block.words, 1),
+                2 => changes(&block.words, 2),
+                3 => changes(&block.words, 3),
+                width => changes(&block.words, width),
             },
         );
         // Equal heads do not prove long strings equal, but the same origin does.
-        for (head, strings) in block.strings.iter().enumerate() {
-            let rows = is_start[1..].iter_mut().zip(block.tags(head, 1));
-            for ((is_start, tag), origins) in rows.zip(strings.origins.windows(2)) {
-                *is_start |= is_long(tag) & (origins[0] != origins[1]);
+        for (head, strings) in
+            block.strings.iter().enumerate().filter(|(_, strings)| !strings.is_empty())
+        {
+            let long = block.long_keys(head, 0..rows);
+            for before in long.iter().filter_map(|&row| (row as usize).checked_sub(1)) {
+                let has_moved = strings.origins[before] != strings.origins[before + 1];
+                changes[before / 64] |= u64::from(has_moved) << (before % 64);
             }
         }
-        Some(Self { starts: places_where(is_start.into_iter()), rows })
-    }
-
-    fn ends(&self) -> impl Iterator<Item = u32> {
-        self.starts[1..].iter().copied().chain([self.rows as u32])
+        let mut starts = RowList::default();
+        starts.add(0, 1);
+        vectorized(
+            #[inline(always)]
+            || {
+                for (bits, first) in changes.into_iter().zip((1..).step_by(64)) {
+                    starts.add(first, bits);
+                }
+            },
+        );
+        Some(Self { starts: starts.into_rows(), rows })
     }
 
     /// Makes `ids` the group of each row, from that of each run.
@@ -58,17 +67,20 @@ impl Runs {
         // Most runs take one store of this many, and the next run overwrites what ran over.
         const STEP: usize = 8;
         ids.resize(self.rows + STEP, 0);
-        for ((&start, end), &group) in self.starts.iter().zip(self.ends()).zip(groups) {
+        let ids_of_last = self.starts[self.starts.len() - 1] as usize..self.rows;
+        for ((&start, &end), &group) in self.starts.iter().zip(&self.starts[1..]).zip(groups) {
             ids[start as usize..][..STEP].fill(group);
-            if let Some(rest) = ids.get_mut(start as usize + STEP..end as usize) {
-                rest.fill(group);
+            if (end - start) as usize > STEP {
+                ids[start as usize..end as usize].fill(group);
             }
         }
+        ids[ids_of_last].fill(groups[groups.len() - 1]);
         ids.truncate(self.rows);
     }
 
     pub fn with_groups(&self, groups: &[u32]) -> Vec<Run> {
-        let runs = self.starts.iter().zip(self.ends()).zip(groups);
+        let ends = self.starts[1..].iter().copied().chain([self.rows as u32]);
+        let runs = self.starts.iter().zip(ends).zip(groups);
         runs.map(|((start, end), &group)| Run { group, rows: end - start }).collect()
     }
 }
@@ -79,7 +91,12 @@ fn differ(a: &[u64], b: &[u64]) -> bool {
 }
 
 #[inline(always)]
-fn mark_changes(words: &[u64], width: usize, is_start: &mut [bool]) {
-    let pairs = words.chunks_exact(width).zip(words[width..].chunks_exact(width));
-    is_start[1..].iter_mut().zip(pairs).for_each(|(is_start, (a, b))| *is_start = differ(a, b));
+fn changes(words: &[u64], width: usize) -> Vec<u64> {
+    let mut changes = Vec::with_capacity(words.len() / 64 + 1);
+    for (before, after) in words.chunks(64 * width).zip(words[width..].chunks(64 * width)) {
+        let pairs = before.chunks_exact(width).zip(after.chunks_exact(width));
+        let tests = pairs.map(|(before, after)| differ(before, after));
+        changes.push(if width == 1 { bits_of(tests) } else { bits_in_turn(tests) });
+    }
+    changes
 }

@@ -1,10 +1,12 @@
 //! A sequence of keys in one layout.
 
+use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::layout::{Form, Layout};
-use super::long_strings::{LongKey, LongStrings};
-use crate::column::{Selection, head_length, is_long, places_where};
+use super::long_strings::{Incoming, LongStrings};
+use crate::column::{Selection, head_length, is_long};
 
 /// Two keys are equal if their words are, and then their long strings.
 #[derive(Clone)]
@@ -42,16 +44,36 @@ impl Keys {
         &self.words[key * self.layout.width..][..self.layout.width]
     }
 
-    /// The second word of one head of each key from `start` on, which has its string's length.
-    pub(super) fn tags(&self, head: usize, start: usize) -> impl ExactSizeIterator<Item = u64> {
+    /// The second word of one head of each key, which has its string's length.
+    pub(super) fn tags(&self, head: usize) -> impl ExactSizeIterator<Item = u64> {
         let word = self.layout.head_word(head) + 1;
-        let keys = self.words[start * self.layout.width..].chunks_exact(self.layout.width);
-        keys.map(move |key| key[word])
+        self.words.chunks_exact(self.layout.width).map(move |key| key[word])
     }
 
+    /// Those of some keys that have a long string for one head, counted from the first of them.
+    pub(super) fn long_keys(&self, head: usize, keys: Range<usize>) -> Cow<'_, [u32]> {
+        let width = self.layout.width;
+        match &self.strings[head].listed {
+            Some(listed) if keys.len() == self.len() => listed.into(),
+            _ => self
+                .layout
+                .head_place(head)
+                .long_rows(&self.words[keys.start * width..keys.end * width])
+                .into(),
+        }
+    }
+
+    /// Gives the long string of one of our keys, for a key of other ones.
     #[inline(always)]
-    pub(super) fn length(&self, head: usize, key: usize) -> usize {
-        head_length(self.words[key * self.layout.width + self.layout.head_word(head) + 1])
+    pub(super) fn outgoing(&self, head: usize) -> impl Fn(usize, usize) -> Incoming {
+        let width = self.layout.width;
+        let tags = &self.words[self.layout.head_word(head) + 1..];
+        let origins = self.strings[head].origins.as_slice();
+        move |ours, key| Incoming {
+            origin: origins[ours],
+            length: head_length(tags[ours * width]),
+            key,
+        }
     }
 
     /// Appends keys of the same layout.
@@ -63,13 +85,11 @@ impl Keys {
         for (head, theirs) in
             other.strings.iter().enumerate().filter(|(_, theirs)| !theirs.is_empty())
         {
-            let places = places_where(self.tags(head, start).map(is_long));
-            let keys = places.iter().map(|&place| {
-                let theirs = rows.row(place as usize);
-                LongKey { theirs, ours: start + place as usize, length: other.length(head, theirs) }
-            });
-            if !places.is_empty() {
-                self.strings[head].extend(total, theirs, keys);
+            let outgoing = other.outgoing(head);
+            let string = |&place: &u32| outgoing(rows.row(place as usize), start + place as usize);
+            let strings: Vec<_> = self.long_keys(head, start..total).iter().map(string).collect();
+            if !strings.is_empty() {
+                self.strings[head].extend(total, theirs.bytes(), &strings);
             }
         }
     }
@@ -80,7 +100,7 @@ impl Keys {
         taken
     }
 
-    /// As `take`, for a block, whose long strings are not copied.
+    /// As `take`, with long strings as they lie: a block's in the input, and others' copied whole.
     pub fn select(&self, rows: &[u32]) -> Self {
         let mut words = Vec::new();
         extend_rows(&mut words, &self.words, self.layout.width, Selection::Listed(rows));
@@ -88,23 +108,33 @@ impl Keys {
         Self { layout: self.layout.clone(), words, strings }
     }
 
-    /// Lets go of the input that a block's long strings lie in.
+    /// Keeps its room, and lets go of the input that a block's long strings lie in.
     pub fn clear(&mut self) {
         self.words.clear();
-        self.strings.fill(LongStrings::default());
+        self.strings.iter_mut().for_each(LongStrings::clear);
     }
 
     pub(super) fn equal(&self, key: usize, other: &Self, other_key: usize) -> bool {
         let same_string = |head: usize| {
-            let length = self.length(head, key);
-            !is_long(self.words_of(key)[self.layout.head_word(head) + 1])
+            let tag = self.words_of(key)[self.layout.head_word(head) + 1];
+            let length = head_length(tag);
+            !is_long(tag)
                 || self.strings[head].get(key, length).bytes()
                     == other.strings[head].get(other_key, length).bytes()
         };
         self.words_of(key) == other.words_of(other_key) && (0..self.layout.heads).all(same_string)
     }
 
-    /// The bytes in use.
+    /// The bytes that a copy would take.
+    pub fn used_size(&self) -> usize {
+        let strings = self
+            .strings
+            .iter()
+            .map(|strings| strings.bytes().len() + size_of_val(&strings.origins[..]));
+        size_of_val(&self.words[..]) + strings.sum::<usize>()
+    }
+
+    /// The bytes in use, with the room to grow.
     pub fn size(&self) -> usize {
         8 * self.words.capacity() + self.strings.iter().map(LongStrings::size).sum::<usize>()
     }
@@ -120,7 +150,7 @@ impl Keys {
         for leaf in &self.layout.leaves {
             match &leaf.form {
                 Form::Head(head) if !self.strings[*head].is_empty() => {
-                    add(&mut self.tags(*head, 0).map(head_length))
+                    add(&mut self.tags(*head).map(head_length))
                 }
                 Form::Packed(packed) if !packed.outliers.is_empty() => {
                     let length = |number: u64| {

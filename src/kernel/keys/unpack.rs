@@ -10,10 +10,11 @@ use super::sequence::Keys;
 use crate::column::{NULL_HEAD, Padded, Scalar, head_length, is_long};
 
 impl Keys {
-    pub(super) fn unpack(&self) -> Vec<Unpacked> {
+    /// The leaves from the `first` on, each unpacked when it is asked for.
+    pub(super) fn unpack(&self, first: usize) -> impl Iterator<Item = Unpacked> {
         let words = &self.words;
         let width = self.layout.width;
-        let unpack = |leaf: &LeafLayout| {
+        let unpack = move |leaf: &LeafLayout| {
             let nulls = (leaf.null.mask != 0).then(|| {
                 let flags = leaf.null.unpack(words, width);
                 NullBuffer::new(BooleanBuffer::collect_bool(flags.len(), |row| flags[row] == 0))
@@ -24,11 +25,11 @@ impl Keys {
                 Form::Head(head) => Unpacked::Bytes(self.unpack_heads(*head)),
             }
         };
-        self.layout.leaves.iter().map(unpack).collect()
+        self.layout.leaves[first..].iter().map(unpack)
     }
 
     fn unpack_heads(&self, head: usize) -> LargeBinaryArray {
-        let offsets = OffsetBuffer::<i64>::from_lengths(self.tags(head, 0).map(head_length));
+        let offsets = OffsetBuffer::<i64>::from_lengths(self.tags(head).map(head_length));
         let mut bytes = Vec::with_capacity(offsets.last() as usize + Padded::PADDING);
         let word = self.layout.head_word(head);
         let mut has_nulls = false;
@@ -43,7 +44,7 @@ impl Keys {
                 bytes.truncate(end);
             }
         }
-        let nulls = has_nulls.then(|| self.tags(head, 0).map(|tag| tag != NULL_HEAD[1]).collect());
+        let nulls = has_nulls.then(|| self.tags(head).map(|tag| tag != NULL_HEAD[1]).collect());
         LargeBinaryArray::new(offsets, bytes.into(), nulls)
     }
 

@@ -75,8 +75,11 @@ impl Partition {
         waiting: &[PartitionedRows],
         expected: usize,
     ) -> Result<Table> {
+        if self.groups.first().is_none_or(|first| first.may_repeat) {
+            self.groups.insert(0, Groups::empty(cx));
+        }
         let mut parts = take(&mut self.groups).into_iter();
-        let first = parts.next().unwrap_or_else(|| Groups::empty(cx));
+        let first = parts.next().expect("there is one at least");
         let incoming = parts
             .as_slice()
             .iter()
@@ -109,7 +112,7 @@ impl Partition {
                 columns.push(
                     all.columns.iter().map(|column| column.slice(rows.start, rows.len())).collect(),
                 );
-                bytes += all.size / all.keys.len() * rows.len();
+                bytes += all.bytes_of(&rows);
             }
             let rows = keys.len();
             let columns = concat_columns(&columns)?.iter().map(compact).collect::<Result<_>>()?;

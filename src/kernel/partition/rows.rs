@@ -16,7 +16,7 @@ pub struct PartitionedRows {
     pub columns: Vec<ArrayRef>,
     pub inputs: Vec<Input>,
     /// One a row, if a limit can [prune](super::prune) by them.
-    pub tags: Vec<u16>,
+    pub tags: Vec<u32>,
     pub size: usize,
     bounds: Vec<u32>,
 }
@@ -25,8 +25,8 @@ impl PartitionedRows {
     pub fn new(cx: &Context, keys: &Keys, columns: &[ArrayRef]) -> Result<Self> {
         let routes = keys.routes(cx.plan.routing(&cx.tuning));
         let Bins { order, bounds } = Bins::of_routes(&routes, 0, cx.tuning.partition_bits);
-        let keys = keys.take(Selection::Listed(&order));
-        let tags = match cx.plan.leading_count() {
+        let keys = keys.select(&order);
+        let tags = match cx.plan.pruning() {
             Some(_) => Selection::Listed(&order).pick(&tags(&routes)).into_owned(),
             None => Vec::new(),
         };
@@ -37,7 +37,12 @@ impl PartitionedRows {
     }
 
     pub fn size_of(keys: &Keys, columns: &[ArrayRef]) -> usize {
-        keys.size() + columns.iter().map(|column| slice_size(column)).sum::<usize>()
+        keys.used_size() + columns.iter().map(|column| slice_size(column)).sum::<usize>()
+    }
+
+    /// About the bytes of some rows.
+    pub fn bytes_of(&self, rows: &Range<usize>) -> usize {
+        self.size / self.keys.len() * rows.len()
     }
 
     pub fn rows_of(&self, partition: usize) -> Range<usize> {
@@ -46,6 +51,6 @@ impl PartitionedRows {
 }
 
 /// Bits of each route that do not decide its partition.
-pub(super) fn tags(routes: &[u64]) -> Vec<u16> {
-    routes.iter().map(|route| (route >> 32) as u16).collect()
+pub(super) fn tags(routes: &[u64]) -> Vec<u32> {
+    routes.iter().map(|route| (route >> 24) as u32).collect()
 }

@@ -2,8 +2,9 @@
 
 use arrow::array::ArrayRef;
 
-use super::set::{Records, Set, Values, for_each_set, unrepeated};
+use super::set::{Records, Set, Values, for_each_set};
 use crate::aggregate::block::Block;
+use crate::aggregate::recent::Recent;
 use crate::aggregate::values::{Codes, ValueForm};
 use crate::column::{SEEDS, SPREAD, ScalarColumn, fold, prefetch};
 use crate::error::Result;
@@ -27,16 +28,20 @@ impl Values for DistinctCodes {
         sets: &mut [Set<Self>],
         block: &Block<'_>,
         column: &ScalarColumn,
+        recent: &mut Recent,
         unsharded: usize,
     ) {
         let codes = column.codes(block.rows);
-        let places = unrepeated(block.ids, |row| [codes[row], 0]);
+        let places = recent.unrepeated(block.ids, &codes, |code| [code, 0]);
         for_each_set(
             sets,
             block.ids,
             &places,
             #[inline(always)]
             |set, place| {
+                if set.is_small_with(codes[place]) {
+                    return;
+                }
                 let list = set.list_for(&[codes[place]], 1, unsharded);
                 list.push(codes[place]);
                 prefetch(list, list.len() + 8);

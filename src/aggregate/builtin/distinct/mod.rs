@@ -1,6 +1,6 @@
 //! Exact distinct counts.
 //!
-//! A row that repeats one just before it is dropped at once. The others are appended to their
+//! A row that repeats a [recent](Recent) one is dropped at once. The others are appended to their
 //! group's [set](set), which drops repeats only when it is full, all in one go and in the cache.
 
 mod codes;
@@ -17,6 +17,7 @@ use self::set::{Set, Values};
 use self::strings::DistinctStrings;
 use crate::aggregate::accumulators::{Aggregate, Failure, Shift};
 use crate::aggregate::block::Block;
+use crate::aggregate::recent::Recent;
 use crate::aggregate::reducer::{Arguments, Reducer};
 use crate::aggregate::saved::array_of;
 use crate::aggregate::values::{Codes, Strings};
@@ -54,7 +55,17 @@ impl<V: Values> Reducer for CountDistinct<V> {
     }
 
     fn update(&self, sets: &mut [Set<V>], block: &Block<'_>, input: &V::Column) {
-        self.values.insert(sets, block, input, self.tuning.unsharded_values);
+        self.update_unless_recent(sets, block, input, &mut Recent::default());
+    }
+
+    fn update_unless_recent(
+        &self,
+        sets: &mut [Set<V>],
+        block: &Block<'_>,
+        input: &V::Column,
+        recent: &mut Recent,
+    ) {
+        self.values.insert(sets, block, input, recent, self.tuning.unsharded_values);
     }
 
     fn merge(&self, set: &mut Set<V>, other: Set<V>) {

@@ -10,14 +10,16 @@ use arrow::array::ArrayRef;
 use smallvec::SmallVec;
 
 use crate::aggregate::block::Block;
+use crate::aggregate::recent::Recent;
 use crate::aggregate::values::spilled_size;
-use crate::column::{SEEDS, SPREAD, fold, places_where, prefetch};
+use crate::column::{SEEDS, fold, prefetch};
 use crate::error::Result;
 use crate::schedule::share_out;
 
 const SHARDS: usize = 128;
 /// A list that has fewer words only grows, since settling it would cost more than it could save.
 const LEAST_SETTLED: usize = 32;
+const MOST_SEARCHED: usize = 8;
 
 pub type Records = SmallVec<[u64; 2]>;
 
@@ -34,6 +36,7 @@ pub trait Values: Send + Sync + Sized + 'static {
         sets: &mut [Set<Self>],
         block: &Block<'_>,
         column: &Self::Column,
+        recent: &mut Recent,
         unsharded: usize,
     );
     fn array<'a>(&self, records: impl Iterator<Item = &'a [u64]>) -> Result<ArrayRef>;
@@ -86,6 +89,13 @@ impl<V: Values> Set<V> {
                 shard
             }
         }
+    }
+
+    /// Whether the set has few words, and this among them. Those lie where the next would be written,
+    /// and looking through them keeps a set of few values from growing at all.
+    #[inline(always)]
+    pub fn is_small_with(&self, word: u64) -> bool {
+        matches!(&self.0, Lists::Whole(whole) if whole.len() <= MOST_SEARCHED && whole.iter().fold(false, |found, &known| found | (known == word)))
     }
 
     /// Asks for the place that the next record will be written to.
@@ -212,27 +222,4 @@ pub fn for_each_set<V: Values>(
         }
         append(&mut sets[ids[place as usize] as usize], place as usize);
     }
-}
-
-/// The places of a block's rows, without most of those whose group and value an earlier one has.
-///
-/// Each row takes over a slot of a small table from the last row that hashed to it, and is dropped
-/// if the two are the same. There is no probing and no branch.
-#[inline(always)]
-pub fn unrepeated(ids: &[u32], value: impl Fn(usize) -> [u64; 2]) -> Vec<u32> {
-    const SLOT_BITS: u32 = 11;
-    let [_, _, first, second] = SEEDS.sets;
-    let mut last_rows = [0_u32; 1 << SLOT_BITS];
-    places_where(ids.iter().enumerate().map(
-        #[inline(always)]
-        |(row, &id)| {
-            let [a, b] = value(row);
-            let hash = fold(a ^ first, b ^ second ^ u64::from(id) << 20).wrapping_mul(SPREAD);
-            let last =
-                std::mem::replace(&mut last_rows[(hash >> (64 - SLOT_BITS)) as usize], row as u32)
-                    as usize;
-            let [c, d] = value(last);
-            (row == 0) | ((a ^ c) | (b ^ d) | u64::from(id ^ ids[last]) != 0)
-        },
-    ))
 }

@@ -1,10 +1,13 @@
 //! Distinct values of any other type, as byte strings. A record is a string's head, and for a long
 //! one then its bytes, with zeros up to a whole word. So equal strings have equal records.
 
+use std::borrow::Cow;
+
 use arrow::array::ArrayRef;
 
-use super::set::{Records, Set, Values, for_each_set, unrepeated};
+use super::set::{Records, Set, Values, for_each_set};
 use crate::aggregate::block::Block;
+use crate::aggregate::recent::Recent;
 use crate::aggregate::values::{Strings, ValueForm};
 use crate::column::{ByteColumn, HeadReader, SEEDS, SPREAD, fold, head_length, is_long};
 use crate::error::Result;
@@ -25,22 +28,21 @@ impl Values for DistinctStrings {
         sets: &mut [Set<Self>],
         block: &Block<'_>,
         column: &ByteColumn,
+        recent: &mut Recent,
         unsharded: usize,
     ) {
-        let mut heads = vec![[0; 2]; block.ids.len()];
-        let mut origins = Vec::new();
-        self.1.read(column, block.rows, heads.as_flattened_mut(), 2, &mut origins);
-        // A digest does not prove two long strings equal, but the same origin does.
-        let places = match origins.is_empty() {
-            true => unrepeated(block.ids, |row| heads[row]),
-            false => {
-                let proof = |(&[first, second], &origin): (&[u64; 2], &usize)| {
-                    [if is_long(second) { origin as u64 } else { first }, second]
-                };
-                let proofs: Vec<_> = heads.iter().zip(&origins).map(proof).collect();
-                unrepeated(block.ids, |row| proofs[row])
+        let (heads, long) = self.1.read(column, block.rows);
+        // A digest does not prove two long strings equal, but the same origin in one block does.
+        let mut proofs = Cow::Borrowed(&heads[..]);
+        if !long.rows.is_empty() {
+            let proofs = proofs.to_mut();
+            for &row in &long.rows {
+                proofs[row as usize] =
+                    [long.origins[row as usize] as u64, 1 << 63 | recent.rows as u64];
             }
-        };
+        }
+        let places = recent.unrepeated(block.ids, &proofs, |proof| proof);
+        let mut padded: Vec<u64> = Vec::new();
         for_each_set(
             sets,
             block.ids,
@@ -53,12 +55,11 @@ impl Values for DistinctStrings {
                 list.push(head[0]);
                 list.push(head[1]);
                 if is_long(head[1]) {
-                    let string = column.padded(origins[place]);
-                    let (whole, rest) = string.bytes().as_chunks::<8>();
-                    list.extend(whole.iter().map(|&word| u64::from_ne_bytes(word)));
-                    if !rest.is_empty() {
-                        list.push(string.skip(8 * whole.len()).first_word().to_le());
-                    }
+                    let string = &long.bytes[long.origins[place]..][..head_length(head[1])];
+                    padded.resize(padded.len().max(words - 2), 0);
+                    padded[words - 3] = 0;
+                    bytemuck::cast_slice_mut(&mut padded)[..string.len()].copy_from_slice(string);
+                    list.extend_from_slice(&padded[..words - 2]);
                 }
             },
         );

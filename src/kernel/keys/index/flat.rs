@@ -5,7 +5,9 @@
 //! passes with no branches, whose cache misses overlap, and only what those leave unsettled is
 //! searched for.
 
-use crate::column::{RowList, SEEDS, SPREAD, bits_where, fold, map_unrolled, prefetch, vectorized};
+use crate::column::{
+    RowList, SEEDS, SPREAD, bits_in_turn, bits_where, fold, map_unrolled, prefetch, vectorized,
+};
 use crate::kernel::keys::bit_field::low_bits;
 
 /// The id of a key that is not in a set.
@@ -14,11 +16,15 @@ pub const ABSENT: u32 = u32::MAX;
 /// Slots a key in a small index, with which one key in sixty is not in its first.
 const SPARSE: usize = 32;
 
+/// Keys are looked up in turn while at most one in this many is not in its first slot.
+const KEYS_A_STRAY: usize = 16;
+
 #[derive(Default)]
 pub(super) struct Flat {
     /// The id of a key, or [`ABSENT`].
     slots: Vec<u32>,
-    is_sparse: bool,
+    /// Whether many keys of the last block were not in their first slots.
+    has_strays: bool,
     /// Whether nearly every key of the last block was new.
     is_filling: bool,
     /// Scratch: the keys of a block that were not in their first slots.
@@ -42,14 +48,15 @@ impl Flat {
         let probe = &probe.as_chunks::<WIDTH>().0[..ids.len()];
         self.make_room::<WIDTH>(held.as_chunks().0, if insert { probe.len() } else { 0 }, expected);
         let before = held.len();
-        vectorized(
+        let strays = vectorized(
             #[inline(always)]
-            || match (self.is_filling && insert, self.is_sparse) {
+            || match (self.is_filling && insert, !self.has_strays) {
                 (true, _) => self.lookup_new(held, probe, ids),
                 (false, true) => self.lookup_in_turn(held, probe, insert, ids),
                 (false, false) => self.lookup_in_passes(held, probe, insert, ids),
             },
         );
+        self.has_strays = KEYS_A_STRAY * strays > probe.len();
         self.is_filling = 8 * (held.len() - before) > 7 * WIDTH * probe.len();
     }
 
@@ -75,7 +82,6 @@ impl Flat {
                 self.slots[place] = id;
             }
         }
-        self.is_sparse = self.slots.len() >= SPARSE * count.max(expected);
     }
 
     /// Gives a key's first slot.
@@ -95,6 +101,7 @@ impl Flat {
         }
     }
 
+    /// Each way of looking up counts the keys that were not in their first slots.
     #[inline(always)]
     fn lookup_in_turn<const WIDTH: usize>(
         &mut self,
@@ -102,10 +109,11 @@ impl Flat {
         probe: &[[u64; WIDTH]],
         insert: bool,
         ids: &mut [u32],
-    ) {
+    ) -> usize {
         let home = self.home();
         let slots = self.slots.as_mut_slice();
         let mut row = 0;
+        let mut strays = 0;
         loop {
             let keys = held.as_chunks().0;
             let rounds = probe[row..].as_chunks::<4>().0.iter();
@@ -119,9 +127,10 @@ impl Flat {
                 }
                 row += 4;
             }
-            let Some(key) = probe.get(row) else { return };
+            let Some(key) = probe.get(row) else { return strays };
             ids[row] = search(slots, held, key, home(key), insert);
             row += 1;
+            strays += 1;
         }
     }
 
@@ -132,7 +141,7 @@ impl Flat {
         held: &mut Vec<u64>,
         probe: &[[u64; WIDTH]],
         ids: &mut [u32],
-    ) {
+    ) -> usize {
         const AHEAD: usize = 24;
         let home = self.home();
         let slots = self.slots.as_mut_slice();
@@ -143,6 +152,7 @@ impl Flat {
             }
             ids[row] = search(slots, held, key, ids[row], true);
         }
+        probe.len()
     }
 
     #[inline(always)]
@@ -152,7 +162,7 @@ impl Flat {
         probe: &[[u64; WIDTH]],
         insert: bool,
         ids: &mut [u32],
-    ) {
+    ) -> usize {
         let home = self.home();
         let slots = self.slots.as_mut_slice();
         let keys = held.as_chunks::<WIDTH>().0;
@@ -166,18 +176,21 @@ impl Flat {
             prefetch(keys, keys.len().min(*id as usize));
         }
         self.unsettled.clear();
+        let mut strays = 0;
         for (part, (ids, probe)) in ids.chunks(64).zip(probe.chunks(64)).enumerate() {
             let empty = bits_where(ids, |&id| id == ABSENT);
             let wrong = match held.as_chunks().0 {
                 keys @ [_, ..] if empty != u64::MAX => mismatches(keys, ids, probe),
                 _ => low_bits(ids.len() as u32),
             };
+            strays += wrong.count_ones() as usize;
             self.unsettled.add(64 * part as u32, if insert { wrong } else { wrong & !empty });
         }
         for &row in self.unsettled.rows() {
             let key = &probe[row as usize];
             ids[row as usize] = search(slots, held, key, home(key), insert);
         }
+        strays
     }
 
     /// Finds a key that shares its words with another, of the block that was last looked up. If it
@@ -234,10 +247,7 @@ fn mismatches<const WIDTH: usize>(
     probe: &[[u64; WIDTH]],
 ) -> u64 {
     let last = held.len() - 1;
-    let add = |bits: u64, (&id, key): (&u32, _)| {
-        2 * bits + u64::from(differ(&held[last.min(id as usize)], key))
-    };
-    ids.iter().zip(probe).rev().fold(0, add)
+    bits_in_turn(ids.iter().zip(probe).map(|(&id, key)| differ(&held[last.min(id as usize)], key)))
 }
 
 #[inline(always)]

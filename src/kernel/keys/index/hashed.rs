@@ -7,8 +7,7 @@
 use std::ops::Range;
 
 use super::flat::{ABSENT, Flat};
-use crate::column::{SEEDS, SPREAD, Selection, fold, is_long, places_where};
-use crate::kernel::keys::long_strings::LongKey;
+use crate::column::{SEEDS, SPREAD, Selection, fold, places_where};
 use crate::kernel::keys::sequence::{Keys, extend_rows};
 
 /// Keys of more words are indexed by their digests.
@@ -144,24 +143,17 @@ fn confirm_strings(held: &mut Keys, probe: &Keys, start: usize, ids: &[u32]) -> 
     let mut differing = Vec::new();
     for (head, theirs) in probe.strings.iter().enumerate().filter(|(_, theirs)| !theirs.is_empty())
     {
-        let places = places_where(
-            probe.tags(head, start).zip(ids).map(|(tag, &id)| is_long(tag) & (id != ABSENT)),
-        );
-        let key = |&place: &u32| {
-            let theirs = start + place as usize;
-            LongKey {
-                theirs,
-                ours: ids[place as usize] as usize,
-                length: probe.length(head, theirs),
-            }
-        };
-        if !places.is_empty() {
-            held.strings[head].confirm(
-                total,
-                theirs,
-                &places.iter().map(key).collect::<Vec<_>>(),
-                &mut differing,
-            );
+        let mut places = probe.long_keys(head, start..start + ids.len());
+        if places.iter().fold(0, |all, &place| all | ids[place as usize]) == ABSENT {
+            let found = places_where(places.iter().map(|&place| ids[place as usize] != ABSENT));
+            places = Selection::Listed(&found).map(|found| places[found]).into();
+        }
+        let outgoing = probe.outgoing(head);
+        let string = |&place: &u32| outgoing(start + place as usize, ids[place as usize] as usize);
+        let strings: Vec<_> = places.iter().map(string).collect();
+        if !strings.is_empty() {
+            let failed = held.strings[head].confirm(total, theirs.bytes(), &strings);
+            differing.extend(failed.into_iter().map(|failed| start + places[failed] as usize));
         }
     }
     differing

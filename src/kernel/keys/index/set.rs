@@ -1,5 +1,7 @@
 //! Gives distinct keys their group ids, in order of arrival.
 
+use std::ops::Range;
+
 use super::flat::ABSENT;
 use super::hashed::Hashed;
 use crate::column::{Selection, map_unrolled};
@@ -19,13 +21,14 @@ pub struct KeySet {
     /// Layouts of up to this many bits are indexed directly.
     direct_bits: u32,
     expected: usize,
+    may_repeat: bool,
 }
 
 impl KeySet {
     /// `keys` must be distinct. Room is made for `expected` in all.
     pub fn new(mut keys: Keys, expected: usize) -> Self {
         keys.reserve(expected);
-        Self { keys, index: None, direct_bits: 0, expected }
+        Self { keys, index: None, direct_bits: 0, expected, may_repeat: false }
     }
 
     pub fn keys(&self) -> &Keys {
@@ -34,6 +37,18 @@ impl KeySet {
 
     pub fn into_keys(self) -> Keys {
         self.keys
+    }
+
+    pub fn may_repeat(&self) -> bool {
+        self.may_repeat
+    }
+
+    /// Gives each key a new id, known or not. There must be no lookup after this.
+    pub fn append(&mut self, encoder: &KeyEncoder, keys: &Keys, rows: Selection<'_>) -> Range<u32> {
+        let first = self.keys.len() as u32;
+        self.may_repeat = true;
+        encoder.append(&mut self.keys, keys, rows);
+        first..self.keys.len() as u32
     }
 
     pub fn is_direct(&self) -> bool {

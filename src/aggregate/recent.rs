@@ -1,0 +1,88 @@
+//! The values that a table's groups were given lately, so that their repeats can be dropped.
+//!
+//! It is a cache with one slot for each hash. A row takes its slot over, and is a repeat if it was
+//! there already. So there is no probing and no branch, and a row that is forgotten only costs time.
+
+use crate::column::{RowList, SEEDS, SPREAD, bits_in_turn, bits_of, fold, vectorized};
+
+/// It grows with the rows that it has seen, for as long as it stays in the cache.
+const ROWS_A_SLOT: usize = 8;
+const MOST_SLOTS: usize = 1 << 14;
+
+/// A value in two words, and its group counted from 1.
+type Slot = [u64; 3];
+
+#[derive(Default)]
+pub struct Recent {
+    slots: Vec<Slot>,
+    /// The rows of all blocks so far.
+    pub rows: usize,
+}
+
+impl Recent {
+    pub fn size(&self) -> usize {
+        size_of_val(&self.slots[..])
+    }
+
+    /// The places of a block's rows, without most of those whose group and value an earlier row has.
+    pub fn unrepeated<T: Copy>(
+        &mut self,
+        ids: &[u32],
+        values: &[T],
+        words: impl Fn(T) -> [u64; 2] + Copy,
+    ) -> Vec<u32> {
+        self.rows += ids.len();
+        let slots = (self.rows / ROWS_A_SLOT).clamp(2, MOST_SLOTS).next_power_of_two();
+        if self.slots.len() < slots {
+            self.slots = vec![[0; 3]; slots];
+        }
+        let values = &values[..ids.len()];
+        let mut places = unlike_the_last(ids, values, words);
+        let [_, _, first, second] = SEEDS.sets;
+        let shift = 64 - slots.ilog2();
+        let slots = self.slots.as_mut_slice();
+        let mut kept = 0;
+        for next in 0..places.len() {
+            let row = places[next];
+            let [a, b] = words(values[row as usize]);
+            let group = u64::from(ids[row as usize]) + 1;
+            let hash = (fold(a ^ first, b ^ second) ^ group).wrapping_mul(SPREAD);
+            let last = std::mem::replace(&mut slots[(hash >> shift) as usize], [a, b, group]);
+            places[kept] = row;
+            kept += usize::from((last[0] ^ a) | (last[1] ^ b) | (last[2] ^ group) != 0);
+        }
+        places.truncate(kept);
+        places
+    }
+}
+
+/// The rows that differ from the one before, found many at a time. All, if a sample has few repeats.
+fn unlike_the_last<T: Copy>(ids: &[u32], values: &[T], words: impl Fn(T) -> [u64; 2]) -> Vec<u32> {
+    let sample = (1..ids.len()).step_by((ids.len() / 16) | 1);
+    let is_repeat =
+        |&row: &usize| ids[row] == ids[row - 1] && words(values[row]) == words(values[row - 1]);
+    if 4 * sample.clone().filter(is_repeat).count() <= sample.len() {
+        return (0..ids.len() as u32).collect();
+    }
+    let mut rows = RowList::default();
+    vectorized(
+        #[inline(always)]
+        || {
+            rows.add(0, 1);
+            for start in (1..ids.len()).step_by(64) {
+                let end = ids.len().min(start + 64);
+                let pairs = values[start - 1..]
+                    .iter()
+                    .zip(&values[start..end])
+                    .map(|(&a, &b)| [words(a), words(b)]);
+                let tests = pairs.map(|[[a, b], [c, d]]| (a ^ c) | (b ^ d) != 0);
+                let in_value =
+                    if size_of::<T>() <= 8 { bits_of(tests) } else { bits_in_turn(tests) };
+                let in_group =
+                    bits_of(ids[start - 1..].iter().zip(&ids[start..end]).map(|(a, b)| a != b));
+                rows.add(start as u32, in_value | in_group);
+            }
+        },
+    );
+    rows.into_rows()
+}

@@ -1,0 +1,49 @@
+//! Rows for the partitions, while they are too few to be worth sorting out.
+
+use std::mem::take;
+
+use arrow::array::ArrayRef;
+
+use crate::column::concat_columns;
+use crate::error::Result;
+use crate::kernel::context::Context;
+use crate::kernel::keys::Keys;
+use crate::kernel::partition::{Handoff, PartitionedRows};
+
+/// The columns of this many morsels at most wait, as each part is looked at to size them.
+const MOST_PARTS: usize = 64;
+
+/// A morsel's keys are added block by block, and then its columns.
+pub struct ColdRows {
+    pub keys: Keys,
+    columns: Vec<Vec<ArrayRef>>,
+}
+
+impl ColdRows {
+    pub fn new(cx: &Context) -> Self {
+        Self { keys: Keys::new(cx.encoder.layout()), columns: Vec::new() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.keys.len() == 0
+    }
+
+    /// Gives all rows up once they are enough to leave each partition a long stretch of them.
+    pub fn add_columns(&mut self, cx: &Context, columns: Vec<ArrayRef>) -> Result<Option<Handoff>> {
+        self.columns.push(columns);
+        let is_enough = self.keys.len() > cx.tuning.morsel_rows / 4 * 3
+            || PartitionedRows::size_of(&self.keys, &self.columns.concat()) >= cx.morsel_bytes()
+            || self.columns.len() >= MOST_PARTS;
+        if is_enough { self.hand_off(cx) } else { Ok(None) }
+    }
+
+    pub fn hand_off(&mut self, cx: &Context) -> Result<Option<Handoff>> {
+        let columns = take(&mut self.columns);
+        if self.is_empty() {
+            return Ok(None);
+        }
+        let rows = PartitionedRows::new(cx, &self.keys, &concat_columns(&columns)?)?;
+        self.keys.clear();
+        Ok(Some(Handoff::Rows(rows)))
+    }
+}
