@@ -168,7 +168,8 @@ fn slices(criterion: &mut Criterion) {
 fn one_long_label(criterion: &mut Criterion) {
     const LONG: &str = "a label that is far longer than all of the others";
     let ranks = Shape::Uniform { keys: 1000 }.ranks(ROWS, 1);
-    let cases: [(_, fn(usize, u64) -> bool); 3] = [
+    type IsLong = fn(usize, u64) -> bool;
+    let cases: [(_, IsLong); 3] = [
         ("never", |_, _| false),
         ("in_one_row", |row, _| row == ROWS / 100),
         ("as_often_as_the_others", |_, rank| rank == 0),

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::collections::VecDeque;
 use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use rayon::prelude::*;
@@ -94,21 +94,34 @@ impl Team {
         }
     }
 
-    fn install<R: Send>(&self, work: impl FnOnce() -> R + Send) -> Result<R> {
-        Ok(match &self.threads {
-            Threads::CallersPool => work(),
-            Threads::Pool(pool) => Arc::as_ref(pool).install(work),
-            &Threads::Count(count) => match self.own_pool.get() {
-                Some(pool) => pool.install(work),
-                None => {
-                    let pool = ThreadPoolBuilder::new().num_threads(count).build();
-                    let pool = pool.map_err(|e| {
-                        Error::argument(format!("cannot start {count} threads: {e}"))
-                    })?;
-                    self.own_pool.get_or_init(|| pool).install(work)
-                }
-            },
+    /// `None` for the caller's own.
+    fn pool(&self) -> Result<Option<&ThreadPool>> {
+        Ok(match (&self.threads, self.own_pool.get()) {
+            (Threads::CallersPool, _) => None,
+            (Threads::Pool(pool), _) => Some(pool),
+            (Threads::Count(_), Some(pool)) => Some(pool),
+            (&Threads::Count(count), None) => {
+                let pool = ThreadPoolBuilder::new().num_threads(count).build();
+                let pool = pool
+                    .map_err(|e| Error::argument(format!("cannot start {count} threads: {e}")))?;
+                Some(self.own_pool.get_or_init(|| pool))
+            }
         })
+    }
+
+    /// Runs `work` in the pool, and `meanwhile` on this thread.
+    fn in_pool(&self, work: impl FnOnce() + Send, meanwhile: impl FnOnce()) -> Result<()> {
+        match self.pool()? {
+            Some(pool) => pool.in_place_scope(|scope| {
+                scope.spawn(|_| work());
+                meanwhile();
+            }),
+            None => rayon::in_place_scope(|scope| {
+                scope.spawn(|_| work());
+                meanwhile();
+            }),
+        }
+        Ok(())
     }
 
     /// Has each worker take tasks from the front of the queue until it is empty, the wave's time is
@@ -121,7 +134,20 @@ impl Team {
         tasks: &Mutex<VecDeque<T>>,
         work: impl Fn(&mut W, T) -> Result<ControlFlow<()>> + Sync,
     ) -> Result<()> {
-        let (started, stop, taken) = (Instant::now(), AtomicBool::new(false), AtomicUsize::new(0));
+        self.wave_beside(workers, tasks, work, || ())
+    }
+
+    /// As `wave`. If there are several workers, the calling thread does `meanwhile` as they work.
+    pub fn wave_beside<W: Send, T: Send>(
+        &self,
+        workers: &mut [W],
+        tasks: &Mutex<VecDeque<T>>,
+        work: impl Fn(&mut W, T) -> Result<ControlFlow<()>> + Sync,
+        meanwhile: impl FnOnce(),
+    ) -> Result<()> {
+        let started = Instant::now();
+        let stop = AtomicBool::new(false);
+        let taken = AtomicUsize::new(0);
         let in_team = workers.len() > 1;
         let next = || lock(tasks).pop_front().map(|task| (taken.fetch_add(1, Relaxed), task));
         let run = |worker: &mut W| {
@@ -138,13 +164,13 @@ impl Team {
             None
         };
         self.most_at_once.fetch_max(workers.len(), Relaxed);
-        let failure = match workers {
-            [worker] => run(worker),
-            _ => self.install(|| {
-                let workers = workers.par_iter_mut().with_max_len(1);
-                workers.filter_map(run).min_by_key(|(number, _)| *number)
-            })?,
-        };
+        let mut failure = None;
+        if let [worker] = workers {
+            failure = run(worker);
+        } else {
+            let failures = workers.par_iter_mut().with_max_len(1).filter_map(run);
+            self.in_pool(|| failure = failures.min_by_key(|(number, _)| *number), meanwhile)?;
+        }
         failure.map_or_else(|| self.report_progress(), |(_, error)| Err(error))
     }
 

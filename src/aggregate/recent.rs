@@ -9,6 +9,10 @@ use crate::column::{RowList, SEEDS, SPREAD, bits_in_turn, bits_of, fold, vectori
 const ROWS_A_SLOT: usize = 8;
 const MOST_SLOTS: usize = 1 << 14;
 
+/// Once it is full, a block of which it drops less than one row in this many lets some pass unseen.
+const ROWS_A_REPEAT: usize = 4;
+const RESTING_BLOCKS: u32 = 15;
+
 /// A value in two words, and its group counted from 1.
 type Slot = [u64; 3];
 
@@ -17,6 +21,7 @@ pub struct Recent {
     slots: Vec<Slot>,
     /// The rows of all blocks so far.
     pub rows: usize,
+    resting: u32,
 }
 
 impl Recent {
@@ -38,6 +43,10 @@ impl Recent {
         }
         let values = &values[..ids.len()];
         let mut places = unlike_the_last(ids, values, words);
+        if self.resting > 0 {
+            self.resting -= 1;
+            return places;
+        }
         let [_, _, first, second] = SEEDS.sets;
         let shift = 64 - slots.ilog2();
         let slots = self.slots.as_mut_slice();
@@ -50,6 +59,11 @@ impl Recent {
             let last = std::mem::replace(&mut slots[(hash >> shift) as usize], [a, b, group]);
             places[kept] = row;
             kept += usize::from((last[0] ^ a) | (last[1] ^ b) | (last[2] ^ group) != 0);
+        }
+        // A cache that has just grown is still empty.
+        let is_warm = self.rows > (ROWS_A_SLOT + 2) * MOST_SLOTS;
+        if is_warm && ROWS_A_REPEAT * (places.len() - kept) < places.len() {
+            self.resting = RESTING_BLOCKS;
         }
         places.truncate(kept);
         places

@@ -83,7 +83,7 @@ impl Aggregator {
     fn work<R>(&mut self, work: impl FnOnce(&mut Kernel, &mut Intake) -> Result<R>) -> Result<R> {
         let mut kernel = self.kernel.take().ok_or(Error::Poisoned)?;
         (self.queued_rows, self.queued_bytes) = (0, 0);
-        kernel.push(&take(&mut self.queue))?;
+        kernel.push(&take(&mut self.queue), || ())?;
         let result = work(&mut kernel, &mut self.intake)?;
         kernel.release_input();
         self.kernel = Some(kernel);
@@ -112,7 +112,7 @@ impl Aggregator {
     pub(super) fn push_all(&mut self, batches: &[RecordBatch]) -> Result<()> {
         let batches =
             batches.iter().map(|batch| self.intake.rows_of(batch)).collect::<Result<Vec<_>>>()?;
-        self.work(|kernel, _| kernel.push(&batches))
+        self.work(|kernel, _| kernel.push(&batches, || ()))
     }
 
     /// Adds every batch of a stream, such as a `RecordBatchReader`, faster than `push` would.
@@ -123,25 +123,23 @@ impl Aggregator {
         &mut self,
         batches: impl IntoIterator<Item = Result<RecordBatch, E>>,
     ) -> Result<()> {
-        let mut batches = batches.into_iter().fuse();
+        let mut batches = batches.into_iter().fuse().map(|batch| batch.map_err(Into::into));
         self.work(|kernel, intake| {
-            loop {
-                let started = Instant::now();
-                let mut ahead = Vec::new();
-                let mut bytes = 0;
-                while bytes < kernel.read_ahead_bytes()
-                    && (ahead.is_empty() || started.elapsed() < READ_AHEAD)
-                    && let Some(batch) = batches.next().transpose().map_err(Into::into)?
-                {
-                    let rows = intake.rows_of(&batch)?;
-                    bytes += rows.bytes;
-                    ahead.push(rows);
-                }
-                if ahead.is_empty() {
-                    return Ok(());
-                }
-                kernel.push(&ahead)?;
+            let most_bytes = kernel.read_ahead_bytes();
+            let mut read = || read_ahead(&mut batches, intake, most_bytes);
+            let mut current = read()?;
+            while !current.is_empty() {
+                // Batches that come slowly are being made, and only one of those is held at a time.
+                let come_fast = current.len() > 1;
+                let mut next = None;
+                kernel.push(&take(&mut current), || {
+                    if come_fast {
+                        next.get_or_insert_with(&mut read);
+                    }
+                })?;
+                current = next.unwrap_or_else(&mut read)?;
             }
+            Ok(())
         })
     }
 
@@ -254,6 +252,26 @@ impl Aggregator {
         )?;
         self.work(|kernel, _| kernel.merge_state(checked, input, path))
     }
+}
+
+/// The next batch, and those that follow it at once.
+fn read_ahead(
+    batches: &mut impl Iterator<Item = Result<RecordBatch>>,
+    intake: &mut Intake,
+    most_bytes: usize,
+) -> Result<Vec<Rows>> {
+    let started = Instant::now();
+    let mut ahead = Vec::new();
+    let mut bytes = 0;
+    while bytes < most_bytes
+        && (ahead.is_empty() || started.elapsed() < READ_AHEAD)
+        && let Some(batch) = batches.next().transpose()?
+    {
+        let rows = intake.rows_of(&batch)?;
+        bytes += rows.bytes;
+        ahead.push(rows);
+    }
+    Ok(ahead)
 }
 
 impl fmt::Debug for Aggregator {

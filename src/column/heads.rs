@@ -111,8 +111,8 @@ impl HeadPlace {
 #[derive(Default)]
 pub(crate) struct LongRows {
     pub rows: Vec<u32>,
-    /// If any is long, an entry for each row: where in `bytes` its string starts. A run of one
-    /// string has one origin, so equal origins prove equal strings without a look at their bytes.
+    /// If any is long, an entry for each row: where in `bytes` its string starts, or 0 if it is
+    /// short. A run of one string has one origin, which proves them equal without another look.
     pub origins: Vec<usize>,
     pub bytes: Buffer,
 }

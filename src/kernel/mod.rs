@@ -102,11 +102,13 @@ impl Kernel {
     }
 
     /// Folds batches of the plan's schema. After an error the kernel must not be used.
-    pub fn push(&mut self, batches: &[Rows]) -> Result<()> {
+    ///
+    /// The calling thread is given `meanwhile` to do whenever it would wait for others.
+    pub fn push(&mut self, batches: &[Rows], mut meanwhile: impl FnMut()) -> Result<()> {
         let morsels = self.reader.morsels(&self.cx, batches)?;
         while !morsels.is_empty() {
             let started = Instant::now();
-            self.reader.fold(&self.cx, &morsels, &mut self.store)?;
+            self.reader.fold(&self.cx, &morsels, &mut self.store, &mut meanwhile)?;
             self.folding += started.elapsed();
             self.compact()?;
         }

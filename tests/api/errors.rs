@@ -143,3 +143,17 @@ fn users_text_is_escaped_where_it_is_printed() {
     );
     assert!(run(&count_by_key(), &[many()]).unwrap().to_string().ends_with("50 of 1000 rows"));
 }
+
+#[test]
+fn a_stream_that_fails_while_it_is_read_ahead_poisons() -> keyfold::Result<()> {
+    let batch = table([("k", ints(0..40_000))]);
+    let question = count_by_key().with_options(RunOptions::new().with_threads(2));
+    for good in [0, 3, 250] {
+        let mut running = question.start(batch.schema())?;
+        let batches =
+            std::iter::repeat_n(batch.clone(), good).chain([table([("other", ints([1]))])]);
+        refused!(running.push_stream(batches.map(keyfold::Result::Ok)), SchemaMismatch);
+        refused!(running.finish(), Poisoned);
+    }
+    Ok(())
+}

@@ -31,7 +31,7 @@ def test_random_questions_get_duckdbs_answers(seed):
     ask_both(rng, table, keys, 8, hot_keys=int(rng.choice([0, 0, 5])), memory_limit=limit)
 
 
-@pytest.mark.parametrize(("seed", "other_key"), enumerate(["small", "word", "url"]))
+@pytest.mark.parametrize(("seed", "other_key"), [(0, "small"), (1, "word"), (2, "url")])
 def test_questions_large_enough_to_be_partitioned_get_duckdbs_answers(seed, other_key):
     rng = np.random.default_rng(seed)
     table = random_table(rng, 400_000)

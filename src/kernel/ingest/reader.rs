@@ -86,19 +86,26 @@ impl Reader {
         }
     }
 
-    /// Folds morsels until there are none, the store needs compacting, or the caller a word.
-    pub fn fold(&mut self, cx: &Context, morsels: &Morsels<'_>, store: &mut Store) -> Result<()> {
+    /// Folds morsels until there are none, the store needs compacting, or it is time to report progress.
+    pub fn fold(
+        &mut self,
+        cx: &Context,
+        morsels: &Morsels<'_>,
+        store: &mut Store,
+        meanwhile: impl FnOnce(),
+    ) -> Result<()> {
         let room = store.bytes_until_compact(cx);
         let handed_off = AtomicUsize::new(0);
         let workers = &mut self.workers[..morsels.round.workers];
-        cx.team.wave(workers, &morsels.queue, |worker, morsel| {
+        let fold = |worker: &mut Worker, morsel| {
             let before = worker.handoffs.len();
             worker.process(cx, &morsel, morsels.round)?;
             cx.team.rows_done.fetch_add(morsel.rows as u64, Relaxed);
             let bytes = worker.handoffs[before..].iter().map(Handoff::size).sum();
             let is_enough = bytes > 0 && handed_off.fetch_add(bytes, Relaxed) + bytes >= room;
             Ok(if is_enough { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
-        })?;
+        };
+        cx.team.wave_beside(workers, &morsels.queue, fold, meanwhile)?;
         self.hand_off(cx, store);
         Ok(())
     }

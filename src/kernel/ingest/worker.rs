@@ -194,8 +194,7 @@ impl Worker {
         let set = &mut self.table.set;
         let least_mean = match self.mode {
             Mode::Appending => 0,
-            // A direct lookup costs no more than comparing a key with the one before.
-            _ if set.is_direct() => cx.tuning.looped_run_rows,
+            _ if set.is_quick() => cx.tuning.looped_run_rows,
             _ => cx.tuning.lookup_run_rows,
         };
         let Some(runs) = Runs::find(&self.block, least_mean) else {

@@ -9,7 +9,7 @@ use super::bit_field::low_bits;
 use super::layout::Layout;
 use crate::column::{
     ByteColumn, Head, HeadReader, LongRows, NULL_HEAD, Padded, ScalarColumn, Selection,
-    read_strided, reading_ahead, vectorized,
+    places_where, read_strided, reading_ahead, vectorized,
 };
 
 pub struct Leaf {
@@ -118,29 +118,28 @@ impl Leaf {
         );
     }
 
-    /// Whether `rows` strings from `start` on are known to be `length` bytes long.
-    pub(super) fn has_length(&self, start: usize, rows: usize, length: u64) -> bool {
+    /// Those of `rows` strings from `start` on that are not `length` bytes long, if offsets show it.
+    pub(super) fn uneven_rows(&self, start: usize, rows: usize, length: u64) -> Option<Vec<u32>> {
         #[inline(always)]
-        fn steps_by<O: OffsetSizeTrait>(offsets: &[O], length: u64) -> bool {
+        fn uneven<O: OffsetSizeTrait>(offsets: &[O], length: u64) -> Vec<u32> {
             let length = O::usize_as(length as usize);
-            let mut strays = 0;
+            let mut uneven = Vec::new();
             for rows in reading_ahead(offsets, offsets.len() - 1) {
-                for (&from, &to) in offsets[rows.clone()].iter().zip(&offsets[rows.start + 1..]) {
-                    strays |= u32::from(to - from != length);
+                let pairs = offsets[rows.clone()].iter().zip(&offsets[rows.start + 1..]);
+                let tests = pairs.map(|(&from, &to)| to - from != length);
+                if tests.clone().fold(0, |any, is_uneven| any | u32::from(is_uneven)) != 0 {
+                    uneven
+                        .extend(places_where(tests).iter().map(|place| rows.start as u32 + place));
                 }
             }
-            strays == 0
+            uneven
         }
         vectorized(
             #[inline(always)]
-            || match &self.values {
-                Values::Bytes(ByteColumn::Short(ends, _)) => {
-                    steps_by(&ends[start..=start + rows], length)
-                }
-                Values::Bytes(ByteColumn::Long(ends, _)) => {
-                    steps_by(&ends[start..=start + rows], length)
-                }
-                _ => false,
+            || match self.strings() {
+                ByteColumn::Short(ends, _) => Some(uneven(&ends[start..=start + rows], length)),
+                ByteColumn::Long(ends, _) => Some(uneven(&ends[start..=start + rows], length)),
+                ByteColumn::Views(_) | ByteColumn::Fixed(_) => None,
             },
         )
     }

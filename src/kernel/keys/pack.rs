@@ -7,8 +7,11 @@ use super::bit_field::BitField;
 use super::layout::{Form, Layout, LeafLayout, PackedString};
 use super::leaf::{Dictionary, Leaf, Values};
 use super::sequence::Keys;
-use crate::column::{LongRows, NULL_HEAD, Selection, places_where, vectorized};
+use crate::column::{LongRows, NULL_HEAD, RowList, Selection, bits_where, vectorized};
 use crate::schedule::lock;
+
+/// With more blanks than one in this many rows, the stretches between them are too short to read apart.
+const ROWS_A_BLANK: usize = 64;
 
 impl Layout {
     /// Makes `keys` the `rows` of the leaves from `start` on, or says that they do not fit.
@@ -138,33 +141,44 @@ impl<'a> Fields<'a> {
     }
 
     fn add_strings(&mut self, packed: &PackedString, leaf: &Leaf) -> bool {
-        let PackedString { length, pieces, .. } = packed;
-        let is_even = |fields: &Self| length.mask == 0 && fields.blanks.is_empty();
-        if !(is_even(self) && leaf.has_length(self.start, self.rows, length.base)) {
-            leaf.read_lead(self.start, &mut self.values);
-            if !(self.set_outliers_aside(packed, leaf) && self.put(length)) {
-                return false;
+        let PackedString { length, pieces, longest, .. } = packed;
+        let is_even = length.mask == 0 && ROWS_A_BLANK * self.blanks.len() <= self.rows;
+        let uneven =
+            is_even.then(|| leaf.uneven_rows(self.start, self.rows, length.base)).flatten();
+        let lengths_fit = match &uneven {
+            Some(uneven) => self.set_outliers_aside(packed, leaf, uneven),
+            None => {
+                leaf.read_lead(self.start, &mut self.values);
+                let too_long = greater_than(&self.values, *longest);
+                self.set_outliers_aside(packed, leaf, &too_long) && self.put(length)
             }
-        }
-        let common_length = is_even(self).then_some(length.base as usize);
-        pieces.iter().enumerate().all(|(place, field)| {
-            leaf.read_pieces(8 * place, common_length, self.start, &mut self.values);
-            self.put(field)
-        })
+        };
+        // Between the uneven ones, strings lie a fixed step apart.
+        let is_strided = uneven.is_some() || is_even && self.blanks.is_empty();
+        let step = is_strided.then_some(length.base as usize);
+        let ends = uneven.iter().flatten().map(|&row| row as usize).chain([self.rows]);
+        lengths_fit
+            && pieces.iter().enumerate().all(|(place, field)| {
+                let mut first = 0;
+                for end in ends.clone() {
+                    leaf.read_pieces(
+                        8 * place,
+                        step,
+                        self.start + first,
+                        &mut self.values[first..end],
+                    );
+                    first = end + 1;
+                }
+                self.put(field)
+            })
     }
 
-    /// The values are lengths. Says whether each string that is too long is a known outlier.
-    fn set_outliers_aside(&mut self, packed: &PackedString, leaf: &Leaf) -> bool {
-        self.blanks.iter().for_each(|&row| self.values[row] = 0);
-        let is_too_long = |length: &u64| *length as i64 > packed.longest as i64;
-        if !vectorized(
-            #[inline(always)]
-            || self.values.iter().fold(false, |any, length| any | is_too_long(length)),
-        ) {
-            return true;
-        }
-        for row in places_where(self.values.iter().map(is_too_long)) {
-            let row = row as usize;
+    /// Says whether each of these rows is null or a known outlier.
+    fn set_outliers_aside(&mut self, packed: &PackedString, leaf: &Leaf, rows: &[u32]) -> bool {
+        for row in rows.iter().map(|&row| row as usize) {
+            if leaf.nulls.as_ref().is_some_and(|nulls| nulls.is_null(self.start + row)) {
+                continue;
+            }
             let string = leaf.strings().value(self.start + row);
             let Some(place) = packed.outliers.iter().position(|outlier| outlier.bytes == string)
             else {
@@ -224,4 +238,21 @@ impl<'a> Fields<'a> {
             keys.chunks_exact_mut(width).zip(words).for_each(|(key, &word)| key[place] = word);
         }
     }
+}
+
+/// The places of the lengths above `most`, of which there are seldom any.
+fn greater_than(lengths: &[u64], most: u64) -> Vec<u32> {
+    let is_greater = |&length: &u64| length as i64 > most as i64;
+    let mut places = RowList::default();
+    vectorized(
+        #[inline(always)]
+        || {
+            for (part, lengths) in lengths.chunks(64).enumerate() {
+                if lengths.iter().fold(0, |any, length| any | u64::from(is_greater(length))) != 0 {
+                    places.add(64 * part as u32, bits_where(lengths, is_greater));
+                }
+            }
+        },
+    );
+    places.into_rows()
 }

@@ -137,7 +137,8 @@ impl Stats {
     }
 
     /// The fields of strings, unless their heads would serve better. Packing takes a pass for each
-    /// piece, which pays if it saves a word, or if strings of one length need no hash and no copy.
+    /// piece, which pays if it saves a word, spares every string its digest and its copy, or is
+    /// cheap because all have one length.
     fn packed(&self, tuning: &Tuning) -> Option<PackedString> {
         let longest = self.lead.most;
         let pieces = self.pieces.get(..longest.div_ceil(8) as usize)?;
@@ -146,7 +147,8 @@ impl Stats {
         let length = self.lead.and(Seen::of(longest)).range_field(0);
         let bits = length.bits() + pieces.iter().map(BitField::bits).sum::<u32>();
         let room = 8 * pieces.len() as u64;
-        (bits <= 64 || length.mask == 0 && bits <= 128).then(|| PackedString {
+        let are_all_long = self.lead.least > MOST_INLINE as u64;
+        (bits <= 64 || are_all_long || length.mask == 0 && bits <= 128).then(|| PackedString {
             length,
             pieces,
             longest: if longest > MOST_INLINE as u64 { room } else { room.min(MOST_INLINE as u64) },

@@ -30,25 +30,27 @@ impl Runs {
             return None;
         }
         // A bit for each row after the first, set where it starts a run.
-        let mut changes = vectorized(
+        let changes = vectorized(
             #[inline(always)]
-            || match block.layout.width {
-                1 => changes(&block.words, 1),
-                2 => changes(&block.words, 2),
-                3 => changes(&block.words, 3),
-                width => changes(&block.words, width),
+            || {
+                let mut all = match block.layout.width {
+                    1 => changes(&block.words, 1),
+                    2 => changes(&block.words, 2),
+                    3 => changes(&block.words, 3),
+                    width => changes(&block.words, width),
+                };
+                // Equal heads do not prove long strings equal, but the same origin does.
+                for strings in block.strings.iter().filter(|strings| !strings.is_empty()) {
+                    let pairs = strings.origins.chunks(64).zip(strings.origins[1..].chunks(64));
+                    for (bits, (before, after)) in all.iter_mut().zip(pairs) {
+                        *bits |= bits_of(
+                            before.iter().zip(after).map(|(before, after)| before != after),
+                        );
+                    }
+                }
+                all
             },
         );
-        // Equal heads do not prove long strings equal, but the same origin does.
-        for (head, strings) in
-            block.strings.iter().enumerate().filter(|(_, strings)| !strings.is_empty())
-        {
-            let long = block.long_keys(head, 0..rows);
-            for before in long.iter().filter_map(|&row| (row as usize).checked_sub(1)) {
-                let has_moved = strings.origins[before] != strings.origins[before + 1];
-                changes[before / 64] |= u64::from(has_moved) << (before % 64);
-            }
-        }
         let mut starts = RowList::default();
         starts.add(0, 1);
         vectorized(

@@ -237,13 +237,18 @@ fn answers_agree_with_the_model() {
     for seed in seeds(0..700) {
         let mut case = Case::new(seed, false);
         let options = case.options();
-        let answer = match case.rng.bool() {
-            true => case
+        let answer = match case.rng.u8(..3) {
+            0 => case
                 .question
                 .clone()
                 .with_options(options)
                 .run(case.batches[0].schema(), &case.batches),
-            false => case.fed(options).and_then(Aggregator::finish),
+            1 => case.fed(options).and_then(Aggregator::finish),
+            _ => {
+                let mut running = case.start(options, 0);
+                let batches = case.batches.iter().cloned().map(crate::Result::Ok);
+                running.push_stream(batches).and_then(|()| running.finish())
+            }
         };
         case.check(
             &[answer.unwrap_or_else(|error| panic!("seed {seed}: {error}"))],

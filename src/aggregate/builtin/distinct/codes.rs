@@ -18,6 +18,7 @@ impl Values for DistinctCodes {
     type Column = ScalarColumn;
 
     const LEAST_WORDS: usize = 1;
+    const LEAST_SETTLED: usize = 32;
 
     fn column(&self, array: &ArrayRef) -> Result<ScalarColumn> {
         self.0.column(array)

@@ -17,8 +17,6 @@ use crate::error::Result;
 use crate::schedule::share_out;
 
 const SHARDS: usize = 128;
-/// A list that has fewer words only grows, since settling it would cost more than it could save.
-const LEAST_SETTLED: usize = 32;
 const MOST_SEARCHED: usize = 8;
 
 pub type Records = SmallVec<[u64; 2]>;
@@ -29,6 +27,8 @@ pub trait Values: Send + Sync + Sized + 'static {
 
     /// The words that every record has, which are those that it is hashed by.
     const LEAST_WORDS: usize;
+    /// A list that has fewer words only grows, since settling it would cost more than it could save.
+    const LEAST_SETTLED: usize;
 
     fn column(&self, array: &ArrayRef) -> Result<Self::Column>;
     fn insert(
@@ -187,7 +187,7 @@ fn is_full(list: &Records, incoming: usize) -> bool {
 #[inline(never)]
 fn make_room<V: Values>(list: &mut Records, incoming: usize) {
     let before = list.len();
-    if before >= LEAST_SETTLED {
+    if before >= V::LEAST_SETTLED {
         V::settle(list);
     }
     // Where few were repeats, the next look would not pay for a while either.

@@ -18,6 +18,7 @@ impl Values for DistinctStrings {
     type Column = ByteColumn;
 
     const LEAST_WORDS: usize = 2;
+    const LEAST_SETTLED: usize = 128;
 
     fn column(&self, array: &ArrayRef) -> Result<ByteColumn> {
         self.0.column(array)
@@ -80,10 +81,14 @@ impl Values for DistinctStrings {
     /// Records move up over the repeats before them. A slot has where a kept one starts, plus one.
     fn settle(records: &mut Records) -> usize {
         let words = records.as_mut_slice();
-        if words.is_empty() || Self::record_words(words) == words.len() {
-            return usize::from(!words.is_empty());
+        let after = |&start: &usize| {
+            Some(start + Self::record_words(words.get(start..).filter(|rest| !rest.is_empty())?))
+        };
+        let total = std::iter::successors(Some(0), after).count() - 1;
+        if total < 2 {
+            return total;
         }
-        let mut slots = vec![0_usize; words.len().next_power_of_two()];
+        let mut slots = vec![0_usize; (3 * total).next_power_of_two()];
         let shift = 64 - slots.len().ilog2();
         let [_, _, first, second] = SEEDS.sets;
         let mut count = 0;

@@ -36,6 +36,10 @@ impl Flat {
         size_of_val(self.slots.as_slice())
     }
 
+    pub fn has_strays(&self) -> bool {
+        self.has_strays
+    }
+
     /// As [`KeySet::lookup`](super::KeySet::lookup). `held` will come to about `expected` keys.
     pub fn lookup<const WIDTH: usize>(
         &mut self,

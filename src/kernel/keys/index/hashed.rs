@@ -32,6 +32,10 @@ impl Hashed {
         self.flat.size() + 8 * self.digests.capacity()
     }
 
+    pub fn has_strays(&self) -> bool {
+        self.flat.has_strays()
+    }
+
     /// As [`KeySet::lookup`](super::KeySet::lookup), for keys of one layout.
     pub fn lookup(
         &mut self,

@@ -55,6 +55,14 @@ impl KeySet {
         matches!(self.index, Some(Index::Direct(_)))
     }
 
+    /// Whether a lookup now costs about as little as comparing a key with the one before.
+    pub fn is_quick(&self) -> bool {
+        match &self.index {
+            Some(Index::Hashed(hashed)) => self.keys.layout.width == 1 && !hashed.has_strays(),
+            other => other.is_some(),
+        }
+    }
+
     pub fn allow_direct(&mut self, bits: u32) {
         if (self.direct_bits + 1..=bits).contains(&self.keys.layout.bits) {
             self.index = None;
