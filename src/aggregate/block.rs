@@ -35,8 +35,9 @@ pub struct Block<'a> {
 /// Up to this many groups have subtotals, if they have this many rows each.
 const FEW_GROUPS: usize = 128;
 const ROWS_A_GROUP: usize = 8;
-/// A group's subtotals take turns, so that a row need not wait for the store of the one before.
-const TURNS: usize = 4;
+/// With up to this many, neighbours often share a group. Its subtotals then take turns, so that a
+/// row need not wait for the store of the one before.
+const CROWDED_GROUPS: usize = 32;
 /// With at most 2^12 terms of less than 2^51 in size, an `i64` cannot overflow.
 const MOST_TERMS: usize = 1 << 12;
 const TERM_BITS: u32 = 50;
@@ -193,8 +194,20 @@ fn sum_of<V: Copy, T: Subtotal>(
 }
 
 /// The sum of each of few groups' terms, and all their bits.
-#[inline(never)]
 fn subtotals<V: Copy, T: Subtotal>(
+    groups: usize,
+    ids: &[u32],
+    values: &[V],
+    term: impl Fn(V) -> (T, u64),
+) -> (Vec<T>, u64) {
+    match groups {
+        ..=CROWDED_GROUPS => in_turns::<4, _, _>(groups, ids, values, term),
+        _ => in_turns::<1, _, _>(groups, ids, values, term),
+    }
+}
+
+#[inline(never)]
+fn in_turns<const TURNS: usize, V: Copy, T: Subtotal>(
     groups: usize,
     ids: &[u32],
     values: &[V],

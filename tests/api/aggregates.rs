@@ -180,3 +180,15 @@ fn terms_too_large_for_a_blocks_subtotal_are_added_exactly() {
     let rows = table([("k", ints((0..3001).map(|row| row % 2))), ("v", ints(values()))]);
     assert_eq!(ask(&GroupBy::new(["k"]).aggregate("sum", Agg::sum("v")), &[rows]), "0 7; 1 0");
 }
+
+#[test]
+fn any_number_of_few_groups_is_added_up_right() {
+    for groups in [1, 32, 33, 128, 129] {
+        let rows = 50 * groups;
+        let keys = ints((0..rows).map(|row| row % groups));
+        let question = count_by_key().aggregate("sum", Agg::sum("v"));
+        let wanted = (0..groups).map(|key| format!("{key} 50 {}", 50 * key + 1225 * groups));
+        let found = ask(&question, &[table([("k", keys), ("v", ints(0..rows))])]);
+        assert_eq!(found, wanted.collect::<Vec<_>>().join("; "));
+    }
+}

@@ -147,8 +147,9 @@ impl Reducer for Quantiles {
     fn update(&self, lists: &mut [ValueList], block: &Block<'_>, input: &ScalarColumn) {
         // A write that misses the cache holds up all later ones, so the lists' ends are asked for.
         const AHEAD: usize = 24;
-        for (row, (&group, code)) in block.ids.iter().zip(input.codes(block.rows)).enumerate() {
-            if let Some(&[near, .., far]) = block.ids.get(row + AHEAD..row + 2 * AHEAD) {
+        let groups = block.ids;
+        for (row, (&group, code)) in groups.iter().zip(input.codes(block.rows)).enumerate() {
+            if let Some(&[near, .., far]) = groups.get(row + AHEAD..row + 2 * AHEAD) {
                 let open = &lists[near as usize].open;
                 prefetch(open, open.len());
                 prefetch(lists, far as usize);

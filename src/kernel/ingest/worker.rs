@@ -18,7 +18,7 @@ use crate::error::Result;
 use crate::kernel::context::Context;
 use crate::kernel::groups::Groups;
 use crate::kernel::keys::{
-    ABSENT, Dictionaries, Entries, EntryGroups, Keys, Leaf, Runs, absent_rows,
+    ABSENT, Dictionaries, Entries, EntryGroups, Keys, Leaf, Repeats, absent_rows,
 };
 use crate::kernel::partition::Handoff;
 use crate::kernel::plan::Projected;
@@ -197,25 +197,31 @@ impl Worker {
             _ if set.is_quick() => cx.tuning.looped_run_rows,
             _ => cx.tuning.lookup_run_rows,
         };
-        let Some(runs) = Runs::find(&self.block, least_mean) else {
+        let Some(repeats) = Repeats::find(&self.block, least_mean, cx.tuning.looped_run_rows)
+        else {
             set.lookup(&cx.encoder, &self.block, 0, is_filling, ids);
             self.stats.note(ids, ids.len(), is_filling);
             return Vec::new();
         };
-        let mut groups = vec![0; runs.starts.len()];
+        let mut groups = vec![0; repeats.distinct.len()];
         if self.mode == Mode::Appending {
-            groups =
-                set.append(&cx.encoder, &self.block, Selection::Listed(&runs.starts)).collect();
+            groups = set
+                .append(&cx.encoder, &self.block, Selection::Listed(&repeats.distinct))
+                .collect();
         } else {
-            set.lookup(&cx.encoder, &self.block.select(&runs.starts), 0, is_filling, &mut groups);
+            set.lookup(
+                &cx.encoder,
+                &self.block.select(&repeats.distinct),
+                0,
+                is_filling,
+                &mut groups,
+            );
         }
-        runs.expand(&groups, ids);
+        repeats.expand(&groups, ids);
         self.stats.note(ids, groups.len(), is_filling);
-        let are_long = ids.len() >= cx.tuning.looped_run_rows * groups.len();
-        if are_long && is_filling && self.partials.is_none() {
-            runs.with_groups(&groups)
-        } else {
-            Vec::new()
+        match is_filling && self.partials.is_none() {
+            true => repeats.long_runs(&groups, cx.tuning.looped_run_rows),
+            false => Vec::new(),
         }
     }
 

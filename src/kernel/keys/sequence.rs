@@ -114,6 +114,11 @@ impl Keys {
         self.strings.iter_mut().for_each(LongStrings::clear);
     }
 
+    pub(super) fn has_long_string(&self, key: usize) -> bool {
+        (0..self.layout.heads)
+            .any(|head| is_long(self.words_of(key)[self.layout.head_word(head) + 1]))
+    }
+
     pub(super) fn equal(&self, key: usize, other: &Self, other_key: usize) -> bool {
         let same_string = |head: usize| {
             let tag = self.words_of(key)[self.layout.head_word(head) + 1];

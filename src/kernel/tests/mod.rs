@@ -41,7 +41,7 @@ fn tiny(rng: &mut Rng) -> Tuning {
         heads: HeadReader { digest_mask: rng.choice([0, 3, u64::MAX]).unwrap() },
         joined_rows: rng.choice([0, 30, 1000]).unwrap(),
         lookup_run_rows: rng.usize(1..4),
-        looped_run_rows: rng.usize(1..6),
+        looped_run_rows: rng.choice([1, 3, 16]).unwrap(),
         bypass_morsels: rng.usize(1..4),
         partition_bits: rng.u32(1..4),
         backlog_bytes: rng.choice([100, 3000, 1 << 20]).unwrap(),
