@@ -152,7 +152,7 @@ fn a_stream_that_fails_while_it_is_read_ahead_poisons() -> keyfold::Result<()> {
         let mut running = question.start(batch.schema())?;
         let batches =
             std::iter::repeat_n(batch.clone(), good).chain([table([("other", ints([1]))])]);
-        refused!(running.push_stream(batches.map(keyfold::Result::Ok)), SchemaMismatch);
+        refused!(running.push_stream(batches.map(Ok::<_, keyfold::Error>)), SchemaMismatch);
         refused!(running.finish(), Poisoned);
     }
     Ok(())

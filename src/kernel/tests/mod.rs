@@ -246,7 +246,7 @@ fn answers_agree_with_the_model() {
             1 => case.fed(options).and_then(Aggregator::finish),
             _ => {
                 let mut running = case.start(options, 0);
-                let batches = case.batches.iter().cloned().map(crate::Result::Ok);
+                let batches = case.batches.iter().cloned().map(Ok::<_, Error>);
                 running.push_stream(batches).and_then(|()| running.finish())
             }
         };
