@@ -92,7 +92,7 @@ impl Case {
     ) -> Self {
         // Nested values make the model too slow for a large table.
         let depth = if count > 1000 { 2 } else { 0 };
-        let keys: Vec<_> =
+        let mut keys: Vec<_> =
             (0..rng.choice([0, 1, 1, 1, 2, 2, 3, 6]).unwrap()).map(|n| format!("k{n}")).collect();
         let mut types: Vec<_> =
             keys.iter().map(|key| (key.as_str(), data::any_type(rng, depth), 64)).collect();
@@ -115,6 +115,12 @@ impl Case {
             }
             columns.push((name, column, Encoding::random(rng)));
         }
+        // Some large tables get a key that hardly repeats, so that no worker's table can hold them.
+        let has_ids = count > 1000 && seed.is_multiple_of(3);
+        if has_ids {
+            let ids = (0..count).map(|_| rng.i64(0..4 * count as i64) << 40);
+            columns.push(("id", Arc::new(ids.collect::<Int64Array>()), Encoding::Plain));
+        }
         let whole = RecordBatch::try_from_iter(
             columns.iter().map(|(name, column, _)| (name, column.clone())),
         )
@@ -128,6 +134,8 @@ impl Case {
             });
             RecordBatch::try_from_iter_with_nullable(encoded).unwrap()
         };
+        let batches = cuts.windows(2).map(batch).collect();
+        keys.extend(has_ids.then(|| "id".to_owned()));
         let period = rng.i128(1..40);
         let windows = match rng.u8(..6) {
             0 => Windows::Sliding { size: period, period, offset: rng.i128(0..period) },
@@ -167,7 +175,6 @@ impl Case {
             1 => question.with_hot_keys(|key: &Row| format!("{key:?}").len() % 5),
             _ => question,
         };
-        let batches = cuts.windows(2).map(batch).collect();
         let rows = rows_of(whole.schema_ref().fields(), whole.columns(), count).unwrap();
         Self { seed, rng: rng.fork(), batches, rows, keys, windows, models, question, is_sorted }
     }
@@ -263,7 +270,8 @@ fn large_answers_agree_with_the_model_under_the_thresholds_that_ship() {
     for seed in seeds(4000..4004) {
         let rng = &mut Rng::with_seed(seed);
         let case = Case::of_size(seed, rng, true, 280_000, &[3, 2000, 150_000]);
-        let answer = case.fed(RunOptions::new().with_threads(2)).and_then(Aggregator::finish);
+        let threads = if seed.is_multiple_of(3) { 1 } else { 2 };
+        let answer = case.fed(RunOptions::new().with_threads(threads)).and_then(Aggregator::finish);
         let answer = answer.unwrap_or_else(|error| panic!("seed {seed}: {error}"));
         partitioned += usize::from(answer.report().strategy().contains("partitioned"));
         case.check(&[answer], case.rows.len());
