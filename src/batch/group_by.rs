@@ -34,12 +34,15 @@ use crate::window::WindowFn;
 /// ```
 #[derive(Clone, Default)]
 #[must_use]
-pub struct GroupBy(Question);
+pub struct GroupBy {
+    question: Question,
+}
 
 impl GroupBy {
     /// Groups by these columns.
     pub fn new(keys: impl IntoIterator<Item: Into<String>>) -> Self {
-        Self(Question { keys: keys.into_iter().map(Into::into).collect(), ..Question::default() })
+        let keys = keys.into_iter().map(Into::into).collect();
+        Self { question: Question { keys, ..Question::default() } }
     }
 
     /// Groups by no column, so all rows, or all of a window, are one group.
@@ -49,35 +52,35 @@ impl GroupBy {
 
     /// Adds a column of this name to the answer.
     pub fn aggregate(mut self, name: impl Into<String>, aggregate: Agg) -> Self {
-        self.0.aggregates.push((name.into(), aggregate));
+        self.question.aggregates.push((name.into(), aggregate));
         self
     }
 
     /// Also groups by the windows of a timestamp or date column. Their bounds have its type.
     pub fn window(self, time: impl Into<String>, windows: impl Into<WindowFn>) -> Self {
-        Self(Question { window: Some((time.into(), windows.into())), ..self.0 })
+        Self { question: Question { window: Some((time.into(), windows.into())), ..self.question } }
     }
 
     /// Drops rows whose timestamp is null, which are otherwise an error.
     pub fn skip_null_timestamps(self) -> Self {
-        Self(Question { skips_null_timestamps: true, ..self.0 })
+        Self { question: Question { skips_null_timestamps: true, ..self.question } }
     }
 
     /// Sorts the answer by key and window, ascending, with nulls last.
     pub fn sorted(self) -> Self {
-        Self(Question { sorted: true, ..self.0 })
+        Self { question: Question { sorted: true, ..self.question } }
     }
 
     /// Sorts the answer by one of its columns, ascending. Call it again for ties; those that are
     /// left go by key and window. Nulls are last, and NaN is the greatest number.
     pub fn order_by(mut self, column: impl Into<String>) -> Self {
-        self.0.order.push((column.into(), false));
+        self.question.order.push((column.into(), false));
         self
     }
 
     /// Like [`order_by`](Self::order_by), with the greatest first. Nulls are still last.
     pub fn order_by_descending(mut self, column: impl Into<String>) -> Self {
-        self.0.order.push((column.into(), true));
+        self.question.order.push((column.into(), true));
         self
     }
 
@@ -99,32 +102,32 @@ impl GroupBy {
     /// # Ok::<(), keyfold::Error>(())
     /// ```
     pub fn limit(self, groups: usize) -> Self {
-        Self(Question { limit: Some(groups), ..self.0 })
+        Self { question: Question { limit: Some(groups), ..self.question } }
     }
 
     /// Spreads each key over up to this many partial accumulators: an integer, or a closure such as
     /// `|key: &Row| 8`. Hot keys are shared among threads unasked, so this is rarely needed.
     pub fn with_hot_keys(self, hot_keys: impl HotKeys<Row>) -> Self {
-        let names = self.0.keys.clone();
+        let names = self.question.keys.clone();
         let spread = spread(Arc::new(hot_keys), move |columns, rows| {
             let field = |(name, column): (_, &arrow::array::ArrayRef)| {
                 Arc::new(Field::new(name, column.data_type().clone(), true))
             };
             rows_of(&names.iter().zip(columns).map(field).collect::<Vec<_>>(), columns, rows)
         });
-        Self(Question { spread, ..self.0 })
+        Self { question: Question { spread, ..self.question } }
     }
 
     /// Sets threads, a memory limit or a progress callback.
     pub fn with_options(self, options: RunOptions) -> Self {
-        Self(Question { options, ..self.0 })
+        Self { question: Question { options, ..self.question } }
     }
 
     /// Numbers this input among others whose states will be merged with it, from 0 to 2^24 - 1.
     /// Input order is by source and then by row. State from an aggregator's own source counts as
     /// following the rows that it has so far.
     pub fn with_source(self, source: u32) -> Self {
-        Self(Question { source, ..self.0 })
+        Self { question: Question { source, ..self.question } }
     }
 
     /// Answers the question for these batches.
@@ -143,7 +146,7 @@ impl GroupBy {
     /// If a column is unknown or of a type that cannot serve, if two columns of the answer share a
     /// name, or if a parameter is out of range.
     pub fn start(&self, schema: SchemaRef) -> Result<Aggregator> {
-        Aggregator::new(self.0.clone(), schema)
+        Aggregator::new(self.question.clone(), schema)
     }
 
     /// Gives it a pipeline's clock and registry, its column of event times, and its hot keys.
@@ -153,14 +156,14 @@ impl GroupBy {
         time: Option<&'static str>,
         spread: Option<Spread>,
     ) -> Self {
-        self.0.pipeline = Some((registry, time));
-        self.0.spread = spread;
+        self.question.pipeline = Some((registry, time));
+        self.question.spread = spread;
         self
     }
 }
 
 impl fmt::Debug for GroupBy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
+        self.question.fmt(f)
     }
 }
