@@ -52,14 +52,18 @@ pub mod window;
 /// The Arrow that keyfold is built on.
 pub use arrow;
 
-#[doc(hidden)]
-pub use self::batch::raw_decimals;
 pub use self::batch::{
     Agg, Aggregator, Answer, AnswerStream, GroupBy, HotKeys, State, StatePiece, StatePieces,
 };
 pub use self::error::{Error, Result};
 pub use self::options::RunOptions;
 pub use self::report::{HotKey, Report};
+
+/// For keyfold's own bindings. Nothing here is promised to stay.
+#[doc(hidden)]
+pub mod __bindings {
+    pub use crate::column::{MAX_DEPTH, cast_exactly, raw_field};
+}
 
 /// What most programs need: `use keyfold::prelude::*;`.
 pub mod prelude {

@@ -55,7 +55,11 @@ pub(crate) struct Team {
     threads: Threads,
     /// Started on first use, since small inputs need no threads.
     own_pool: OnceLock<ThreadPool>,
+    /// The process that the pools are in. A forked child has none of their threads.
+    process: u32,
     progress: Option<Progress>,
+    /// While cancelling is put off, whether it has been asked for.
+    put_off: Mutex<Option<bool>>,
     pub rows_done: AtomicU64,
     pub most_at_once: AtomicUsize,
 }
@@ -72,7 +76,9 @@ impl Team {
         Ok(Self {
             threads: options.threads.clone(),
             own_pool: OnceLock::new(),
+            process: std::process::id(),
             progress: options.progress.clone(),
+            put_off: Mutex::new(None),
             rows_done: AtomicU64::new(0),
             most_at_once: AtomicUsize::new(1),
         })
@@ -88,10 +94,24 @@ impl Team {
 
     /// Tells the caller how far the run is, and lets it cancel.
     pub fn report_progress(&self) -> Result<()> {
-        match self.progress.as_ref().map(|progress| progress(self.rows_done.load(Relaxed))) {
-            Some(ControlFlow::Break(())) => Err(Error::Cancelled),
-            _ => Ok(()),
+        let progress = self.progress.as_ref();
+        if progress.is_none_or(|progress| progress(self.rows_done.load(Relaxed)).is_continue()) {
+            return Ok(());
         }
+        lock(&self.put_off).as_mut().map(|is_asked| *is_asked = true).ok_or(Error::Cancelled)
+    }
+
+    /// Lets work go on until [`allow_cancelling`](Self::allow_cancelling), whatever the caller says.
+    pub fn put_off_cancelling(&self) {
+        *lock(&self.put_off) = Some(false);
+    }
+
+    pub fn allow_cancelling(&self) -> Result<()> {
+        if lock(&self.put_off).take() == Some(true) { Err(Error::Cancelled) } else { Ok(()) }
+    }
+
+    fn is_forked(&self) -> bool {
+        self.process != std::process::id()
     }
 
     /// `None` for the caller's own.
@@ -148,6 +168,8 @@ impl Team {
         let started = Instant::now();
         let stop = AtomicBool::new(false);
         let taken = AtomicUsize::new(0);
+        let is_alone = workers.len() > 1 && self.is_forked();
+        let workers = if is_alone { &mut workers[..1] } else { workers };
         let in_team = workers.len() > 1;
         let next = || lock(tasks).pop_front().map(|task| (taken.fetch_add(1, Relaxed), task));
         let run = |worker: &mut W| {
@@ -193,5 +215,14 @@ impl Team {
         let mut results: Vec<_> = results.into_iter().flatten().collect();
         results.sort_unstable_by_key(|(number, _)| *number);
         Ok(results.into_iter().map(|(_, result)| result).collect())
+    }
+}
+
+impl Drop for Team {
+    /// Ending a pool takes locks that its threads may have held at the fork.
+    fn drop(&mut self) {
+        if self.is_forked() {
+            std::mem::forget((self.own_pool.take(), self.threads.clone()));
+        }
     }
 }

@@ -50,6 +50,8 @@ pub(crate) struct Tuning {
     pub layout_sample_rows: usize,
     /// A key's sessions are found in stretches of `2^stretch_bits` gaps, in parallel.
     pub stretch_bits: u32,
+    /// A sliding window of up to this many slices merges them all, and builds on no other.
+    pub unchained_slices: usize,
     /// Rows in a batch of sliding windows, or of a sorted answer.
     pub output_rows: usize,
     /// Bytes in one output batch, well under the 2 GiB that 32-bit offsets reach.
@@ -112,6 +114,7 @@ impl Default for Tuning {
             serial_bytes: 1 << 20,
             layout_sample_rows: 8192,
             stretch_bits: 10,
+            unchained_slices: 6,
             output_rows: 1 << 15,
             output_bytes: 1 << 29,
             least_memory: 1 << 20,

@@ -11,6 +11,7 @@ use arrow::error::ArrowError;
 
 use super::block::Block;
 use super::input::POSITION_ROW_BITS;
+use crate::column::LogicalType;
 use crate::error::{Error, Result};
 
 /// Rows in whatever form their aggregate loops over.
@@ -29,6 +30,16 @@ pub trait Aggregate: Send + Sync {
 
     /// Whether [`Transfer::Copy`] works.
     fn can_copy(&self) -> bool;
+
+    /// The type of its results, if they are values of a column and so mean what those do.
+    fn result_type(&self) -> Option<LogicalType> {
+        None
+    }
+
+    /// What format 1 saved, as this format would have.
+    fn upgrade(&self, saved: &ArrayRef) -> Result<ArrayRef> {
+        Ok(saved.clone())
+    }
 }
 
 /// `update` and `absorb` first grow to `total` groups, and must be given each new group at least once.
@@ -37,6 +48,9 @@ pub trait Accumulators: Any + Send {
 
     /// Adds each of a block's rows to its group.
     fn update(&mut self, total: usize, block: &Block<'_>, input: &Input) -> Result<()>;
+
+    /// Follows the last `update` with an input, and takes what was only pointed to out of it.
+    fn settle(&mut self, input: &Input) -> Result<()>;
 
     /// Merges `other`'s group `from[i]` into our group `to[i]`. Both are of the same aggregate.
     fn absorb(
@@ -47,6 +61,9 @@ pub trait Accumulators: Any + Send {
         from: &[u32],
         transfer: Transfer,
     ) -> Result<()>;
+
+    /// For each pair in turn, merges a copy of our second group into our first.
+    fn carry(&mut self, links: &[(u32, u32)]) -> Result<()>;
 
     /// The results in group order: one array, or several if one could not hold them.
     fn finish(self: Box<Self>) -> Result<Vec<ArrayRef>, Failure>;

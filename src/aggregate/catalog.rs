@@ -6,11 +6,14 @@ use super::builtin::{
     count, distinct, extreme, histogram, hyperloglog, moments, ordered, quantile, sum, top,
 };
 use super::spec::Modifier::{Exact, OrderBy, Population, Wrapping};
-use super::spec::{Function, NoRows, Spec, TypedInput};
+use super::spec::{Function, Gives, NoRows, Spec, TypedInput};
 use super::values::End;
+use crate::column::Use::{Carry, Compute, Equate, Order};
 
 pub static COUNT: Function = Function {
     name: "count",
+    uses: &[Carry],
+    gives: Gives::Computed,
     modifiers: &[],
     no_rows: NoRows::Zero,
     can_overflow: false,
@@ -21,6 +24,8 @@ pub static COUNT: Function = Function {
 
 pub static SUM: Function = Function {
     name: "sum",
+    uses: &[Compute],
+    gives: Gives::Computed,
     modifiers: &[Exact, Wrapping],
     no_rows: NoRows::Null,
     can_overflow: true,
@@ -31,6 +36,8 @@ pub static SUM: Function = Function {
 
 pub static MEAN: Function = Function {
     name: "mean",
+    uses: &[Compute],
+    gives: Gives::Computed,
     modifiers: &[Exact],
     no_rows: NoRows::Null,
     can_overflow: false,
@@ -45,6 +52,8 @@ fn sum_options(spec: &Spec, is_mean: bool) -> sum::Options {
 
 pub static MIN: Function = Function {
     name: "min",
+    uses: &[Order],
+    gives: Gives::Value,
     modifiers: &[],
     no_rows: NoRows::Null,
     can_overflow: false,
@@ -55,6 +64,8 @@ pub static MIN: Function = Function {
 
 pub static MAX: Function = Function {
     name: "max",
+    uses: &[Order],
+    gives: Gives::Value,
     modifiers: &[],
     no_rows: NoRows::Null,
     can_overflow: false,
@@ -65,6 +76,8 @@ pub static MAX: Function = Function {
 
 pub static ANY: Function = Function {
     name: "any",
+    uses: &[Compute],
+    gives: Gives::Computed,
     modifiers: &[],
     no_rows: NoRows::Null,
     can_overflow: false,
@@ -75,6 +88,8 @@ pub static ANY: Function = Function {
 
 pub static ALL: Function = Function {
     name: "all",
+    uses: &[Compute],
+    gives: Gives::Computed,
     modifiers: &[],
     no_rows: NoRows::Null,
     can_overflow: false,
@@ -85,6 +100,8 @@ pub static ALL: Function = Function {
 
 pub static VARIANCE: Function = Function {
     name: "variance",
+    uses: &[Compute],
+    gives: Gives::Computed,
     modifiers: &[Population],
     no_rows: NoRows::Null,
     can_overflow: false,
@@ -95,6 +112,8 @@ pub static VARIANCE: Function = Function {
 
 pub static STDDEV: Function = Function {
     name: "stddev",
+    uses: &[Compute],
+    gives: Gives::Computed,
     modifiers: &[Population],
     no_rows: NoRows::Null,
     can_overflow: false,
@@ -105,6 +124,8 @@ pub static STDDEV: Function = Function {
 
 pub static COVARIANCE: Function = Function {
     name: "covariance",
+    uses: &[Compute, Compute],
+    gives: Gives::Computed,
     modifiers: &[Population],
     no_rows: NoRows::Null,
     can_overflow: false,
@@ -115,6 +136,8 @@ pub static COVARIANCE: Function = Function {
 
 pub static CORR: Function = Function {
     name: "corr",
+    uses: &[Compute, Compute],
+    gives: Gives::Computed,
     modifiers: &[],
     no_rows: NoRows::Null,
     can_overflow: false,
@@ -125,6 +148,8 @@ pub static CORR: Function = Function {
 
 pub static QUANTILE: Function = Function {
     name: "quantile",
+    uses: &[Compute],
+    gives: Gives::Computed,
     modifiers: &[],
     no_rows: NoRows::Null,
     can_overflow: false,
@@ -135,6 +160,8 @@ pub static QUANTILE: Function = Function {
 
 pub static QUANTILES: Function = Function {
     name: "quantiles",
+    uses: &[Compute],
+    gives: Gives::Computed,
     modifiers: &[],
     no_rows: NoRows::EmptyList,
     can_overflow: false,
@@ -145,6 +172,8 @@ pub static QUANTILES: Function = Function {
 
 pub static APPROX_QUANTILE: Function = Function {
     name: "approx_quantile",
+    uses: &[Compute],
+    gives: Gives::Computed,
     modifiers: &[],
     no_rows: NoRows::Null,
     can_overflow: false,
@@ -155,6 +184,8 @@ pub static APPROX_QUANTILE: Function = Function {
 
 pub static TOP: Function = Function {
     name: "top",
+    uses: &[Order],
+    gives: Gives::Values,
     modifiers: &[],
     no_rows: NoRows::EmptyList,
     can_overflow: false,
@@ -165,6 +196,8 @@ pub static TOP: Function = Function {
 
 pub static BOTTOM: Function = Function {
     name: "bottom",
+    uses: &[Order],
+    gives: Gives::Values,
     modifiers: &[],
     no_rows: NoRows::EmptyList,
     can_overflow: false,
@@ -175,6 +208,8 @@ pub static BOTTOM: Function = Function {
 
 pub static FIRST: Function = Function {
     name: "first",
+    uses: &[Carry],
+    gives: Gives::Value,
     modifiers: &[OrderBy],
     no_rows: NoRows::Null,
     can_overflow: false,
@@ -185,6 +220,8 @@ pub static FIRST: Function = Function {
 
 pub static LAST: Function = Function {
     name: "last",
+    uses: &[Carry],
+    gives: Gives::Value,
     modifiers: &[OrderBy],
     no_rows: NoRows::Null,
     can_overflow: false,
@@ -195,6 +232,8 @@ pub static LAST: Function = Function {
 
 pub static TO_LIST: Function = Function {
     name: "to_list",
+    uses: &[Carry],
+    gives: Gives::Values,
     modifiers: &[OrderBy],
     no_rows: NoRows::EmptyList,
     can_overflow: false,
@@ -205,6 +244,8 @@ pub static TO_LIST: Function = Function {
 
 pub static MIN_BY: Function = Function {
     name: "min_by",
+    uses: &[Carry, Order],
+    gives: Gives::Value,
     modifiers: &[OrderBy],
     no_rows: NoRows::Null,
     can_overflow: false,
@@ -215,6 +256,8 @@ pub static MIN_BY: Function = Function {
 
 pub static MAX_BY: Function = Function {
     name: "max_by",
+    uses: &[Carry, Order],
+    gives: Gives::Value,
     modifiers: &[OrderBy],
     no_rows: NoRows::Null,
     can_overflow: false,
@@ -225,6 +268,8 @@ pub static MAX_BY: Function = Function {
 
 pub static LATEST: Function = Function {
     name: "latest",
+    uses: &[Carry, Order],
+    gives: Gives::Value,
     modifiers: &[OrderBy],
     no_rows: NoRows::Null,
     can_overflow: false,
@@ -235,6 +280,8 @@ pub static LATEST: Function = Function {
 
 pub static COUNT_DISTINCT: Function = Function {
     name: "count_distinct",
+    uses: &[Equate],
+    gives: Gives::Computed,
     modifiers: &[],
     no_rows: NoRows::Zero,
     can_overflow: false,
@@ -245,6 +292,8 @@ pub static COUNT_DISTINCT: Function = Function {
 
 pub static APPROX_COUNT_DISTINCT: Function = Function {
     name: "approx_count_distinct",
+    uses: &[Equate],
+    gives: Gives::Computed,
     modifiers: &[],
     no_rows: NoRows::Zero,
     can_overflow: false,

@@ -9,7 +9,8 @@ use arrow::datatypes::{DataType, Field, Fields};
 
 use super::mask::Mask;
 use crate::column::{
-    Floats, Maps, canonical, check_supported, conform, from_raw, plain_type, record_of,
+    Floats, LogicalType, canonical, check_supported, conform, from_raw, interval_parts,
+    is_interval, plain_type, record_of,
 };
 use crate::error::{Error, Result};
 use crate::tuning::Tuning;
@@ -30,13 +31,21 @@ type Read = Arc<dyn Fn(&[ArrayRef]) -> Result<ArrayRef> + Send + Sync>;
 pub(crate) struct Operand {
     /// The input column that errors should name.
     pub name: String,
-    pub data_type: DataType,
+    pub logical: LogicalType,
     read: Read,
     /// Its place among the sources, if it is one as it stands.
     source: Option<usize>,
 }
 
 impl Operand {
+    pub fn data_type(&self) -> &DataType {
+        &self.logical.storage
+    }
+
+    pub fn meaning(self, logical: LogicalType) -> Self {
+        Self { logical, ..self }
+    }
+
     pub fn read(&self, columns: &[ArrayRef]) -> Result<ArrayRef> {
         (self.read)(columns)
     }
@@ -57,26 +66,68 @@ impl Operand {
         map: impl Fn(&ArrayRef) -> Result<ArrayRef> + Send + Sync + 'static,
     ) -> Self {
         let read = Arc::new(move |columns: &[ArrayRef]| map(&(self.read)(columns)?));
-        Self { name: self.name, data_type, read, source: None }
+        Self { name: self.name, logical: LogicalType::stored_as(data_type), read, source: None }
     }
 
     pub fn cast(self, data_type: DataType) -> Self {
-        if data_type == self.data_type {
+        if data_type == *self.data_type() {
             return self;
         }
         self.map(data_type.clone(), move |array| conform(array, &data_type))
     }
 
-    /// The operand with one form for each value, or an error if its values cannot be compared.
-    pub fn comparable(self, floats: Floats) -> Result<Self> {
-        check_supported(&self.name, &self.data_type, Maps::Refused)?;
-        let data_type = self.data_type.clone();
-        Ok(self.map(data_type, move |array| canonical(array, floats)))
+    /// The operand with one form for each value.
+    pub fn comparable(self, floats: Floats) -> Self {
+        let logical = self.logical.clone();
+        Self {
+            logical,
+            ..self.clone().map(self.logical.storage, move |array| canonical(array, floats))
+        }
+    }
+
+    /// Decimals in at least 128 bits, and other values as they are.
+    pub fn wide_decimal(self) -> Self {
+        match *self.data_type() {
+            DataType::Decimal32(_, scale) | DataType::Decimal64(_, scale) => {
+                self.cast(DataType::Decimal128(38, scale))
+            }
+            _ => self,
+        }
+    }
+
+    /// `needs` says what needs booleans.
+    pub fn boolean(self, needs: &str) -> Result<Self> {
+        if matches!(self.data_type(), DataType::Boolean | DataType::Null) || self.logical.is_bool8()
+        {
+            return Ok(self.cast(DataType::Boolean));
+        }
+        Err(self.refuse(needs))
+    }
+
+    /// Makes an error of an interval with months, in a row that `filter` takes.
+    pub fn without_months(self, filter: Option<Self>) -> Self {
+        if !is_interval(self.data_type()) {
+            return self;
+        }
+        let inner = self.clone();
+        let read = move |columns: &[ArrayRef]| {
+            let intervals = [inner.read(columns)?];
+            let Mask(taken) = Mask::new(Self::read_optional(&filter, columns)?, &intervals);
+            let parts = interval_parts(&intervals[0])?;
+            let is_taken = |row| taken.as_ref().is_none_or(|taken| taken.value(row));
+            if (0..parts.len()).any(|row| parts.value(row).months != 0 && is_taken(row)) {
+                return Err(
+                    inner.refuse("it has months, which have no one length; give it in days")
+                );
+            }
+            Ok(intervals[0].clone())
+        };
+        Self { read: Arc::new(read), source: None, ..self }
     }
 
     /// The operand as something that [`floats`](crate::column::ScalarColumn::floats) reads.
     pub fn numeric(self) -> Result<Self> {
-        match &self.data_type {
+        match self.data_type() {
             DataType::Float16 | DataType::Null => Ok(self.cast(DataType::Float64)),
             other if other.is_decimal() => Ok(self.cast(DataType::Float64)),
             other if other.is_numeric() || *other == DataType::Boolean => Ok(self),
@@ -87,17 +138,20 @@ impl Operand {
     /// Several operands as a struct of `fields`. A null in a required field makes its row null.
     pub fn record(members: Vec<Self>, fields: Fields) -> Self {
         let name = members.iter().map(|member| member.name.as_str()).collect::<Vec<_>>().join(", ");
-        let data_type = DataType::Struct(fields.clone());
+        let logical = LogicalType::nested(
+            DataType::Struct(fields.clone()),
+            members.iter().map(|member| member.logical.clone()).collect(),
+        );
         let read = move |columns: &[ArrayRef]| {
             let arrays = members.iter().map(|member| member.read(columns));
             record_of(&fields, arrays.collect::<Result<_>>()?)
         };
-        Self { name, data_type, read: Arc::new(read), source: None }
+        Self { name, logical, read: Arc::new(read), source: None }
     }
 
     /// The members of a struct that has no nulls of its own.
     pub fn members(&self) -> Vec<Self> {
-        let DataType::Struct(fields) = &self.data_type else { return vec![self.clone()] };
+        let DataType::Struct(fields) = self.data_type() else { return vec![self.clone()] };
         let member = |(place, field): (usize, &Arc<Field>)| {
             let pick = move |array: &ArrayRef| Ok(array.as_struct().column(place).clone());
             self.clone().map(field.data_type().clone(), pick)
@@ -106,7 +160,7 @@ impl Operand {
     }
 
     pub fn refuse(&self, reason: impl fmt::Display) -> Error {
-        Error::unsupported(&self.name, &self.data_type, reason)
+        Error::unsupported(&self.name, self.data_type(), reason)
     }
 }
 
@@ -123,8 +177,9 @@ pub(crate) struct Binder {
 }
 
 impl Binder {
+    /// The column's values as they are stored.
     pub fn column(&mut self, index: usize, field: &Field) -> Result<Operand> {
-        check_supported(field.name(), field.data_type(), Maps::Allowed)?;
+        check_supported(field.name(), field.data_type())?;
         Ok(self.operand(Source::Column(index), field.name(), plain_type(field.data_type())))
     }
 
@@ -139,7 +194,12 @@ impl Binder {
         });
         let wanted = data_type.clone();
         let read = Arc::new(move |columns: &[ArrayRef]| from_raw(&columns[place], &wanted));
-        Operand { name: name.to_owned(), data_type, read, source: Some(place) }
+        Operand {
+            name: name.to_owned(),
+            logical: LogicalType::stored_as(data_type),
+            read,
+            source: Some(place),
+        }
     }
 
     /// Has the rows where `operand` is null skipped too.
@@ -154,7 +214,7 @@ impl Binder {
         };
         self.filter = Some(Operand {
             name,
-            data_type: DataType::Boolean,
+            logical: LogicalType::stored_as(DataType::Boolean),
             read: Arc::new(read),
             source: None,
         });

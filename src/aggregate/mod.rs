@@ -23,4 +23,4 @@ pub(crate) use self::block::{Block, Run};
 pub(crate) use self::input::{Binder, Operand, POSITION_ROW_BITS, Source};
 pub(crate) use self::mask::Mask;
 pub(crate) use self::scatter::try_each;
-pub(crate) use self::spec::{Function, Parameter, Spec, TypedInput};
+pub(crate) use self::spec::{Function, Gives, Parameter, Spec, TypedInput};

@@ -14,6 +14,7 @@ use super::input::Operand;
 use super::mask::Mask;
 use super::recent::Recent;
 use super::scatter::each;
+use crate::column::LogicalType;
 use crate::error::Result;
 
 /// A built-in's logic for one group. `State::default()` must be the identity of `merge`.
@@ -32,17 +33,17 @@ pub(super) trait Reducer: Send + Sync + 'static {
     fn input(&self, operands: &[ArrayRef]) -> Result<Self::Input>;
 
     /// Adds each of a block's rows to the state of its group.
-    fn update(&self, states: &mut [Self::State], block: &Block<'_>, input: &Self::Input);
-
-    /// As `update`, for a reducer to which a repeated value adds nothing.
-    fn update_unless_recent(
+    fn update(
         &self,
         states: &mut [Self::State],
         block: &Block<'_>,
         input: &Self::Input,
-        _: &mut Recent,
-    ) {
-        self.update(states, block, input);
+        scratch: &mut Scratch,
+    );
+
+    /// Ends the updates with one input, for a reducer that left [picks](Scratch::picks).
+    fn settle(&self, _: &mut [Self::State], _: &Self::Input, _picks: &[(u32, u32)]) -> Result<()> {
+        Ok(())
     }
 
     fn merge(&self, state: &mut Self::State, other: Self::State);
@@ -55,11 +56,26 @@ pub(super) trait Reducer: Send + Sync + 'static {
     /// `saved` has the type that `save` gives, but its values are not to be trusted.
     fn load(&self, saved: &ArrayRef, shift: Shift) -> Result<Vec<Self::State>>;
 
+    /// See [`Aggregate::upgrade`]. `saved` may be of any type.
+    fn upgrade(&self, saved: &ArrayRef) -> Result<ArrayRef> {
+        Ok(saved.clone())
+    }
+
     /// The bytes that a state owns beyond its own size, which the memory limit must know.
     fn heap_size(state: &Self::State) -> usize;
 }
 
-/// Which rows a built-in is given.
+/// What a reducer may keep from one block of a table to the next.
+#[derive(Default)]
+pub(super) struct Scratch {
+    pub recent: Recent,
+    /// Groups, each with a row of the current input that it wants.
+    pub picks: Vec<(u32, u32)>,
+}
+
+type Convert = Box<dyn Fn(&ArrayRef) -> Result<ArrayRef> + Send + Sync>;
+
+/// Which rows a built-in is given, and what becomes of its results.
 pub(super) struct Arguments {
     pub operands: Vec<Operand>,
     /// A null in one of the first this many operands skips its row.
@@ -67,6 +83,10 @@ pub(super) struct Arguments {
     pub filter: Option<Operand>,
     /// Whether a group with no rows left gives null.
     pub empty_is_null: bool,
+    /// See [`Aggregate::result_type`].
+    pub result_type: Option<LogicalType>,
+    /// A last step for the results.
+    pub then: Option<Convert>,
 }
 
 impl Arguments {
@@ -95,7 +115,7 @@ impl<R: Reducer> Aggregate for BuiltinAggregate<R> {
             states: Vec::new(),
             filled: None,
             first_unfilled: 0,
-            recent: Recent::default(),
+            scratch: Scratch::default(),
         })
     }
 
@@ -113,12 +133,20 @@ impl<R: Reducer> Aggregate for BuiltinAggregate<R> {
             states,
             filled,
             first_unfilled: 0,
-            recent: Recent::default(),
+            scratch: Scratch::default(),
         }))
     }
 
     fn can_copy(&self) -> bool {
         true
+    }
+
+    fn result_type(&self) -> Option<LogicalType> {
+        self.arguments.result_type.clone()
+    }
+
+    fn upgrade(&self, saved: &ArrayRef) -> Result<ArrayRef> {
+        self.reducer.upgrade(saved)
     }
 }
 
@@ -129,7 +157,7 @@ struct States<R: Reducer> {
     filled: Option<Vec<bool>>,
     /// All groups before this one have had a row.
     first_unfilled: usize,
-    recent: Recent,
+    scratch: Scratch,
 }
 
 impl<R: Reducer> States<R> {
@@ -144,12 +172,7 @@ impl<R: Reducer> States<R> {
     }
 
     fn fold(&mut self, block: &Block<'_>, input: &R::Input) {
-        self.aggregate.reducer.update_unless_recent(
-            &mut self.states,
-            block,
-            input,
-            &mut self.recent,
-        );
+        self.aggregate.reducer.update(&mut self.states, block, input, &mut self.scratch);
         let Some(filled) = &mut self.filled else { return };
         if self.first_unfilled < filled.len() {
             for &id in block.ids {
@@ -162,10 +185,10 @@ impl<R: Reducer> States<R> {
     }
 }
 
-fn null_where_empty(array: ArrayRef, filled: Option<Vec<bool>>) -> Result<Vec<ArrayRef>> {
-    let Some(filled) = filled else { return Ok(vec![array]) };
+fn null_where_empty(array: ArrayRef, filled: Option<Vec<bool>>) -> Result<ArrayRef> {
+    let Some(filled) = filled else { return Ok(array) };
     let empty = BooleanBuffer::collect_bool(filled.len(), |group| !filled[group]);
-    Ok(vec![nullif(&array, &BooleanArray::new(empty, None))?])
+    Ok(nullif(&array, &BooleanArray::new(empty, None))?)
 }
 
 impl<R: Reducer> Accumulators for States<R> {
@@ -186,6 +209,24 @@ impl<R: Reducer> Accumulators for States<R> {
                 self.states.pop();
             }
             None => mask.apply(block, |block| self.fold(block, input)),
+        }
+        Ok(())
+    }
+
+    fn settle(&mut self, input: &Input) -> Result<()> {
+        let (input, _) = prepared::<(R::Input, Mask)>(input);
+        self.aggregate.reducer.settle(
+            &mut self.states,
+            input,
+            &std::mem::take(&mut self.scratch.picks),
+        )
+    }
+
+    fn carry(&mut self, links: &[(u32, u32)]) -> Result<()> {
+        for (to, from) in links.iter().map(|&(to, from)| (to as usize, from as usize)) {
+            let copy = self.states[from].clone();
+            self.aggregate.reducer.merge(&mut self.states[to], copy);
+            self.filled.iter_mut().for_each(|filled| filled[to] |= filled[from]);
         }
         Ok(())
     }
@@ -221,17 +262,19 @@ impl<R: Reducer> Accumulators for States<R> {
     }
 
     fn finish(self: Box<Self>) -> Result<Vec<ArrayRef>, Failure> {
-        Ok(null_where_empty(self.aggregate.reducer.finish(self.states)?, self.filled)?)
+        let results = null_where_empty(self.aggregate.reducer.finish(self.states)?, self.filled)?;
+        let then = self.aggregate.arguments.then.as_ref();
+        Ok(vec![then.map_or(Ok(results.clone()), |then| then(&results))?])
     }
 
     fn save(self: Box<Self>) -> Result<Vec<ArrayRef>> {
-        null_where_empty(self.aggregate.reducer.save(self.states)?, self.filled)
+        Ok(vec![null_where_empty(self.aggregate.reducer.save(self.states)?, self.filled)?])
     }
 
     fn size(&self) -> usize {
         self.states.capacity() * size_of::<R::State>()
             + self.filled.as_ref().map_or(0, Vec::capacity)
-            + self.recent.size()
+            + self.scratch.recent.size()
             + self.states.iter().map(R::heap_size).sum::<usize>()
     }
 

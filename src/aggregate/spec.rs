@@ -3,15 +3,21 @@
 use std::fmt;
 use std::sync::Arc;
 
+use arrow::datatypes::DataType;
+
 use super::accumulators::Aggregate;
 use super::input::{Binder, Operand};
 use super::reducer::Arguments;
+use crate::column::{LogicalType, Use, cast_exactly};
 use crate::error::{Error, Result};
 
 /// A row of the catalog. It has no `Default`, so that a new built-in must answer every question.
 pub(crate) struct Function {
     /// Part of a saved question, so it must never change.
     pub(super) name: &'static str,
+    /// What it does with each of its columns.
+    pub uses: &'static [Use],
+    pub gives: Gives,
     pub(super) modifiers: &'static [Modifier],
     pub(super) no_rows: NoRows,
     /// Whether a group's result can be an error, which a limit must not raise for groups it drops.
@@ -20,6 +26,16 @@ pub(crate) struct Function {
     /// Whether it needs the values themselves, or can work on any coder's encoding of them.
     pub needs_native: bool,
     pub(super) bind: fn(&Spec, Arguments, &mut Binder) -> Result<Arc<dyn Aggregate>>,
+}
+
+/// What a result is made of.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Gives {
+    /// One of the first column's values.
+    Value,
+    /// A list of those.
+    Values,
+    Computed,
 }
 
 /// An option that only some built-ins take.
@@ -129,15 +145,43 @@ impl Spec {
         }
     }
 
+    fn result_type(&self, values: &LogicalType) -> Option<LogicalType> {
+        match self.function.gives {
+            Gives::Value => Some(values.clone()),
+            Gives::Values => {
+                let list = DataType::List(Arc::new(values.field("item")));
+                Some(LogicalType::nested(list, vec![values.clone()]))
+            }
+            Gives::Computed => None,
+        }
+    }
+
     /// `operands` are the function's arguments, in order.
     pub fn bind(&self, operands: Vec<Operand>, binder: &mut Binder) -> Result<Arc<dyn Aggregate>> {
         self.check(binder)?;
-        let arguments = Arguments {
-            required: operands.len(),
-            operands,
-            filter: binder.filter.clone(),
-            empty_is_null: self.is_nullable(),
+        let filter = binder.filter.clone();
+        let fit = |operand: Operand, wanted: Use| {
+            operand.logical.check(&operand.name, wanted)?;
+            Ok(if wanted == Use::Order { operand.without_months(filter.clone()) } else { operand })
         };
+        let operands = operands.into_iter().zip(self.function.uses);
+        let operands =
+            operands.map(|(operand, &wanted)| fit(operand, wanted)).collect::<Result<Vec<_>>>()?;
+        for (operand, _) in &mut binder.order {
+            *operand = fit(operand.clone(), Use::Order)?;
+        }
+        let mut arguments = Arguments {
+            required: operands.len(),
+            empty_is_null: self.is_nullable(),
+            result_type: operands.first().and_then(|first| self.result_type(&first.logical)),
+            then: None,
+            operands,
+            filter,
+        };
+        if let (Gives::Values, Some(list)) = (self.function.gives, arguments.result_type.clone()) {
+            // This names the items' extension type.
+            arguments.then = Some(Box::new(move |lists| cast_exactly("", lists, &list.storage)));
+        }
         (self.function.bind)(self, arguments, binder)
     }
 }

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, LargeBinaryArray, NullArray};
 use arrow::buffer::NullBuffer;
-use arrow::compute::SortOptions;
 use arrow::datatypes::{DataType, Fields};
 use smallvec::{Array as Inline, SmallVec};
 
-use crate::column::{ByteCodec, ByteColumn, Scalar, ScalarColumn, Selection, record_of};
+use crate::column::{
+    ByteColumn, Collation, LogicalType, Scalar, ScalarColumn, Selection, record_of,
+};
 use crate::error::Result;
 
 /// Values of one Arrow type, in a form that sorts as they do: a `Column` of them as they arrive, a
@@ -52,11 +53,11 @@ pub(super) fn spilled_size<A: Inline>(items: &SmallVec<A>) -> usize {
 
 /// Evaluates `$body` with the form that suits a type.
 macro_rules! with_form {
-    ($data_type:expr, |$form:ident| $body:expr) => {
-        match $crate::aggregate::values::Codes::new($data_type) {
+    ($logical:expr, |$form:ident| $body:expr) => {
+        match $crate::aggregate::values::Codes::new($logical) {
             Some($form) => $body,
             None => {
-                let $form = $crate::aggregate::values::Strings::new($data_type)?;
+                let $form = $crate::aggregate::values::Strings::new($logical)?;
                 $body
             }
         }
@@ -71,8 +72,9 @@ pub(super) struct Codes {
 }
 
 impl Codes {
-    pub fn new(data_type: &DataType) -> Option<Self> {
-        Some(Self { scalar: Scalar::of(data_type)?, data_type: data_type.clone() })
+    pub fn new(logical: &LogicalType) -> Option<Self> {
+        let scalar = Scalar::of(&logical.storage).filter(|_| !logical.has_categories())?;
+        Some(Self { scalar, data_type: logical.storage.clone() })
     }
 }
 
@@ -113,22 +115,19 @@ pub(super) type Bytes = SmallVec<[u8; 16]>;
 
 /// Values of any other type, and the ranks of rows under `order_by`.
 pub(super) struct Strings {
-    codec: ByteCodec,
+    codec: Collation,
     /// For ranks, the columns of the struct that they are read from.
     ranks: Option<Fields>,
 }
 
 impl Strings {
-    pub fn new(data_type: &DataType) -> Result<Self> {
-        Ok(Self { codec: ByteCodec::new(data_type)?, ranks: None })
+    pub fn new(logical: &LogicalType) -> Result<Self> {
+        Ok(Self { codec: Collation::of_values(logical)?, ranks: None })
     }
 
-    /// Nulls rank last in either direction.
-    pub fn ranks(fields: Fields, descending: impl Iterator<Item = bool>) -> Result<Self> {
-        let orders = descending.map(|descending| SortOptions { descending, nulls_first: false });
-        let codec =
-            ByteCodec::sorting(fields.iter().map(|field| field.data_type().clone()).zip(orders))?;
-        Ok(Self { codec, ranks: Some(fields) })
+    /// Each of the fields' types comes with whether it descends.
+    pub fn ranks(fields: Fields, terms: Vec<(LogicalType, bool)>) -> Result<Self> {
+        Ok(Self { codec: Collation::of_rows(terms)?, ranks: Some(fields) })
     }
 }
 

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema};
 
-use crate::aggregate::{Aggregate, Binder, Operand, Parameter, Spec, catalog};
+use crate::aggregate::{Aggregate, Binder, Gives, Operand, Parameter, Spec, catalog};
 use crate::coder::Element;
-use crate::column::{check_convertible, find, plain_type, quoted};
+use crate::column::{LogicalType, Use, check_convertible, find, plain_type, quoted};
 use crate::combine::{Coded, CombineFn, Lowering, Shared, lower};
 use crate::error::{Error, Result};
 use crate::kernel::Traits;
@@ -210,6 +210,17 @@ impl Agg {
         self.filter.iter().chain(order).chain(&self.columns).map(String::as_str)
     }
 
+    /// The columns whose order it follows, or would if the answer `is_sorted_by` it.
+    pub(super) fn compared_columns(&self, is_sorted_by: bool) -> impl Iterator<Item = &str> {
+        let function = self.spec.function;
+        let ordered =
+            self.columns.iter().zip(function.uses).filter(|(_, wanted)| **wanted == Use::Order);
+        let given =
+            self.columns.first().filter(|_| is_sorted_by && function.gives != Gives::Computed);
+        let order = self.order.iter().map(|(name, _)| name);
+        ordered.map(|(name, _)| name).chain(given).chain(order).map(String::as_str)
+    }
+
     pub(super) fn traits(&self) -> Traits {
         let is_builtin = self.custom.is_none();
         Traits {
@@ -223,28 +234,30 @@ impl Agg {
     pub(super) fn bind(
         &self,
         schema: &Schema,
+        types: &[LogicalType],
         lowering: &mut Lowering<'_>,
     ) -> Result<Arc<dyn Aggregate>> {
         let binder = &mut lowering.binder;
         let mut operand = |name: &String| {
-            find(schema, name).and_then(|(index, field)| binder.column(index, field))
+            let (index, field) = find(schema, name)?;
+            Ok(binder.column(index, field)?.meaning(types[index].clone()))
         };
-        let filter = self.filter.as_ref().map(&mut operand).transpose()?;
-        if let Some(filter) = filter
-            .as_ref()
-            .filter(|filter| !matches!(filter.data_type, DataType::Boolean | DataType::Null))
-        {
-            return Err(filter.refuse("a filter must be boolean"));
-        }
+        let filter =
+            self.filter.iter().map(|name| operand(name)?.boolean("a filter must be boolean"));
+        let filter = filter.last().transpose()?;
         let order = self.order.iter().map(|(name, descends)| Ok((operand(name)?, *descends)));
-        binder.order = order.collect::<Result<_>>()?;
-        binder.filter = filter.map(|filter| filter.cast(DataType::Boolean));
+        let order = order.collect::<Result<_>>()?;
+        // A custom aggregate binds only the columns that it turns out to read.
+        let operands = self
+            .columns
+            .iter()
+            .filter(|_| self.custom.is_none())
+            .map(operand)
+            .collect::<Result<_>>();
+        (binder.filter, binder.order) = (filter, order);
+        let Some((name, lower)) = &self.custom else { return self.spec.bind(operands?, binder) };
         let columns =
             self.columns.iter().map(|name| find(schema, name)).collect::<Result<Vec<_>>>()?;
-        let Some((name, lower)) = &self.custom else {
-            let operands = columns.into_iter().map(|(index, field)| binder.column(index, field));
-            return self.spec.bind(operands.collect::<Result<_>>()?, binder);
-        };
         let Spec { exact, wrapping, population, .. } = self.spec;
         if exact || wrapping || population || !self.order.is_empty() {
             return Err(Error::argument(format!(

@@ -11,9 +11,10 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 
 use super::answer::{Answer, AnswerStream};
+use super::files::replace_file;
 use super::intake::Intake;
 use super::question::Question;
-use super::state::{IN_MEMORY, State, StatePieces, check_partitions, replace_file, write_all};
+use super::state::{IN_MEMORY, State, StatePieces, check_partitions, write_all};
 use crate::error::{Error, Result};
 use crate::kernel::{Kernel, Rows, StateBatches, Take, verify_state};
 
@@ -24,8 +25,9 @@ const READ_AHEAD: Duration = Duration::from_millis(1);
 
 /// Takes batches one at a time, and saved state, and gives the answer. [`GroupBy::start`](crate::GroupBy::start) makes one.
 ///
-/// A batch or state that is refused changes nothing. After any other failure every call gives
-/// [`Error::Poisoned`], so that no partial answer can be read.
+/// A batch or state that is refused changes nothing, and nor does a snapshot or a save that fails or
+/// is cancelled. After any other failure every call gives [`Error::Poisoned`], so that no partial
+/// answer can be read.
 ///
 /// ```
 /// use keyfold::arrow::array::record_batch;
@@ -57,8 +59,8 @@ pub struct Aggregator {
 
 impl Aggregator {
     pub(super) fn new(question: Question, input: SchemaRef) -> Result<Self> {
-        let intake = Intake::new(question.used_part(&input)?);
-        let kernel = Kernel::new(question.plan(&intake.schema)?, &question.options)?;
+        let intake = question.intake(&input)?;
+        let kernel = Kernel::new(question.plan(&intake)?, &question.options)?;
         Ok(Self {
             question,
             intake,
@@ -80,39 +82,82 @@ impl Aggregator {
     }
 
     /// Folds what is queued and then does `work`. An error or a panic in either poisons.
-    fn work<R>(&mut self, work: impl FnOnce(&mut Kernel, &mut Intake) -> Result<R>) -> Result<R> {
+    fn work<R>(
+        &mut self,
+        work: impl FnOnce(&mut Kernel, &mut Intake, &Question) -> Result<R>,
+    ) -> Result<R> {
         let mut kernel = self.kernel.take().ok_or(Error::Poisoned)?;
         (self.queued_rows, self.queued_bytes) = (0, 0);
+        follow_order(&mut kernel, &mut self.intake, &self.question)?;
         kernel.push(&take(&mut self.queue), || ())?;
-        let result = work(&mut kernel, &mut self.intake)?;
-        kernel.release_input();
+        let result = work(&mut kernel, &mut self.intake, &self.question)?;
+        kernel.release_input()?;
+        self.intake.release_input();
         self.kernel = Some(kernel);
         Ok(result)
     }
 
-    /// Adds a batch, whose columns are found by name. A small one may be held until a few more have come.
-    ///
-    /// # Errors
-    /// If a column that the question reads is missing or of another type, or a timestamp is null or
-    /// out of range, the batch is refused whole.
-    pub fn push(&mut self, batch: &RecordBatch) -> Result<()> {
-        let rows = self.intake.rows_of(batch)?;
-        self.kernel()?.check(&rows, self.queued_rows as u64)?;
-        self.queued_bytes += rows.bytes;
-        self.queued_rows += rows.count;
-        self.queue.push(rows);
-        let is_enough = self.queued_rows >= self.kernel()?.tuning().queued_rows
-            || self.queue.len() >= QUEUED_BATCHES;
-        if is_enough || self.queued_bytes >= self.kernel()?.read_ahead_bytes() / 4 {
-            self.work(|_, _| Ok(()))?;
+    fn catch_up(&mut self) -> Result<()> {
+        self.work(|_, _, _| Ok(()))
+    }
+
+    /// Takes state out. A copy is cancelled only once the kernel is whole again.
+    fn take<R>(&mut self, take: Take, out: impl FnOnce(&mut Kernel) -> Result<R>) -> Result<R> {
+        if let Take::Copy = take {
+            self.kernel()?.team().put_off_cancelling();
         }
+        let taken = self.work(|kernel, _, _| out(kernel))?;
+        self.kernel()?.team().allow_cancelling().map(|()| taken)
+    }
+
+    /// Queues all of the batches, or refuses them all.
+    fn enqueue(&mut self, batches: &[RecordBatch]) -> Result<()> {
+        let kernel = self.kernel.as_ref().ok_or(Error::Poisoned)?;
+        let mut before = self.queued_rows;
+        let checked = self.intake.all_or_nothing(|intake| {
+            let check = |batch| {
+                let rows = intake.rows_of(batch)?;
+                kernel.check(&rows, before as u64)?;
+                before += rows.count;
+                Ok(rows)
+            };
+            batches.iter().map(check).collect::<Result<Vec<_>>>()
+        })?;
+        self.queued_rows = before;
+        self.queued_bytes += checked.iter().map(|rows| rows.bytes).sum::<usize>();
+        self.queue.extend(checked);
         Ok(())
     }
 
-    pub(super) fn push_all(&mut self, batches: &[RecordBatch]) -> Result<()> {
-        let batches =
-            batches.iter().map(|batch| self.intake.rows_of(batch)).collect::<Result<Vec<_>>>()?;
-        self.work(|kernel, _| kernel.push(&batches, || ()))
+    /// Adds a batch, whose columns are found by name. A small one may be held until a few more have come.
+    ///
+    /// A column may differ from the schema's in form, such as a view or a dictionary for a string,
+    /// and in width or unit if every value fits exactly.
+    ///
+    /// # Errors
+    /// If a column that the question reads is missing or does not fit the schema, or a timestamp is
+    /// null or out of range, the batch is refused whole.
+    pub fn push(&mut self, batch: &RecordBatch) -> Result<()> {
+        self.enqueue(std::slice::from_ref(batch))?;
+        let kernel = self.kernel()?;
+        let is_enough = self.queued_rows >= kernel.tuning().queued_rows
+            || self.queue.len() >= QUEUED_BATCHES
+            || self.queued_bytes >= kernel.read_ahead_bytes() / 4;
+        if is_enough || self.intake.is_reordered() { self.catch_up() } else { Ok(()) }
+    }
+
+    /// Adds all of these batches or, if [`push`](Self::push) would refuse one, none. It holds on to
+    /// no part of them, so memory that they only borrow may then change.
+    pub fn push_all(&mut self, batches: &[RecordBatch]) -> Result<()> {
+        self.enqueue(batches)?;
+        self.catch_up()
+    }
+
+    /// For input that is the whole of a run, whose rows need no check ahead of their folding.
+    pub(super) fn push_only(&mut self, batches: &[RecordBatch]) -> Result<()> {
+        self.queue =
+            batches.iter().map(|batch| self.intake.rows_of(batch)).collect::<Result<_>>()?;
+        Ok(())
     }
 
     /// Adds every batch of a stream, such as a `RecordBatchReader`, faster than `push` would.
@@ -124,11 +169,12 @@ impl Aggregator {
         batches: impl IntoIterator<Item = Result<RecordBatch, E>>,
     ) -> Result<()> {
         let mut batches = batches.into_iter().fuse().map(|batch| batch.map_err(Into::into));
-        self.work(|kernel, intake| {
+        self.work(|kernel, intake, question| {
             let most_bytes = kernel.read_ahead_bytes();
-            let mut read = || read_ahead(&mut batches, intake, most_bytes);
-            let mut current = read()?;
+            let mut current = read_ahead(&mut batches, intake, most_bytes)?;
             while !current.is_empty() {
+                follow_order(kernel, intake, question)?;
+                let mut read = || read_ahead(&mut batches, intake, most_bytes);
                 // Batches that come slowly are being made, and only one of those is held at a time.
                 let come_fast = current.len() > 1;
                 let mut next = None;
@@ -137,7 +183,7 @@ impl Aggregator {
                         next.get_or_insert_with(&mut read);
                     }
                 })?;
-                current = next.unwrap_or_else(&mut read)?;
+                current = next.unwrap_or_else(read)?;
             }
             Ok(())
         })
@@ -154,19 +200,21 @@ impl Aggregator {
 
     /// The answer a batch at a time, which keeps it within the memory limit too.
     pub fn finish_stream(mut self) -> Result<AnswerStream> {
-        self.work(|kernel, _| kernel.answer(Take::All))?.begin().map(AnswerStream::new)
+        self.take(Take::All, |kernel| kernel.answer(Take::All))?.begin().map(AnswerStream::new)
     }
 
     /// The answer so far. More input may follow.
     pub fn snapshot(&mut self) -> Result<Answer> {
         self.kernel()?.check_copyable()?;
-        AnswerStream::new(self.work(|kernel, _| kernel.answer(Take::Copy))?.begin()?).into_answer()
+        AnswerStream::new(self.take(Take::Copy, |kernel| kernel.answer(Take::Copy))?.begin()?)
+            .into_answer()
     }
 
     fn state_batches(&mut self, take: Take, most_bytes: usize) -> Result<StateBatches> {
         self.kernel()?.check_savable()?;
         let question = self.question.describe(&self.intake.schema)?;
-        self.work(|kernel, _| kernel.state(question, take, most_bytes))
+        let input = self.intake.specimen()?;
+        self.take(take, |kernel| kernel.state(question, input, take, most_bytes))
     }
 
     /// A copy of the state so far, which any aggregator of the same question can merge.
@@ -244,14 +292,25 @@ impl Aggregator {
     }
 
     fn merge_verified(&mut self, mut input: impl Read + Seek, path: &Path) -> Result<()> {
-        self.work(|_, _| Ok(()))?;
-        let checked = self.kernel()?.check_state(
-            &self.question.describe(&self.intake.schema)?,
-            &mut input,
-            path,
-        )?;
-        self.work(|kernel, _| kernel.merge_state(checked, input, path))
+        self.catch_up()?;
+        let question = self.question.describe(&self.intake.schema)?;
+        let mut checked = self.kernel()?.check_state(&question, &mut input, path)?;
+        checked.input.iter().try_for_each(|specimen| self.intake.admit(specimen))?;
+        if self.intake.is_reordered() {
+            // Its groups were loaded in the order that held until now.
+            self.catch_up()?;
+            checked = self.kernel()?.check_state(&question, &mut input, path)?;
+        }
+        self.work(|kernel, _, _| kernel.merge_state(checked, input, path))
     }
+}
+
+/// Has the kernel compare by the categories that the input has shown so far.
+fn follow_order(kernel: &mut Kernel, intake: &mut Intake, question: &Question) -> Result<()> {
+    if intake.take_reordering() {
+        kernel.replan(question.plan(intake)?, &question.options)?;
+    }
+    Ok(())
 }
 
 /// The next batch, and those that follow it at once.
@@ -269,7 +328,7 @@ fn read_ahead(
     {
         let rows = intake.rows_of(&batch)?;
         bytes += rows.bytes;
-        ahead.push(rows);
+        ahead.extend(Some(rows).filter(|rows| rows.count > 0));
     }
     Ok(ahead)
 }

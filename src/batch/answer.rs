@@ -5,12 +5,11 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field, Float64Type, Schema, SchemaRef};
-use arrow::util::display::{ArrayFormatter, FormatOptions};
 use arrow::util::pretty::pretty_format_batches;
 use arrow_select::concat::concat_batches;
 
 use crate::coder::{Row, rows_of};
-use crate::column::{batch, conform, printable};
+use crate::column::{batch, conform, formatter, printable};
 use crate::error::Result;
 use crate::kernel::Answering;
 use crate::report::Report;
@@ -101,7 +100,7 @@ fn cells_of(column: &ArrayRef, precision: Option<usize>) -> Result<Vec<String>> 
             .map(cell)
             .collect());
     }
-    let formatter = ArrayFormatter::try_new(column, &FormatOptions::new().with_null("null"))?;
+    let formatter = formatter(column)?;
     let cell = |row| match formatter.value(row).to_string() {
         text if text.chars().nth(SHOWN_CHARS).is_none() => printable(&text),
         text => printable(&text.chars().take(SHOWN_CHARS).chain(['…']).collect::<String>()),

@@ -136,7 +136,7 @@ impl GroupBy {
     /// Those of [`start`](Self::start), [`Aggregator::push`] and [`Aggregator::finish`].
     pub fn run(&self, schema: SchemaRef, batches: &[RecordBatch]) -> Result<Answer> {
         let mut running = self.start(schema)?;
-        running.push_all(batches)?;
+        running.push_only(batches)?;
         running.finish()
     }
 

@@ -1,72 +1,175 @@
-//! Takes from each batch the columns that a question reads, by name.
+//! Takes from each batch the columns that a question reads, by name, and as the schema's types.
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
+use arrow::array::{Array, ArrayData, ArrayRef, AsArray, RecordBatch};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 
-use crate::column::{RAW_DECIMAL, find, to_raw};
+use crate::column::{
+    Lesson, LogicalType, batch, cast_exactly, check_supported, find, from_raw, to_raw, true_field,
+};
 use crate::error::{Error, Result};
 use crate::kernel::Rows;
-
-/// The key under which a field of raw decimals has their type.
-const DECIMAL_TYPE: &str = "keyfold:raw_decimal";
-
-/// For keyfold's own bindings. Batches may have this schema in place of the one given, so that
-/// decimals which are not aligned to 16 bytes can be imported without a copy.
-#[doc(hidden)]
-pub fn raw_decimals(schema: &Schema) -> Schema {
-    let raw = |field: &FieldRef| match field.data_type() {
-        DataType::Decimal128(..) => {
-            let raw = Field::new(field.name(), RAW_DECIMAL, field.is_nullable());
-            Arc::new(raw.with_metadata([(DECIMAL_TYPE, field.data_type().to_string())]))
-        }
-        _ => field.clone(),
-    };
-    Schema::new(schema.fields().iter().map(raw).collect::<Vec<_>>())
-}
 
 pub(super) struct Intake {
     /// The columns that are read.
     pub schema: SchemaRef,
-    /// The last batch's schema, which the next is likely to share, and their places in it.
-    last: Option<(SchemaRef, Vec<usize>)>,
+    /// Whether the question goes by each one's order.
+    are_compared: Vec<bool>,
+    known: Known,
+    /// The last batch's schema, which the next is likely to share, and how it is read.
+    last: Option<(SchemaRef, Vec<Reading>)>,
+}
+
+/// What the input has shown so far.
+#[derive(Clone)]
+struct Known {
+    types: Arc<Vec<LogicalType>>,
+    /// Whether an order that the question goes by has changed since it was last asked for.
+    is_reordered: bool,
+    rows: usize,
+}
+
+/// How a column of some batches becomes one of the schema.
+struct Reading {
+    place: usize,
+    /// With the types that any raw decimals stand for.
+    field: Field,
+    /// Whether the kernel takes it as it is.
+    is_direct: bool,
+    may_have_categories: bool,
+    /// The dictionary that was learnt from last, which batches tend to share.
+    dictionary: Option<ArrayData>,
 }
 
 impl Intake {
-    pub fn new(schema: Schema) -> Self {
-        Self { schema: Arc::new(schema), last: None }
+    pub fn new(schema: Schema, is_compared: impl Fn(&str) -> bool) -> Result<Self> {
+        let fields = schema.fields().iter();
+        let types = fields.clone().map(|field| {
+            check_supported(field.name(), field.data_type())?;
+            LogicalType::of(field)
+        });
+        Ok(Self {
+            known: Known {
+                types: Arc::new(types.collect::<Result<_>>()?),
+                is_reordered: false,
+                rows: 0,
+            },
+            are_compared: fields.map(|field| is_compared(field.name())).collect(),
+            schema: Arc::new(schema),
+            last: None,
+        })
+    }
+
+    /// One for each of the schema's columns.
+    pub fn types(&self) -> &[LogicalType] {
+        &self.known.types
+    }
+
+    pub fn is_reordered(&self) -> bool {
+        self.known.is_reordered
+    }
+
+    pub fn take_reordering(&mut self) -> bool {
+        std::mem::take(&mut self.known.is_reordered)
+    }
+
+    /// Forgets what `read` has shown it, if that fails.
+    pub fn all_or_nothing<R>(&mut self, read: impl FnOnce(&mut Self) -> Result<R>) -> Result<R> {
+        let before = self.known.clone();
+        read(self).inspect_err(|_| (self.known, self.last) = (before, None))
+    }
+
+    pub fn release_input(&mut self) {
+        self.last
+            .iter_mut()
+            .flat_map(|(_, readings)| readings)
+            .for_each(|reading| reading.dictionary = None);
     }
 
     pub fn rows_of(&mut self, batch: &RecordBatch) -> Result<Rows> {
+        let columns =
+            self.columns_of(batch, false).map_err(|error| error.after_rows(self.known.rows))?;
+        self.known.rows += batch.num_rows();
+        Ok(Rows::new(columns, batch.num_rows()))
+    }
+
+    /// No rows, in columns that show their logical types.
+    pub fn specimen(&self) -> Result<RecordBatch> {
+        let columns = self.schema.fields().iter().zip(self.types());
+        let columns = columns.map(|(field, logical)| logical.specimen(field.name()));
+        let (fields, columns): (Vec<_>, _) = columns.collect::<Result<_>>()?;
+        batch(Arc::new(Schema::new(fields)), columns, 0)
+    }
+
+    /// Holds the [specimen](Self::specimen) of some state to the schema, as a batch would be.
+    pub fn admit(&mut self, specimen: &RecordBatch) -> Result<()> {
+        self.all_or_nothing(|intake| intake.columns_of(specimen, true))
+            .map(drop)
+            .map_err(Error::state)
+    }
+
+    fn columns_of(&mut self, batch: &RecordBatch, is_state: bool) -> Result<Vec<ArrayRef>> {
         let given = batch.schema_ref();
-        let (_, places) = match self.last.take().filter(|(last, _)| last == given) {
+        let (_, readings) = match self.last.take().filter(|(last, _)| Arc::ptr_eq(last, given)) {
             Some(last) => self.last.insert(last),
             None => {
-                let places = self.schema.fields().iter().map(|wanted| place_of(wanted, given));
-                self.last.insert((given.clone(), places.collect::<Result<_>>()?))
+                let wanted = self.schema.fields().iter().zip(self.known.types.iter());
+                let readings = wanted.map(|(field, logical)| Reading::new(field, logical, given));
+                self.last.insert((given.clone(), readings.collect::<Result<_>>()?))
             }
         };
-        let columns = places.iter().map(|&place| to_raw(batch.column(place))).collect();
-        Ok(Rows::new(columns, batch.num_rows()))
+        let column = |(place, reading): (usize, &mut Reading)| {
+            let (field, given) = (&reading.field, batch.column(reading.place));
+            let cooked = || from_raw(given, field.data_type());
+            let dictionary = || given.as_any_dictionary_opt().map(|array| array.values().to_data());
+            let is_learnt = |last: &ArrayData| dictionary().is_some_and(|now| now.ptr_eq(last));
+            if reading.may_have_categories && !reading.dictionary.as_ref().is_some_and(is_learnt) {
+                let lesson = Lesson { is_compared: self.are_compared[place], is_state };
+                let logical = &mut Arc::make_mut(&mut self.known.types)[place];
+                self.known.is_reordered |=
+                    logical.learn(field.name(), field, &cooked()?, lesson)? && lesson.is_compared;
+                reading.dictionary = dictionary().filter(|_| field.dict_is_ordered() == Some(true));
+            }
+            if reading.is_direct {
+                return Ok(to_raw(given));
+            }
+            let logical = &self.known.types[place];
+            Ok(to_raw(&logical.with_one_true(&cast_exactly(
+                field.name(),
+                &cooked()?,
+                &logical.storage,
+            )?)?))
+        };
+        readings.iter_mut().enumerate().map(column).collect()
     }
 }
 
-fn place_of(wanted: &Field, given: &Schema) -> Result<usize> {
-    let name = wanted.name();
-    let (place, found) = find(given, name).map_err(|error| match error {
-        Error::UnknownColumn { .. } => Error::mismatch(format!("the batch lacks column {name:?}")),
-        other => other,
-    })?;
-    let decimal = found.metadata().get(DECIMAL_TYPE).filter(|_| found.data_type() == &RAW_DECIMAL);
-    let decimal = decimal
-        .and_then(|text| text.parse().ok())
-        .filter(|parsed| matches!(parsed, DataType::Decimal128(..)));
-    match decimal.as_ref().unwrap_or(found.data_type()) {
-        found if found == wanted.data_type() => Ok(place),
-        found => Err(Error::mismatch(format!(
-            "column {name:?} has type {found}, not {}",
-            wanted.data_type()
-        ))),
+impl Reading {
+    fn new(wanted: &Field, logical: &LogicalType, given: &Schema) -> Result<Self> {
+        let name = wanted.name();
+        let (place, raw) = find(given, name).map_err(|error| match error {
+            Error::UnknownColumn { available, .. } => {
+                Error::mismatch(format!("the batch lacks column {name:?}; it has {available:?}"))
+            }
+            other => other,
+        })?;
+        check_supported(name, raw.data_type())?;
+        let field = true_field(raw);
+        let found = LogicalType::of(&field)?;
+        if !logical.admits(&found) {
+            return Err(Error::mismatch(format!(
+                "column {name:?} has type {found}, not {logical}"
+            )));
+        }
+        let is_cooked = raw.data_type() == field.data_type()
+            || matches!(field.data_type(), DataType::Decimal128(..));
+        Ok(Self {
+            place,
+            is_direct: found.storage == logical.storage && is_cooked && !logical.has_bool8(),
+            may_have_categories: logical.has_categories() || found.has_categories(),
+            field,
+            dictionary: None,
+        })
     }
 }

@@ -8,6 +8,7 @@ use arrow::datatypes::Schema;
 
 use super::agg::Agg;
 use super::columns::typed_name;
+use super::intake::Intake;
 use crate::aggregate::{Binder, POSITION_ROW_BITS};
 use crate::coder::CoderRegistry;
 use crate::column::{find, plain_type, quoted};
@@ -35,8 +36,8 @@ pub(super) struct Question {
 }
 
 impl Question {
-    /// The part of a schema that the question reads.
-    pub fn used_part(&self, schema: &Schema) -> Result<Schema> {
+    /// What takes the columns that the question reads out of batches like this schema.
+    pub fn intake(&self, schema: &Schema) -> Result<Intake> {
         let keys = self.keys.iter().map(String::as_str);
         let operands = self.aggregates.iter().flat_map(|(_, aggregate)| aggregate.columns());
         let window = self.window.iter().map(|(time, _)| time.as_str());
@@ -47,7 +48,21 @@ impl Question {
             .chain(event_time)
             .map(|name| Ok(find(schema, name)?.0));
         let used = used.collect::<Result<BTreeSet<_>>>()?;
-        Ok(schema.project(&Vec::from_iter(used))?)
+        Intake::new(schema.project(&Vec::from_iter(used))?, |name| self.compares(name))
+    }
+
+    fn has_order(&self) -> bool {
+        self.sorted || !self.order.is_empty() || self.limit.is_some()
+    }
+
+    /// Whether the answer depends on the order of a column's values.
+    fn compares(&self, column: &str) -> bool {
+        let compares = |(name, aggregate): &(String, Agg)| {
+            let is_sorted_by = self.order.iter().any(|(term, _)| term == name);
+            aggregate.compared_columns(is_sorted_by).any(|name| name == column)
+        };
+        self.has_order() && self.keys.iter().any(|key| key == column)
+            || self.aggregates.iter().any(compares)
     }
 
     fn grid(&self, schema: &Schema) -> Result<Option<(usize, Grid)>> {
@@ -60,7 +75,8 @@ impl Question {
         Ok(Grid::new(window_fn, &clock)?.map(|grid| (column, grid)))
     }
 
-    pub fn plan(&self, schema: &Schema) -> Result<Plan> {
+    pub fn plan(&self, intake: &Intake) -> Result<Plan> {
+        let (schema, types) = (&*intake.schema, intake.types());
         if u64::from(self.source) > u64::MAX >> POSITION_ROW_BITS {
             let source = self.source;
             return Err(Error::argument(format!("a source is numbered below 2^24, not {source}")));
@@ -68,7 +84,7 @@ impl Question {
         let mut plan = Plan { spread: self.spread.clone(), source: self.source, ..Plan::default() };
         for name in &self.keys {
             let (column, field) = find(schema, name)?;
-            plan.add_key(column, field)?;
+            plan.add_key(column, field, &types[column])?;
         }
         let (registry, time) = self.pipeline.clone().unwrap_or_default();
         let mut lowering = Lowering {
@@ -77,7 +93,7 @@ impl Question {
             time: time.map(|name| find(schema, name)).transpose()?,
         };
         for (name, aggregate) in &self.aggregates {
-            let bound = aggregate.bind(schema, &mut lowering)?;
+            let bound = aggregate.bind(schema, types, &mut lowering)?;
             plan.add_aggregate(name, bound, aggregate.is_nullable())?;
         }
         if let Some((column, grid)) = self.grid(schema)? {
@@ -86,7 +102,7 @@ impl Question {
                 Slicer::new(column, field, grid, self.skips_null_timestamps, plan.can_copy());
             plan.add_windows(slicer, field, &mut lowering.binder)?;
         }
-        if self.sorted || !self.order.is_empty() || self.limit.is_some() {
+        if self.has_order() {
             let traits: Vec<_> = self.aggregates.iter().map(|(_, agg)| agg.traits()).collect();
             plan.add_order(&self.order, self.limit, &traits)?;
         }

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
-use std::fs::File;
 use std::io::{Cursor, Write};
 use std::mem::take;
 use std::path::Path;
 
 use arrow::array::RecordBatch;
 
+use super::files::replace_file;
 use crate::error::{Error, Result};
 use crate::kernel::{StateBatches, StateWriter, read_state, verify_state};
 
@@ -68,16 +68,6 @@ pub(super) fn write_all<W: Write>(state: StateBatches, out: W, path: &Path) -> R
         writer.write(&batch?)?;
     }
     writer.finish()
-}
-
-/// Writes a file beside `path`, and renames it only once it is whole on the disk.
-pub(super) fn replace_file(path: &Path, write: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
-    let failed = |error| Error::io("write", path, error);
-    let mut draft =
-        tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path)).map_err(failed)?;
-    write(draft.as_file_mut())?;
-    draft.as_file().sync_all().map_err(failed)?;
-    draft.persist(path).map(drop).map_err(|error| failed(error.error))
 }
 
 pub(super) fn check_partitions(count: usize) -> Result<()> {

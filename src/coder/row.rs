@@ -11,7 +11,9 @@ use super::row_arrays::{rows_of, struct_array};
 use super::row_fields::{entry_fields, integer};
 use super::wire::{Context, WireReader};
 use super::{Coder, Row, Value, encode_by_iterator, required, required_field, row_wire};
-use crate::column::{Maps, check_supported, conform, is_binary, is_text, plain_type};
+use crate::column::{
+    check_supported, conform, contains, is_binary, is_interval, is_text, plain_type,
+};
 use crate::error::{Error, Result};
 
 /// [`Row`] as a Struct of a schema's fields, and as Beam's row on the wire.
@@ -30,7 +32,11 @@ impl RowCoder {
     pub fn of(schema: impl Into<SchemaRef>) -> Result<Self> {
         let fields = schema.into().fields().clone();
         for (position, field) in fields.iter().enumerate() {
-            check_supported(field.name(), field.data_type(), Maps::Allowed)?;
+            check_supported(field.name(), field.data_type())?;
+            if contains(field.data_type(), &is_interval) {
+                let reason = "a row has no value for an interval; cast it to a duration";
+                return Err(Error::unsupported(field.name(), field.data_type(), reason));
+            }
             if fields[..position].iter().any(|earlier| earlier.name() == field.name()) {
                 return Err(Error::DuplicateColumn { name: field.name().clone(), place: "input" });
             }

@@ -8,13 +8,14 @@ use arrow::array::{
 };
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{
-    DataType, Decimal128Type, Decimal256Type, Field, Fields, Float64Type, TimeUnit, i256,
+    DataType, Decimal128Type, Decimal256Type, Field, Fields, Float64Type, IntervalMonthDayNano,
+    TimeUnit, i256,
 };
 
 use super::row_fields::{entry_fields, integer};
 use super::{Row, Value};
 use crate::column::precision_and_scale;
-use crate::column::{ByteCodec, Scalar, conform, is_text, offsets, plain};
+use crate::column::{ByteCodec, Scalar, conform, interval_parts, is_text, offsets, plain};
 use crate::error::{Error, Result};
 use crate::window::Timestamp;
 
@@ -155,6 +156,13 @@ fn values_ignoring_nulls(array: &ArrayRef) -> Result<Vec<Value>> {
     Ok(match (data_type, Scalar::of(data_type)) {
         (Null, _) => vec![Value::Null; array.len()],
         (Boolean, _) => array.as_boolean().values().iter().map(Value::Bool).collect(),
+        (Interval(_), _) => {
+            let parts = |interval: &IntervalMonthDayNano| {
+                let row = Row::new().with("months", interval.months).with("days", interval.days);
+                Value::Row(row.with("nanoseconds", interval.nanoseconds))
+            };
+            interval_parts(array)?.values().iter().map(parts).collect()
+        }
         (_, Some(Scalar::Float(_))) => {
             let floats = conform(array, &Float64)?;
             floats

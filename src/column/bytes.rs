@@ -29,11 +29,13 @@ impl ByteCodec {
         if is_text(data_type) || is_binary(data_type) {
             return Ok(Self { data_type: data_type.clone(), converter: None });
         }
-        Self::sorting([(data_type.clone(), SortOptions::default())])
+        Self::sorting([(data_type.clone(), SortOptions { descending: false, nulls_first: false })])
     }
 
     /// A codec whose strings hold several columns and their nulls, and sort as asked.
-    pub fn sorting(columns: impl IntoIterator<Item = (DataType, SortOptions)>) -> Result<Self> {
+    pub(super) fn sorting(
+        columns: impl IntoIterator<Item = (DataType, SortOptions)>,
+    ) -> Result<Self> {
         let mut types = Vec::new();
         let mut fields = Vec::new();
         for (data_type, order) in columns {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayData, ArrayRef, AsArray, BooleanArray, NullArray, make_array};
 use arrow::buffer::{Buffer, NullBuffer};
-use arrow::datatypes::{ArrowNativeType, DataType};
+use arrow::datatypes::{ArrowNativeType, DataType, IntervalUnit};
 use arrow::downcast_primitive_array;
 use bytemuck::Pod;
 
@@ -27,12 +27,13 @@ pub(crate) enum Scalar {
 }
 
 impl Scalar {
-    /// `None` for types that are wider than 64 bits, nested or of varying length.
+    /// `None` for types that are wider than 64 bits, of several parts or of varying length.
     pub fn of(data_type: &DataType) -> Option<Self> {
         if matches!(data_type, DataType::Boolean | DataType::Null) {
             return Some(Self::Unsigned(1));
         }
-        let width = data_type.primitive_width().filter(|&width| width <= 8)?;
+        let has_parts = *data_type == DataType::Interval(IntervalUnit::DayTime);
+        let width = data_type.primitive_width().filter(|&width| width <= 8 && !has_parts)?;
         Some(match data_type {
             _ if data_type.is_floating() => Self::Float(width),
             _ if data_type.is_unsigned_integer() => Self::Unsigned(width),

@@ -7,11 +7,45 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayData, ArrayRef, AsArray, FixedSizeBinaryArray, make_array};
 use arrow::buffer::Buffer;
-use arrow::datatypes::{DataType, Decimal128Type};
+use arrow::datatypes::{DataType, Decimal128Type, Field};
+
+use super::nested::map_children;
+use super::types::{child_fields, map_fields};
 
 use crate::error::Result;
 
-pub(crate) const RAW_DECIMAL: DataType = DataType::FixedSizeBinary(16);
+/// The key under which a field of raw decimals has their type.
+const DECIMAL_TYPE: &str = "keyfold:raw_decimal";
+
+/// A batch may have this field in place of the one given, so that
+/// decimals which are not aligned to 16 bytes can be imported without a copy.
+pub fn raw_field(field: &Field) -> Field {
+    let mut raw = field.clone();
+    let data_type = match field.data_type() {
+        wide @ (DataType::Decimal128(..) | DataType::Decimal256(..)) => {
+            raw.metadata_mut().insert(DECIMAL_TYPE.to_owned(), wide.to_string());
+            DataType::FixedSizeBinary(wide.primitive_width().unwrap_or_default() as i32)
+        }
+        DataType::ListView(_) | DataType::LargeListView(_) | DataType::RunEndEncoded(..) => {
+            return raw;
+        }
+        other => map_fields(other, raw_field),
+    };
+    raw.with_data_type(data_type)
+}
+
+/// Undoes [`raw_field`].
+pub(crate) fn true_field(raw: &Field) -> Field {
+    let mut field = raw.clone();
+    let decimal = field.metadata_mut().remove(DECIMAL_TYPE).and_then(|text| text.parse().ok());
+    let is_stored = |decimal: &DataType| {
+        let width = decimal.primitive_width().filter(|_| decimal.is_decimal());
+        width.is_some_and(|width| *raw.data_type() == DataType::FixedSizeBinary(width as i32))
+    };
+    field.with_data_type(
+        decimal.filter(is_stored).unwrap_or_else(|| map_fields(raw.data_type(), true_field)),
+    )
+}
 
 /// The values of an array of Decimal128, raw or not. Nulls are the caller's concern.
 pub struct DecimalColumn(Buffer);
@@ -40,11 +74,16 @@ pub(crate) fn to_raw(array: &ArrayRef) -> ArrayRef {
     ))
 }
 
-/// Undoes [`to_raw`] for a column of `data_type`, which copies its values if they are misaligned.
+/// An array that may have raw decimals as `data_type`. Only its own rows are copied to align them.
 pub(crate) fn from_raw(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
-    if !matches!(data_type, DataType::Decimal128(..)) || array.data_type() != &RAW_DECIMAL {
+    if array.data_type() == data_type {
         return Ok(array.clone());
     }
+    let Some(raw) = array.as_fixed_size_binary_opt() else {
+        let fields = child_fields(data_type);
+        return map_children(array, &|place, child| from_raw(child, fields[place].data_type()));
+    };
+    let values = raw.values().slice_with_length(0, raw.value_length() as usize * raw.len());
     let data = ArrayData::builder(data_type.clone()).len(array.len()).nulls(array.nulls().cloned());
-    Ok(make_array(data.add_buffer(DecimalColumn::new(array).0).align_buffers(true).build()?))
+    Ok(make_array(data.add_buffer(values).align_buffers(true).build()?))
 }

@@ -1,13 +1,22 @@
 //! Reduces Arrow's many types and encodings to the few forms that the other layers loop over.
 
+mod arrays;
 mod byte_column;
 mod bytes;
+mod categories;
+mod cells;
 mod codes;
+mod collation;
+mod convert;
 mod decimals;
+mod extension;
 mod hashing;
 mod heads;
+mod intervals;
+mod logical;
 mod long;
 mod names;
+mod nested;
 mod plain;
 mod ranks;
 mod selection;
@@ -16,28 +25,34 @@ mod size;
 mod stable_hash;
 mod text;
 mod types;
+mod views;
+mod zone;
 
-use std::collections::VecDeque;
-use std::sync::Arc;
-
-use arrow::array::{
-    Array, ArrayRef, ListArray, RecordBatch, RecordBatchOptions, StructArray, UInt32Array,
+pub(crate) use self::arrays::{
+    align, batch, concat_columns, concat_parts, encode_in_parts, gather, lists, offsets, record,
+    record_of,
 };
-use arrow::buffer::{NullBuffer, OffsetBuffer};
-use arrow::datatypes::{Field, Fields, SchemaRef};
-
 pub(crate) use self::byte_column::{ByteColumn, Padded};
 pub(crate) use self::bytes::ByteCodec;
+pub(crate) use self::cells::formatter;
 pub(crate) use self::codes::{Scalar, ScalarColumn, span};
-pub(crate) use self::decimals::{DecimalColumn, RAW_DECIMAL, from_raw, to_raw};
+pub(crate) use self::collation::Collation;
+pub use self::convert::cast_exactly;
+pub use self::decimals::raw_field;
+pub(crate) use self::decimals::{DecimalColumn, from_raw, to_raw, true_field};
+pub(crate) use self::extension::Use;
 pub(crate) use self::hashing::{SEEDS, SPREAD, fold};
 pub(crate) use self::heads::{
     Head, HeadPlace, HeadReader, LongRows, MOST_INLINE, NULL_HEAD, head_length, inline_head,
     is_long,
 };
+pub(crate) use self::intervals::{
+    DAY_NANOS, interval_array, interval_length, interval_parts, interval_tick,
+};
+pub(crate) use self::logical::{Lesson, LogicalType};
 pub(crate) use self::long::same_long;
 pub(crate) use self::names::{find, find_in};
-pub(crate) use self::plain::{Floats, canonical, compact, conform, plain};
+pub(crate) use self::plain::{Floats, canonical, conform, plain};
 pub(crate) use self::ranks::{Ranks, keep_least};
 pub(crate) use self::selection::{
     RowList, Selection, bits_in_turn, bits_of, bits_where, map_unrolled, places_where,
@@ -50,96 +65,11 @@ pub(crate) use self::simd::{
 };
 pub(crate) use self::size::slice_size;
 pub(crate) use self::stable_hash::stable_hashes;
-pub(crate) use self::text::{key_text, printable, quoted, type_text};
+pub(crate) use self::text::{key_text, one_form, printable, quoted, type_text};
+pub use self::types::MAX_DEPTH;
 pub(crate) use self::types::{
-    Maps, check_convertible, check_supported, contains, has_runs, is_binary, is_text, plain_type,
-    precision_and_scale,
+    check_convertible, check_supported, contains, is_binary, is_encoded, is_interval, is_text,
+    plain_field, plain_type, precision_and_scale, time_step,
 };
-use crate::error::{Error, Result};
-
-/// A batch that knows its row count even if it has no columns.
-pub(crate) fn batch(schema: SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
-    let options = RecordBatchOptions::new().with_row_count(Some(rows));
-    Ok(RecordBatch::try_new_with_options(schema, columns, &options)?)
-}
-
-/// 32-bit offsets for lists of these lengths, or an error where they would overflow.
-pub(crate) fn offsets(lengths: impl Iterator<Item = usize>) -> Result<OffsetBuffer<i32>> {
-    OffsetBuffer::try_from_lengths(lengths).map_err(|_| {
-        Error::too_large("one array cannot hold more than 2^31 bytes of text or items of lists")
-    })
-}
-
-/// Cuts `items` into consecutive lists of these lengths.
-pub(crate) fn lists(lengths: impl Iterator<Item = usize>, items: ArrayRef) -> Result<ListArray> {
-    let field = Arc::new(Field::new_list_field(items.data_type().clone(), true));
-    Ok(ListArray::try_new(field, offsets(lengths)?, items, None)?)
-}
-
-/// A struct of named columns, which has no nulls of its own.
-pub(crate) fn record<const N: usize>(columns: [(&str, ArrayRef); N]) -> ArrayRef {
-    let field =
-        |name, column: &ArrayRef| Arc::new(Field::new(name, column.data_type().clone(), true));
-    let columns = columns.map(|(name, column)| (field(name, &column), column));
-    Arc::new(StructArray::from(columns.to_vec()))
-}
-
-/// These rows of each column, in buffers of their own.
-pub(crate) fn gather(columns: &[ArrayRef], rows: Vec<u32>) -> Result<Vec<ArrayRef>> {
-    let rows = UInt32Array::from(rows);
-    columns.iter().map(|column| compact(&arrow_select::take::take(column, &rows, None)?)).collect()
-}
-
-/// Joins runs of rows that have the same columns.
-pub(crate) fn concat_columns(parts: &[impl AsRef<[ArrayRef]>]) -> Result<Vec<ArrayRef>> {
-    let column = |place: usize| {
-        let arrays: Vec<_> = parts.iter().map(|part| part.as_ref()[place].as_ref()).collect();
-        Ok(arrow_select::concat::concat(&arrays)?)
-    };
-    (0..parts[0].as_ref().len()).map(column).collect()
-}
-
-/// Encodes values in as few arrays as their size allows.
-pub(crate) fn encode_in_parts<T>(
-    values: &[T],
-    encode: &impl Fn(&[T]) -> Result<ArrayRef>,
-) -> Result<Vec<ArrayRef>> {
-    match encode(values) {
-        Err(Error::TooLarge { .. }) if values.len() > 1 => {
-            let (front, back) = values.split_at(values.len() / 2);
-            let first = encode_in_parts(front, encode)?;
-            let second = encode_in_parts(back, encode);
-            Ok([first, second.map_err(|error| error.after_rows(front.len()))?].concat())
-        }
-        array => Ok(vec![array?]),
-    }
-}
-
-/// One or more columns as a struct of `fields`. A null in a required field makes its row null.
-pub(crate) fn record_of(fields: &Fields, columns: Vec<ArrayRef>) -> Result<ArrayRef> {
-    let required = fields.iter().zip(&columns).filter(|(field, _)| !field.is_nullable());
-    let nulls = required.fold(None, |nulls: Option<NullBuffer>, (_, column)| {
-        NullBuffer::union(nulls.as_ref(), column.logical_nulls().as_ref())
-    });
-    Ok(Arc::new(StructArray::try_new(fields.clone(), columns, nulls)?))
-}
-
-/// Lines up columns that come in parts of different lengths, as rows of equally long slices.
-pub(crate) fn align(columns: Vec<Vec<ArrayRef>>) -> Vec<Vec<ArrayRef>> {
-    let mut columns: Vec<VecDeque<ArrayRef>> = columns.into_iter().map(Into::into).collect();
-    let mut aligned = Vec::new();
-    while let Some(Some(rows)) =
-        columns.iter().map(|parts| parts.front().map(|part| part.len())).min()
-    {
-        let front = |parts: &mut VecDeque<ArrayRef>| {
-            let part = parts.pop_front()?;
-            if part.len() == rows {
-                return Some(part);
-            }
-            parts.push_front(part.slice(rows, part.len() - rows));
-            Some(part.slice(0, rows))
-        };
-        aligned.push(columns.iter_mut().filter_map(front).collect());
-    }
-    aligned
-}
+pub(crate) use self::views::compact;
+pub(crate) use self::zone::Zone;

@@ -2,30 +2,32 @@
 
 use std::sync::Arc;
 
-use arrow::array::downcast_run_array;
 use arrow::array::{
-    Array, ArrayRef, AsArray, FixedSizeListArray, GenericListArray, MapArray, OffsetSizeTrait,
-    PrimitiveArray, StructArray, UInt64Array,
+    Array, ArrayRef, AsArray, MapArray, PrimitiveArray, UInt32Array, UInt64Array,
+    downcast_run_array, new_null_array,
 };
-use arrow::buffer::OffsetBuffer;
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{
-    ArrowNativeTypeOp, ArrowPrimitiveType, DataType, FieldRef, Float16Type, Float32Type,
-    Float64Type,
+    ArrowNativeTypeOp, ArrowPrimitiveType, DataType, Float16Type, Float32Type, Float64Type,
 };
 use arrow_select::take::take;
 
+use super::bytes::ByteCodec;
+use super::nested::map_children;
 use super::simd::vectorized;
-use super::types::contains;
+use super::types::{contains, is_encoded, plain_type};
+use super::views::{is_view, list_of_views, without_junk};
 use crate::error::Result;
 
-/// The array as its [`plain_type`](super::plain_type).
+/// The array as its [`plain_type`], which Arrow's kernels can read whatever lies under its nulls.
 pub(crate) fn plain(array: &ArrayRef) -> Result<ArrayRef> {
-    use arrow::datatypes::DataType::{Dictionary, RunEndEncoded};
-    if !contains(array.data_type(), &|part| matches!(part, Dictionary(..) | RunEndEncoded(..))) {
+    if !contains(array.data_type(), &|part| is_encoded(part) || is_view(part)) {
         return Ok(array.clone());
     }
     if let Some(dictionary) = array.as_any_dictionary_opt() {
+        if dictionary.keys().null_count() == array.len() {
+            return Ok(new_null_array(&plain_type(array.data_type()), array.len()));
+        }
         return plain(&take(dictionary.values(), dictionary.keys(), None)?);
     }
     let any = array.as_ref();
@@ -36,7 +38,10 @@ pub(crate) fn plain(array: &ArrayRef) -> Result<ArrayRef> {
             runs.for_each(|(end, run)| indices.resize(end as usize, run as u64));
             plain(&take(any.values(), &UInt64Array::from(indices), None)?)
         },
-        _ => map_children(array, &plain),
+        DataType::ListView(_) => plain(&list_of_views(array.as_list_view::<i32>())?),
+        DataType::LargeListView(_) => plain(&list_of_views(array.as_list_view::<i64>())?),
+        view if is_view(view) => without_junk(array),
+        _ => map_children(array, &|_, child| plain(child)),
     }
 }
 
@@ -49,20 +54,6 @@ pub(crate) fn conform(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef
     Ok(cast_with_options(&plain(array)?, data_type, &strict)?)
 }
 
-/// Gives the views of a plain array buffers of their own, in place of all those of the arrays that
-/// they came from.
-pub(crate) fn compact(array: &ArrayRef) -> Result<ArrayRef> {
-    use DataType::{BinaryView, Utf8View};
-    Ok(match array.data_type() {
-        Utf8View => Arc::new(array.as_string_view().gc()),
-        BinaryView => Arc::new(array.as_binary_view().gc()),
-        nested if contains(nested, &|part| matches!(part, Utf8View | BinaryView)) => {
-            map_children(array, &compact)?
-        }
-        _ => array.clone(),
-    })
-}
-
 /// Which floats with different bits count as one value.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Floats {
@@ -72,9 +63,10 @@ pub(crate) enum Floats {
     OneNanOneZero,
 }
 
-/// Replaces each float of a plain array, nested ones too, by the one that stands for it.
+/// Replaces each float and map of a plain array, nested ones too, by the one that stands for it.
 pub(crate) fn canonical(array: &ArrayRef, floats: Floats) -> Result<ArrayRef> {
-    if !contains(array.data_type(), &DataType::is_floating) {
+    if !contains(array.data_type(), &|part| part.is_floating() || matches!(part, DataType::Map(..)))
+    {
         return Ok(array.clone());
     }
     type Half = <Float16Type as ArrowPrimitiveType>::Native;
@@ -82,7 +74,10 @@ pub(crate) fn canonical(array: &ArrayRef, floats: Floats) -> Result<ArrayRef> {
         DataType::Float16 => canonical_floats::<Float16Type>(array, floats, Half::NAN),
         DataType::Float32 => canonical_floats::<Float32Type>(array, floats, f32::NAN),
         DataType::Float64 => canonical_floats::<Float64Type>(array, floats, f64::NAN),
-        _ => map_children(array, &|child| canonical(child, floats))?,
+        _ => {
+            let nested = map_children(array, &|_, child| canonical(child, floats))?;
+            nested.as_map_opt().map_or(Ok(nested.clone()), sorted_entries)?
+        }
     })
 }
 
@@ -110,61 +105,15 @@ fn canonical_floats<T: ArrowPrimitiveType>(
     }))
 }
 
-type Rewrite<'a> = &'a dyn Fn(&ArrayRef) -> Result<ArrayRef>;
-
-/// Rebuilds a nested array around rewritten children. Only the items that a sliced list reaches
-/// are rewritten, so a slice costs what its own rows do.
-fn map_children(array: &ArrayRef, rewrite: Rewrite) -> Result<ArrayRef> {
-    let nulls = array.nulls().cloned();
-    Ok(match array.data_type() {
-        DataType::List(item) => map_list(array.as_list::<i32>(), item, rewrite)?,
-        DataType::LargeList(item) => map_list(array.as_list::<i64>(), item, rewrite)?,
-        DataType::FixedSizeList(item, size) => {
-            let items = rewrite(array.as_fixed_size_list().values())?;
-            let item = retyped(item, &items);
-            let rows = array.len();
-            Arc::new(FixedSizeListArray::try_new_with_length(item, *size, items, nulls, rows)?)
-        }
-        DataType::Map(entry, sorted) => {
-            let entries: ArrayRef = Arc::new(array.as_map().entries().clone());
-            let (offsets, entries) = reached(array.as_map().offsets(), &entries);
-            let entries = rewrite(&entries)?;
-            let entry = retyped(entry, &entries);
-            let entries = entries.as_struct().clone();
-            Arc::new(MapArray::try_new(entry, offsets, entries, nulls, *sorted)?)
-        }
-        DataType::Struct(fields) => {
-            let columns = array.as_struct().columns().iter().map(rewrite);
-            let columns = columns.collect::<Result<Vec<_>>>()?;
-            let fields = fields.iter().zip(&columns).map(|(field, column)| retyped(field, column));
-            let fields = fields.collect();
-            Arc::new(StructArray::try_new_with_length(fields, columns, nulls, array.len())?)
-        }
-        _ => array.clone(),
-    })
-}
-
-fn map_list<O: OffsetSizeTrait>(
-    list: &GenericListArray<O>,
-    item: &FieldRef,
-    rewrite: Rewrite,
-) -> Result<ArrayRef> {
-    let (offsets, items) = reached(list.offsets(), list.values());
-    let items = rewrite(&items)?;
-    let item = retyped(item, &items);
-    let nulls = list.nulls().cloned();
-    Ok(Arc::new(GenericListArray::try_new(item, offsets, items, nulls)?))
-}
-
-fn reached<O: OffsetSizeTrait>(
-    offsets: &OffsetBuffer<O>,
-    items: &ArrayRef,
-) -> (OffsetBuffer<O>, ArrayRef) {
-    let first = offsets[0].as_usize();
-    let last = offsets[offsets.len() - 1].as_usize();
-    (OffsetBuffer::from_lengths(offsets.lengths()), items.slice(first, last - first))
-}
-
-fn retyped(field: &FieldRef, array: &ArrayRef) -> FieldRef {
-    Arc::new(field.as_ref().clone().with_data_type(array.data_type().clone()))
+/// Puts each map's entries in order, since those of equal maps may come in any.
+fn sorted_entries(maps: &MapArray) -> Result<ArrayRef> {
+    let (entry, offsets, entries, nulls, sorted) = maps.clone().into_parts();
+    let entries: ArrayRef = Arc::new(entries);
+    let bytes = ByteCodec::new(entries.data_type())?.encode(std::slice::from_ref(&entries))?;
+    let mut order: Vec<u32> = (0..entries.len() as u32).collect();
+    for bounds in offsets.windows(2) {
+        order[bounds[0] as usize..bounds[1] as usize].sort_by_key(|&at| bytes.value(at as usize));
+    }
+    let entries = take(&entries, &UInt32Array::from(order), None)?.as_struct().clone();
+    Ok(Arc::new(MapArray::try_new(entry, offsets, entries, nulls, sorted)?))
 }

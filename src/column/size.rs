@@ -1,6 +1,6 @@
 //! How large a column's rows are, by which work and memory are shared out.
 
-use arrow::array::{Array, AsArray, OffsetSizeTrait, downcast_run_array};
+use arrow::array::{Array, AsArray, GenericListViewArray, OffsetSizeTrait, downcast_run_array};
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::DataType;
 
@@ -23,8 +23,10 @@ pub(crate) fn slice_size(array: &dyn Array) -> usize {
         DataType::Map(..) => lists_size(array.as_map().offsets(), array.as_map().entries()),
         DataType::FixedSizeList(..) => slice_size(array.as_fixed_size_list().values()),
         DataType::Struct(_) => array.as_struct().columns().iter().map(|c| slice_size(c)).sum(),
-        DataType::Utf8View => views_size(array.as_string_view().views()),
-        DataType::BinaryView => views_size(array.as_binary_view().views()),
+        DataType::Utf8View => views_size(array, array.as_string_view().views()),
+        DataType::BinaryView => views_size(array, array.as_binary_view().views()),
+        DataType::ListView(_) => list_views_size(array.as_list_view::<i32>()),
+        DataType::LargeListView(_) => list_views_size(array.as_list_view::<i64>()),
         DataType::Dictionary(..) => {
             let entry = |row| array.slice(row, 1).as_any_dictionary().normalized_keys()[0];
             decoded_size(array.len(), array.as_any_dictionary().values(), entry)
@@ -47,10 +49,17 @@ fn lists_size<O: OffsetSizeTrait>(offsets: &OffsetBuffer<O>, items: &dyn Array) 
 }
 
 /// From a sample, since the whole would take a pass over the column.
-fn views_size(views: &[u128]) -> usize {
-    let sample = views.iter().step_by((views.len() / 256) | 1);
+fn views_size(array: &dyn Array, views: &[u128]) -> usize {
+    let sample = (0..views.len()).step_by((views.len() / 256) | 1);
     let count = sample.len().max(1);
-    views.len() * (16 + sample.map(|&view| view as u32 as usize).sum::<usize>() / count)
+    let lengths = sample.filter(|&row| array.is_valid(row)).map(|row| views[row] as u32 as usize);
+    views.len() * (16 + lengths.sum::<usize>() / count)
+}
+
+fn list_views_size<O: OffsetSizeTrait>(views: &GenericListViewArray<O>) -> usize {
+    let items: usize = views.sizes().iter().map(|size| size.as_usize()).sum();
+    let item_size = slice_size(views.values()).div_ceil(views.values().len().max(1));
+    size_of::<O>() * views.len() + items * item_size
 }
 
 /// Of rows that each stand for one of `values`. A large one may be common, so some are looked at.

@@ -51,9 +51,16 @@ fn value(array: &ArrayRef) -> Result<Writer<'_>> {
         DataType::Struct(_) => sequence(array.as_struct().columns())?,
         DataType::List(_) => list::<i32>(array)?,
         DataType::LargeList(_) => list::<i64>(array)?,
+        DataType::Map(..) => {
+            let (maps, offsets) = (array.as_map(), array.as_map().value_offsets());
+            let entries = sequence(maps.entries().columns())?;
+            items(entries, |row| (offsets[row] as usize, offsets[row + 1] as usize))
+        }
         &DataType::FixedSizeList(_, size) => {
             let size = size as usize;
-            items(array.as_fixed_size_list().values(), move |row| (row * size, (row + 1) * size))?
+            items(nullable(array.as_fixed_size_list().values())?, move |row| {
+                (row * size, (row + 1) * size)
+            })
         }
         data_type => {
             let strings = ByteCodec::new(data_type)?.encode(std::slice::from_ref(array))?;
@@ -68,17 +75,15 @@ fn value(array: &ArrayRef) -> Result<Writer<'_>> {
 fn list<O: OffsetSizeTrait>(array: &ArrayRef) -> Result<Writer<'_>> {
     let list = array.as_list::<O>();
     let offsets = list.value_offsets();
-    items(list.values(), |row| (offsets[row].as_usize(), offsets[row + 1].as_usize()))
+    Ok(items(nullable(list.values())?, |row| {
+        (offsets[row].as_usize(), offsets[row + 1].as_usize())
+    }))
 }
 
-fn items<'a>(
-    items: &'a ArrayRef,
-    bounds: impl Fn(usize) -> (usize, usize) + 'a,
-) -> Result<Writer<'a>> {
-    let write = nullable(items)?;
-    Ok(Box::new(move |row, out| {
+fn items<'a>(write: Writer<'a>, bounds: impl Fn(usize) -> (usize, usize) + 'a) -> Writer<'a> {
+    Box::new(move |row, out| {
         let (start, end) = bounds(row);
         out.extend(((end - start) as u64).to_le_bytes());
         (start..end).for_each(|item| write(item, out));
-    }))
+    })
 }

@@ -2,8 +2,8 @@
 
 use arrow::array::{Array, ArrayRef};
 use arrow::datatypes::{DataType, FieldRef};
-use arrow::util::display::{ArrayFormatter, FormatOptions};
 
+use super::cells::formatter;
 use super::types::is_text;
 
 /// Keys in messages are cut here, as one may be megabytes long.
@@ -24,9 +24,8 @@ pub(crate) fn printable(text: &str) -> String {
 
 /// One row of key columns, for an error or a report: `"UA"`, or `("EWR", 7)`.
 pub(crate) fn key_text(columns: &[ArrayRef], row: usize) -> String {
-    let options = FormatOptions::new().with_null("null").with_display_error(true);
     let cell = |column: &ArrayRef| {
-        let text = match ArrayFormatter::try_new(column, &options) {
+        let text = match formatter(column) {
             Ok(formatter) => formatter.value(row).to_string(),
             Err(error) => error.to_string(),
         };
@@ -69,6 +68,22 @@ pub(crate) fn type_text(data_type: &DataType) -> String {
         }
         other => other.to_string(),
     }
+}
+
+/// The text of a type or a question, with one word for the plain, large and view forms of a type.
+pub(crate) fn one_form(text: &str) -> String {
+    const FORMS: [(&str, &str); 5] = [
+        ("LargeUtf8", "Utf8"),
+        ("Utf8View", "Utf8"),
+        ("LargeBinary", "Binary"),
+        ("BinaryView", "Binary"),
+        ("LargeList", "List"),
+    ];
+    let part = |(place, part): (usize, &str)| match place % 2 {
+        0 => FORMS.iter().fold(part.to_owned(), |part, (form, plain)| part.replace(form, plain)),
+        _ => part.to_owned(),
+    };
+    text.split('\'').enumerate().map(part).collect::<Vec<_>>().join("'")
 }
 
 /// A name in a fingerprint. `{:?}` would not do, as what it escapes follows the Unicode version.

@@ -51,12 +51,14 @@ impl Context {
         let tuning = options.tuning;
         let team = Team::new(options)?;
         let schema = plan.answer_schema()?;
+        let spill = Spill::new(options);
         let mut most_threads = usize::MAX;
         let budget = match options.memory_limit {
             None => None,
             Some(0) => return Err(Error::argument("the memory limit must be more than zero")),
             Some(limit) => {
                 plan.state_schema()?;
+                spill.check_dir()?;
                 let limit = limit.max(tuning.least_memory);
                 most_threads = team.size().min(limit / tuning.least_memory);
                 let share = limit / most_threads;
@@ -80,7 +82,7 @@ impl Context {
             team,
             tuning,
             budget,
-            spill: Spill::new(options),
+            spill,
             most_threads,
         })
     }

@@ -24,13 +24,16 @@ use std::io::{Read, Seek};
 use std::mem::replace;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 
 use self::context::Context;
 pub(crate) use self::finish::Answering;
 use self::finish::{Goal, Output};
+use self::groups::Groups;
 use self::ingest::Reader;
 pub(crate) use self::order::Traits;
 use self::partition::Store;
@@ -40,9 +43,11 @@ pub(crate) use self::rows::Rows;
 pub(crate) use self::slices::Slicer;
 use self::state::{Checked, Header};
 pub(crate) use self::state::{StateBatches, StateWriter, read_state, verify_state};
+use crate::aggregate::Shift;
 use crate::error::Result;
 use crate::options::RunOptions;
 use crate::report::Report;
+use crate::schedule::Team;
 use crate::tuning::Tuning;
 
 /// What is taken out of a kernel for an answer, or to be saved.
@@ -115,9 +120,37 @@ impl Kernel {
         Ok(())
     }
 
-    /// Lets go of the dictionaries that were kept in case the next batches shared them.
-    pub fn release_input(&mut self) {
-        self.reader.release_input();
+    /// Lets go of the input, some of which was kept in case more followed.
+    pub fn release_input(&mut self) -> Result<()> {
+        self.reader.release_input()
+    }
+
+    pub fn team(&self) -> &Team {
+        &self.cx.team
+    }
+
+    /// Moves all state into a plan that differs only in the order of some categories.
+    pub fn replan(&mut self, plan: Plan, options: &RunOptions) -> Result<()> {
+        let (old, threads) = (self.cx.clone(), self.threads());
+        let store = self.take(Take::All)?;
+        self.cx = Arc::new(Context::new(plan, options)?);
+        self.cx.team.rows_done.store(old.team.rows_done.load(Relaxed), Relaxed);
+        self.reader = self.reader.successor();
+        if store.is_empty() {
+            return Ok(());
+        }
+        for saved in StateBatches::batches(&old, store, usize::MAX, threads)? {
+            let saved = saved?;
+            self.store.add_groups(Groups::load(
+                &self.cx,
+                saved.columns(),
+                saved.num_rows(),
+                Shift::default(),
+            )?);
+            self.compact()?;
+        }
+        self.cx.spill.bytes.fetch_add(old.spill.bytes.load(Relaxed), Relaxed);
+        Ok(())
     }
 
     fn compact(&mut self) -> Result<()> {
@@ -191,12 +224,14 @@ impl Kernel {
     pub fn state(
         &mut self,
         question: String,
+        input: RecordBatch,
         take: Take,
         most_bytes: usize,
     ) -> Result<StateBatches> {
         let store = self.take(take)?;
         let header = Header {
             question,
+            input: Some(input),
             source: self.cx.plan.source,
             rows: self.reader.next_row,
             is_piece: false,

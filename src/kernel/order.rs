@@ -1,10 +1,12 @@
 //! The order and the limit of an answer, bound to its columns.
 
+use crate::column::{Collation, LogicalType};
+
 /// Ties go by key and then by window, so an order is total, and the same on any threads.
-#[derive(Default)]
 pub(crate) struct Order {
     /// Those that were asked for, and then the keys and the window's start.
     pub(super) terms: Vec<Term>,
+    pub(super) collation: Collation,
     pub(super) limit: Option<usize>,
     /// Aggregates whose overflow is no error in a group that the limit drops. They stay in their
     /// saved form until the answer's rows are known.
@@ -34,4 +36,12 @@ pub(super) struct Term {
     /// Its place in the answer.
     pub column: usize,
     pub descends: bool,
+    /// If not, only sorting can compare its values.
+    pub sorts_as_stored: bool,
+}
+
+impl Term {
+    pub fn new(column: usize, descends: bool, logical: &LogicalType) -> Self {
+        Self { column, descends, sorts_as_stored: logical.sorts_as_stored() }
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array, UInt64Array};
+use arrow::array::{ArrayRef, AsArray, Int64Array, UInt64Array};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 
 use super::keys::Routing;
@@ -11,7 +11,7 @@ use super::slices::{SliceMerge, Slicer};
 use crate::aggregate::{
     Accumulators, Aggregate, Binder, Input, POSITION_ROW_BITS, Source, catalog,
 };
-use crate::column::{Maps, check_supported, find_in, gather, has_runs, plain, plain_type, to_raw};
+use crate::column::{Collation, LogicalType, Use, find_in, gather, plain, plain_field, to_raw};
 use crate::error::{Error, Result};
 use crate::tuning::Tuning;
 
@@ -22,6 +22,7 @@ pub(crate) type Spread = Arc<dyn Fn(&[ArrayRef], usize) -> Result<Vec<i64>> + Se
 pub(crate) struct Plan {
     /// The input's key columns, with their fields in the answer.
     pub keys: Vec<(usize, Field)>,
+    pub key_types: Vec<LogicalType>,
     pub windows: Option<Slicer>,
     pub sources: Vec<Source>,
     /// For sessions, two more follow the user's: the first and the last time.
@@ -41,10 +42,10 @@ pub(super) struct Projected {
 }
 
 impl Plan {
-    pub fn add_key(&mut self, column: usize, field: &Field) -> Result<()> {
-        check_supported(field.name(), field.data_type(), Maps::Refused)?;
-        let plain = field.clone().with_data_type(plain_type(field.data_type()));
-        self.keys.push((column, plain.with_nullable(true)));
+    pub fn add_key(&mut self, column: usize, field: &Field, logical: &LogicalType) -> Result<()> {
+        logical.check(field.name(), Use::Equate)?;
+        self.keys.push((column, plain_field(field).with_nullable(true)));
+        self.key_types.push(logical.clone());
         Ok(())
     }
 
@@ -57,8 +58,10 @@ impl Plan {
     ) -> Result<()> {
         let none = aggregate.clone().accumulators().finish();
         let none = none.map_err(|failure| failure.named(name, |_| String::new()))?;
-        self.aggregates
-            .push((Field::new(name, none[0].data_type().clone(), is_nullable), aggregate));
+        let field = Field::new(name, none[0].data_type().clone(), is_nullable);
+        let field =
+            aggregate.result_type().iter().fold(field, |field, values| values.marked(field));
+        self.aggregates.push((field, aggregate));
         Ok(())
     }
 
@@ -87,14 +90,34 @@ impl Plan {
         traits: &[Traits],
     ) -> Result<()> {
         let schema = self.answer_schema()?;
-        let mut order = Order { limit, ..Order::default() };
-        for (name, descends) in terms {
-            let (column, field) = find_in("answer", &schema, name)?;
-            check_supported(name, field.data_type(), Maps::Refused)?;
-            order.terms.push(Term { column, descends: *descends });
+        let logical = |column: usize| {
+            let result = || self.aggregates[self.aggregate_at(column)?].1.result_type();
+            let known = self.key_types.get(column).cloned().or_else(result);
+            known
+                .unwrap_or_else(|| LogicalType::stored_as(schema.field(column).data_type().clone()))
+        };
+        let asked = terms
+            .iter()
+            .map(|(name, descends)| Ok((find_in("answer", &schema, name)?.0, *descends)));
+        let mut columns = asked.collect::<Result<Vec<_>>>()?;
+        // Any order will do to break ties, but not where the keys are all that was asked for.
+        let checked = if terms.is_empty() { usize::MAX } else { terms.len() };
+        columns.extend((0..self.grouping_fields().count()).map(|column| (column, false)));
+        for &(column, _) in columns.iter().take(checked) {
+            logical(column).check(schema.field(column).name(), Use::Order)?;
         }
-        let ties = 0..self.grouping_fields().count();
-        order.terms.extend(ties.map(|column| Term { column, descends: false }));
+        let mut order = Order {
+            terms: columns
+                .iter()
+                .map(|&(column, descends)| Term::new(column, descends, &logical(column)))
+                .collect(),
+            collation: Collation::of_rows(
+                columns.iter().map(|&(column, descends)| (logical(column), descends)).collect(),
+            )?,
+            limit,
+            deferred: Vec::new(),
+            pruning: None,
+        };
         if let Some(limit) = limit {
             let empty = |place: usize| self.aggregates[place].1.clone().accumulators();
             let read: Vec<_> =
@@ -111,7 +134,9 @@ impl Plan {
             order.pruning =
                 leading.filter(|&count| empty(count).count_bounds().is_some()).map(|count| {
                     let is_key = |term: &Term| {
-                        traits[count].counts_every_row && term.column < self.keys.len()
+                        traits[count].counts_every_row
+                            && term.column < self.keys.len()
+                            && term.sorts_as_stored
                     };
                     Pruning { limit, count, tie_break: order.terms.get(1).copied().filter(is_key) }
                 });
@@ -247,9 +272,9 @@ impl Plan {
             if let Some(kept) = kept {
                 projected.rows = kept.len();
                 // Copies of rows could be more than the ends of runs can count.
-                let keys = projected.keys.iter().map(|key| match has_runs(key.data_type()) {
-                    true => plain(key),
-                    false => Ok(key.clone()),
+                let keys = projected.keys.iter().map(|key| match key.as_any_dictionary_opt() {
+                    Some(_) => Ok(key.clone()),
+                    None => plain(key),
                 });
                 projected.keys = gather(&keys.collect::<Result<Vec<_>>>()?, kept.clone())?;
                 projected.columns = gather(&projected.columns, kept)?;

@@ -1,9 +1,8 @@
 //! Input as the kernel takes it.
 
 use arrow::array::ArrayRef;
-use arrow::datatypes::DataType;
 
-use crate::column::{concat_columns, contains, slice_size};
+use crate::column::{concat_columns, contains, is_encoded, plain, slice_size};
 use crate::error::Result;
 
 /// The columns of a batch that the plan reads.
@@ -23,13 +22,11 @@ impl Rows {
 
     /// Joining encoded columns would join their dictionaries too.
     pub(super) fn can_join(&self) -> bool {
-        let is_encoded = |part: &DataType| {
-            matches!(part, DataType::Dictionary(..) | DataType::RunEndEncoded(..))
-        };
         !self.columns.iter().any(|column| contains(column.data_type(), &is_encoded))
     }
 
     pub(super) fn joined(parts: &[Self]) -> Result<Vec<ArrayRef>> {
-        concat_columns(&parts.iter().map(|part| &part.columns).collect::<Vec<_>>())
+        let columns = |part: &Self| part.columns.iter().map(plain).collect::<Result<Vec<_>>>();
+        concat_columns(&parts.iter().map(columns).collect::<Result<Vec<_>>>()?)
     }
 }

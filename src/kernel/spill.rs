@@ -1,7 +1,10 @@
 //! Batches on disk. The files have no names, so they are gone however the process ends.
+//!
+//! A forked child shares them, and their offsets, with its parent. So a read names its own place,
+//! and a file is written only by the process that made it.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Read, Seek, SeekFrom};
+use std::io::{self, BufWriter, Read, Write};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
@@ -18,15 +21,52 @@ use crate::schedule::lock;
 /// Where one batch lies.
 #[derive(Clone)]
 pub(super) struct Chunk {
-    file: Arc<Mutex<File>>,
+    file: Arc<File>,
     start: u64,
     bytes: u64,
+}
+
+/// Reads what is left of it.
+impl Read for Chunk {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let room = buffer.len().min(self.bytes.try_into().unwrap_or(usize::MAX));
+        #[cfg(unix)]
+        let read =
+            std::os::unix::fs::FileExt::read_at(&*self.file, &mut buffer[..room], self.start)?;
+        #[cfg(windows)]
+        let read =
+            std::os::windows::fs::FileExt::seek_read(&*self.file, &mut buffer[..room], self.start)?;
+        (self.start, self.bytes) = (self.start + read as u64, self.bytes - read as u64);
+        Ok(read)
+    }
+}
+
+/// The end of a file.
+struct Writable {
+    file: Arc<File>,
+    end: u64,
+    process: u32,
+}
+
+impl Write for Writable {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        #[cfg(unix)]
+        let written = std::os::unix::fs::FileExt::write_at(&*self.file, bytes, self.end)?;
+        #[cfg(windows)]
+        let written = std::os::windows::fs::FileExt::seek_write(&*self.file, bytes, self.end)?;
+        self.end += written as u64;
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 pub(super) struct Spill {
     dir: Option<PathBuf>,
     /// The files that no thread is writing to. There are as many as have ever written at once.
-    idle: Mutex<Vec<Arc<Mutex<File>>>>,
+    idle: Mutex<Vec<Writable>>,
     pub bytes: AtomicU64,
     #[cfg(test)]
     writes_left: Mutex<Option<usize>>,
@@ -59,29 +99,34 @@ impl Spill {
                 return Err(io::Error::from(io::ErrorKind::StorageFull).into());
             }
         }
-        let idle = lock(&self.idle).pop();
-        let shared = idle.map_or_else(
-            || tempfile::tempfile_in(self.dir()).map(|file| Arc::new(Mutex::new(file))),
-            Ok,
-        )?;
-        let mut file = lock(&shared);
-        let start = file.seek(SeekFrom::End(0))?;
-        let mut writer = StreamWriter::try_new(BufWriter::new(&mut *file), batch.schema_ref())?;
+        let mut out = self.writable()?;
+        let start = out.end;
+        let mut writer = StreamWriter::try_new(BufWriter::new(&mut out), batch.schema_ref())?;
         writer.write(batch)?;
         writer.into_inner()?.into_inner().map_err(io::Error::from)?;
-        let bytes = file.stream_position()? - start;
-        drop(file);
-        self.bytes.fetch_add(bytes, Relaxed);
-        lock(&self.idle).push(shared.clone());
-        Ok(Chunk { file: shared, start, bytes })
+        let chunk = Chunk { file: out.file.clone(), start, bytes: out.end - start };
+        self.bytes.fetch_add(chunk.bytes, Relaxed);
+        lock(&self.idle).push(out);
+        Ok(chunk)
+    }
+
+    fn writable(&self) -> io::Result<Writable> {
+        let process = std::process::id();
+        let idle = lock(&self.idle).pop().filter(|idle| idle.process == process);
+        let new =
+            || Ok(Writable { file: Arc::new(tempfile::tempfile_in(self.dir())?), end: 0, process });
+        idle.map_or_else(new, Ok)
+    }
+
+    /// Fails now if a folder that was asked for would fail at the first spill.
+    pub fn check_dir(&self) -> Result<()> {
+        let Some(dir) = &self.dir else { return Ok(()) };
+        self.writable().map(drop).map_err(|error| Error::io("spill to", dir, error))
     }
 
     pub fn read(&self, chunk: &Chunk) -> Result<RecordBatch> {
         let read = || {
-            let mut file = lock(&chunk.file);
-            file.seek(SeekFrom::Start(chunk.start))?;
-            let batch =
-                StreamReader::try_new_buffered((&mut *file).take(chunk.bytes), None)?.next();
+            let batch = StreamReader::try_new_buffered(chunk.clone(), None)?.next();
             batch.unwrap_or_else(|| Err(io::Error::from(io::ErrorKind::UnexpectedEof).into()))
         };
         read().map_err(|error| ipc_error("read back a spill file in", &self.dir(), error))

@@ -71,7 +71,7 @@ impl Table {
                 .zip(inputs)
                 .try_for_each(|(accs, input)| accs.update(total, &block, input))?;
         }
-        Ok(())
+        self.accs.iter_mut().zip(inputs).try_for_each(|(accs, input)| accs.settle(input))
     }
 
     pub fn merge(&mut self, cx: &Context, mut other: Groups) -> Result<()> {

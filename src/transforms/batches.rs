@@ -9,7 +9,7 @@ use super::FindCoder;
 use crate::batch::check_schema;
 use crate::coder::{CoderRef, CoderRegistry, Element, Row, RowCoder};
 use crate::column::find;
-use crate::column::{Maps, batch, check_convertible, check_supported, conform};
+use crate::column::{batch, check_convertible, check_supported, conform};
 use crate::error::{Error, Result};
 use crate::pipeline::{
     Bundle, PCollection, PTransform, Pipeline, Windowing, columns_of, named, schema_of,
@@ -44,7 +44,7 @@ impl Reading {
         for (found, wanted) in
             columns.iter().map(|&column| schema.field(column)).zip(wanted.fields())
         {
-            check_supported(found.name(), found.data_type(), Maps::Allowed)?;
+            check_supported(found.name(), found.data_type())?;
             check_convertible(found.name(), found.data_type(), wanted.data_type())?;
         }
         Ok(Self { field, wanted, columns })

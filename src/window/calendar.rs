@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::RangeInclusive;
 
-use arrow::array::timezone::Tz;
-use chrono::{DateTime, Datelike, NaiveDate, Offset, TimeZone};
+use chrono::{Datelike, NaiveDate};
 use hashbrown::HashMap;
 
 use super::clock::Clock;
 use super::function::{CalendarUnit, CalendarWindows};
+use crate::column::Zone;
 use crate::error::{Error, Result};
 
 const DAY: i64 = 86_400;
@@ -25,7 +25,7 @@ const DAYS_SINCE_MONDAY: i64 = 3;
 pub(crate) struct Calendar {
     unit: CalendarUnit,
     count: i64,
-    zone: Tz,
+    zone: Zone,
     zone_name: String,
     tick_nanos: i128,
 }
@@ -42,9 +42,7 @@ impl Calendar {
             return Err(Error::argument(reason));
         }
         let name = windows.zone.as_deref().or(clock.zone.as_deref()).unwrap_or("UTC");
-        let zone = if name == "UTC" { "+00:00" } else { name }
-            .parse()
-            .map_err(|error| Error::argument(format!("unknown time zone {name:?}: {error}")))?;
+        let zone = Zone::new(name, windows.zone_rules.as_deref())?;
         Ok(Self {
             unit: windows.unit,
             count: windows.count.into(),
@@ -55,9 +53,7 @@ impl Calendar {
     }
 
     fn local_day(&self, second: i64) -> i64 {
-        let utc = DateTime::from_timestamp(second, 0).expect("within MAX_SECONDS").naive_utc();
-        let ahead = self.zone.offset_from_utc_datetime(&utc).fix().local_minus_utc();
-        (second + i64::from(ahead)).div_euclid(DAY)
+        (second + i64::from(self.zone.ahead_at(second))).div_euclid(DAY)
     }
 
     fn window_of_day(&self, day: i64) -> i64 {

@@ -55,10 +55,12 @@ impl Clock {
 
     pub(super) fn ticks(&self, what: &str, duration: Duration) -> Result<i64> {
         let tick = self.tick;
-        if !duration.as_nanos().is_multiple_of(tick.as_nanos()) {
+        // A Date64 counts milliseconds, but only whole days are valid.
+        let unit = if self.is_date { Duration::from_secs(86_400) } else { tick };
+        if !duration.as_nanos().is_multiple_of(unit.as_nanos()) {
             return Err(Error::argument(format!(
                 "the window's {what}, {duration:?}, is not a whole number of the time column's \
-                 unit, {tick:?}; round it, or cast the column to a finer unit"
+                 unit, {unit:?}; round it, or cast the column to a finer unit"
             )));
         }
         i64::try_from(duration.as_nanos() / tick.as_nanos()).map_err(|_| {

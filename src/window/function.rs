@@ -1,5 +1,6 @@
 //! Window functions as users describe them. [`Grid`](super::Grid) checks and applies them.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 /// The most sliding windows that one row may lie in.
@@ -90,33 +91,44 @@ pub struct CalendarWindows {
     pub(super) unit: CalendarUnit,
     pub(super) count: u32,
     pub(super) zone: Option<String>,
+    pub(super) zone_rules: Option<PathBuf>,
 }
 
 impl CalendarWindows {
+    fn of(count: u32, unit: CalendarUnit) -> Self {
+        Self { unit, count, zone: None, zone_rules: None }
+    }
+
     /// Windows of `count` days.
     pub fn days(count: u32) -> Self {
-        Self { unit: CalendarUnit::Days, count, zone: None }
+        Self::of(count, CalendarUnit::Days)
     }
 
     /// Windows of `count` weeks.
     pub fn weeks(count: u32) -> Self {
-        Self { unit: CalendarUnit::Weeks, count, zone: None }
+        Self::of(count, CalendarUnit::Weeks)
     }
 
     /// Windows of `count` months.
     pub fn months(count: u32) -> Self {
-        Self { unit: CalendarUnit::Months, count, zone: None }
+        Self::of(count, CalendarUnit::Months)
     }
 
     /// Windows of `count` years.
     pub fn years(count: u32) -> Self {
-        Self { unit: CalendarUnit::Years, count, zone: None }
+        Self::of(count, CalendarUnit::Years)
     }
 
     /// Follows this zone, such as `"America/New_York"` or `"+05:30"`, in place of the column's own
     /// zone or UTC. Timestamps without a zone are then read as UTC. Dates take no zone.
     pub fn with_time_zone(self, zone: impl Into<String>) -> Self {
         Self { zone: Some(zone.into()), ..self }
+    }
+
+    /// Reads a named zone from this folder of TZif files, such as `/usr/share/zoneinfo`, in place
+    /// of the rules that are built in.
+    pub fn with_zone_rules(self, folder: impl Into<PathBuf>) -> Self {
+        Self { zone_rules: Some(folder.into()), ..self }
     }
 }
 

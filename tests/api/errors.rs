@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use keyfold::arrow::array::{RecordBatch, new_null_array};
-use keyfold::arrow::datatypes::{DataType, Field, IntervalUnit, Schema};
+use keyfold::arrow::datatypes::{DataType, Field, Schema, UnionFields, UnionMode};
 use keyfold::prelude::*;
 
 use crate::support::*;
@@ -57,7 +57,7 @@ fn unsupported_types_are_refused_by_column() {
     let start = |data_type| {
         count_by_key().start(Arc::new(Schema::new(vec![Field::new("k", data_type, true)])))
     };
-    refused!(start(DataType::Interval(IntervalUnit::DayTime)), UnsupportedType, "\"k\"");
+    refused!(start(DataType::Union(UnionFields::empty(), UnionMode::Sparse)), UnsupportedType, "\"k\"");
     let nested = |depth| (0..depth).fold(DataType::Int8, |item, _| DataType::new_list(item, true));
     refused!(start(nested(33)), TooLarge, "\"k\"", "32");
     assert_eq!(ask(&count_by_key(), &[table([("k", new_null_array(&nested(32), 2))])]), "null 2");

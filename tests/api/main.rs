@@ -13,6 +13,7 @@ mod foreign_state;
 mod hot_keys;
 #[path = "../../examples/january/mod.rs"]
 mod january;
+mod logical_types;
 mod order;
 mod state;
 mod support;

@@ -106,8 +106,8 @@ fn fixtures() -> Vec<(&'static str, GroupBy)> {
     ]
 }
 
-fn fixture_path(name: &str) -> PathBuf {
-    [env!("CARGO_MANIFEST_DIR"), "tests", "fixtures", &format!("v1-{name}.keyfold")]
+pub fn fixture_path(version: u32, name: &str) -> PathBuf {
+    [env!("CARGO_MANIFEST_DIR"), "tests", "fixtures", &format!("v{version}-{name}.keyfold")]
         .iter()
         .collect()
 }
@@ -117,12 +117,12 @@ fn version_1_files_open_and_resume() -> keyfold::Result<()> {
     let (saved, rest) = (rows().slice(0, 1000), rows().slice(1000, 500));
     for (name, question) in fixtures() {
         let start = || question.clone().sorted().start(saved.schema());
-        if std::env::var_os("KEYFOLD_WRITE_FIXTURES").is_some() && !fixture_path(name).exists() {
+        if std::env::var_os("KEYFOLD_WRITE_FIXTURES").is_some() && !fixture_path(1, name).exists() {
             let mut running = start()?;
-            running.push(&saved).and_then(|()| running.save(fixture_path(name)))?;
+            running.push(&saved).and_then(|()| running.save(fixture_path(1, name)))?;
         }
         let mut resumed = start()?;
-        resumed.merge_file(fixture_path(name)).and_then(|()| resumed.push(&rest))?;
+        resumed.merge_file(fixture_path(1, name)).and_then(|()| resumed.push(&rest))?;
         let (resumed, whole) = (resumed.finish()?, run(&question, &[rows()])?);
         match name {
             "moments" => assert_eq!(format!("{resumed:.9}"), format!("{whole:.9}")),
@@ -153,7 +153,7 @@ pub fn garble(bytes: &[u8], rng: &mut Rng) -> Vec<u8> {
 #[test]
 fn garbled_state_is_refused() {
     for (name, _) in fixtures() {
-        let bytes = std::fs::read(fixture_path(name)).unwrap();
+        let bytes = std::fs::read(fixture_path(1, name)).unwrap();
         rounds(100).for_each(|mut rng| {
             refused!(State::from_bytes(garble(&bytes, &mut rng)), InvalidState)
         });
@@ -163,7 +163,7 @@ fn garbled_state_is_refused() {
 #[test]
 fn refused_state_names_the_cause_and_changes_nothing() -> keyfold::Result<()> {
     let (bytes, folder) =
-        (std::fs::read(fixture_path("fixed")).unwrap(), tempfile::tempdir().unwrap());
+        (std::fs::read(fixture_path(1, "fixed")).unwrap(), tempfile::tempdir().unwrap());
     let mut running = count_by_key().sorted().start(rows().schema())?;
     running.push(&rows())?;
     let mut merge = |change: &dyn Fn(&mut Vec<u8>)| {
@@ -176,9 +176,9 @@ fn refused_state_names_the_cause_and_changes_nothing() -> keyfold::Result<()> {
     refused!(merge(&|bytes| bytes.truncate(300)), InvalidState, "truncated");
     refused!(merge(&|bytes| bytes[600] ^= 1), InvalidState, "checksum");
     refused!(
-        merge(&|bytes| *bytes.iter_mut().nth_back(19).unwrap() = 2),
+        merge(&|bytes| *bytes.iter_mut().nth_back(19).unwrap() = 3),
         InvalidState,
-        "version 2",
+        "version 3",
         "newer"
     );
     refused!(running.merge_file(folder.path().join("absent")), Io, "absent");

@@ -1,87 +1,36 @@
 //! The aggregator, its input, and its state.
 
 use std::path::PathBuf;
-use std::sync::Mutex;
 
 use keyfold::arrow::array::RecordBatch;
 use keyfold::arrow::datatypes::SchemaRef;
 use keyfold::{Error, State};
 use pyo3::prelude::*;
-use pyo3::types::PyBytes;
+use pyo3::types::{PyBytes, PyCapsule, PyIterator};
+use pyo3::{PyTraverseError, PyVisit};
 use pyo3_arrow::ffi::to_schema_pycapsule;
-use pyo3_arrow::{PyRecordBatch, PySchema};
 
 use crate::answer::Answer;
 use crate::errors::{detached, exception, reading};
-use crate::question::{Raised, group_by};
-use crate::stream::Stream;
+use crate::gate::{Caller, Gate, Line};
+use crate::import::Source;
+use crate::question::group_by;
 
-type Batches = Box<dyn Iterator<Item = keyfold::Result<RecordBatch>> + Send>;
-
-/// Input that has been opened, and can be read once.
-#[pyclass(frozen, module = "keyfold._native")]
-pub struct Source {
-    schema: SchemaRef,
-    batches: Mutex<Option<Batches>>,
-}
-
-#[pymethods]
-impl Source {
-    #[new]
-    fn new(data: &Bound<'_, PyAny>) -> PyResult<Self> {
-        let (schema, batches) = reading(data.py(), "InputError", || -> PyResult<(_, Batches)> {
-            if data.hasattr("read_next_batch")? {
-                // The C interface would turn an exception from the reader's generator into text.
-                let (schema, reader) =
-                    (data.getattr("schema")?.extract::<PySchema>()?, data.try_iter()?.unbind());
-                let next = move |py: Python<'_>| {
-                    let batch = reader
-                        .bind(py)
-                        .clone()
-                        .next()?
-                        .and_then(|batch| batch.extract::<PyRecordBatch>());
-                    Some(batch.map(PyRecordBatch::into_inner).map_err(Error::custom))
-                };
-                Ok((
-                    schema.into_inner(),
-                    Box::new(std::iter::from_fn(move || Python::attach(&next))),
-                ))
-            } else if data.hasattr("__arrow_c_stream__")? {
-                let mut stream = Stream::open(data)?;
-                let schema = stream.schema.clone();
-                let next = move || stream.read().map_err(Error::custom).transpose();
-                Ok((schema, Box::new(std::iter::from_fn(next))))
-            } else {
-                let batch = data.extract::<PyRecordBatch>()?.into_inner();
-                Ok((batch.schema(), Box::new(std::iter::once(Ok(batch)))))
-            }
-        })?;
-        Ok(Self { schema, batches: Mutex::new(Some(batches)) })
-    }
-
-    fn __arrow_c_schema__<'py>(
-        &self,
-        py: Python<'py>,
-    ) -> PyResult<Bound<'py, pyo3::types::PyCapsule>> {
-        Ok(to_schema_pycapsule(py, self.schema.as_ref())?)
-    }
-}
-
-/// Takes the batches, with an empty one that can have the schema checked if there are none.
-fn take_batches(source: &Source) -> (RecordBatch, Batches) {
-    let batches = source.batches.lock().ok().and_then(|mut batches| batches.take());
-    (
-        RecordBatch::new_empty(source.schema.clone()),
-        batches.unwrap_or_else(|| Box::new(std::iter::empty())),
-    )
+/// The batches of each `Source` that a Python iterator gives. Its exceptions are raised as they are.
+fn batches_of(sources: Py<PyIterator>) -> impl Iterator<Item = keyfold::Result<RecordBatch>> {
+    let next = move |py: Python<'_>| {
+        let source = sources.bind(py).clone().next()?;
+        let batches = source.and_then(|source| Ok(source.cast::<Source>()?.get().batches()));
+        Some(batches.unwrap_or_else(|error| Box::new(std::iter::once(Err(Error::custom(error))))))
+    };
+    std::iter::from_fn(move || Python::attach(&next)).flatten()
 }
 
 #[pyclass(frozen, module = "keyfold._native")]
 pub struct Aggregator {
     /// Empty once it has finished.
-    inner: Mutex<Option<keyfold::Aggregator>>,
+    gate: Gate<Option<keyfold::Aggregator>>,
     schema: SchemaRef,
-    raised: Raised,
 }
 
 impl Aggregator {
@@ -90,19 +39,8 @@ impl Aggregator {
         py: Python<'_>,
         work: impl FnOnce(&mut Option<keyfold::Aggregator>) -> Option<keyfold::Result<R>> + Send,
     ) -> PyResult<R> {
-        let outcome = detached(py, || match self.inner.try_lock() {
-            Ok(mut inner) => work(&mut inner)
-                .ok_or("this aggregator has finished")
-                .map_or_else(|why| Ok(Err(why)), |done| done.map(Ok)),
-            Err(std::sync::TryLockError::Poisoned(_)) => Err(Error::Poisoned),
-            Err(std::sync::TryLockError::WouldBlock) => {
-                Ok(Err("this aggregator is in use by another call"))
-            }
-        });
-        match self.raised.lock().ok().and_then(|mut raised| raised.take()) {
-            Some(raised) => Err(raised),
-            None => outcome?.map_err(|why| exception(py, "Error", why)),
-        }
+        let outcome = self.gate.enter(py, Caller::Python, |slot| work(slot).transpose())?;
+        outcome.ok_or_else(|| exception(py, "Error", "this aggregator has finished"))
     }
 
     fn with<R: Send>(
@@ -125,42 +63,46 @@ impl Aggregator {
 #[pymethods]
 impl Aggregator {
     #[new]
-    fn new(schema: &Bound<'_, PyAny>, question: &Bound<'_, PyAny>) -> PyResult<Self> {
-        let (py, raised) = (schema.py(), Raised::default());
-        let schema = reading(py, "InputError", || schema.extract::<PySchema>())?.into_inner();
-        let question = reading(py, "ArgumentError", || group_by(question, &raised))?;
-        let inner = detached(py, || question.start(schema))?;
-        Ok(Self { schema: inner.schema(), inner: Mutex::new(Some(inner)), raised })
+    fn new(source: &Source, question: Bound<'_, PyAny>) -> PyResult<Self> {
+        let (py, line) = (question.py(), Line::default());
+        let built = reading(py, "ArgumentError", || group_by(&question, &line))?;
+        let inner = detached(py, || built.start(source.schema.clone()))?;
+        Ok(Self { schema: inner.schema(), gate: Gate::new(Some(inner), line, question.unbind()) })
     }
 
-    fn __arrow_c_schema__<'py>(
-        &self,
-        py: Python<'py>,
-    ) -> PyResult<Bound<'py, pyo3::types::PyCapsule>> {
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        visit.call(&self.gate.question)
+    }
+
+    fn __arrow_c_schema__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
         Ok(to_schema_pycapsule(py, self.schema.as_ref())?)
     }
 
-    /// A first batch that is refused leaves the aggregator as it was.
-    fn push(&self, py: Python<'_>, source: &Source) -> PyResult<()> {
-        let (empty, mut batches) = take_batches(source);
+    /// If input that `is_whole` is refused nothing changes, nor if another's first batch is.
+    fn push(&self, py: Python<'_>, sources: Py<PyIterator>, is_whole: bool) -> PyResult<()> {
         self.with(py, |inner| {
-            inner.push(&batches.next().unwrap_or(Ok(empty))?)?;
-            let mut rest = batches.peekable();
-            if rest.peek().is_some() { inner.push_stream(rest) } else { Ok(()) }
+            let mut batches = batches_of(sources);
+            let mut first = Vec::new();
+            while (is_whole || first.last().is_none_or(|last: &RecordBatch| last.num_rows() == 0))
+                && let Some(batch) = batches.next()
+            {
+                first.push(batch?);
+            }
+            inner.push_all(&first)?;
+            if is_whole { Ok(()) } else { inner.push_stream(batches) }
         })
     }
 
     /// For input that is the whole of a run, where nothing needs to survive a failure.
-    fn push_stream(&self, py: Python<'_>, source: &Source) -> PyResult<()> {
-        let (_, batches) = take_batches(source);
-        self.with(py, |inner| inner.push_stream(batches))
+    fn push_stream(&self, py: Python<'_>, sources: Py<PyIterator>) -> PyResult<()> {
+        self.with(py, |inner| inner.push_stream(batches_of(sources)))
     }
 
     fn finish(&self, py: Python<'_>, as_stream: bool) -> PyResult<Answer> {
-        self.ending(py, |inner| match as_stream {
-            true => Ok(Answer::streaming(inner.finish_stream()?, self.raised.clone())),
-            false => inner.finish().map(Answer::whole),
-        })
+        if !as_stream {
+            return self.ending(py, |inner| inner.finish().map(Answer::whole));
+        }
+        Ok(Answer::streaming(py, self.ending(py, keyfold::Aggregator::finish_stream)?, &self.gate))
     }
 
     fn snapshot(&self, py: Python<'_>) -> PyResult<Answer> {
@@ -187,7 +129,7 @@ impl Aggregator {
         piece_bytes: usize,
     ) -> PyResult<StatePieces> {
         self.ending(py, |inner| inner.into_state_pieces(count, piece_bytes))
-            .map(|pieces| StatePieces(Mutex::new(pieces)))
+            .map(|pieces| StatePieces(self.gate.passed_on(py, pieces)))
     }
 
     fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
@@ -207,7 +149,7 @@ impl Aggregator {
 }
 
 #[pyclass(frozen, module = "keyfold._native")]
-pub struct StatePieces(Mutex<keyfold::StatePieces>);
+pub struct StatePieces(Gate<keyfold::StatePieces>);
 
 #[pymethods]
 impl StatePieces {
@@ -219,8 +161,7 @@ impl StatePieces {
         &self,
         py: Python<'py>,
     ) -> PyResult<Option<(usize, bool, Bound<'py, PyBytes>)>> {
-        let piece =
-            detached(py, || self.0.lock().map_err(|_| Error::Poisoned)?.next().transpose())?;
+        let piece = self.0.enter(py, Caller::Python, |pieces| pieces.next().transpose())?;
         Ok(piece.map(|piece| {
             (piece.partition(), piece.is_spread(), PyBytes::new(py, piece.state().as_bytes()))
         }))

@@ -1,127 +1,163 @@
 //! The answer, whole or as a stream that can be read once.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
-use keyfold::arrow::array::{ArrayIterator, ArrayRef, RecordBatch, StructArray};
-use keyfold::arrow::datatypes::{Field, SchemaRef};
-use keyfold::arrow::error::ArrowError;
+use keyfold::arrow::array::RecordBatch;
+use keyfold::arrow::datatypes::SchemaRef;
 use keyfold::{AnswerStream, Error, Report};
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict};
-use pyo3_arrow::ffi::{to_schema_pycapsule, to_stream_pycapsule};
+use pyo3::{PyTraverseError, PyVisit};
+use pyo3_arrow::ffi::to_schema_pycapsule;
 
-use crate::errors::{contained, detached};
-use crate::question::Raised;
+use crate::errors::detached;
+use crate::export::export;
+use crate::gate::{Caller, Gate, from_outside};
 
 const READ_ONCE: &str = "an answer under a memory limit is a stream, and it has been read";
 
-enum Content {
-    Whole(keyfold::Answer),
-    Stream { rest: AnswerStream, is_begun: bool },
-    Failed,
+struct Stream {
+    /// Gone once it has been collected.
+    rest: Option<AnswerStream>,
+    is_begun: bool,
 }
 
 #[pyclass(frozen, module = "keyfold._native")]
 pub struct Answer {
     schema: SchemaRef,
-    content: Arc<Mutex<Content>>,
-    raised: Raised,
+    whole: OnceLock<keyfold::Answer>,
+    stream: Option<Gate<Stream>>,
+    /// As of the last batch, so that it can be read while the next is made. Locked under the GIL.
+    report: Mutex<Report>,
 }
 
 impl Answer {
     pub fn whole(answer: keyfold::Answer) -> Self {
         Self {
             schema: answer.schema(),
-            content: Arc::new(Mutex::new(Content::Whole(answer))),
-            raised: Raised::default(),
+            report: answer.report().clone().into(),
+            whole: answer.into(),
+            stream: None,
         }
     }
 
-    pub fn streaming(rest: AnswerStream, raised: Raised) -> Self {
+    pub fn streaming<T: Send>(py: Python<'_>, rest: AnswerStream, origin: &Gate<T>) -> Self {
         Self {
             schema: rest.schema(),
-            content: Arc::new(Mutex::new(Content::Stream { rest, is_begun: false })),
-            raised,
+            report: rest.report().into(),
+            whole: OnceLock::new(),
+            stream: Some(origin.passed_on(py, Stream { rest: Some(rest), is_begun: false })),
         }
     }
 
-    fn with<R: Send>(
-        &self,
-        py: Python<'_>,
-        work: impl FnOnce(&mut Content) -> keyfold::Result<R> + Send,
-    ) -> PyResult<R> {
-        let outcome =
-            detached(py, || work(&mut *self.content.lock().map_err(|_| Error::Poisoned)?));
-        self.raised.lock().ok().and_then(|mut raised| raised.take()).map_or(outcome, Err)
+    /// Reads a stream that has not been begun into memory.
+    fn collected(&self, py: Python<'_>) -> PyResult<&keyfold::Answer> {
+        if let (None, Some(gate)) = (self.whole.get(), &self.stream) {
+            gate.enter(py, Caller::Python, |stream| {
+                if stream.is_begun {
+                    return Err(Error::custom(READ_ONCE));
+                }
+                let answer = stream.rest.take().map(AnswerStream::into_answer).transpose()?;
+                answer.into_iter().for_each(|answer| _ = self.whole.set(answer));
+                Ok(())
+            })?;
+        }
+        self.whole.get().ok_or_else(|| crate::errors::translate(py, Error::Poisoned))
     }
 
-    /// One reader's batches. Of a stream's readers, the first to ask for a batch gets them all, as
-    /// some consumers open a stream just for its schema.
-    fn batches(&self) -> impl Iterator<Item = keyfold::Result<RecordBatch>> + use<> {
-        let (content, mut read) = (self.content.clone(), 0);
-        let mut next = move || {
-            read += 1;
-            match &mut *content.lock().map_err(|_| Error::Poisoned)? {
-                Content::Whole(answer) => Ok(answer.batches().get(read - 1).cloned()),
-                Content::Stream { is_begun: true, .. } if read == 1 => {
-                    Err(Error::custom(READ_ONCE))
-                }
-                Content::Stream { rest, is_begun } => {
-                    *is_begun = true;
-                    rest.next().transpose()
-                }
-                Content::Failed => Err(Error::Poisoned),
+    /// Of a stream's readers, the first to ask for a batch gets them all, as some open a stream just
+    /// for its schema.
+    fn batch(
+        &self,
+        py: Python<'_>,
+        gate: &Gate<Stream>,
+        number: usize,
+    ) -> PyResult<Option<RecordBatch>> {
+        let (batch, report) = gate.enter(py, Caller::Reader, |stream| match &mut stream.rest {
+            None => {
+                Ok((self.whole.get().ok_or(Error::Poisoned)?.batches().get(number).cloned(), None))
             }
-        };
-        std::iter::from_fn(move || contained(&mut next).transpose())
+            Some(_) if stream.is_begun && number == 0 => Err(Error::custom(READ_ONCE)),
+            Some(rest) => {
+                stream.is_begun = true;
+                Ok((rest.next().transpose()?, Some(rest.report())))
+            }
+        })?;
+        report.into_iter().for_each(|report| {
+            *self.report.lock().unwrap_or_else(PoisonError::into_inner) = report
+        });
+        Ok(batch)
     }
 }
 
-/// Reads a stream that has not been begun into memory.
-fn collect(content: &mut Content) -> keyfold::Result<&keyfold::Answer> {
-    if let Content::Stream { is_begun: false, .. } = content
-        && let Content::Stream { rest, .. } = std::mem::replace(content, Content::Failed)
-    {
-        *content = Content::Whole(rest.into_answer()?);
+/// One reader's way through an answer that is a stream.
+struct Reader {
+    /// Taken when it is dropped, which needs the GIL.
+    answer: Option<Py<Answer>>,
+    read: usize,
+    /// A reader that asks again must not take the end for that of a whole answer.
+    failure: Option<String>,
+}
+
+impl Iterator for Reader {
+    type Item = Result<RecordBatch, String>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if let Some(failure) = &self.failure {
+            return Some(Err(failure.clone()));
+        }
+        let answer = self.answer.as_ref()?.get();
+        let gate = answer.stream.as_ref()?;
+        let next =
+            from_outside(|py| answer.batch(py, gate, self.read).map_err(|error| error.to_string()));
+        self.read += 1;
+        let next = next.unwrap_or_else(|| Err("Python has shut down".to_owned()));
+        next.inspect_err(|failure| self.failure = Some(failure.clone())).transpose()
     }
-    match content {
-        Content::Whole(answer) => Ok(answer),
-        Content::Stream { .. } => Err(Error::custom(READ_ONCE)),
-        Content::Failed => Err(Error::Poisoned),
+}
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        from_outside(|_| drop(self.answer.take()));
     }
 }
 
 #[pymethods]
 impl Answer {
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        visit.call(self.stream.as_ref().map(|gate| &gate.question))
+    }
+
     fn __arrow_c_schema__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
         Ok(to_schema_pycapsule(py, self.schema.as_ref())?)
     }
 
     fn stream<'py>(
-        &self,
-        py: Python<'py>,
-        requested_schema: Option<Bound<'py, PyCapsule>>,
+        this: Bound<'py, Self>,
+        requested: Option<Bound<'py, PyCapsule>>,
     ) -> PyResult<Bound<'py, PyCapsule>> {
-        let arrays = self.batches().map(|batch| match batch {
-            Ok(batch) => Ok(Arc::new(StructArray::from(batch)) as ArrayRef),
-            // The text crosses as a C string.
-            Err(error) => {
-                Err(ArrowError::ExternalError(error.to_string().replace('\0', "\\0").into()))
+        let (py, answer) = (this.py(), this.get());
+        match answer.whole.get() {
+            Some(whole) => export(
+                py,
+                &answer.schema,
+                Vec::from(whole.batches()).into_iter().map(Ok),
+                requested,
+            ),
+            None => {
+                let reader = Reader { answer: Some(this.clone().unbind()), read: 0, failure: None };
+                export(py, &answer.schema, reader, requested)
             }
-        });
-        let field = Arc::new(Field::new_struct("", self.schema.fields().clone(), false));
-        Ok(to_stream_pycapsule(py, Box::new(ArrayIterator::new(arrays, field)), requested_schema)?)
+        }
     }
 
     fn num_rows(&self, py: Python<'_>) -> PyResult<usize> {
-        self.with(py, |content| Ok(collect(content)?.num_rows()))
+        Ok(self.collected(py)?.num_rows())
     }
 
     /// The table, or `None` for a stream, which printing should not use up.
     fn table(&self, py: Python<'_>) -> PyResult<Option<String>> {
-        self.with(py, |content| {
-            Ok(if let Content::Whole(answer) = content { Some(answer.to_string()) } else { None })
-        })
+        detached(py, || Ok(self.whole.get().map(ToString::to_string)))
     }
 
     #[getter]
@@ -131,11 +167,8 @@ impl Answer {
 
     /// The arguments of the package's `Report`.
     fn report<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        let report: Report = self.with(py, |content| match content {
-            Content::Whole(answer) => Ok(answer.report().clone()),
-            Content::Stream { rest, .. } => Ok(rest.report()),
-            Content::Failed => Err(Error::Poisoned),
-        })?;
+        let so_far = || self.report.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let report = self.whole.get().map_or_else(so_far, |whole| whole.report().clone());
         let phases = PyDict::new(py);
         report
             .phases()

@@ -13,7 +13,7 @@ pub fn exception(py: Python<'_>, class: &str, message: impl ToString) -> PyErr {
     instance.map_or_else(|error| error, PyErr::from_value)
 }
 
-fn translate(py: Python<'_>, error: Error) -> PyErr {
+pub fn translate(py: Python<'_>, error: Error) -> PyErr {
     let class = match error {
         Error::Custom(inner) => match inner.downcast::<PyErr>() {
             Ok(raised) => return *raised,
@@ -57,7 +57,10 @@ pub fn detached<R: Send>(
 /// Runs `work` on the caller's arguments, and raises a failure to read them as `class`.
 pub fn reading<R>(py: Python<'_>, class: &str, work: impl FnOnce() -> PyResult<R>) -> PyResult<R> {
     contained(|| Ok(work())).map_err(|error| translate(py, error))?.map_err(|error| {
-        if !error.is_instance_of::<pyo3::exceptions::PyException>(py) {
+        let ours = py.import("keyfold._errors").and_then(|module| module.getattr("Error"));
+        if !error.is_instance_of::<pyo3::exceptions::PyException>(py)
+            || ours.is_ok_and(|ours| error.is_instance(py, &ours))
+        {
             return error;
         }
         let raised = exception(py, class, error.value(py));

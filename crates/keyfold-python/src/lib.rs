@@ -5,8 +5,10 @@
 mod aggregator;
 mod answer;
 mod errors;
+mod export;
+mod gate;
+mod import;
 mod question;
-mod stream;
 
 /// Page faults cost as much as the grouping itself on large answers, and this allocator keeps and
 /// reuses its pages.
@@ -16,7 +18,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[pyo3::pymodule]
 mod _native {
     #[pymodule_export]
-    use super::aggregator::{Aggregator, Source, StatePieces};
+    use super::aggregator::{Aggregator, StatePieces};
     #[pymodule_export]
     use super::answer::Answer;
+    #[pymodule_export]
+    use super::import::Source;
 }

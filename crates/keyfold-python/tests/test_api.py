@@ -258,7 +258,7 @@ def test_state_is_saved_partitioned_and_merged(tmp_path):
     assert rows(second.finish()) == [(key, 3 * total) for key, total in TOTALS]
     with pytest.raises(kf.Error, match="finished"):
         second.push(SALES)
-    assert pa.ipc.open_stream(first.state()).schema.metadata[b"keyfold.version"] == b"1"
+    assert pa.ipc.open_stream(first.state()).schema.metadata[b"keyfold.version"] == b"2"
 
 
 def test_under_a_limit_the_answer_is_a_stream(tmp_path):
@@ -299,8 +299,8 @@ def test_decimals_that_are_not_aligned_are_read_where_they_lie():
         (Decimal("-2.25"),) * 4,
         (None,) * 4,
     ]
-    other_scale = kf.Aggregator(pa.schema({"v": pa.decimal128(9, 3)}), "v", {})
-    with pytest.raises(kf.InputError, match=r"Decimal128\(9, 2\)"):
+    other_scale = kf.Aggregator(pa.schema({"v": pa.decimal128(9, 1)}), "v", {})
+    with pytest.raises(kf.InputError, match=r"row 1.*-2.25 does not fit Decimal128\(9, 1\)"):
         other_scale.push(table)
 
 

@@ -157,3 +157,34 @@ def test_the_answer_survives_the_loss_of_an_executor(spark, frame, tmp_path):
 def test_order_and_limit(frame, options):
     answer = keyfold.spark.combine_per_key(frame, "word", FEW, **options)
     check(answer, TABLE, "word", FEW, **options)
+
+
+def test_what_arrow_cannot_say_is_refused(spark):
+    rows = spark.sql("SELECT k COLLATE UTF8_LCASE k, parse_json('1') v FROM VALUES 'a', 'A' t(k)")
+    for keys, aggregates, words in [
+        ("k", {}, "collation"),
+        ([], {"n": kf.count_distinct("k")}, "collation"),
+        ("v", {}, "variant"),
+    ]:
+        with pytest.raises(kf.UnsupportedTypeError, match=words):
+            keyfold.spark.combine_per_key(rows, keys, aggregates)
+    with pytest.raises(kf.UnsupportedTypeError, match="variant"):
+        numbered = rows.selectExpr("v", "1 n")
+        keyfold.spark.combine_per_key(numbered, [], {"f": kf.first("v", order_by="n")})
+    with pytest.raises(kf.InputError, match="streaming"):
+        keyfold.spark.combine_per_key(spark.readStream.format("rate").load(), "value", {})
+
+
+def test_nulls_inside_keys_sort_as_on_one_machine(spark):
+    keys = [None, {"a": None, "b": []}, *({"a": 1, "b": b} for b in (None, [None], [2], [2, 1]))]
+    maps = pa.array([{"x": None}, {"x": 1}] * 3, pa.map_(pa.string(), pa.int64()))
+    table = pa.table({"k": keys, "m": maps})
+    for order in ("k", kf.descending("k"), "m"):
+        answer = keyfold.spark.combine_per_key(spark.createDataFrame(table), ["m", "k"], {}, order_by=order)
+        wanted = kf.combine_per_key(table, ["m", "k"], {}, order_by=order)
+        assert answer.toArrow().to_pylist() == pa.table(wanted).to_pylist()
+
+
+def test_the_driver_needs_no_spill_folder(frame):
+    answer = keyfold.spark.combine_per_key(frame, "word", {}, memory_limit=1 << 30, spill_dir="/absent")
+    assert answer.columns == ["word"]

@@ -5,7 +5,7 @@ use arrow::datatypes::Int64Type;
 
 use crate::aggregate::accumulators::{Failure, Shift};
 use crate::aggregate::block::Block;
-use crate::aggregate::reducer::Reducer;
+use crate::aggregate::reducer::{Reducer, Scratch};
 use crate::aggregate::saved::array_of;
 use crate::aggregate::scatter::each_selected;
 use crate::column::Selection;
@@ -23,7 +23,7 @@ impl Reducer for Count {
         Ok(())
     }
 
-    fn update(&self, counts: &mut [i64], block: &Block<'_>, (): &()) {
+    fn update(&self, counts: &mut [i64], block: &Block<'_>, (): &(), _: &mut Scratch) {
         if !block.add_counts(counts, |count, rows| *count += i64::from(rows)) {
             each_selected(
                 counts,

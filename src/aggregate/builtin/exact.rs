@@ -96,7 +96,7 @@ impl Total for ExactTotal {
         }
     }
 
-    fn mean(&self, count: u64) -> f64 {
+    fn mean(&self, count: u64, _: i8) -> f64 {
         match self.rounded(0) {
             sum if sum.is_infinite() => scaled(self.rounded(64) / count as f64, 64),
             sum => sum / count as f64,

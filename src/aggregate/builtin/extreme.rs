@@ -10,7 +10,7 @@ use arrow::datatypes::DataType;
 
 use crate::aggregate::accumulators::{Aggregate, Failure, Shift};
 use crate::aggregate::block::Block;
-use crate::aggregate::reducer::{Arguments, Reducer};
+use crate::aggregate::reducer::{Arguments, Reducer, Scratch};
 use crate::aggregate::scatter::each_selected;
 use crate::aggregate::values::{Bytes, Codes, End, Strings, ValueForm};
 use crate::column::{
@@ -21,27 +21,25 @@ use crate::error::Result;
 /// `any` is the greatest of booleans, and `all` the least.
 pub fn bind_boolean(name: &str, end: End, mut arguments: Arguments) -> Result<Arc<dyn Aggregate>> {
     let operand = arguments.operands.remove(0);
-    if !matches!(operand.data_type, DataType::Boolean | DataType::Null) {
-        return Err(operand.refuse(format!("{name} needs booleans")));
-    }
-    arguments.operands.push(operand.cast(DataType::Boolean));
+    arguments.operands.push(operand.boolean(&format!("{name} needs booleans"))?);
     bind(end, arguments)
 }
 
 pub fn bind(end: End, mut arguments: Arguments) -> Result<Arc<dyn Aggregate>> {
     let operand = arguments.operands.remove(0);
-    let data_type = operand.data_type.clone();
+    let logical = operand.logical.clone();
+    let data_type = operand.data_type().clone();
     let flip = if end == End::Greatest { 0 } else { u64::MAX };
-    if let Some(form) = Codes::new(&data_type) {
+    if let Some(form) = Codes::new(&logical) {
         arguments.operands.push(operand);
         Ok(arguments.reduced_by(OfCodes { form, flip }))
-    } else if let DataType::Decimal128(..) = data_type {
+    } else if matches!(data_type, DataType::Decimal128(..)) && logical.sorts_as_stored() {
         arguments.operands.push(operand.raw());
         let flip = if end == End::Greatest { i128::MIN } else { i128::MAX };
         Ok(arguments.reduced_by(OfDecimals { data_type, flip }))
     } else {
-        arguments.operands.push(operand.comparable(Floats::OneNan)?);
-        Ok(arguments.reduced_by(OfStrings { form: Strings::new(&data_type)?, flip }))
+        arguments.operands.push(operand.comparable(Floats::OneNan));
+        Ok(arguments.reduced_by(OfStrings { form: Strings::new(&logical)?, flip }))
     }
 }
 
@@ -102,7 +100,7 @@ impl Reducer for OfCodes {
         self.form.column(&operands[0])
     }
 
-    fn update(&self, states: &mut [u64], block: &Block<'_>, input: &ScalarColumn) {
+    fn update(&self, states: &mut [u64], block: &Block<'_>, input: &ScalarColumn, _: &mut Scratch) {
         if let Some(runs) = block.runs().filter(|_| !matches!(self.form.scalar, Scalar::Float(_))) {
             for (group, rows) in runs {
                 let (least, greatest) = input.integer_span(rows);
@@ -157,7 +155,13 @@ impl Reducer for OfDecimals {
         Ok(DecimalColumn::new(&operands[0]))
     }
 
-    fn update(&self, states: &mut [u128], block: &Block<'_>, input: &DecimalColumn) {
+    fn update(
+        &self,
+        states: &mut [u128],
+        block: &Block<'_>,
+        input: &DecimalColumn,
+        _: &mut Scratch,
+    ) {
         let flip = self.flip;
         keep_greatest(states, block, input.values(), |bytes| {
             (i128::from_ne_bytes(bytes) ^ flip) as u128
@@ -223,7 +227,7 @@ impl Reducer for OfStrings {
         self.form.column(&operands[0])
     }
 
-    fn update(&self, states: &mut [Best], block: &Block<'_>, input: &ByteColumn) {
+    fn update(&self, states: &mut [Best], block: &Block<'_>, input: &ByteColumn, _: &mut Scratch) {
         input.zip(
             block.rows,
             block.ids.iter(),
@@ -262,6 +266,7 @@ impl Reducer for OfStrings {
             &mut states,
             &Block::new(&ids, Selection::all(rows)),
             &self.form.column(saved)?,
+            &mut Scratch::default(),
         );
         Ok(states)
     }

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use crate::aggregate::accumulators::{Aggregate, Failure, Shift};
 use crate::aggregate::block::Block;
-use crate::aggregate::reducer::{Arguments, Reducer};
+use crate::aggregate::reducer::{Arguments, Reducer, Scratch};
 use crate::aggregate::saved::{array_of, unflatten};
 use crate::aggregate::scatter::each;
 use crate::aggregate::values::spilled_size;
@@ -26,7 +26,7 @@ const TOP_RANK: usize = 65 - INDEX_BITS as usize;
 const MOST_HASHES: usize = 512;
 
 pub fn bind(mut arguments: Arguments) -> Result<Arc<dyn Aggregate>> {
-    let operand = arguments.operands.remove(0).comparable(Floats::OneNanOneZero)?;
+    let operand = arguments.operands.remove(0).comparable(Floats::OneNanOneZero);
     arguments.operands.push(operand);
     Ok(arguments.reduced_by(ApproxCountDistinct))
 }
@@ -82,7 +82,13 @@ impl Reducer for ApproxCountDistinct {
         stable_hashes(operands, operands[0].len())
     }
 
-    fn update(&self, sketches: &mut [Sketch], block: &Block<'_>, hashes: &Vec<u64>) {
+    fn update(
+        &self,
+        sketches: &mut [Sketch],
+        block: &Block<'_>,
+        hashes: &Vec<u64>,
+        _: &mut Scratch,
+    ) {
         each(sketches, block.ids, block.rows.pick(hashes).iter().copied(), Sketch::add);
     }
 

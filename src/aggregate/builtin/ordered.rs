@@ -13,11 +13,11 @@ use smallvec::SmallVec;
 use crate::aggregate::accumulators::{Aggregate, Failure, Shift};
 use crate::aggregate::block::Block;
 use crate::aggregate::input::{Binder, Operand};
-use crate::aggregate::reducer::{Arguments, Reducer};
+use crate::aggregate::reducer::{Arguments, Reducer, Scratch};
 use crate::aggregate::saved::unflatten;
 use crate::aggregate::scatter::each;
 use crate::aggregate::values::{Strings, Unranked, ValueForm, spilled_size, with_form};
-use crate::column::{Floats, Selection, lists, record};
+use crate::column::{Floats, LogicalType, Selection, gather, lists, record};
 use crate::error::Result;
 
 /// Which rows are kept, of those that are in order.
@@ -37,10 +37,10 @@ pub fn bind(
 ) -> Result<Arc<dyn Aggregate>> {
     let by = arguments.operands.get(1).map(|by| (by.clone(), keep == Keep::Greatest));
     let mut ranks = Vec::new();
-    let mut descending = Vec::new();
+    let mut terms = Vec::new();
     for (operand, descends) in by.into_iter().chain(binder.order.iter().cloned()) {
-        ranks.push(operand.comparable(Floats::OneNanOneZero)?);
-        descending.push(descends);
+        terms.push((operand.logical.clone(), descends));
+        ranks.push(operand.comparable(Floats::OneNanOneZero));
     }
     let position = binder.position();
     arguments.operands.push(position.clone());
@@ -49,11 +49,11 @@ pub fn bind(
         return ranked(keep, arguments, Unranked);
     }
     let field = |(place, rank): (usize, &Operand)| {
-        Field::new(place.to_string(), rank.data_type.clone(), true)
+        Field::new(place.to_string(), rank.data_type().clone(), true)
     };
     let fields: Fields = ranks.iter().enumerate().map(field).collect();
     arguments.operands.push(Operand::record(ranks, fields.clone()));
-    ranked(keep, arguments, Strings::ranks(fields, descending.into_iter())?)
+    ranked(keep, arguments, Strings::ranks(fields, terms)?)
 }
 
 fn ranked<R: ValueForm>(
@@ -61,16 +61,19 @@ fn ranked<R: ValueForm>(
     mut arguments: Arguments,
     ranks: R,
 ) -> Result<Arc<dyn Aggregate>> {
-    let data_type = arguments.operands[0].data_type.clone();
-    Ok(with_form!(&data_type, |values| {
+    let stored = LogicalType::stored_as(arguments.operands[0].data_type().clone());
+    let wins = if keep == Keep::Last { Ordering::Greater } else { Ordering::Less };
+    if keep != Keep::All && stored.storage.is_nested() {
+        let forms = Forms { ranks, values: Strings::new(&stored)? };
+        return Ok(arguments.reduced_by(PickNested(Pick(forms, wins))));
+    }
+    Ok(with_form!(&stored, |values| {
         let forms = Forms { ranks, values };
-        match keep {
-            Keep::All => {
-                arguments.required = 0;
-                arguments.reduced_by(ToList(forms))
-            }
-            Keep::Last => arguments.reduced_by(Pick(forms, Ordering::Greater)),
-            Keep::First | Keep::Greatest => arguments.reduced_by(Pick(forms, Ordering::Less)),
+        if keep == Keep::All {
+            arguments.required = 0;
+            arguments.reduced_by(ToList(forms))
+        } else {
+            arguments.reduced_by(Pick(forms, wins))
         }
     }))
 }
@@ -105,12 +108,16 @@ struct Forms<R, V> {
 }
 
 impl<R: ValueForm, V: ValueForm> Forms<R, V> {
-    /// The values come first, and the positions and ranks last.
     fn columns(&self, arrays: &[ArrayRef]) -> Result<Columns<R, V>> {
+        self.columns_in(&self.values, arrays)
+    }
+
+    /// The values come first, and the positions and ranks last.
+    fn columns_in<F: ValueForm>(&self, form: &F, arrays: &[ArrayRef]) -> Result<Columns<R, F>> {
         Ok(Columns {
             ranks: self.ranks.column(&arrays[arrays.len() - 1])?,
             positions: arrays[arrays.len() - 2].as_primitive::<UInt64Type>().clone(),
-            values: self.values.column(&arrays[0])?,
+            values: form.column(&arrays[0])?,
             nulls: arrays[0].logical_nulls(),
         })
     }
@@ -149,6 +156,14 @@ impl<R: ValueForm, V: ValueForm> Forms<R, V> {
 /// Keeps the one row that compares with all others as given.
 struct Pick<R, V>(Forms<R, V>, Ordering);
 
+impl<R: ValueForm, V: ValueForm> Pick<R, V> {
+    #[inline(always)]
+    fn wins(&self, rank: R::Ref<'_>, position: u64, held: &Option<Item<R, V>>) -> bool {
+        held.as_ref()
+            .is_none_or(|held| R::compare(rank, &held.0).then(position.cmp(&held.1)) == self.1)
+    }
+}
+
 impl<R: ValueForm, V: ValueForm> Reducer for Pick<R, V> {
     type Input = Columns<R, V>;
     type State = Option<Item<R, V>>;
@@ -157,11 +172,15 @@ impl<R: ValueForm, V: ValueForm> Reducer for Pick<R, V> {
         self.0.columns(operands)
     }
 
-    fn update(&self, states: &mut [Self::State], block: &Block<'_>, input: &Self::Input) {
+    fn update(
+        &self,
+        states: &mut [Self::State],
+        block: &Block<'_>,
+        input: &Self::Input,
+        _: &mut Scratch,
+    ) {
         each(states, block.ids, input.read(block.rows), |held, (rank, position, value)| {
-            let wins =
-                |held: &Item<R, V>| R::compare(rank, &held.0).then(position.cmp(&held.1)) == self.1;
-            if held.as_ref().is_none_or(wins) {
+            if self.wins(rank, position, held) {
                 *held = Some((R::own(rank), position, value.map(V::own)));
             }
         });
@@ -190,6 +209,78 @@ impl<R: ValueForm, V: ValueForm> Reducer for Pick<R, V> {
     }
 }
 
+/// A [`Pick`] of values that are costly to copy. Only the rows that still lead at the end of an
+/// input are.
+struct PickNested<R>(Pick<R, Strings>);
+
+impl<R: ValueForm> Reducer for PickNested<R> {
+    type Input = (Columns<R, Unranked>, ArrayRef);
+    type State = Option<Item<R, Strings>>;
+
+    fn input(&self, operands: &[ArrayRef]) -> Result<Self::Input> {
+        Ok((self.0.0.columns_in(&Unranked, operands)?, operands[0].clone()))
+    }
+
+    fn update(
+        &self,
+        states: &mut [Self::State],
+        block: &Block<'_>,
+        (input, _): &Self::Input,
+        scratch: &mut Scratch,
+    ) {
+        each(
+            states,
+            block.ids,
+            input.read(block.rows).enumerate(),
+            |held, (place, (rank, position, _))| {
+                if self.0.wins(rank, position, held) {
+                    *held = Some((R::own(rank), position, None));
+                    scratch.picks.push((block.ids[place], block.rows.row(place) as u32));
+                }
+            },
+        );
+    }
+
+    fn settle(
+        &self,
+        states: &mut [Self::State],
+        (input, values): &Self::Input,
+        picks: &[(u32, u32)],
+    ) -> Result<()> {
+        let leads = |&(group, row): &(u32, u32)| {
+            states[group as usize]
+                .as_ref()
+                .is_some_and(|held| held.1 == input.positions.value(row as usize))
+        };
+        let (groups, rows): (Vec<_>, _) = picks.iter().copied().filter(leads).unzip();
+        let values = self.0.0.values.values(&gather(std::slice::from_ref(values), rows)?[0])?;
+        for (group, value) in groups.into_iter().zip(values) {
+            states[group as usize].as_mut().expect("it has a row that leads").2 = Some(value);
+        }
+        Ok(())
+    }
+
+    fn merge(&self, held: &mut Self::State, other: Self::State) {
+        self.0.merge(held, other);
+    }
+
+    fn finish(&self, states: Vec<Self::State>) -> Result<ArrayRef, Failure> {
+        self.0.finish(states)
+    }
+
+    fn save(&self, states: Vec<Self::State>) -> Result<ArrayRef> {
+        self.0.save(states)
+    }
+
+    fn load(&self, saved: &ArrayRef, shift: Shift) -> Result<Vec<Self::State>> {
+        self.0.load(saved, shift)
+    }
+
+    fn heap_size(state: &Self::State) -> usize {
+        Pick::<R, Strings>::heap_size(state)
+    }
+}
+
 struct ToList<R, V>(Forms<R, V>);
 
 impl<R: ValueForm, V: ValueForm> Reducer for ToList<R, V> {
@@ -200,7 +291,13 @@ impl<R: ValueForm, V: ValueForm> Reducer for ToList<R, V> {
         self.0.columns(operands)
     }
 
-    fn update(&self, states: &mut [Self::State], block: &Block<'_>, input: &Self::Input) {
+    fn update(
+        &self,
+        states: &mut [Self::State],
+        block: &Block<'_>,
+        input: &Self::Input,
+        _: &mut Scratch,
+    ) {
         each(states, block.ids, input.read(block.rows), |items, (rank, position, value)| {
             items.push((R::own(rank), position, value.map(V::own)));
         });

@@ -7,13 +7,15 @@ use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Float64Type, UInt64Type, i256};
 
 use super::exact::ExactTotal;
+use super::intervals;
+use super::ratio::rounded_mean;
 use super::terms::Term;
 use super::total::{Total, Wide};
 use crate::aggregate::accumulators::{Aggregate, Failure, Shift};
 use crate::aggregate::block::Block;
-use crate::aggregate::reducer::{Arguments, Reducer};
+use crate::aggregate::reducer::{Arguments, Reducer, Scratch};
 use crate::aggregate::saved::{array_of, member};
-use crate::column::{Scalar, precision_and_scale, record};
+use crate::column::{Scalar, precision_and_scale, record, time_step};
 use crate::error::Result;
 
 #[derive(Clone, Copy)]
@@ -28,9 +30,13 @@ pub struct Options {
 pub fn bind(options: Options, mut arguments: Arguments) -> Result<Arc<dyn Aggregate>> {
     use DataType::*;
     let operand = arguments.operands.remove(0);
-    let input = operand.data_type.clone();
+    let input = operand.data_type().clone();
     if options.wrapping && !input.is_integer() {
         return Err(operand.refuse("only integers wrap"));
+    }
+    if let Interval(unit) = input {
+        arguments.operands.push(operand);
+        return Ok(intervals::bind(unit, options.is_mean, arguments));
     }
     let kept = |wide: DataType| if options.keeps_type { input.clone() } else { wide };
     type Make = fn(Options, Arguments, DataType) -> Arc<dyn Aggregate>;
@@ -91,7 +97,7 @@ impl<T: Total> Reducer for Sum<T> {
         Ok(T::Term::column(&operands[0]))
     }
 
-    fn update(&self, totals: &mut [T], block: &Block<'_>, input: &Self::Input) {
+    fn update(&self, totals: &mut [T], block: &Block<'_>, input: &Self::Input, _: &mut Scratch) {
         if !add_subtotals::<T, _>(totals, block, input, T::add) {
             T::Term::each(totals, block, input, T::add);
         }
@@ -131,7 +137,13 @@ impl<T: Total> Reducer for Mean<T> {
         Ok(T::Term::column(&operands[0]))
     }
 
-    fn update(&self, states: &mut [(T, u64)], block: &Block<'_>, input: &Self::Input) {
+    fn update(
+        &self,
+        states: &mut [(T, u64)],
+        block: &Block<'_>,
+        input: &Self::Input,
+        _: &mut Scratch,
+    ) {
         if add_subtotals::<T, _>(states, block, input, |(total, _), sum| total.add(sum)) {
             block.add_counts(states, |(_, count), rows| *count += u64::from(rows));
             return;
@@ -149,12 +161,15 @@ impl<T: Total> Reducer for Mean<T> {
 
     fn finish(&self, states: Vec<(T, u64)>) -> Result<ArrayRef, Failure> {
         if let Some(scalar) = Scalar::of(&self.sum_type).filter(|_| self.sum_type.is_temporal()) {
-            let codes = states.iter().map(|(total, count)| scalar.code(total.rounded_mean(*count)));
+            let step = time_step(&self.sum_type).into();
+            let mean = |(total, count): &(T, u64)| {
+                rounded_mean(total.integer().unwrap_or(0), *count, step)
+            };
+            let codes = states.iter().map(|state| scalar.code(mean(state)));
             return Ok(scalar.decode(&self.sum_type, codes.collect(), None)?);
         }
         let scale = precision_and_scale(&self.sum_type).map_or(0, |(_, scale)| scale);
-        let unit = 10_f64.powi(scale.into());
-        Ok(array_of::<Float64Type>(states.iter().map(|(total, count)| total.mean(*count) / unit)))
+        Ok(array_of::<Float64Type>(states.iter().map(|(total, count)| total.mean(*count, scale))))
     }
 
     fn save(&self, states: Vec<(T, u64)>) -> Result<ArrayRef> {

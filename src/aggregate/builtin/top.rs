@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use crate::aggregate::accumulators::{Aggregate, Failure, Shift};
 use crate::aggregate::block::Block;
-use crate::aggregate::reducer::{Arguments, Reducer};
+use crate::aggregate::reducer::{Arguments, Reducer, Scratch};
 use crate::aggregate::saved::unflatten;
 use crate::aggregate::scatter::each;
 use crate::aggregate::values::{End, ValueForm, spilled_size, with_form};
@@ -16,11 +16,11 @@ use crate::column::{Floats, lists};
 use crate::error::Result;
 
 pub fn bind(n: usize, end: End, mut arguments: Arguments) -> Result<Arc<dyn Aggregate>> {
-    let operand = arguments.operands.remove(0).comparable(Floats::OneNan)?;
-    let data_type = operand.data_type.clone();
+    let operand = arguments.operands.remove(0).comparable(Floats::OneNan);
+    let logical = operand.logical.clone();
     arguments.operands.push(operand);
     let better = if end == End::Greatest { Ordering::Greater } else { Ordering::Less };
-    Ok(with_form!(&data_type, |form| arguments.reduced_by(Top { form, n, better })))
+    Ok(with_form!(&logical, |form| arguments.reduced_by(Top { form, n, better })))
 }
 
 struct Top<L> {
@@ -40,6 +40,12 @@ impl<L: ValueForm> Top<L> {
         } else if heap.first().is_some_and(|weakest| L::compare(value, weakest) == self.better) {
             self.replace_weakest(heap, L::own(value));
         }
+    }
+
+    fn sort_best_first(&self, values: &mut [L::Value]) {
+        values.sort_unstable_by(
+            |a, b| if self.better == Ordering::Less { a.cmp(b) } else { b.cmp(a) },
+        );
     }
 
     fn push(&self, heap: &mut Heap<L>, value: L::Value) {
@@ -77,7 +83,7 @@ impl<L: ValueForm> Reducer for Top<L> {
         self.form.column(&operands[0])
     }
 
-    fn update(&self, heaps: &mut [Heap<L>], block: &Block<'_>, input: &L::Column) {
+    fn update(&self, heaps: &mut [Heap<L>], block: &Block<'_>, input: &L::Column, _: &mut Scratch) {
         each(heaps, block.ids, L::read(input, block.rows), |heap, value| self.offer(heap, value));
     }
 
@@ -94,11 +100,7 @@ impl<L: ValueForm> Reducer for Top<L> {
     }
 
     fn save(&self, mut heaps: Vec<Heap<L>>) -> Result<ArrayRef> {
-        for heap in &mut heaps {
-            heap.sort_unstable_by(
-                |a, b| if self.better == Ordering::Less { a.cmp(b) } else { b.cmp(a) },
-            );
-        }
+        heaps.iter_mut().for_each(|heap| self.sort_best_first(heap));
         let items = self.form.array(heaps.iter().flatten().map(|value| Some(L::view(value))))?;
         Ok(Arc::new(lists(heaps.iter().map(SmallVec::len), items)?))
     }
@@ -106,8 +108,11 @@ impl<L: ValueForm> Reducer for Top<L> {
     fn load(&self, saved: &ArrayRef, _: Shift) -> Result<Vec<Heap<L>>> {
         let mut heaps: Vec<Heap<L>> =
             unflatten(saved, self.form.values(saved.as_list::<i32>().values())?);
-        // A list from the worst to the best is a heap.
-        heaps.iter_mut().for_each(|heap| heap.reverse());
+        // A list from the worst to the best is a heap. Its writer may have known another order.
+        for heap in &mut heaps {
+            self.sort_best_first(heap);
+            heap.reverse();
+        }
         Ok(heaps)
     }
 

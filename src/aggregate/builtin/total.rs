@@ -8,6 +8,9 @@ use arrow::datatypes::{
     Int64Type, UInt64Type, i256,
 };
 
+use num_bigint::BigInt;
+
+use super::ratio::{big, nearest};
 use super::terms::Term;
 use crate::aggregate::accumulators::Failure;
 use crate::aggregate::saved::{array_of, member};
@@ -22,16 +25,17 @@ pub trait Total: Clone + Default + Send + 'static {
 
     fn add(&mut self, term: Self::Term);
     fn merge(&mut self, other: Self);
-    fn mean(&self, count: u64) -> f64;
+    /// `scale` is that of decimals, and otherwise 0.
+    fn mean(&self, count: u64, scale: i8) -> f64;
 
     /// The totals as `data_type`.
     fn sums(totals: Vec<Self>, data_type: &DataType, wrapping: bool) -> Result<ArrayRef, Failure>;
     fn save(totals: Vec<Self>) -> Result<ArrayRef>;
     fn load(saved: &ArrayRef) -> Vec<Self>;
 
-    /// The mean of integers, rounded to one.
-    fn rounded_mean(&self, count: u64) -> i128 {
-        self.mean(count).round() as i128
+    /// The total, if it is an integer that fits.
+    fn integer(&self) -> Option<i128> {
+        None
     }
 
     fn heap_size(&self) -> usize {
@@ -54,7 +58,7 @@ impl Total for f64 {
         *self += other;
     }
 
-    fn mean(&self, count: u64) -> f64 {
+    fn mean(&self, count: u64, _: i8) -> f64 {
         self / count as f64
     }
 
@@ -172,20 +176,17 @@ impl<W: Word> Total for Wide<W> {
         self.wraps = self.wraps.saturating_add(other.wraps);
     }
 
-    fn mean(&self, count: u64) -> f64 {
-        let (low, high) = self.low.widen().to_parts();
-        let low = match self.low.widen().to_i128() {
-            Some(low) => low as f64,
-            None => high as f64 * 2_f64.powi(128) + low as f64,
-        };
-        (low + self.wraps as f64 * 2_f64.powi(8 * size_of::<W>() as i32)) / count as f64
+    fn mean(&self, count: u64, scale: i8) -> f64 {
+        let large = || big(self.low.widen()) + (BigInt::from(self.wraps) << (8 * size_of::<W>()));
+        nearest(self.integer(), large, count, scale)
     }
 
-    /// Only for words of 64 bits, whose totals fit 128.
-    fn rounded_mean(&self, count: u64) -> i128 {
-        let total = (i128::from(self.wraps) << 64).saturating_add(self.low.widen().as_i128());
-        let count = i128::from(count.max(1));
-        total.saturating_add(count / 2).div_euclid(count)
+    fn integer(&self) -> Option<i128> {
+        let low = self.low.widen().to_i128()?;
+        match size_of::<W>() {
+            8 => (i128::from(self.wraps) << 64).checked_add(low),
+            _ => (self.wraps == 0).then_some(low),
+        }
     }
 
     fn sums(totals: Vec<Self>, data_type: &DataType, wrapping: bool) -> Result<ArrayRef, Failure> {

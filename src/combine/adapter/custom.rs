@@ -93,6 +93,15 @@ struct Accs<In, F: CombineFn<In>> {
 }
 
 impl<In: 'static, F: CombineFn<In, Out: 'static>> Accs<In, F> {
+    fn merge(&mut self, group: u32, other: Option<F::Acc>) -> Result<()> {
+        match (&mut self.accs[group as usize], other) {
+            (Some(acc), Some(other)) => self.custom.combiner.get().merge(acc, other)?,
+            (acc @ None, other) => *acc = other,
+            (Some(_), None) => {}
+        }
+        Ok(())
+    }
+
     fn heap_sizes(&self) -> impl Iterator<Item = usize> {
         let combiner = self.custom.combiner.get();
         self.accs.iter().map(|acc| acc.as_ref().map_or(0, |acc| combiner.heap_size(acc)))
@@ -120,6 +129,17 @@ impl<In: 'static, F: CombineFn<In, Out: 'static>> Accumulators for Accs<In, F> {
         })
     }
 
+    fn settle(&mut self, _: &Input) -> Result<()> {
+        Ok(())
+    }
+
+    fn carry(&mut self, links: &[(u32, u32)]) -> Result<()> {
+        links.iter().try_for_each(|&(to, from)| {
+            let copy = self.custom.copies(&self.accs, &[from])?.remove(0);
+            self.merge(to, copy)
+        })
+    }
+
     fn absorb(
         &mut self,
         total: usize,
@@ -134,15 +154,7 @@ impl<In: 'static, F: CombineFn<In, Out: 'static>> Accumulators for Accs<In, F> {
             Transfer::Copy => self.custom.copies(sources, from)?,
         };
         self.accs.resize_with(total, || None);
-        let combiner = self.custom.combiner.get();
-        for (&group, other) in to.iter().zip(incoming) {
-            match (&mut self.accs[group as usize], other) {
-                (Some(acc), Some(other)) => combiner.merge(acc, other)?,
-                (acc @ None, other) => *acc = other,
-                (Some(_), None) => {}
-            }
-        }
-        Ok(())
+        to.iter().zip(incoming).try_for_each(|(&group, other)| self.merge(group, other))
     }
 
     fn finish(self: Box<Self>) -> Result<Vec<ArrayRef>, Failure> {

@@ -54,6 +54,10 @@ impl Aggregate for Recoded<Arc<dyn Aggregate>> {
     fn can_copy(&self) -> bool {
         self.inner.can_copy()
     }
+
+    fn upgrade(&self, saved: &ArrayRef) -> Result<ArrayRef> {
+        self.inner.upgrade(saved)
+    }
 }
 
 impl Accumulators for Recoded<Box<dyn Accumulators>> {
@@ -63,6 +67,14 @@ impl Accumulators for Recoded<Box<dyn Accumulators>> {
 
     fn update(&mut self, total: usize, block: &Block<'_>, input: &Input) -> Result<()> {
         self.inner.update(total, block, input)
+    }
+
+    fn settle(&mut self, input: &Input) -> Result<()> {
+        self.inner.settle(input)
+    }
+
+    fn carry(&mut self, links: &[(u32, u32)]) -> Result<()> {
+        self.inner.carry(links)
     }
 
     fn absorb(

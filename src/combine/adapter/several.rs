@@ -14,6 +14,13 @@ use crate::error::Result;
 /// The members of a tuple, and the fields of their results.
 pub struct Several<T>(pub Vec<T>, pub Fields);
 
+fn saved_record(results: &Fields, columns: Vec<ArrayRef>) -> Result<ArrayRef> {
+    let field = |(result, column): (&FieldRef, &ArrayRef)| {
+        Field::new(result.name(), column.data_type().clone(), true)
+    };
+    record_of(&results.iter().zip(&columns).map(field).collect(), columns)
+}
+
 impl Aggregate for Several<Arc<dyn Aggregate>> {
     fn prepare(&self, columns: &[ArrayRef]) -> Result<Input> {
         Ok(Box::new(
@@ -37,6 +44,16 @@ impl Aggregate for Several<Arc<dyn Aggregate>> {
     fn can_copy(&self) -> bool {
         self.0.iter().all(|member| member.can_copy())
     }
+
+    fn upgrade(&self, saved: &ArrayRef) -> Result<ArrayRef> {
+        let Some(parts) = saved.as_struct_opt().filter(|parts| parts.num_columns() == self.0.len())
+        else {
+            return Ok(saved.clone());
+        };
+        let members =
+            self.0.iter().zip(parts.columns()).map(|(member, saved)| member.upgrade(saved));
+        saved_record(&self.1, members.collect::<Result<_>>()?)
+    }
 }
 
 impl Accumulators for Several<Box<dyn Accumulators>> {
@@ -47,6 +64,15 @@ impl Accumulators for Several<Box<dyn Accumulators>> {
     fn update(&mut self, total: usize, block: &Block<'_>, input: &Input) -> Result<()> {
         let mut members = self.0.iter_mut().zip(prepared::<Vec<Input>>(input));
         members.try_for_each(|(member, input)| member.update(total, block, input))
+    }
+
+    fn settle(&mut self, input: &Input) -> Result<()> {
+        let mut members = self.0.iter_mut().zip(prepared::<Vec<Input>>(input));
+        members.try_for_each(|(member, input)| member.settle(input))
+    }
+
+    fn carry(&mut self, links: &[(u32, u32)]) -> Result<()> {
+        self.0.iter_mut().try_for_each(|member| member.carry(links))
     }
 
     fn absorb(
@@ -70,14 +96,8 @@ impl Accumulators for Several<Box<dyn Accumulators>> {
     }
 
     fn save(self: Box<Self>) -> Result<Vec<ArrayRef>> {
-        let record = |columns: Vec<ArrayRef>| {
-            let field = |(result, column): (&FieldRef, &ArrayRef)| {
-                Field::new(result.name(), column.data_type().clone(), true)
-            };
-            record_of(&self.1.iter().zip(&columns).map(field).collect(), columns)
-        };
         let members = self.0.into_iter().map(Accumulators::save).collect::<Result<_>>()?;
-        align(members).into_iter().map(record).collect()
+        align(members).into_iter().map(|columns| saved_record(&self.1, columns)).collect()
     }
 
     fn size(&self) -> usize {

@@ -51,6 +51,7 @@ impl<In: Element> Partial<In> {
         let folded = self.folded.get_or_insert_with(|| aggregate.accumulators());
         if rows > 0 {
             folded.update(1, &Block::new(&vec![0; rows], Selection::all(rows)), &input)?;
+            folded.settle(&input)?;
         }
         Ok(folded)
     }

@@ -6,7 +6,7 @@ use arrow::array::RecordBatch;
 
 use super::results::Batches;
 use crate::aggregate::Shift;
-use crate::column::{batch, concat_columns, key_text};
+use crate::column::{batch, concat_parts, key_text};
 use crate::error::Result;
 use crate::kernel::context::Context;
 
@@ -31,8 +31,7 @@ fn finish_deferred(cx: &Context, results: &RecordBatch) -> Result<RecordBatch> {
         let key = |row| key_text(&results.columns()[..cx.plan.keys.len()], row);
         let finished = aggregate.clone().load(column, Shift::default())?.finish();
         let parts = finished.map_err(|failure| failure.named(field.name(), key))?;
-        *column = concat_columns(&parts.into_iter().map(|part| vec![part]).collect::<Vec<_>>())?
-            .remove(0);
+        *column = concat_parts(&parts)?;
     }
     batch(cx.schema.clone(), columns, results.num_rows())
 }

@@ -119,7 +119,7 @@ impl Pass {
         match cx.plan.slice_merge() {
             SliceMerge::None => self.answer(cx, groups, None, made),
             SliceMerge::Sliding(rule) => {
-                self.do_next(Task::Slide(Box::new(Slider::new(cx, rule, groups))));
+                self.do_next(Task::Slide(Box::new(Slider::new(cx, rule, groups)?)));
                 Ok(())
             }
             SliceMerge::Sessions { gap } => {

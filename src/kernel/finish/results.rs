@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::Int64Type;
 
 use crate::aggregate::{Accumulators, Transfer};
-use crate::column::{Selection, concat_columns, gather, key_text};
+use crate::column::{Selection, concat_parts, gather, key_text};
 use crate::error::Result;
 use crate::kernel::bins::counting;
 use crate::kernel::context::Context;
@@ -55,10 +55,9 @@ impl Results {
 
     /// One aggregate's result for every group.
     pub fn aggregate(&mut self, cx: &Context, place: usize) -> Result<ArrayRef> {
-        let parts: Vec<_> = self.finish(cx, place)?.into_iter().map(|part| vec![part]).collect();
-        let whole = concat_columns(&parts)?;
-        self.aggregates[place] = Column::Finished(whole.clone());
-        Ok(whole[0].clone())
+        let whole = concat_parts(&self.finish(cx, place)?)?;
+        self.aggregates[place] = Column::Finished(vec![whole.clone()]);
+        Ok(whole)
     }
 
     /// Takes one aggregate's column out.

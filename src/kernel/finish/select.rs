@@ -66,7 +66,7 @@ pub fn select(
     for (number, term) in terms.iter().enumerate() {
         let is_shared = number == 0 && limit <= MOST_SHARED;
         let room = limit - kept.len();
-        if tied.len() <= room && !is_shared {
+        if tied.len() <= room && !is_shared || !term.sorts_as_stored {
             break;
         }
         let Some(column) = column(cx, &mut results, term.column, &tied)? else { break };

@@ -1,15 +1,26 @@
 //! Slices to sliding windows.
+//!
+//! Merging every slice of every window would cost windows times overlap. So a key's windows form
+//! *chains*, all of whose windows reach one *pivot*. A window's part before the pivot is its own first
+//! slices and that part of the next window. Its part after the pivot is its own last slices and that
+//! part of the window before. Each window then takes a few merges, whatever its size.
+//!
+//! ```text
+//!  slices   a b c | d e     before   after
+//!  window 0 a b c |         a + 1's
+//!  window 1   b c | d       b + 2's  d
+//!  window 2     c | d e     c        1's + e
+//! ```
+
+use std::ops::Range;
 
 use super::timeline::by_key_and_slice;
 use crate::aggregate::Transfer;
 use crate::error::Result;
-use crate::kernel::bins::Bins;
+use crate::kernel::bins::{Bins, counting};
 use crate::kernel::context::Context;
 use crate::kernel::groups::Groups;
 use crate::window::Periodic;
-
-/// Merges of slices into windows that are listed before they are carried out.
-const MOST_MERGES: usize = 1 << 19;
 
 /// Puts sliding windows together from slices, a batch at a time, since they may be many more.
 pub struct Slider {
@@ -17,66 +28,126 @@ pub struct Slider {
     groups: Groups,
     bins: Bins,
     slices: Vec<i64>,
-    sizes: Vec<usize>,
-    /// The key that is next, its first slice that has windows to come, and the first such window.
+    /// The bytes of an empty group, and for each place in the bins, those beyond it of all before.
+    fixed_bytes: usize,
+    bytes_before: Vec<usize>,
+    /// The key that is next, its next window, and the places of the slices that the last one had.
     key: usize,
-    place: usize,
     window: i64,
+    places: Range<usize>,
+}
+
+/// The merges that make one side of each window.
+#[derive(Default)]
+struct Side {
+    to: Vec<u32>,
+    from: Vec<u32>,
+    links: Vec<(u32, u32)>,
+}
+
+impl Side {
+    fn add(&mut self, window: u32, groups: &[u32]) {
+        self.from.extend_from_slice(groups);
+        self.to.resize(self.from.len(), window);
+    }
+
+    fn merged(&self, cx: &Context, slices: &mut Groups, keys: &[u32]) -> Result<Groups> {
+        let mut windows = slices.regroup(cx, keys, &self.to, &self.from, Transfer::Copy)?;
+        windows.accs.iter_mut().try_for_each(|accs| accs.carry(&self.links))?;
+        Ok(windows)
+    }
 }
 
 impl Slider {
-    pub fn new(cx: &Context, rule: Periodic, groups: Groups) -> Self {
+    pub fn new(cx: &Context, rule: Periodic, mut groups: Groups) -> Result<Self> {
         let (bins, slices) = by_key_and_slice(cx, &groups.keys);
-        Self {
+        let sizes = groups.sizes();
+        let empty = groups.regroup(cx, &[0], &[], &[], Transfer::Copy)?;
+        let fixed_bytes = empty.sizes()[0];
+        let mut bytes_before = vec![0];
+        for &group in &bins.order {
+            bytes_before.push(
+                bytes_before[bytes_before.len() - 1]
+                    + sizes[group as usize].saturating_sub(fixed_bytes),
+            );
+        }
+        Ok(Self {
             rule,
-            sizes: groups.sizes(),
             groups,
             bins,
             slices,
+            fixed_bytes,
+            bytes_before,
             key: 0,
-            place: 0,
             window: i64::MIN,
-        }
+            places: 0..0,
+        })
     }
 
     pub fn is_done(&self) -> bool {
-        self.place == self.slices.len()
+        self.places.start == self.slices.len()
+    }
+
+    /// The next window that has rows, and the places of its slices.
+    fn next_window(&mut self) -> Option<(i64, Range<usize>)> {
+        let slice = |place: usize| self.slices[self.bins.order[place] as usize];
+        while !self.is_done() {
+            let key_end = self.bins.bounds[self.key + 1] as usize;
+            if self.places.start == key_end {
+                (self.key, self.window) = (self.key + 1, i64::MIN);
+                continue;
+            }
+            let around = self.rule.windows_of(slice(self.places.start));
+            let window = self.window.max(*around.start());
+            if window > *around.end() {
+                self.places.start += 1;
+                continue;
+            }
+            let last = *self.rule.slices_of(window).end();
+            let mut later = self.places.end.max(self.places.start)..key_end;
+            self.places.end = later.find(|&place| slice(place) > last).unwrap_or(key_end);
+            self.window = window + 1;
+            return Some((window, self.places.clone()));
+        }
+        None
     }
 
     /// The next windows' groups and numbers.
     pub fn step(&mut self, cx: &Context) -> Result<(Groups, Vec<i64>)> {
-        let mut windows = Vec::new();
-        let mut keys = Vec::new();
-        let mut to = Vec::new();
-        let mut from = Vec::new();
+        let (mut windows, mut keys) = (Vec::new(), Vec::new());
+        let (mut before, mut after) = (Side::default(), Side::default());
+        let (mut last, mut pivot) = (0..0, 0);
         let mut bytes = 0;
-        let most_bytes = cx.batch_bytes();
-        while !self.is_done()
-            && windows.len() < cx.tuning.output_rows
-            && from.len() < MOST_MERGES
-            && bytes < most_bytes
+        while windows.len() < cx.tuning.output_rows
+            && bytes < cx.batch_bytes()
+            && let Some((window, places)) = self.next_window()
         {
-            let groups = &self.bins.order[self.place..self.bins.bounds[self.key + 1] as usize];
-            let Some(&first) = groups.first() else {
-                (self.key, self.window) = (self.key + 1, i64::MIN);
-                continue;
-            };
-            let around = self.rule.windows_of(self.slices[first as usize]);
-            self.window = self.window.max(*around.start());
-            if self.window > *around.end() {
-                self.place += 1;
-                continue;
+            let (order, number) = (&self.bins.order, windows.len() as u32);
+            if places.start < pivot && places.len() > cx.tuning.unchained_slices {
+                before.add(number - 1, &order[last.start..places.start]);
+                before.links.push((number - 1, number));
+                after.add(number, &order[last.end..places.end]);
+                after.links.push((number, number - 1));
+            } else {
+                before.add(number.wrapping_sub(1), &order[last.start..pivot]);
+                pivot = places.end;
             }
-            let last = *self.rule.slices_of(self.window).end();
-            for &group in groups.iter().take_while(|&&group| self.slices[group as usize] <= last) {
-                from.push(group);
-                bytes += self.sizes[group as usize];
-            }
-            to.resize(from.len(), windows.len() as u32);
-            keys.push(first);
-            windows.push(self.window);
-            self.window += 1;
+            bytes +=
+                self.fixed_bytes + self.bytes_before[places.end] - self.bytes_before[places.start];
+            keys.push(order[places.start]);
+            windows.push(window);
+            last = places;
         }
-        Ok((self.groups.regroup(cx, &keys, &to, &from, Transfer::Copy)?, windows))
+        before.add((windows.len() as u32).wrapping_sub(1), &self.bins.order[last.start..pivot]);
+        before.links.reverse();
+        let mut groups = before.merged(cx, &mut self.groups, &keys)?;
+        if !after.from.is_empty() {
+            let mut later = after.merged(cx, &mut self.groups, &keys)?;
+            let all = counting(keys.len());
+            for (accs, later) in groups.accs.iter_mut().zip(&mut later.accs) {
+                accs.absorb(all.len(), &all, later.as_mut(), &all, Transfer::Move)?;
+            }
+        }
+        Ok((groups, windows))
     }
 }

@@ -5,29 +5,22 @@ use std::collections::BinaryHeap;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::compute::SortOptions;
 use arrow::error::ArrowError;
-use arrow::row::{RowConverter, Rows, SortField};
 use arrow_select::concat::concat_batches;
 use arrow_select::interleave::interleave_record_batch;
 
 use super::results::Batches;
-use crate::column::{Floats, batch, canonical, compact, gather, slice_size};
+use crate::column::{ByteColumn, Floats, batch, canonical, compact, gather, slice_size};
 use crate::error::Result;
 use crate::kernel::bins::counting;
 use crate::kernel::context::Context;
+use crate::kernel::order::Term;
 
 /// The terms of the order, as bytes that sort as they do.
-fn sort_keys(cx: &Context, batch: &RecordBatch) -> Result<Rows> {
-    let mut fields = Vec::new();
-    let mut columns = Vec::new();
-    for term in cx.plan.order.iter().flat_map(|order| &order.terms) {
-        let column = canonical(batch.column(term.column), Floats::OneNanOneZero)?;
-        let options = SortOptions { descending: term.descends, nulls_first: false };
-        fields.push(SortField::new_with_options(column.data_type().clone(), options));
-        columns.push(column);
-    }
-    Ok(RowConverter::new(fields)?.convert_columns(&columns)?)
+fn sort_keys(cx: &Context, batch: &RecordBatch) -> Result<ByteColumn> {
+    let order = cx.plan.order.as_ref().expect("only an answer with an order is sorted");
+    let column = |term: &Term| canonical(batch.column(term.column), Floats::OneNanOneZero);
+    order.collation.encode(&order.terms.iter().map(column).collect::<Result<Vec<_>>>()?)
 }
 
 /// The rows in order, as far as the limit.
@@ -36,7 +29,7 @@ pub fn sort_batch(cx: &Context, unsorted: &RecordBatch) -> Result<RecordBatch> {
         return Ok(unsorted.clone());
     }
     let keys = sort_keys(cx, unsorted)?;
-    let key = |&row: &u32| keys.row(row as usize);
+    let key = |&row: &u32| keys.value(row as usize);
     let mut rows = counting(unsorted.num_rows());
     if let Some(limit) = cx.plan.limit().filter(|&limit| limit < rows.len()) {
         rows.select_nth_unstable_by_key(limit, key);
@@ -99,7 +92,7 @@ fn spilled(cx: &Arc<Context>, run: Batches) -> Result<Batches> {
 struct Cursor {
     rest: Batches,
     batch: RecordBatch,
-    keys: Rows,
+    keys: ByteColumn,
     row_bytes: usize,
     row: usize,
 }
@@ -133,7 +126,7 @@ impl Merge {
         let cx = &*self.cx;
         let cursors = &self.cursors;
         cx.team.report_progress()?;
-        let at = |run: usize, row: usize| Reverse((cursors[run].keys.row(row), run, row));
+        let at = |run: usize, row: usize| Reverse((cursors[run].keys.value(row), run, row));
         let mut heap: BinaryHeap<_> =
             (0..cursors.len()).map(|run| at(run, cursors[run].row)).collect();
         let mut picks = Vec::new();

@@ -4,8 +4,9 @@ use std::mem::take;
 
 use arrow::array::ArrayRef;
 
-use crate::column::concat_columns;
+use crate::column::{concat_columns, gather};
 use crate::error::Result;
+use crate::kernel::bins::counting;
 use crate::kernel::context::Context;
 use crate::kernel::keys::Keys;
 use crate::kernel::partition::{Handoff, PartitionedRows};
@@ -17,11 +18,13 @@ const MOST_PARTS: usize = 64;
 pub struct ColdRows {
     pub keys: Keys,
     columns: Vec<Vec<ArrayRef>>,
+    /// How many of those are known to be in buffers of our own.
+    owned: usize,
 }
 
 impl ColdRows {
     pub fn new(cx: &Context) -> Self {
-        Self { keys: Keys::new(cx.encoder.layout()), columns: Vec::new() }
+        Self { keys: Keys::new(cx.encoder.layout()), columns: Vec::new(), owned: 0 }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -37,7 +40,17 @@ impl ColdRows {
         if is_enough { self.hand_off(cx) } else { Ok(None) }
     }
 
+    /// Once a push returns, the caller may change what it gave.
+    pub fn copy_input(&mut self) -> Result<()> {
+        for columns in &mut self.columns[self.owned..] {
+            *columns = gather(columns, counting(columns.first().map_or(0, |column| column.len())))?;
+        }
+        self.owned = self.columns.len();
+        Ok(())
+    }
+
     pub fn hand_off(&mut self, cx: &Context) -> Result<Option<Handoff>> {
+        self.owned = 0;
         let columns = take(&mut self.columns);
         if self.is_empty() {
             return Ok(None);

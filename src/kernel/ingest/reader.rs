@@ -1,7 +1,6 @@
 //! Cuts batches into morsels, which workers take in turn.
 
 use std::collections::VecDeque;
-use std::mem::take;
 use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock, Mutex};
@@ -66,6 +65,7 @@ impl Reader {
                 batches,
                 start,
                 rows: step.min(rows - start),
+                bytes: bytes / morsels,
                 first_row: self.next_row + start as u64,
             }));
             self.next_row = row_after(self.next_row, rows as u64)?;
@@ -110,8 +110,13 @@ impl Reader {
         Ok(())
     }
 
-    pub fn release_input(&mut self) {
-        self.workers.iter_mut().for_each(|worker| drop(take(&mut worker.dictionaries)));
+    pub fn release_input(&mut self) -> Result<()> {
+        self.workers.iter_mut().try_for_each(Worker::release_input)
+    }
+
+    /// A reader with no workers that is as far into the input.
+    pub fn successor(&self) -> Self {
+        Self { workers: Vec::new(), ..*self }
     }
 
     fn hand_off(&mut self, cx: &Context, store: &mut Store) {
@@ -155,7 +160,10 @@ fn joinable(batches: &[Rows], small_rows: usize, most_rows: usize, most_bytes: u
     let fits = |batch: &&Rows| {
         rows += batch.count;
         bytes += batch.bytes;
-        batch.count < small_rows && rows <= most_rows.min(2 * small_rows) && bytes <= most_bytes
+        batch.count < small_rows
+            && batch.can_join()
+            && rows <= most_rows.min(2 * small_rows)
+            && bytes <= most_bytes
     };
-    if batches[0].can_join() { batches.iter().take_while(fits).count() } else { 0 }
+    batches.iter().take_while(fits).count()
 }

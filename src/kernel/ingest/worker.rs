@@ -30,6 +30,7 @@ pub struct Morsel<'a> {
     pub batches: &'a [Rows],
     pub start: usize,
     pub rows: usize,
+    pub bytes: usize,
     /// Its place in the whole input.
     pub first_row: u64,
 }
@@ -48,10 +49,12 @@ pub struct Worker {
     mode: Mode,
     retries: Retries,
     stats: TableStats,
+    /// The rows and bytes that the table has had since its size was last taken.
+    unmeasured: (usize, usize),
     cold: ColdRows,
     block: Keys,
     entry_groups: EntryGroups,
-    pub dictionaries: Dictionaries,
+    dictionaries: Dictionaries,
     pub sample: Sample,
     pub handoffs: Vec<Handoff>,
     pub was_direct: bool,
@@ -65,6 +68,7 @@ impl Worker {
             mode: Mode::Filling,
             retries: Retries::default(),
             stats: TableStats::default(),
+            unmeasured: (0, 0),
             cold: ColdRows::new(cx),
             block: Keys::new(cx.encoder.layout()),
             entry_groups: EntryGroups::default(),
@@ -92,6 +96,8 @@ impl Worker {
         if !cold_rows.is_empty() {
             self.send_cold(cx, gather(&projected.columns, cold_rows)?)?;
         }
+        self.unmeasured.0 += rows;
+        self.unmeasured.1 += morsel.bytes;
         self.reconsider(cx)
     }
 
@@ -174,6 +180,9 @@ impl Worker {
                 .try_for_each(|(accs, input)| accs.update(total, &block, input))?;
             self.follow_layout(cx);
         }
+        let accs =
+            self.partials.as_mut().map_or(&mut self.table.accs, |partials| &mut partials.accs);
+        accs.iter_mut().zip(&inputs).try_for_each(|(accs, input)| accs.settle(input))?;
         self.was_direct = self.table.set.is_direct();
         self.stats.missed_rows += cold_rows.len();
         Ok(cold_rows)
@@ -242,10 +251,19 @@ impl Worker {
         cx.encoder.append(&mut self.cold.keys, &self.block, Selection::Listed(&missed));
     }
 
+    /// Taking the size visits every group, so it waits for enough input to pay for that or to matter.
+    fn outgrows(&mut self, most_bytes: usize, groups: usize) -> bool {
+        let (rows, bytes) = self.unmeasured;
+        if 16 * rows < groups && 32 * bytes < most_bytes {
+            return false;
+        }
+        self.unmeasured = (0, 0);
+        self.table.size() + self.partials.as_ref().map_or(0, Partials::size) > most_bytes
+    }
+
     fn reconsider(&mut self, cx: &Context) -> Result<()> {
         let groups = self.partials.as_ref().map_or(self.table.len(), Partials::len);
-        let size = || self.table.size() + self.partials.as_ref().map_or(0, Partials::size);
-        let is_too_big = cx.budget.is_some_and(|budget| size() > budget.local);
+        let is_too_big = cx.budget.is_some_and(|budget| self.outgrows(budget.local, groups));
         let action = match self.mode {
             _ if is_too_big => TableAction::GiveUp,
             Mode::Appending
@@ -297,6 +315,12 @@ impl Worker {
     fn send_cold(&mut self, cx: &Context, columns: Vec<ArrayRef>) -> Result<()> {
         self.handoffs.extend(self.cold.add_columns(cx, columns)?);
         Ok(())
+    }
+
+    /// Lets go of all that is the caller's.
+    pub fn release_input(&mut self) -> Result<()> {
+        self.dictionaries = Dictionaries::default();
+        self.cold.copy_input()
     }
 
     pub fn has_cold_rows(&self) -> bool {

@@ -45,6 +45,10 @@ impl Store {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.unpartitioned.is_empty() && self.partitions.is_empty()
+    }
+
     pub fn add_groups(&mut self, groups: Groups) {
         if groups.len() > 0 {
             (self.items, self.bytes) = (self.items + groups.len(), self.bytes + groups.size());

@@ -9,12 +9,13 @@ use arrow::datatypes::Schema;
 use arrow::error::ArrowError;
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use crate::error::{Error, Result};
 use crate::kernel::spill::ipc_error;
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 const MAGIC: &[u8; 8] = b"KEYFOLD\n";
 /// The version, the checksum and the magic.
 const TRAILER_BYTES: u64 = 4 + 8 + 8;
@@ -23,6 +24,8 @@ const TRAILER_BYTES: u64 = 4 + 8 + 8;
 #[derive(Clone, Debug)]
 pub(crate) struct Header {
     pub question: String,
+    /// No rows of the columns that it read, which shows their logical types. Format 1 lacks it.
+    pub input: Option<RecordBatch>,
     pub source: u32,
     /// The rows of that source behind it.
     pub rows: u64,
@@ -31,7 +34,7 @@ pub(crate) struct Header {
 }
 
 impl Header {
-    fn metadata(&self) -> HashMap<String, String> {
+    fn metadata(&self) -> Result<HashMap<String, String>> {
         let entries = [
             ("version", VERSION.to_string()),
             ("question", self.question.clone()),
@@ -40,11 +43,9 @@ impl Header {
             ("rows", self.rows.to_string()),
         ];
         let piece = self.is_piece.then(|| ("piece", "true".to_owned()));
-        entries
-            .into_iter()
-            .chain(piece)
-            .map(|(key, value)| (format!("keyfold.{key}"), value))
-            .collect()
+        let input = self.input.as_ref().map(to_text).transpose()?.map(|text| ("input", text));
+        let entries = entries.into_iter().chain(piece).chain(input);
+        Ok(entries.map(|(key, value)| (format!("keyfold.{key}"), value)).collect())
     }
 
     fn of(schema: &Schema) -> Result<Self> {
@@ -53,8 +54,14 @@ impl Header {
                 schema.metadata().get(&format!("keyfold.{key}")).and_then(|text| text.parse().ok());
             value.ok_or_else(|| Error::state(format!("its {key} is missing or garbled")))
         }
-        check_version(entry(schema, "version")?)?;
+        let version = entry(schema, "version")?;
+        check_version(version)?;
+        let input = || {
+            from_text(&entry::<String>(schema, "input")?)
+                .ok_or_else(|| Error::state("its input is garbled"))
+        };
         Ok(Self {
+            input: (version > 1).then(input).transpose()?,
             question: entry(schema, "question")?,
             source: entry(schema, "source")?,
             rows: entry(schema, "rows")?,
@@ -63,12 +70,24 @@ impl Header {
     }
 }
 
+/// A batch as an IPC stream in Base64.
+fn to_text(batch: &RecordBatch) -> Result<String> {
+    let mut stream = StreamWriter::try_new(Vec::new(), batch.schema_ref())?;
+    stream.write(batch)?;
+    Ok(BASE64_STANDARD.encode(stream.into_inner()?))
+}
+
+fn from_text(text: &str) -> Option<RecordBatch> {
+    let bytes = BASE64_STANDARD.decode(text).ok()?;
+    StreamReader::try_new(&bytes[..], None).ok()?.next()?.ok()
+}
+
 fn check_version(version: u32) -> Result<()> {
-    if version == VERSION {
+    if (1..=VERSION).contains(&version) {
         return Ok(());
     }
     Err(Error::state(format!(
-        "it has format version {version} and this release reads version {VERSION}, so it is from a newer release, or damaged"
+        "it has format version {version} and this release reads up to version {VERSION}, so it is from a newer release, or damaged"
     )))
 }
 
@@ -93,7 +112,7 @@ pub(crate) struct StateWriter<'a, W: Write> {
 
 impl<'a, W: Write> StateWriter<'a, W> {
     pub fn new(out: W, path: &'a Path, schema: &Schema, header: &Header) -> Result<Self> {
-        let schema = schema.clone().with_metadata(header.metadata());
+        let schema = schema.clone().with_metadata(header.metadata()?);
         let stream = StreamWriter::try_new(Summing(out, Box::default()), &schema);
         Ok(Self { stream: stream.map_err(|error| ipc_error("write", path, error))?, path })
     }

@@ -9,7 +9,7 @@ use arrow::datatypes::{FieldRef, Int64Type, Schema};
 
 use super::format::{Header, read};
 use crate::aggregate::{Shift, Source};
-use crate::column::{conform, type_text};
+use crate::column::{cast_exactly, one_form, type_text};
 use crate::error::{Error, Result};
 use crate::kernel::context::Context;
 use crate::kernel::groups::Groups;
@@ -18,6 +18,8 @@ use crate::kernel::slices::SliceMerge;
 
 /// State that has been checked, and so can be merged without being refused halfway.
 pub(crate) struct Checked {
+    /// See [`Header::input`].
+    pub input: Option<RecordBatch>,
     /// Places the state's rows after ours, if both are of one source.
     shift: Shift,
     /// The rows by which it moves our own place in the input on.
@@ -43,15 +45,21 @@ impl Checked {
         let schema = cx.plan.state_schema()?;
         let mut kept = cx.budget.is_none().then(Vec::new);
         for batch in batches {
-            let groups = load(cx, &schema, shift, &batch?).map_err(|error| match error {
-                Error::InvalidState { .. } => error,
-                other => Error::state(other),
-            })?;
+            let groups =
+                load(cx, &schema, &header, shift, &batch?).map_err(|error| match error {
+                    Error::InvalidState { .. } => error,
+                    other => Error::state(other),
+                })?;
             if let Some(kept) = &mut kept {
                 kept.push(groups);
             }
         }
-        Ok(Self { shift, own_rows: if is_own { header.rows } else { 0 }, groups: kept })
+        Ok(Self {
+            input: header.input,
+            shift,
+            own_rows: if is_own { header.rows } else { 0 },
+            groups: kept,
+        })
     }
 
     /// Gives `take` the groups, a batch at a time. `input` is what was checked.
@@ -66,12 +74,13 @@ impl Checked {
             return groups.into_iter().try_for_each(take);
         }
         let schema = cx.plan.state_schema()?;
-        read(input, path)?.1.try_for_each(|batch| take(load(cx, &schema, self.shift, &batch?)?))
+        let (header, mut batches) = read(input, path)?;
+        batches.try_for_each(|batch| take(load(cx, &schema, &header, self.shift, &batch?)?))
     }
 }
 
 fn check_header(plan: &Plan, question: &str, header: &Header) -> Result<()> {
-    if header.question != question {
+    if one_form(&header.question) != one_form(question) {
         let theirs = &header.question;
         return Err(Error::state(format!(
             "it is for another question, {theirs:?}, and this one is {question:?}"
@@ -90,26 +99,40 @@ fn check_header(plan: &Plan, question: &str, header: &Header) -> Result<()> {
     Ok(())
 }
 
-fn load(cx: &Context, schema: &Schema, shift: Shift, saved: &RecordBatch) -> Result<Groups> {
+fn load(
+    cx: &Context,
+    schema: &Schema,
+    header: &Header,
+    shift: Shift,
+    saved: &RecordBatch,
+) -> Result<Groups> {
     if saved.num_columns() != schema.fields().len() {
         return Err(Error::state("it has the wrong number of columns"));
     }
-    let columns = saved.columns().iter().zip(schema.fields());
+    let mut columns = saved.columns().to_vec();
+    if header.input.is_none() {
+        for (column, (_, aggregate)) in
+            columns.iter_mut().rev().zip(cx.plan.aggregates.iter().rev())
+        {
+            *column = aggregate.upgrade(column)?;
+        }
+    }
+    let columns = columns.iter().zip(schema.fields());
     let columns =
         columns.map(|(column, field)| as_field(column, field)).collect::<Result<Vec<_>>>()?;
     check_times(&cx.plan, &columns)?;
     Groups::load(cx, &columns, saved.num_rows(), shift)
 }
 
-/// Only the names of nested fields may differ, as producers of Arrow disagree on them.
+/// Only forms and the names of nested fields may differ, as producers of Arrow disagree on them.
 fn as_field(column: &ArrayRef, field: &FieldRef) -> Result<ArrayRef> {
     let found = column.data_type();
     let wanted = field.data_type();
-    if type_text(found) != type_text(wanted) {
+    if one_form(&type_text(found)) != one_form(&type_text(wanted)) {
         let name = field.name();
         return Err(Error::state(format!("its column {name:?} has type {found}, not {wanted}")));
     }
-    conform(column, wanted)
+    cast_exactly(field.name(), column, wanted)
 }
 
 fn check_times(plan: &Plan, columns: &[ArrayRef]) -> Result<()> {

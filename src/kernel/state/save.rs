@@ -36,15 +36,24 @@ impl StateBatches {
         most_bytes: usize,
         threads: usize,
     ) -> Result<Self> {
-        let schema = Arc::new(cx.plan.state_schema()?);
-        let goal = Goal::State(schema.clone(), most_bytes.min(cx.batch_bytes()).min(BATCH_BYTES));
         Ok(Self {
-            schema,
+            schema: Arc::new(cx.plan.state_schema()?),
             header,
-            batches: Box::new(Output::new(cx.clone(), store, goal, threads)?),
+            batches: Self::batches(cx, store, most_bytes, threads)?,
             keys: cx.plan.keys.len(),
             spread: cx.plan.spread.clone(),
         })
+    }
+
+    pub(in crate::kernel) fn batches(
+        cx: &Arc<Context>,
+        store: Store,
+        most_bytes: usize,
+        threads: usize,
+    ) -> Result<Batches> {
+        let most_bytes = most_bytes.min(cx.batch_bytes()).min(BATCH_BYTES);
+        let goal = Goal::State(Arc::new(cx.plan.state_schema()?), most_bytes);
+        Ok(Box::new(Output::new(cx.clone(), store, goal, threads)?))
     }
 
     /// The rows of a batch that go to each of `count` partitions, for those that get any.

@@ -48,6 +48,7 @@ fn tiny(rng: &mut Rng) -> Tuning {
         serial_bytes: rng.choice([0, 1 << 20]).unwrap(),
         layout_sample_rows: rng.usize(1..30),
         stretch_bits: rng.u32(0..4),
+        unchained_slices: rng.usize(..4),
         output_rows: rng.usize(1..40),
         output_bytes: rng.choice([500, 1 << 20]).unwrap(),
         least_memory: 1,

@@ -327,10 +327,7 @@ pub fn aggregates() -> Vec<(Agg, Model)> {
         (Agg::quantiles("x", SHARES), |rows| {
             list(SHARES.map(|share| quantile(rows, share)).into_iter().filter(|q| !q.is_null()))
         }),
-        (Agg::approx_quantile("x", 1.0), |rows| match quantile(rows, 1.0) {
-            Value::Float(top) => Value::Float(f64::from_bits(top.to_bits() >> 45 << 45)),
-            null => null,
-        }),
+        (Agg::approx_quantile("x", 1.0), |rows| quantile(rows, 1.0)),
         (Agg::top("v", 5), |rows| list(ascending(rows, "v").into_iter().rev().take(5))),
         (Agg::bottom("v", 2), |rows| list(ascending(rows, "v").into_iter().take(2))),
         (Agg::first("v"), first),

@@ -5,12 +5,15 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, TypeAlias
 
 from keyfold import _native
 from keyfold._aggregates import Agg, OrderBy, order_terms
 from keyfold._answer import Answer
+from keyfold._dicts import Dicts
 from keyfold._errors import ArgumentError, InputError
+from keyfold._sources import is_whole, sources
 from keyfold._windows import WindowFn
 
 HotKeys: TypeAlias = int | Mapping[Any, int] | Callable[[Any], int] | None
@@ -56,6 +59,8 @@ class Question:
                 raise ArgumentError(f"{name!r} must be an aggregate such as kf.sum(…), not {agg!r}")
         if not isinstance(self.window, WindowFn | None):
             raise ArgumentError(f"`window` must be one such as kf.fixed(…), not {self.window!r}")
+        if not (self.progress is None or callable(self.progress)):
+            raise ArgumentError(f"`progress` must be a function, not {self.progress!r}")
         if isinstance(self.hot_keys, Mapping):
             self.hot_keys = _Lookup(dict(self.hot_keys))
 
@@ -64,54 +69,15 @@ class Question:
         return order_terms(self.order_by)
 
     def columns(self) -> list[str]:
-        """The columns that it reads, of which some may be named twice."""
+        """The columns that it reads."""
         names = list(self.keys) + ([self.window.column] if self.window else [])
         for agg in self.aggregates.values():
             names += [*agg.columns, *(column for column, _ in agg.order_by)]
             names += [agg.filter] if agg.filter is not None else []
-        return names
-
-
-def _open(data: object, question: Question, schema: object | None = None) -> _native.Source:
-    if isinstance(data, list):
-        return _native.Source(_table_of(data, schema))
-    if not (hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__")):
-        raise InputError(f"cannot read {type(data).__name__}; pass Arrow data or a list of dicts")
-    if type(data).__module__.startswith("polars.") and "Null" in str(getattr(data, "dtypes", "")):
-        return _native.Source(_through_pyarrow(data))
-    return _native.Source(_used_part(data, question))
-
-
-def _used_part(data: Any, question: Question) -> object:
-    """A pyarrow table takes time to export each column of each chunk, used or not."""
-    if not (type(data).__module__.startswith("pyarrow.") and hasattr(data, "select")):
-        return data
-    names, used = data.schema.names, question.columns()
-    # An error for a missing column lists all that there are.
-    if not used or any(name not in names for name in used):
-        return data
-    return data.select([place for place, name in enumerate(names) if name in used])
-
-
-def _through_pyarrow(data: object) -> object:
-    """Polars exports its Null type with a buffer, which pyarrow forgives and arrow-rs does not."""
-    try:
-        import pyarrow as pa
-    except ImportError as error:
-        raise InputError("a Polars column of type Null needs pyarrow; or cast it") from error
-    return pa.RecordBatchReader.from_stream(data)
-
-
-def _table_of(rows: list[Any], schema: object | None) -> object:
-    try:
-        import pyarrow as pa
-
-        if schema is not None:
-            return pa.Table.from_pylist(rows, pa.schema(schema))
-        # Unlike `from_pylist`, this takes the columns of every row and not only of the first.
-        return pa.Table.from_struct_array(pa.array(rows)) if rows else pa.table({})
-    except (ImportError, TypeError, ValueError, OverflowError, AttributeError) as error:
-        raise InputError(f"cannot read the list as rows through pyarrow: {error}") from error
+        for name in names:
+            if not isinstance(name, str):
+                raise ArgumentError(f"keys and aggregates take the names of columns, not {name!r}")
+        return list(dict.fromkeys(names))
 
 
 def combine_per_key(
@@ -168,9 +134,13 @@ def combine_per_key(
         order_by=order_by,
         limit=limit,
     )
-    source = _open(data, question)
-    native = _native.Aggregator(source, question)
-    native.push_stream(source)
+    used = question.columns()
+    parts = sources(data, used, Dicts(used))
+    first = next(parts, None)
+    if first is None:
+        raise InputError("the input has no batches, and so no columns; use an Aggregator")
+    native = _native.Aggregator(first, question)
+    native.push_stream(chain([first], parts))
     return Answer(native.finish(memory_limit is not None))
 
 
@@ -225,17 +195,17 @@ class Aggregator:
             order_by,
             limit,
         )
-        self._native = _native.Aggregator(schema, question)
-        self._question = question
-        self._schema = schema
+        self._used = question.columns()
+        self._native = _native.Aggregator(_native.Source.of_schema(schema, self._used), question)
+        self._dicts = Dicts(self._used, schema)
         self._streams = memory_limit is not None
 
     def push(self, data: object) -> None:
-        """Adds rows. If their first batch is refused nothing changes.
+        """Adds rows. Nothing changes if a table in memory is refused, or a stream's first batch.
 
         After any later failure every call raises, so that no partial answer can be read.
         """
-        self._native.push(_open(data, self._question, self._schema))
+        self._native.push(sources(data, self._used, self._dicts), is_whole(data))
 
     def finish(self) -> Answer:
         """Ends the aggregator with its answer."""

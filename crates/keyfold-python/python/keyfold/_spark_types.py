@@ -1,9 +1,16 @@
-"""Which Arrow types can go into Spark, and as what."""
+"""Where Spark's types and Arrow's differ: what can cross, as what, and how it sorts."""
 
 from __future__ import annotations
 
-import pyarrow as pa
+from collections.abc import Iterator
 
+import pyarrow as pa
+from pyspark.sql import Column
+from pyspark.sql import functions as f
+from pyspark.sql import types as t
+from pyspark.sql.pandas.types import to_arrow_type
+
+from keyfold._aggregator import Question
 from keyfold._errors import UnsupportedTypeError
 
 # Spark refuses these, so each becomes a type that holds all of its values.
@@ -24,11 +31,81 @@ _KEPT = {
     *(pa.int8(), pa.int16(), pa.int32(), pa.int64(), pa.float32(), pa.float64()),
 }
 _MOST_DIGITS = 38
+# Without its extension type, the storage of these would read as other values.
+_MISLEADING = {"pandas.period", "arrow.opaque"}
+# These cross as their storage, and would come back as no more than that.
+_OPAQUE = {"VariantType", "GeometryType", "GeographyType", "UserDefinedType"}
+_CARRYING = {"count", "first", "last", "to_list", "min_by", "max_by", "latest"}
+
+
+def _parts(kind: t.DataType) -> Iterator[t.DataType]:
+    yield kind
+    if isinstance(kind, t.StructType):
+        yield from (part for field in kind for part in _parts(field.dataType))
+    elif isinstance(kind, t.ArrayType):
+        yield from _parts(kind.elementType)
+    elif isinstance(kind, t.MapType):
+        yield from (*_parts(kind.keyType), *_parts(kind.valueType))
+
+
+def _is_compared(column: str, question: Question) -> bool:
+    names, sorted_by = list(question.keys), [name for name, _ in question.order]
+    for name, agg in question.aggregates.items():
+        is_carried = agg.function in _CARRYING and (name not in sorted_by or agg.function == "count")
+        names += [*agg.columns[is_carried:], *(term for term, _ in agg.order_by)]
+    return column in names
+
+
+def from_spark(column: str, kind: t.DataType, question: Question) -> pa.DataType:
+    """The Arrow type of an input column, unless the question needs what that cannot say."""
+    uses = [agg.function for agg in question.aggregates.values() if column in agg.columns]
+    is_compared = _is_compared(column, question)
+    for part in _parts(kind):
+        collation = getattr(part, "collation", "UTF8_BINARY")
+        if collation != "UTF8_BINARY" and is_compared:
+            raise UnsupportedTypeError(
+                f"column {column!r} has the collation {collation}, and keyfold compares "
+                "bytes; lower its case or collate it as UTF8_BINARY first"
+            )
+        is_opaque = any(base.__name__ in _OPAQUE for base in type(part).__mro__)
+        if is_opaque and (is_compared or set(uses) - {"count"}):
+            raise UnsupportedTypeError(
+                f"column {column!r} holds {part.simpleString()}, which keyfold can only count; cast it"
+            )
+    try:
+        return to_arrow_type(kind, timezone="UTC")
+    except (TypeError, NotImplementedError) as error:
+        raise UnsupportedTypeError(f"column {column!r} has type {kind}, which Arrow lacks") from error
+
+
+def sort_key(column: Column, kind: t.DataType, descends: bool) -> Column:
+    """Spark puts a null inside a value first and cannot sort maps, but agrees on NaN and zero."""
+
+    def member(value: Column, kind: t.DataType) -> Column:
+        return f.struct(value.isNull().alias("is_null"), key(value, kind).alias("key"))
+
+    def key(value: Column, kind: t.DataType) -> Column:
+        if isinstance(kind, t.StructType):
+            # By place, since `getField` ignores case.
+            places = [t.StructField(f"f{n}", field.dataType) for n, field in enumerate(kind)]
+            numbered = value.cast(t.StructType(places))
+            members = (member(numbered[p.name], p.dataType).alias(p.name) for p in places)
+            return f.when(value.isNotNull(), f.struct(*members))
+        if isinstance(kind, t.ArrayType):
+            return f.transform(value, lambda item: member(item, kind.elementType))
+        if isinstance(kind, t.MapType):
+            entry = t.StructType().add("key", kind.keyType).add("value", kind.valueType)
+            return f.sort_array(key(f.map_entries(value), t.ArrayType(entry)))
+        return value
+
+    return key(column, kind).desc_nulls_last() if descends else key(column, kind).asc_nulls_last()
 
 
 def for_spark(column: str, kind: pa.DataType) -> pa.DataType:
     """The type in which Spark takes a column of the answer without changing its values."""
     types = pa.types
+    if isinstance(kind, pa.BaseExtensionType) and kind.extension_name not in _MISLEADING:
+        return for_spark(column, kind.storage_type)
     if kind in _KEPT or kind in _WIDER:
         return _WIDER.get(kind, kind)
     if types.is_fixed_size_binary(kind):

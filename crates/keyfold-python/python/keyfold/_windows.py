@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from datetime import timedelta
+from importlib import import_module
+from pathlib import Path
 
 _ZERO = timedelta(0)
 
@@ -20,6 +22,15 @@ class WindowFn:
     gap: timedelta | None = None
     count: int | None = None
     time_zone: str | None = None
+
+    @staticmethod
+    def _newer_rules(built_in: str) -> Path | None:
+        """The folder of the `tzdata` package, if its zones are newer than those built in."""
+        try:
+            tzdata = import_module("tzdata")
+        except ImportError:
+            return None
+        return Path(tzdata.__path__[0], "zoneinfo") if built_in < tzdata.IANA_VERSION else None
 
 
 def fixed(column: str, size: timedelta, offset: timedelta = _ZERO) -> WindowFn:
@@ -38,7 +49,10 @@ def sessions(column: str, gap: timedelta) -> WindowFn:
 
 
 def days(column: str, count: int = 1, *, time_zone: str | None = None) -> WindowFn:
-    """Calendar days in `time_zone`, or else in the column's own zone or UTC."""
+    """Calendar days in `time_zone`, or else in the column's own zone or UTC.
+
+    A timestamp with no zone is read as UTC. For newer rules of zones, upgrade the `tzdata` package.
+    """
     return WindowFn("days", column, count=count, time_zone=time_zone)
 
 

@@ -14,14 +14,14 @@ from typing import Any
 import pyarrow as pa
 from pyspark import TaskContext
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_type
+from pyspark.sql.pandas.types import from_arrow_schema
 
 from keyfold import _native
 from keyfold._aggregates import Agg, OrderBy
 from keyfold._aggregator import HotKeys, Path, Question
 from keyfold._answer import Answer
-from keyfold._errors import ArgumentError, ColumnError, FileError, InputError, UnsupportedTypeError
-from keyfold._spark_types import for_spark
+from keyfold._errors import ArgumentError, ColumnError, FileError, InputError
+from keyfold._spark_types import for_spark, from_spark, sort_key
 from keyfold._windows import WindowFn
 
 __all__ = ["combine_files_per_key", "combine_per_key"]
@@ -71,13 +71,15 @@ def combine_per_key(
         order_by=order_by,
         limit=limit,
     )
+    if df.isStreaming:
+        raise InputError("a streaming DataFrame has no end to wait for; use `foreachBatch`")
     names = _columns(question, df.columns)
     # Names are passed by position, as `mapInArrow` breaks on a dot.
     rows = df.toDF(*_positions(len(df.columns))).select(
         [f"c{df.columns.index(name)}" for name in names]
     )
     fields = [
-        (name, _arrow_type(name, field.dataType))
+        (name, from_spark(name, field.dataType, question))
         for name, field in zip(names, rows.schema, strict=True)
     ]
     job = _Job.of(question, pa.schema(fields), df.sparkSession, partitions)
@@ -145,6 +147,10 @@ def combine_files_per_key(
     return job.run(spark.range(0, len(files), 1, tasks), read)
 
 
+def _start(schema: pa.Schema, question: Question) -> _native.Aggregator:
+    return _native.Aggregator(_native.Source.of_schema(schema, schema.names), question)
+
+
 def _open_file(path: str) -> Any:
     try:
         return pa.ipc.open_file(pa.memory_map(path))
@@ -160,15 +166,6 @@ def _parallelism(spark: SparkSession) -> int:
     return spark.sparkContext.defaultParallelism
 
 
-def _arrow_type(column: str, kind: Any) -> pa.DataType:
-    try:
-        return to_arrow_type(kind, timezone="UTC")
-    except (TypeError, NotImplementedError) as error:
-        raise UnsupportedTypeError(
-            f"column {column!r} has type {kind}, which Arrow lacks"
-        ) from error
-
-
 def _columns(question: Question, available: list[str]) -> list[str]:
     """The columns that a question reads. A count of all rows still needs one to count."""
     names = question.columns()
@@ -181,7 +178,7 @@ def _columns(question: Question, available: list[str]) -> list[str]:
             raise ColumnError(
                 f"{problem} {name!r}; the input has {', '.join(map(repr, available))}"
             )
-    return list(dict.fromkeys(names)) or available[:1]
+    return names or available[:1]
 
 
 @dataclass(frozen=True)
@@ -197,7 +194,9 @@ class _Job:
     def of(
         cls, question: Question, schema: pa.Schema, spark: SparkSession, partitions: int | None
     ) -> _Job:
-        answer = pa.schema(_native.Aggregator(schema, question))
+        # The folder is the executors', and the driver need not have it.
+        checked = replace(question, spill_dir=None)
+        answer = pa.schema(_start(schema, checked))
         answer = pa.schema([(field.name, for_spark(field.name, field.type)) for field in answer])
         partitions = _parallelism(spark) if partitions is None else partitions
         if not isinstance(partitions, int) or not 1 <= partitions <= _MOST_PARTITIONS:
@@ -224,14 +223,14 @@ class _Job:
         return self.in_order(answer).toDF(*self.answer.names)
 
     def in_order(self, answer: DataFrame) -> DataFrame:
-        """Spark's own order treats NaN and the zeros as ours does."""
+        """Spark sorts, by keys that put its order right."""
         question = self.question
         if not (question.sorted or question.order or question.limit is not None):
             return answer
         terms = [(self.answer.names.index(name), descends) for name, descends in question.order]
         ties = range(len(question.keys) + (question.window is not None))
         columns = [
-            answer[place].desc_nulls_last() if descends else answer[place].asc_nulls_last()
+            sort_key(answer[place], answer.schema[place].dataType, descends)
             for place, descends in [*terms, *((place, False) for place in ties)]
         ]
         answer = answer.orderBy(*columns) if columns else answer
@@ -250,7 +249,7 @@ class _Job:
         # Spark sorts the answer, so a task needs the order only to choose what a limit keeps.
         order_by = None if self.question.limit is None else self.question.order_by
         question = replace(self.question, sorted=False, order_by=order_by, threads=threads)
-        return _native.Aggregator(self.schema, replace(question, **changes))
+        return _start(self.schema, replace(question, **changes))
 
     def pieces(self, aggregator: _native.Aggregator) -> _Batches:
         for piece in aggregator.state_pieces(self.partitions, _PIECE_BYTES):
@@ -260,9 +259,7 @@ class _Job:
         task = TaskContext.get()
         # Source 0 is left to the tasks that merge, so that no state's order is shifted there.
         aggregator = self.start(source=1 + (task.partitionId() if task else 0))
-        aggregator.push_stream(
-            _native.Source(pa.RecordBatchReader.from_batches(self.schema, batches))
-        )
+        aggregator.push_stream(_native.Source(batch, self.schema.names) for batch in batches)
         return self.pieces(aggregator)
 
     def merge_spread(self, pieces: _Batches) -> _Batches:

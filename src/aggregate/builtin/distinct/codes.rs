@@ -15,13 +15,13 @@ const SHORT_LIST: usize = 16;
 pub struct DistinctCodes(pub Codes);
 
 impl Values for DistinctCodes {
-    type Column = ScalarColumn;
+    type Form = Codes;
 
     const LEAST_WORDS: usize = 1;
     const LEAST_SETTLED: usize = 32;
 
-    fn column(&self, array: &ArrayRef) -> Result<ScalarColumn> {
-        self.0.column(array)
+    fn form(&self) -> &Codes {
+        &self.0
     }
 
     fn insert(

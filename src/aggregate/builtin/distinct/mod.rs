@@ -1,6 +1,6 @@
 //! Exact distinct counts.
 //!
-//! A row that repeats a [recent](Recent) one is dropped at once. The others are appended to their
+//! A row that repeats a [recent](crate::aggregate::recent) one is dropped at once. The others are appended to their
 //! group's [set](set), which drops repeats only when it is full, all in one go and in the cache.
 
 mod codes;
@@ -13,26 +13,25 @@ use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::Int64Type;
 
 use self::codes::DistinctCodes;
-use self::set::{Set, Values};
+use self::set::{Column, Set, Values};
 use self::strings::DistinctStrings;
 use crate::aggregate::accumulators::{Aggregate, Failure, Shift};
 use crate::aggregate::block::Block;
-use crate::aggregate::recent::Recent;
-use crate::aggregate::reducer::{Arguments, Reducer};
+use crate::aggregate::reducer::{Arguments, Reducer, Scratch};
 use crate::aggregate::saved::array_of;
-use crate::aggregate::values::{Codes, Strings};
-use crate::column::{Floats, Selection, lists};
+use crate::aggregate::values::{Codes, Strings, ValueForm};
+use crate::column::{Floats, LogicalType, Selection, lists};
 use crate::error::Result;
 use crate::tuning::Tuning;
 
 pub fn bind(mut arguments: Arguments, tuning: Tuning) -> Result<Arc<dyn Aggregate>> {
-    let operand = arguments.operands.remove(0).comparable(Floats::OneNanOneZero)?;
-    let data_type = operand.data_type.clone();
+    let operand = arguments.operands.remove(0).comparable(Floats::OneNanOneZero);
+    let stored = LogicalType::stored_as(operand.data_type().clone());
     arguments.operands.push(operand);
-    Ok(match Codes::new(&data_type) {
+    Ok(match Codes::new(&stored) {
         Some(form) => arguments.reduced_by(CountDistinct { values: DistinctCodes(form), tuning }),
         None => {
-            let values = DistinctStrings(Strings::new(&data_type)?, tuning.heads);
+            let values = DistinctStrings(Strings::new(&stored)?, tuning.heads);
             arguments.reduced_by(CountDistinct { values, tuning })
         }
     })
@@ -44,28 +43,24 @@ struct CountDistinct<V> {
 }
 
 impl<V: Values> Reducer for CountDistinct<V> {
-    type Input = V::Column;
+    type Input = Column<V>;
     type State = Set<V>;
 
     const COUNT_BOUND: Option<fn(&Set<V>) -> u64> =
         Some(|set| (set.words() / V::LEAST_WORDS) as u64);
 
-    fn input(&self, operands: &[ArrayRef]) -> Result<V::Column> {
-        self.values.column(&operands[0])
+    fn input(&self, operands: &[ArrayRef]) -> Result<Column<V>> {
+        self.values.form().column(&operands[0])
     }
 
-    fn update(&self, sets: &mut [Set<V>], block: &Block<'_>, input: &V::Column) {
-        self.update_unless_recent(sets, block, input, &mut Recent::default());
-    }
-
-    fn update_unless_recent(
+    fn update(
         &self,
         sets: &mut [Set<V>],
         block: &Block<'_>,
-        input: &V::Column,
-        recent: &mut Recent,
+        input: &Column<V>,
+        scratch: &mut Scratch,
     ) {
-        self.values.insert(sets, block, input, recent, self.tuning.unsharded_values);
+        self.values.insert(sets, block, input, &mut scratch.recent, self.tuning.unsharded_values);
     }
 
     fn merge(&self, set: &mut Set<V>, other: Set<V>) {
@@ -84,7 +79,7 @@ impl<V: Values> Reducer for CountDistinct<V> {
 
     fn load(&self, saved: &ArrayRef, _: Shift) -> Result<Vec<Set<V>>> {
         let saved = saved.as_list::<i32>();
-        let column = self.values.column(saved.values())?;
+        let column = self.values.form().column(saved.values())?;
         let lengths = saved.offsets().lengths().zip(0..);
         let ids: Vec<u32> =
             lengths.flat_map(|(length, id)| std::iter::repeat_n(id, length)).collect();
@@ -95,6 +90,7 @@ impl<V: Values> Reducer for CountDistinct<V> {
                 &mut sets,
                 &Block::new(ids, Selection::Run { start, rows: ids.len() }),
                 &column,
+                &mut Scratch::default(),
             );
         }
         Ok(sets)

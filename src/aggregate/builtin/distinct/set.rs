@@ -11,6 +11,7 @@ use smallvec::SmallVec;
 
 use crate::aggregate::block::Block;
 use crate::aggregate::recent::Recent;
+use crate::aggregate::values::ValueForm;
 use crate::aggregate::values::spilled_size;
 use crate::column::{SEEDS, fold, prefetch};
 use crate::error::Result;
@@ -22,20 +23,20 @@ const MOST_SEARCHED: usize = 8;
 pub type Records = SmallVec<[u64; 2]>;
 
 /// A kind of value, and how it is kept as a record.
-pub trait Values: Send + Sync + Sized + 'static {
-    type Column: Send + Sync;
+pub(super) trait Values: Send + Sync + Sized + 'static {
+    type Form: ValueForm;
 
     /// The words that every record has, which are those that it is hashed by.
     const LEAST_WORDS: usize;
     /// A list that has fewer words only grows, since settling it would cost more than it could save.
     const LEAST_SETTLED: usize;
 
-    fn column(&self, array: &ArrayRef) -> Result<Self::Column>;
+    fn form(&self) -> &Self::Form;
     fn insert(
         &self,
         sets: &mut [Set<Self>],
         block: &Block<'_>,
-        column: &Self::Column,
+        column: &Column<Self>,
         recent: &mut Recent,
         unsharded: usize,
     );
@@ -223,3 +224,5 @@ pub fn for_each_set<V: Values>(
         append(&mut sets[ids[place as usize] as usize], place as usize);
     }
 }
+
+pub(super) type Column<V> = <<V as Values>::Form as ValueForm>::Column;

@@ -15,13 +15,13 @@ use crate::error::Result;
 pub struct DistinctStrings(pub Strings, pub HeadReader);
 
 impl Values for DistinctStrings {
-    type Column = ByteColumn;
+    type Form = Strings;
 
     const LEAST_WORDS: usize = 2;
     const LEAST_SETTLED: usize = 128;
 
-    fn column(&self, array: &ArrayRef) -> Result<ByteColumn> {
-        self.0.column(array)
+    fn form(&self) -> &Strings {
+        &self.0
     }
 
     fn insert(

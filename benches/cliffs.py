@@ -1,0 +1,112 @@
+"""Times shapes of input on which a cost could run away, each against what it should stay near.
+
+python benches/cliffs.py
+"""
+
+from __future__ import annotations
+
+import timeit
+from collections.abc import Callable, Iterator
+from datetime import timedelta
+from functools import partial
+
+import duckdb
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+import keyfold as kf
+
+Work = Callable[[], object]
+Case = tuple[str, Work, Work]
+RNG = np.random.default_rng(1)
+SECOND = timedelta(seconds=1)
+
+
+def sliding_windows() -> Iterator[Case]:
+    times = pa.array(np.arange(40_000), pa.timestamp("s"))
+    table = pa.table({"t": times, "v": RNG.random(len(times))})
+
+    def ask(agg: kf.Agg, size: int) -> Work:
+        window = kf.sliding("t", size * SECOND, SECOND)
+        return partial(kf.combine_per_key, table, [], {"r": agg}, window=window)
+
+    for agg in (kf.sum("v"), kf.max("v")):
+        name = f"{agg.function} in sliding windows of 3,600 periods, against 360"
+        yield name, ask(agg, 3_600), ask(agg, 360)
+
+
+def nested_picks() -> Iterator[Case]:
+    rows = 200_000
+    items = pa.StructArray.from_arrays([RNG.random(32 * rows), np.arange(32 * rows)], ["x", "n"])
+    lists = pa.ListArray.from_arrays(np.arange(0, 32 * rows + 1, 32), items)
+    table = pa.table({"k": RNG.integers(0, 1_000, rows), "t": RNG.permutation(rows), "v": lists})
+    frame, connection = pl.DataFrame(table), duckdb.connect()
+    connection.from_arrow(table).to_table("rows")
+    ours = partial(kf.combine_per_key, table, "k", {"v": kf.first("v", order_by="t")})
+    query = "SELECT k, arg_min(v, t) FROM rows GROUP BY k"
+    yield "first of a list of structs, against DuckDB", ours, lambda: pa.table(connection.sql(query))
+    picked = pl.col("v").get(pl.col("t").arg_min())
+    yield "the same, against Polars", ours, lambda: frame.group_by("k").agg(picked)
+
+
+def wide_quantiles() -> Iterator[Case]:
+    rows = 1_000_000
+    table = pa.table({"k": RNG.integers(0, 1_000, rows), "v": 10 ** RNG.uniform(-150, 150, rows)})
+    for name, keys in (("approximate quantile over 300 powers of ten, against exact", []), ("the same, in 1,000 groups", ["k"])):
+        ask = partial(kf.combine_per_key, table, keys)
+        yield name, *(partial(ask, {"q": f("v", 0.5)}) for f in (kf.approx_quantile, kf.quantile))
+
+
+def unreached_limits() -> Iterator[Case]:
+    table = pa.table({"k": np.arange(40_000), "v": [f"value {n}" for n in range(40_000)]})
+    batches, aggregates = table.to_batches(1), {"v": kf.max("v")}
+
+    def stream(limit: int | None) -> object:
+        rows = pa.Table.from_batches(batches)
+        return kf.combine_per_key(rows, "k", aggregates, memory_limit=limit).collect()
+
+    def push(limit: int | None) -> object:
+        running = kf.Aggregator(table.schema, "k", aggregates, memory_limit=limit)
+        for batch in batches:
+            running.push(batch)
+        return running.finish().collect()
+
+    name = "40,000 one-row batches under a limit never reached, against none"
+    yield name, partial(stream, 1 << 30), partial(stream, None)
+    yield "the same, pushed one at a time", partial(push, 1 << 30), partial(push, None)
+
+
+def unaligned_slices() -> Iterator[Case]:
+    rows = 1_000_000
+
+    def ask(kind: pa.DataType, shift: int, is_nested: bool) -> Work:
+        values = pa.array(RNG.integers(0, 1_000, rows)).cast(pa.string()).cast(kind)
+        _, data, *rest = values.buffers()
+        moved = pa.py_buffer(bytes(shift) + data.to_pybytes())
+        moved = moved.slice(shift)
+        assert moved.address % 16 == shift
+        values = pa.Array.from_buffers(kind, rows, [None, moved, *rest])
+        values = pa.StructArray.from_arrays([values], ["a"]) if is_nested else values
+        table = pa.table({"v": values})
+        return lambda: kf.combine_per_key(table.to_reader(8_192), [], {"max": kf.max("v")})
+
+    for name, kind, is_nested in [
+        ("slices of decimals at 8 mod 16, against aligned ones", pa.decimal128(9, 2), False),
+        ("the same, inside a struct", pa.decimal128(9, 2), True),
+        ("the same, of string views", pa.string_view(), False),
+    ]:
+        yield name, ask(kind, 8, is_nested), ask(kind, 0, is_nested)
+
+
+def main() -> None:
+    print("| Case | This | Against | Ratio |\n|---|--:|--:|--:|")
+    for cases in (sliding_windows, nested_picks, wide_quantiles, unreached_limits, unaligned_slices):
+        for name, *works in cases():
+            turns = [[timeit.timeit(work, number=1) for work in works] for _ in range(11)]
+            this, against = 1000 * np.median(turns, axis=0)
+            print(f"| {name} | {this:.1f} | {against:.1f} | {this / against:.2f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
