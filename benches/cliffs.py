@@ -45,7 +45,11 @@ def nested_picks() -> Iterator[Case]:
     connection.from_arrow(table).to_table("rows")
     ours = partial(kf.combine_per_key, table, "k", {"v": kf.first("v", order_by="t")})
     query = "SELECT k, arg_min(v, t) FROM rows GROUP BY k"
-    yield "first of a list of structs, against DuckDB", ours, lambda: pa.table(connection.sql(query))
+    yield (
+        "first of a list of structs, against DuckDB",
+        ours,
+        lambda: pa.table(connection.sql(query)),
+    )
     picked = pl.col("v").get(pl.col("t").arg_min())
     yield "the same, against Polars", ours, lambda: frame.group_by("k").agg(picked)
 
@@ -53,7 +57,10 @@ def nested_picks() -> Iterator[Case]:
 def wide_quantiles() -> Iterator[Case]:
     rows = 1_000_000
     table = pa.table({"k": RNG.integers(0, 1_000, rows), "v": 10 ** RNG.uniform(-150, 150, rows)})
-    for name, keys in (("approximate quantile over 300 powers of ten, against exact", []), ("the same, in 1,000 groups", ["k"])):
+    for name, keys in (
+        ("approximate quantile over 300 powers of ten, against exact", []),
+        ("the same, in 1,000 groups", ["k"]),
+    ):
         ask = partial(kf.combine_per_key, table, keys)
         yield name, *(partial(ask, {"q": f("v", 0.5)}) for f in (kf.approx_quantile, kf.quantile))
 
@@ -101,7 +108,13 @@ def unaligned_slices() -> Iterator[Case]:
 
 def main() -> None:
     print("| Case | This | Against | Ratio |\n|---|--:|--:|--:|")
-    for cases in (sliding_windows, nested_picks, wide_quantiles, unreached_limits, unaligned_slices):
+    for cases in (
+        sliding_windows,
+        nested_picks,
+        wide_quantiles,
+        unreached_limits,
+        unaligned_slices,
+    ):
         for name, *works in cases():
             turns = [[timeit.timeit(work, number=1) for work in works] for _ in range(11)]
             this, against = 1000 * np.median(turns, axis=0)

@@ -8,7 +8,7 @@ use arrow::datatypes::DataType;
 use super::accumulators::Aggregate;
 use super::input::{Binder, Operand};
 use super::reducer::Arguments;
-use crate::column::{LogicalType, Use, cast_exactly};
+use crate::column::{InnerNulls, LogicalType, Use, cast_exactly};
 use crate::error::{Error, Result};
 
 /// A row of the catalog. It has no `Default`, so that a new built-in must answer every question.
@@ -160,15 +160,22 @@ impl Spec {
     pub fn bind(&self, operands: Vec<Operand>, binder: &mut Binder) -> Result<Arc<dyn Aggregate>> {
         self.check(binder)?;
         let filter = binder.filter.clone();
-        let fit = |operand: Operand, wanted: Use| {
+        let fit = |mut operand: Operand, wanted: Use, typed_nulls: InnerNulls| {
             operand.logical.check(&operand.name, wanted)?;
-            Ok(if wanted == Use::Order { operand.without_months(filter.clone()) } else { operand })
+            if wanted != Use::Order {
+                return Ok(operand);
+            }
+            if self.typed {
+                operand.logical.inner_nulls = typed_nulls;
+            }
+            Ok(operand.without_months(filter.clone()))
         };
         let operands = operands.into_iter().zip(self.function.uses);
-        let operands =
-            operands.map(|(operand, &wanted)| fit(operand, wanted)).collect::<Result<Vec<_>>>()?;
+        let operands = operands
+            .map(|(operand, &wanted)| fit(operand, wanted, InnerNulls::Least))
+            .collect::<Result<Vec<_>>>()?;
         for (operand, _) in &mut binder.order {
-            *operand = fit(operand.clone(), Use::Order)?;
+            *operand = fit(operand.clone(), Use::Order, InnerNulls::Last)?;
         }
         let mut arguments = Arguments {
             required: operands.len(),

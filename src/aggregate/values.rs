@@ -172,6 +172,62 @@ impl ValueForm for Strings {
     }
 }
 
+/// Ranks of one column that has codes: whether each is null, and its code, inverted to descend.
+pub(super) struct CodedRanks {
+    codes: Codes,
+    inversion: u64,
+    fields: Fields,
+}
+
+impl CodedRanks {
+    /// Takes what [`Strings::ranks`] does.
+    pub fn new(fields: &Fields, terms: &[(LogicalType, bool)]) -> Option<Self> {
+        let [(logical, descends)] = terms else { return None };
+        let codes = Codes::new(logical).filter(|_| logical.sorts_as_stored())?;
+        Some(Self {
+            codes,
+            inversion: if *descends { u64::MAX } else { 0 },
+            fields: fields.clone(),
+        })
+    }
+}
+
+impl ValueForm for CodedRanks {
+    type Column = (ScalarColumn, Option<NullBuffer>, u64);
+    type Ref<'a> = (bool, u64);
+    type Value = (bool, u64);
+
+    fn column(&self, array: &ArrayRef) -> Result<Self::Column> {
+        let ranks = array.as_struct().column(0);
+        Ok((self.codes.column(ranks)?, ranks.logical_nulls(), self.inversion))
+    }
+
+    fn read((codes, nulls, inversion): &Self::Column, rows: Selection<'_>) -> Vec<(bool, u64)> {
+        let rank = |(place, code): (usize, u64)| match nulls {
+            Some(nulls) if nulls.is_null(rows.row(place)) => (true, 0),
+            _ => (false, code ^ inversion),
+        };
+        codes.codes(rows).into_iter().enumerate().map(rank).collect()
+    }
+
+    fn own(rank: (bool, u64)) -> (bool, u64) {
+        rank
+    }
+
+    fn view(rank: &(bool, u64)) -> (bool, u64) {
+        *rank
+    }
+
+    fn compare(new: (bool, u64), held: &(bool, u64)) -> std::cmp::Ordering {
+        new.cmp(held)
+    }
+
+    fn array<'a>(&self, ranks: impl Iterator<Item = Option<Self::Ref<'a>>>) -> Result<ArrayRef> {
+        let code = |(is_null, code): (bool, u64)| (!is_null).then_some(code ^ self.inversion);
+        record_of(&self.fields, vec![self.codes.array(ranks.map(|rank| rank.and_then(code)))?])
+    }
+}
+
 /// The rank of rows that are in input order alone.
 pub(super) struct Unranked;
 

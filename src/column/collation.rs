@@ -2,7 +2,7 @@
 //!
 //! Categories go by their declared order and intervals by their length. Structs and lists go member
 //! by member, with a null after any value. Descending is the exact reverse of that, except that a
-//! column's own nulls stay last.
+//! column's own nulls stay last. Only the typed API, which follows Rust, has other [`InnerNulls`].
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use super::arrays::record;
 use super::byte_column::ByteColumn;
 use super::bytes::ByteCodec;
 use super::intervals::{interval_length, interval_parts};
-use super::logical::LogicalType;
+use super::logical::{InnerNulls, LogicalType};
 use super::nested::map_children;
 use super::types::is_interval;
 use crate::error::Result;
@@ -27,14 +27,18 @@ pub(crate) struct Collation {
 
 /// Whether a column's own nulls need a column of flags, as they sort unlike those inside it.
 fn has_flags((logical, descends): &(LogicalType, bool)) -> bool {
-    *descends && logical.storage.is_nested()
+    *descends && logical.storage.is_nested() && logical.inner_nulls != InnerNulls::Last
 }
 
 impl Collation {
     /// For values that are not null. A string is then its own bytes.
     pub fn of_values(logical: &LogicalType) -> Result<Self> {
-        let codec =
-            ByteCodec::new(ranked(logical, &new_empty_array(&logical.storage))?.data_type())?;
+        let encoded = ranked(logical, &new_empty_array(&logical.storage))?.data_type().clone();
+        let codec = if logical.inner_nulls == InnerNulls::Least && encoded.is_nested() {
+            ByteCodec::sorting([(encoded, SortOptions { descending: false, nulls_first: true })])?
+        } else {
+            ByteCodec::new(&encoded)?
+        };
         Ok(Self { columns: vec![(logical.clone(), false)], codec })
     }
 

@@ -30,6 +30,17 @@ pub struct LogicalType {
     pub(super) members: Vec<Self>,
     /// Whether members go by their names. Producers name items, keys and values as they like.
     has_names: bool,
+    pub inner_nulls: InnerNulls,
+}
+
+/// Where the nulls inside nested values sort.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum InnerNulls {
+    Greatest,
+    /// As Rust's `None`, for the values of the typed API.
+    Least,
+    /// In either direction, for the ranks of the typed API.
+    Last,
 }
 
 /// Where a column's ordered dictionaries come from, and whether a question goes by their order.
@@ -83,7 +94,8 @@ impl LogicalType {
             entries.has_names = false;
         }
         let has_names = matches!(storage, DataType::Struct(_));
-        Self { storage, extension: None, categories: None, members, has_names }
+        let inner_nulls = InnerNulls::Greatest;
+        Self { storage, extension: None, categories: None, members, has_names, inner_nulls }
     }
 
     /// A nullable field for such values.

@@ -49,7 +49,7 @@ pub(crate) use self::heads::{
 pub(crate) use self::intervals::{
     DAY_NANOS, interval_array, interval_length, interval_parts, interval_tick,
 };
-pub(crate) use self::logical::{Lesson, LogicalType};
+pub(crate) use self::logical::{InnerNulls, Lesson, LogicalType};
 pub(crate) use self::long::same_long;
 pub(crate) use self::names::{find, find_in};
 pub(crate) use self::plain::{Floats, canonical, conform, plain};

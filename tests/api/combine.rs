@@ -236,3 +236,17 @@ fn the_built_ins_obey_the_laws_and_a_broken_combiner_is_caught() -> keyfold::Res
     refused!(check_combine_fn(&reduce(|a: i32, _| a), &[1, 2]), Assertion);
     Ok(())
 }
+
+#[test]
+fn a_none_inside_a_value_is_least_and_inside_a_rank_last() -> keyfold::Result<()> {
+    let (none, one) = ((0, None), (0, Some(1)));
+    let pairs = Pipeline::new().apply(Create::of([one, none, one]))?;
+    let extremes = pairs.apply(Combine::globally((Min, Max, Bottom::of(2))))?;
+    assert_eq!(extremes.collect()?, [(none, one, vec![none, one])]);
+    let ranked = (
+        MinBy::of(|pair: &(i32, Option<i32>)| *pair),
+        MaxBy::of(|pair: &(i32, Option<i32>)| *pair),
+    );
+    assert_eq!(pairs.apply(Combine::globally(ranked))?.collect()?, [(one, one)]);
+    Ok(())
+}

@@ -57,7 +57,11 @@ fn unsupported_types_are_refused_by_column() {
     let start = |data_type| {
         count_by_key().start(Arc::new(Schema::new(vec![Field::new("k", data_type, true)])))
     };
-    refused!(start(DataType::Union(UnionFields::empty(), UnionMode::Sparse)), UnsupportedType, "\"k\"");
+    refused!(
+        start(DataType::Union(UnionFields::empty(), UnionMode::Sparse)),
+        UnsupportedType,
+        "\"k\""
+    );
     let nested = |depth| (0..depth).fold(DataType::Int8, |item, _| DataType::new_list(item, true));
     refused!(start(nested(33)), TooLarge, "\"k\"", "32");
     assert_eq!(ask(&count_by_key(), &[table([("k", new_null_array(&nested(32), 2))])]), "null 2");

@@ -40,7 +40,8 @@ fn categories_may_come_a_few_at_a_time() -> keyfold::Result<()> {
             ordered(categories, places.into_iter().map(|at| at as i8).collect(), ints(0..3000))
         };
         let batches: Vec<_> = (0..4).map(&mut batch).collect();
-        let wanted = greatest.iter().enumerate().map(|(key, &rank)| format!("{key} {}", order[rank]));
+        let wanted =
+            greatest.iter().enumerate().map(|(key, &rank)| format!("{key} {}", order[rank]));
         let wanted = wanted.collect::<Vec<_>>().join("; ");
 
         let limited = RunOptions::new().with_memory_limit(1 << 20);
@@ -59,13 +60,18 @@ fn an_order_that_batches_leave_open_is_refused_unless_it_is_the_values_own() {
     let batch = |names: [&str; 2]| ordered(texts(names), vec![0], ints([0]));
     let least = GroupBy::all().aggregate("min", Agg::min("v"));
     assert_eq!(ask(&least, &[batch(["b", "c"]), batch(["a", "c"])]), "a");
-    refused!(run(&least, &[batch(["small", "large"]), batch(["medium", "large"])]), SchemaMismatch, "\"v\"");
+    refused!(
+        run(&least, &[batch(["small", "large"]), batch(["medium", "large"])]),
+        SchemaMismatch,
+        "\"v\""
+    );
 }
 
 #[test]
 fn format_1_holds_the_categories_that_were_best_as_text() -> keyfold::Result<()> {
     let medium = ordered(texts(SIZES), vec![1], ints([0]));
-    let question = GroupBy::all().aggregate("max", Agg::max("v")).aggregate("top", Agg::top("v", 3));
+    let question =
+        GroupBy::all().aggregate("max", Agg::max("v")).aggregate("top", Agg::top("v", 3));
     let mut running = question.start(medium.schema())?;
     running.merge_file(fixture_path(1, "categories"))?;
     assert_eq!(shown(&running.snapshot()?), "small [small medium]");
@@ -76,8 +82,10 @@ fn format_1_holds_the_categories_that_were_best_as_text() -> keyfold::Result<()>
 
 #[test]
 fn format_1_takes_its_readers_extension_type() -> keyfold::Result<()> {
-    let months = Field::new("v", DataType::Int64, true)
-        .with_metadata([("ARROW:extension:name", "pandas.period"), ("ARROW:extension:metadata", r#"{"freq": "M"}"#)]);
+    let months = Field::new("v", DataType::Int64, true).with_metadata([
+        ("ARROW:extension:name", "pandas.period"),
+        ("ARROW:extension:metadata", r#"{"freq": "M"}"#),
+    ]);
     let question = GroupBy::new(["v"]).aggregate("min", Agg::min("v")).sorted();
     let mut running = question.start(Arc::new(Schema::new(vec![months])))?;
     running.merge_file(fixture_path(1, "extension"))?;
@@ -98,7 +106,8 @@ fn format_1_gives_its_decimals_back() -> keyfold::Result<()> {
     running.push(&zero)?;
     running.merge_file(fixture_path(1, "decimals"))?;
     let row = running.finish()?.to_rows()?.remove(0);
-    let [median, variance, about] = ["median", "variance", "about"].map(|name| row.get(name).unwrap().as_f64().unwrap());
+    let [median, variance, about] =
+        ["median", "variance", "about"].map(|name| row.get(name).unwrap().as_f64().unwrap());
     assert_eq!((median, about), (0.15, 502.0));
     assert!((variance - 63_227.109_166_666_67).abs() < 1e-8, "{variance}");
     Ok(())
@@ -111,19 +120,26 @@ fn a_saved_day_keeps_its_date_and_takes_todays_bounds() -> keyfold::Result<()> {
     let question = GroupBy::all().window("t", days).aggregate("rows", Agg::count());
     let mut running = question.start(table([("t", times([0]))]).schema())?;
     running.merge_file(fixture_path(1, "zone"))?;
-    assert!(running.finish()?.to_string().contains("| 2026-12-14T07:00:00 | 2026-12-15T07:00:00 | 1 "));
+    assert!(
+        running.finish()?.to_string().contains("| 2026-12-14T07:00:00 | 2026-12-15T07:00:00 | 1 ")
+    );
     Ok(())
 }
 
 #[test]
 fn intervals_of_every_unit() {
     let day_times = array(IntervalDayTimeArray::from(
-        [(1, 0), (0, 90_000_000), (1, 0)].map(|(days, millis)| IntervalDayTime::new(days, millis)).to_vec(),
+        [(1, 0), (0, 90_000_000), (1, 0)]
+            .map(|(days, millis)| IntervalDayTime::new(days, millis))
+            .to_vec(),
     ));
     assert_eq!(of(Agg::sum("v"), day_times.clone()), "{0 2 90000000000000}");
     assert_eq!(of(Agg::max("v"), day_times.clone()), "{0 0 90000000000000}");
     assert_eq!(of(Agg::mean("v"), day_times.clone()), "{0 0 87600000000000}");
-    assert_eq!(ask(&count_by_key(), &[table([("k", day_times)])]), "{0 1 0} 2; {0 0 90000000000000} 1");
+    assert_eq!(
+        ask(&count_by_key(), &[table([("k", day_times)])]),
+        "{0 1 0} 2; {0 0 90000000000000} 1"
+    );
 
     let months = |months| table([("v", array(IntervalYearMonthArray::from(vec![months, 1])))]);
     let sum = GroupBy::all().aggregate("sum", Agg::sum("v"));
@@ -138,7 +154,14 @@ fn a_later_batch_may_differ_in_form_and_width_if_no_value_changes() -> keyfold::
     let mut running = GroupBy::new(["k"]).aggregate("sum", Agg::sum("v")).start(first.schema())?;
     let views = cast(&texts(["a", "a"]), &DataType::Utf8View)?;
     running.push_all(&[first.clone(), batch(views.clone(), floats([Some(2.0), None]))])?;
-    refused!(running.push_all(&[first, batch(views, floats([4.0, 0.5]))]), InvalidRow, "row 5", "\"v\"", "0.5", "wider");
+    refused!(
+        running.push_all(&[first, batch(views, floats([4.0, 0.5]))]),
+        InvalidRow,
+        "row 5",
+        "\"v\"",
+        "0.5",
+        "wider"
+    );
     assert_eq!(shown(&running.finish()?), "a 3");
     Ok(())
 }

@@ -113,16 +113,20 @@ pub fn fixture_path(version: u32, name: &str) -> PathBuf {
 }
 
 #[test]
-fn version_1_files_open_and_resume() -> keyfold::Result<()> {
+fn files_of_every_version_open_and_resume() -> keyfold::Result<()> {
+    const VERSION: u32 = 2;
     let (saved, rest) = (rows().slice(0, 1000), rows().slice(1000, 500));
-    for (name, question) in fixtures() {
-        let start = || question.clone().sorted().start(saved.schema());
-        if std::env::var_os("KEYFOLD_WRITE_FIXTURES").is_some() && !fixture_path(1, name).exists() {
+    let all =
+        (1..=VERSION).flat_map(|version| fixtures().into_iter().map(move |each| (version, each)));
+    for (version, (name, question)) in all {
+        let (start, path) =
+            (|| question.clone().sorted().start(saved.schema()), fixture_path(version, name));
+        if std::env::var_os("KEYFOLD_WRITE_FIXTURES").is_some() && version == VERSION {
             let mut running = start()?;
-            running.push(&saved).and_then(|()| running.save(fixture_path(1, name)))?;
+            running.push(&saved).and_then(|()| running.save(&path))?;
         }
         let mut resumed = start()?;
-        resumed.merge_file(fixture_path(1, name)).and_then(|()| resumed.push(&rest))?;
+        resumed.merge_file(path).and_then(|()| resumed.push(&rest))?;
         let (resumed, whole) = (resumed.finish()?, run(&question, &[rows()])?);
         match name {
             "moments" => assert_eq!(format!("{resumed:.9}"), format!("{whole:.9}")),

@@ -31,7 +31,9 @@ def total(answer):
 def printed(program):
     """What a program prints, in a process that may crash or hang without taking the tests along."""
     text = PRELUDE + textwrap.dedent(program)
-    ended = subprocess.run([sys.executable, "-c", text], capture_output=True, text=True, timeout=120)
+    ended = subprocess.run(
+        [sys.executable, "-c", text], capture_output=True, text=True, timeout=120
+    )
     assert ended.returncode == 0, ended.stderr
     return ended.stdout.split()
 
@@ -166,7 +168,9 @@ def test_ctrl_c_during_another_librarys_read_is_raised_by_that_read():
 
 def test_an_exception_during_another_librarys_read_ends_there():
     divisors = [1]
-    answer = kf.combine_per_key(many(), "k", TOTAL, memory_limit=1 << 22, progress=lambda _: 1 / divisors[0])
+    answer = kf.combine_per_key(
+        many(), "k", TOTAL, memory_limit=1 << 22, progress=lambda _: 1 / divisors[0]
+    )
     divisors[0] = 0
     reader = pa.RecordBatchReader.from_stream(answer)
     for _ in range(2):
@@ -189,7 +193,9 @@ def test_an_owner_whose_method_is_a_callback_is_collected():
         def __init__(self):
             self.running = kf.Aggregator(SCHEMA, "k", TOTAL, progress=self.tell, hot_keys=self.tell)
             self.running.push(many(3))
-            self.answer = kf.combine_per_key(many(3), "k", TOTAL, progress=self.tell, memory_limit=1 << 22)
+            self.answer = kf.combine_per_key(
+                many(3), "k", TOTAL, progress=self.tell, memory_limit=1 << 22
+            )
 
         def tell(self, _):
             return 1
@@ -295,7 +301,7 @@ def test_a_value_that_its_declared_type_holds_is_taken(values, declared):
 
 def test_a_misspelt_field_is_told_from_one_left_out():
     running = kf.Aggregator(SCHEMA, "k", TOTAL)
-    with pytest.raises(kf.InputError, match="'v'.*'V'"):
+    with pytest.raises(kf.InputError, match=r"'v'.*'V'"):
         running.push([{"k": 1, "V": 5}])
     running.push([{"k": 1}])
     running.push([{"k": 1, "v": 2}])
@@ -307,7 +313,10 @@ def test_a_schema_that_a_reader_asks_for_changes_no_value():
     answer = kf.combine_per_key({"k": [0.1, 0.1], "v": [2**31, 4]}, "k", TOTAL)
     asked = pa.schema({"total": pa.uint32(), "k": pa.float32()})
     assert pa.table(answer, schema=asked)["total"].to_pylist() == [2**31 + 4]
-    for fields in ({"k": pa.float64(), "total": pa.int32()}, {"k": pa.int64(), "total": pa.int64()}):
+    for fields in (
+        {"k": pa.float64(), "total": pa.int32()},
+        {"k": pa.int64(), "total": pa.int64()},
+    ):
         with pytest.raises(pa.ArrowException, match="does not fit"):
             pa.table(answer, schema=pa.schema(fields))
     with pytest.raises(kf.ColumnError, match='"a"'):

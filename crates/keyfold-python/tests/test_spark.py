@@ -180,11 +180,15 @@ def test_nulls_inside_keys_sort_as_on_one_machine(spark):
     maps = pa.array([{"x": None}, {"x": 1}] * 3, pa.map_(pa.string(), pa.int64()))
     table = pa.table({"k": keys, "m": maps})
     for order in ("k", kf.descending("k"), "m"):
-        answer = keyfold.spark.combine_per_key(spark.createDataFrame(table), ["m", "k"], {}, order_by=order)
+        answer = keyfold.spark.combine_per_key(
+            spark.createDataFrame(table), ["m", "k"], {}, order_by=order
+        )
         wanted = kf.combine_per_key(table, ["m", "k"], {}, order_by=order)
         assert answer.toArrow().to_pylist() == pa.table(wanted).to_pylist()
 
 
 def test_the_driver_needs_no_spill_folder(frame):
-    answer = keyfold.spark.combine_per_key(frame, "word", {}, memory_limit=1 << 30, spill_dir="/absent")
+    answer = keyfold.spark.combine_per_key(
+        frame, "word", {}, memory_limit=1 << 30, spill_dir="/absent"
+    )
     assert answer.columns == ["word"]

@@ -56,7 +56,10 @@ def test_ordered_categories_compare_in_their_order(library):
         {"max": "large", "min": "small", "top": ["large", "medium"], "by": 1, "list": [1, 0, 3, 2]}
     ]
     assert ask(frame, "v", sorted=True)["v"].to_pylist() == [*SIZES, None]
-    assert ask(frame, "v", c=kf.count(), order_by=kf.descending("c"), limit=1)["v"][0].as_py() == "small"
+    assert (
+        ask(frame, "v", c=kf.count(), order_by=kf.descending("c"), limit=1)["v"][0].as_py()
+        == "small"
+    )
     assert ask(frame, "n", f=kf.first("v"), order_by="f", limit=2)["n"].to_pylist() == [3, 0]
 
 
@@ -191,7 +194,8 @@ def test_a_null_inside_a_value_is_last_in_every_comparison():
 
 
 @pytest.mark.parametrize(
-    ("kind", "digits"), [(pa.decimal64(9, 2), 9), (pa.decimal128(38, 7), 38), (pa.decimal256(70, 30), 70)]
+    ("kind", "digits"),
+    [(pa.decimal64(9, 2), 9), (pa.decimal128(38, 7), 38), (pa.decimal256(70, 30), 70)],
 )
 def test_statistics_of_decimals_are_rounded_once(kind, digits):
     rng = random.Random(digits)
@@ -229,7 +233,11 @@ def day_starts(times, zone):
 
 def test_zones_have_current_rules_that_run_on():
     noon = datetime(2026, 12, 15, 12, tzinfo=UTC)
-    for zone, hour in {"America/Vancouver": 7, "America/Winnipeg": 5, "Africa/Casablanca": 0}.items():
+    for zone, hour in {
+        "America/Vancouver": 7,
+        "America/Winnipeg": 5,
+        "Africa/Casablanca": 0,
+    }.items():
         assert day_starts([noon], zone) == [noon.replace(hour=hour)]
     midnight = datetime(2100, 6, 30, 23, tzinfo=UTC)
     times = [midnight + timedelta(minutes=30), midnight + timedelta(hours=12, minutes=30)]

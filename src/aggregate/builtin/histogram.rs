@@ -24,6 +24,8 @@ use crate::error::Result;
 const DROPPED_BITS: u32 = 52 - 7;
 /// Values wait until they take the room that the buckets do, and are at least this many.
 const LEAST_WAITING: usize = 64;
+/// This many buckets, which span 32 powers of two, leave the cache, and are joined less often.
+const WIDE_BUCKETS: usize = 1 << 12;
 /// Values are held as their codes.
 const FLOAT: Scalar = Scalar::Float(8);
 
@@ -102,9 +104,41 @@ impl Histogram {
     #[inline(always)]
     fn add(&mut self, code: u64) {
         self.waiting.push(code);
-        if self.waiting.len() >= LEAST_WAITING.max(3 * self.buckets.len()) {
+        if self.waiting.len() >= self.most_waiting() {
             self.count_waiting();
         }
+    }
+
+    fn most_waiting(&self) -> usize {
+        let buckets = self.buckets.len();
+        LEAST_WAITING.max(if buckets < WIDE_BUCKETS { 3 * buckets } else { 12 * buckets })
+    }
+
+    fn count(&self) -> u64 {
+        let counts = self.buckets.iter().map(|bucket| bucket.count);
+        counts.fold(self.waiting.len() as u64, u64::saturating_add)
+    }
+
+    /// Drops what is far from this rank and the next, which spares sorting it. Returns how many
+    /// lesser values went.
+    fn narrow(&mut self, rank: u64) -> u64 {
+        const BITS: u32 = 10;
+        if self.waiting.len() < 1 << (BITS - 2) {
+            return 0;
+        }
+        let range_of = |code: u64| (code >> (64 - BITS)) as usize;
+        let mut ends = [0_u64; 1 << BITS];
+        self.waiting.iter().for_each(|&code| ends[range_of(code)] += 1);
+        for bucket in &self.buckets {
+            let count = &mut ends[range_of(bucket.least)];
+            *count = count.saturating_add(bucket.count);
+        }
+        (1..ends.len()).for_each(|range| ends[range] = ends[range].saturating_add(ends[range - 1]));
+        let [first, last] = [rank, rank + 1].map(|rank| ends.partition_point(|&end| end <= rank));
+        let is_near = |code: u64| range_of(code).wrapping_sub(first) <= last - first;
+        self.waiting.retain(|&code| is_near(code));
+        self.buckets.retain(|bucket| is_near(bucket.least));
+        first.checked_sub(1).map_or(0, |before| ends[before])
     }
 
     #[inline(never)]
@@ -140,9 +174,10 @@ impl Histogram {
 struct ApproxQuantile(Share);
 
 impl ApproxQuantile {
-    fn result(&self, buckets: &[Bucket]) -> Option<f64> {
-        let count = buckets.iter().fold(0_u64, |total, bucket| total.saturating_add(bucket.count));
-        let (rank, fraction) = self.0.place((count > 0).then_some(count)?);
+    fn result(&self, mut histogram: Histogram) -> Option<f64> {
+        let (rank, fraction) = self.0.place(Some(histogram.count()).filter(|&count| count > 0)?);
+        let rank = rank - histogram.narrow(rank);
+        let buckets = histogram.into_buckets();
         let at = |mut rank: u64| {
             buckets.iter().find_map(|bucket| match rank.checked_sub(bucket.count) {
                 None => Some(bucket.value(rank)),
@@ -177,11 +212,15 @@ impl Reducer for ApproxQuantile {
 
     fn merge(&self, histogram: &mut Histogram, other: Histogram) {
         histogram.join(other.buckets);
-        other.waiting.into_iter().for_each(|code| histogram.add(code));
+        histogram.waiting.extend(other.waiting);
+        // A result needs few of them counted, and the last merge is often the only one.
+        if histogram.waiting.len() >= 2 * histogram.most_waiting() {
+            histogram.count_waiting();
+        }
     }
 
     fn finish(&self, states: Vec<Histogram>) -> Result<ArrayRef, Failure> {
-        let result = |state: Histogram| self.result(&state.into_buckets()).unwrap_or(f64::NAN);
+        let result = |state: Histogram| self.result(state).unwrap_or(f64::NAN);
         Ok(array_of::<Float64Type>(states.into_iter().map(result)))
     }
 

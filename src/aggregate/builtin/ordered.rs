@@ -16,7 +16,7 @@ use crate::aggregate::input::{Binder, Operand};
 use crate::aggregate::reducer::{Arguments, Reducer, Scratch};
 use crate::aggregate::saved::unflatten;
 use crate::aggregate::scatter::each;
-use crate::aggregate::values::{Strings, Unranked, ValueForm, spilled_size, with_form};
+use crate::aggregate::values::{CodedRanks, Strings, Unranked, ValueForm, spilled_size, with_form};
 use crate::column::{Floats, LogicalType, Selection, gather, lists, record};
 use crate::error::Result;
 
@@ -53,7 +53,10 @@ pub fn bind(
     };
     let fields: Fields = ranks.iter().enumerate().map(field).collect();
     arguments.operands.push(Operand::record(ranks, fields.clone()));
-    ranked(keep, arguments, Strings::ranks(fields, terms)?)
+    match CodedRanks::new(&fields, &terms) {
+        Some(ranks) => ranked(keep, arguments, ranks),
+        None => ranked(keep, arguments, Strings::ranks(fields, terms)?),
+    }
 }
 
 fn ranked<R: ValueForm>(

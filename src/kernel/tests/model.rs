@@ -9,20 +9,20 @@ use crate::combine::fold;
 use crate::window::{FixedWindows, Sessions, SlidingWindows, WindowFn};
 use crate::{Agg, combine::CombineFn};
 
-/// Nulls come first inside a value if `nulls` is `Less`. The two zeros are equal, as are all NaNs.
-pub fn compare(a: &Value, b: &Value, nulls: Ordering) -> Ordering {
+/// A null is the greatest value. The two zeros are equal, as are all NaNs.
+pub fn compare(a: &Value, b: &Value) -> Ordering {
     let lists = |a: Vec<&Value>, b: Vec<&Value>| {
         // Arrow's rows end a list before they would go on to any item.
         a.iter()
             .zip(&b)
-            .map(|(a, b)| compare(a, b, nulls))
+            .map(|(a, b)| compare(a, b))
             .find(|order| order.is_ne())
             .unwrap_or(a.len().cmp(&b.len()))
     };
     match (a, b) {
         (Value::Null, Value::Null) => Ordering::Equal,
-        (Value::Null, _) => nulls,
-        (_, Value::Null) => nulls.reverse(),
+        (Value::Null, _) => Ordering::Greater,
+        (_, Value::Null) => Ordering::Less,
         (Value::Bool(a), Value::Bool(b)) => a.cmp(b),
         (Value::Int(a), Value::Int(b)) | (Value::Decimal(a, _), Value::Decimal(b, _)) => a.cmp(b),
         (Value::Float(a), Value::Float(b)) => {
@@ -38,6 +38,11 @@ pub fn compare(a: &Value, b: &Value, nulls: Ordering) -> Ordering {
     }
 }
 
+/// The reverse, except that a column's own nulls stay last.
+pub fn reversed(a: &Value, b: &Value) -> Ordering {
+    a.is_null().cmp(&b.is_null()).then_with(|| compare(b, a))
+}
+
 /// Like `compare`, but floats may differ by rounding.
 pub fn is_close(a: &Value, b: &Value, tolerance: f64) -> bool {
     match (a, b) {
@@ -47,7 +52,7 @@ pub fn is_close(a: &Value, b: &Value, tolerance: f64) -> bool {
         (Value::List(a), Value::List(b)) => {
             a.len() == b.len() && a.iter().zip(b).all(|(a, b)| is_close(a, b, tolerance))
         }
-        _ => compare(a, b, Ordering::Less).is_eq(),
+        _ => compare(a, b).is_eq(),
     }
 }
 
@@ -55,7 +60,7 @@ pub struct Key(pub Value);
 
 impl Ord for Key {
     fn cmp(&self, other: &Self) -> Ordering {
-        compare(&self.0, &other.0, Ordering::Greater)
+        compare(&self.0, &other.0)
     }
 }
 
@@ -163,7 +168,7 @@ fn present<'a>(rows: &[&'a Row], column: &str) -> Vec<&'a Value> {
 fn ascending(rows: &[&Row], column: &str) -> Vec<Value> {
     let mut values: Vec<_> = present(rows, column).into_iter().cloned().collect();
     // -0.0 ranks below 0.0 here, which shows only when more of a nested value follows.
-    values.sort_by(|a, b| compare(&split_zeros(a), &split_zeros(b), Ordering::Less));
+    values.sort_by(|a, b| compare(&split_zeros(a), &split_zeros(b)));
     values
 }
 
@@ -181,8 +186,8 @@ fn split_zeros(value: &Value) -> Value {
 fn ordered<'a>(rows: &[&'a Row], column: &str, descending: bool) -> Vec<&'a Row> {
     let mut rows = rows.to_vec();
     rows.sort_by(|a, b| match descending {
-        true => compare(get(b, column), get(a, column), Ordering::Less),
-        false => compare(get(a, column), get(b, column), Ordering::Greater),
+        true => reversed(get(a, column), get(b, column)),
+        false => compare(get(a, column), get(b, column)),
     });
     rows
 }

@@ -2,15 +2,15 @@
 
 use std::cmp::Ordering;
 
-use super::model::{compare, get, is_close};
+use super::model::{compare, get, is_close, reversed};
 use super::{Case, seeds};
 use crate::coder::{Row, Value};
 use crate::{Agg, Aggregator, Error};
 
 fn by_term(a: &Row, b: &Row, (column, descends): &(String, bool)) -> Ordering {
     match (get(a, column), get(b, column)) {
-        (a, b) if *descends => compare(b, a, Ordering::Less),
-        (a, b) => compare(a, b, Ordering::Greater),
+        (a, b) if *descends => reversed(a, b),
+        (a, b) => compare(a, b),
     }
 }
 

@@ -6,6 +6,8 @@ A library is known by its classes' names, so none is imported unless the caller 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import lru_cache
+from types import SimpleNamespace
 from typing import Any
 
 from keyfold._dicts import Dicts, array_of, pyarrow
@@ -13,16 +15,23 @@ from keyfold._errors import InputError
 from keyfold._native import Source
 
 _Sources = Iterator[Source]
+_Reader = Callable[[Any, list[str]], _Sources]
 
 
-def _kinds(data: object) -> list[tuple[str, str]]:
-    """The library and the name of each of its classes."""
-    return [(c.__module__.split(".")[0].lstrip("_"), c.__name__) for c in type(data).__mro__]
+@lru_cache
+def _kinds(kind: type) -> list[tuple[str, str]]:
+    """The library and the name of each class of a type."""
+    return [(c.__module__.split(".")[0].lstrip("_"), c.__name__) for c in kind.__mro__]
+
+
+def _reader_of(data: object) -> _Reader | None:
+    kind: type = type(data)
+    return next((_READERS[name] for name in _kinds(kind) if name in _READERS), None)
 
 
 def _is_table(data: object) -> bool:
     speaks_arrow = hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__")
-    return speaks_arrow or any(kind in _READERS for kind in _kinds(data))
+    return speaks_arrow or _reader_of(data) is not None
 
 
 def _holds_dicts(data: object) -> bool:
@@ -33,17 +42,17 @@ def is_whole(data: object) -> bool:
     """Whether all of it is in memory."""
     if isinstance(data, list | tuple):
         return _holds_dicts(data) or all(is_whole(part) for part in data if _is_table(part))
-    names = {name for _, name in _kinds(data)}
+    kind: type = type(data)
     return (
-        isinstance(data, Mapping)
-        or hasattr(data, "__arrow_c_array__")
-        or bool(names & {"Table", "DataFrame", "ChunkedArray"})
+        hasattr(data, "__arrow_c_array__")
+        or isinstance(data, Mapping)
+        or any(name in ("Table", "DataFrame", "ChunkedArray") for _, name in _kinds(kind))
     )
 
 
 def sources(data: Any, used: list[str], dicts: Dicts) -> _Sources:
     """The input in parts, of which the first has its schema."""
-    reader = next((_READERS[kind] for kind in _kinds(data) if kind in _READERS), None)
+    reader = _reader_of(data)
     if reader is not None:
         yield from reader(data, used)
     elif _is_table(data):
@@ -125,6 +134,14 @@ def _table(table: Any, used: list[str]) -> _Sources:
     yield _selected(table.schema.names, used, table.select, table.num_rows)
 
 
+def _batch(batch: Any, used: list[str]) -> _Sources:
+    """As an array, since pyarrow takes several times as long to make a stream of it."""
+    if batch.num_columns > len(used):
+        yield from _table(batch, used)
+    else:
+        yield Source(SimpleNamespace(__arrow_c_array__=batch.__arrow_c_array__), used)
+
+
 def _reader(reader: Any, used: list[str]) -> _Sources:
     """The C interface would turn an exception from a generator behind the reader into text."""
     yield Source.of_schema(reader.schema, used)
@@ -138,7 +155,9 @@ def _dataset(dataset: Any, used: list[str]) -> _Sources:
         return
     # By default it reads several files ahead, and holds each one's bytes whole.
     options = {"batch_readahead": 4, "fragment_readahead": 1}
-    yield _selected(dataset.schema.names, used, lambda _: dataset.scanner(used, **options).to_reader())
+    yield _selected(
+        dataset.schema.names, used, lambda _: dataset.scanner(used, **options).to_reader()
+    )
 
 
 def _scanner(scanner: Any, used: list[str]) -> _Sources:
@@ -195,9 +214,9 @@ def _lazy_frame(lazy: Any, used: list[str]) -> _Sources:
             yield from _polars(frame, used)
 
 
-_READERS: dict[tuple[str, str], Callable[[Any, list[str]], _Sources]] = {
+_READERS: dict[tuple[str, str], _Reader] = {
     ("pyarrow", "Table"): _table,
-    ("pyarrow", "RecordBatch"): _table,
+    ("pyarrow", "RecordBatch"): _batch,
     ("pyarrow", "RecordBatchReader"): _reader,
     ("pyarrow", "Dataset"): _dataset,
     ("pyarrow", "Scanner"): _scanner,

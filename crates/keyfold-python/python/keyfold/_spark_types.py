@@ -51,7 +51,9 @@ def _parts(kind: t.DataType) -> Iterator[t.DataType]:
 def _is_compared(column: str, question: Question) -> bool:
     names, sorted_by = list(question.keys), [name for name, _ in question.order]
     for name, agg in question.aggregates.items():
-        is_carried = agg.function in _CARRYING and (name not in sorted_by or agg.function == "count")
+        is_carried = agg.function in _CARRYING and (
+            name not in sorted_by or agg.function == "count"
+        )
         names += [*agg.columns[is_carried:], *(term for term, _ in agg.order_by)]
     return column in names
 
@@ -70,12 +72,15 @@ def from_spark(column: str, kind: t.DataType, question: Question) -> pa.DataType
         is_opaque = any(base.__name__ in _OPAQUE for base in type(part).__mro__)
         if is_opaque and (is_compared or set(uses) - {"count"}):
             raise UnsupportedTypeError(
-                f"column {column!r} holds {part.simpleString()}, which keyfold can only count; cast it"
+                f"column {column!r} holds {part.simpleString()}, which keyfold can only count; "
+                "cast it"
             )
     try:
         return to_arrow_type(kind, timezone="UTC")
     except (TypeError, NotImplementedError) as error:
-        raise UnsupportedTypeError(f"column {column!r} has type {kind}, which Arrow lacks") from error
+        raise UnsupportedTypeError(
+            f"column {column!r} has type {kind}, which Arrow lacks"
+        ) from error
 
 
 def sort_key(column: Column, kind: t.DataType, descends: bool) -> Column:
