@@ -238,6 +238,15 @@ impl Error {
         self
     }
 
+    /// Counts an invalid row among all rows, when only those that `are_chosen` were looked at.
+    pub(crate) fn among(mut self, are_chosen: &[bool]) -> Self {
+        if let Self::InvalidRow { row, .. } = &mut self {
+            let mut chosen = (0..).zip(are_chosen).filter(|(_, is_chosen)| **is_chosen);
+            *row = chosen.nth(*row as usize).map_or(*row, |(row, _)| row);
+        }
+        self
+    }
+
     /// Names the step, unless a step inside it is already named.
     pub(crate) fn in_step(self, name: &str) -> Self {
         match self {

@@ -23,6 +23,8 @@ pub(crate) struct Tuning {
     pub block_rows: usize,
     /// Rows that a worker takes at a time, and that are partitioned together.
     pub morsel_rows: usize,
+    /// Elements that go through a pipeline's fused steps together, and should stay in the cache.
+    pub fused_rows: usize,
     /// Below this many rows, waking other threads costs more than it saves.
     pub parallel_rows: usize,
     /// Groups in a worker's own table, past which it stops fitting the shared cache.
@@ -100,6 +102,7 @@ impl Default for Tuning {
         Self {
             block_rows: 2048,
             morsel_rows: 1 << 16,
+            fused_rows: 1 << 13,
             parallel_rows: 1 << 15,
             local_groups: 1 << 17,
             dense_bits: 22,

@@ -7,7 +7,7 @@ use arrow::datatypes::{DataType, Field, Schema};
 
 use crate::aggregate::{Aggregate, Binder, Gives, Operand, Parameter, Spec, catalog};
 use crate::coder::Element;
-use crate::column::{LogicalType, Use, check_convertible, find, plain_type, quoted};
+use crate::column::{LogicalType, Use, check_convertible, find, plain_type, quoted, read_as};
 use crate::combine::{Coded, CombineFn, Lowering, Shared, lower};
 use crate::error::{Error, Result};
 use crate::kernel::Traits;
@@ -144,7 +144,7 @@ impl Agg {
             if !coder.field().is_nullable() {
                 lowering.binder.require(operand.clone());
             }
-            lower(Shared::new(combiner.clone()), Coded { operand, coder }, output, lowering)
+            lower(Shared::new(combiner.clone()), Coded::of(operand, coder), output, lowering)
         })
     }
 
@@ -295,7 +295,11 @@ fn operand_of(
     let mut converted = |&(index, field): &(usize, &Field), wanted: &DataType| {
         let operand = binder.column(index, field)?;
         check_convertible(field.name(), field.data_type(), wanted)?;
-        Ok(operand.cast(wanted.clone()))
+        if operand.data_type() == wanted {
+            return Ok(operand);
+        }
+        let (name, wanted) = (field.name().clone(), wanted.clone());
+        Ok(operand.map(wanted.clone(), move |array| read_as(&name, array, &wanted)))
     };
     match (columns, &plain_type(wanted)) {
         ([column], wanted) => converted(column, wanted),

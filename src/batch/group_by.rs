@@ -13,7 +13,6 @@ use super::hot_keys::{HotKeys, spread};
 use super::question::Question;
 use crate::coder::{CoderRegistry, Row, rows_of};
 use crate::error::Result;
-use crate::kernel::Spread;
 use crate::options::RunOptions;
 use crate::window::WindowFn;
 
@@ -149,16 +148,8 @@ impl GroupBy {
         Aggregator::new(self.question.clone(), schema)
     }
 
-    /// Gives it a pipeline's clock and registry, its column of event times, and its hot keys.
-    pub(crate) fn in_pipeline(
-        mut self,
-        registry: Arc<CoderRegistry>,
-        time: Option<&'static str>,
-        spread: Option<Spread>,
-    ) -> Self {
-        self.question.pipeline = Some((registry, time));
-        self.question.spread = spread;
-        self
+    pub(crate) fn with_registry(self, registry: Arc<CoderRegistry>) -> Self {
+        Self { question: Question { registry, ..self.question } }
     }
 }
 

@@ -8,7 +8,8 @@ use crate::error::Result;
 use crate::kernel::Spread;
 
 /// How many partial accumulators a key is spread over: an integer for all keys, or a closure such as
-/// `|key: &K| 8`. One or less means none, and the answer is the same whatever it says.
+/// `|key: &K| 8`. One or less means none, and the answer is the same whatever it says. Each
+/// thread has partials of its own too, so a combiner's `merge` is called with or without it.
 ///
 /// The closure is called an unspecified number of times a key, from any thread.
 #[diagnostic::on_unimplemented(

@@ -31,8 +31,8 @@ pub(super) struct Question {
     pub source: u32,
     pub options: RunOptions,
     pub spread: Option<Spread>,
-    /// Set by pipelines, which have Beam's clock, a registry, and a column of event times.
-    pub pipeline: Option<(Arc<CoderRegistry>, Option<&'static str>)>,
+    /// A pipeline's own.
+    pub registry: Arc<CoderRegistry>,
 }
 
 impl Question {
@@ -41,12 +41,7 @@ impl Question {
         let keys = self.keys.iter().map(String::as_str);
         let operands = self.aggregates.iter().flat_map(|(_, aggregate)| aggregate.columns());
         let window = self.window.iter().map(|(time, _)| time.as_str());
-        let event_time = self.pipeline.iter().filter_map(|(_, time)| *time);
-        let used = keys
-            .chain(operands)
-            .chain(window)
-            .chain(event_time)
-            .map(|name| Ok(find(schema, name)?.0));
+        let used = keys.chain(operands).chain(window).map(|name| Ok(find(schema, name)?.0));
         let used = used.collect::<Result<BTreeSet<_>>>()?;
         Intake::new(schema.project(&Vec::from_iter(used))?, |name| self.compares(name))
     }
@@ -68,10 +63,7 @@ impl Question {
     fn grid(&self, schema: &Schema) -> Result<Option<(usize, Grid)>> {
         let Some((name, window_fn)) = &self.window else { return Ok(None) };
         let (column, field) = find(schema, name)?;
-        let clock = match self.pipeline {
-            Some(_) => Clock::of_pipeline(window_fn),
-            None => Clock::of_column(name, &plain_type(field.data_type()))?,
-        };
+        let clock = Clock::of_column(name, &plain_type(field.data_type()))?;
         Ok(Grid::new(window_fn, &clock)?.map(|grid| (column, grid)))
     }
 
@@ -86,11 +78,10 @@ impl Question {
             let (column, field) = find(schema, name)?;
             plan.add_key(column, field, &types[column])?;
         }
-        let (registry, time) = self.pipeline.clone().unwrap_or_default();
         let mut lowering = Lowering {
             binder: Binder { tuning: self.options.tuning, ..Binder::default() },
-            registry: &registry,
-            time: time.map(|name| find(schema, name)).transpose()?,
+            registry: &self.registry,
+            time: None,
         };
         for (name, aggregate) in &self.aggregates {
             let bound = aggregate.bind(schema, types, &mut lowering)?;

@@ -38,7 +38,12 @@ impl<T: 'static> ListCoder<T> {
 
     fn encode_all<'a>(&self, lists: impl Refs<'a, Vec<T>>) -> Result<ArrayRef> {
         let offsets = offsets(lists.clone().map(Vec::len))?;
-        let items = self.item.encode_parts(lists.flatten())?;
+        let items = self.item.encode_parts(lists.flatten()).map_err(|mut error| {
+            if let Error::InvalidRow { row, .. } = &mut error {
+                *row = offsets[1..].partition_point(|&end| end as u64 <= *row) as u64;
+            }
+            error
+        })?;
         Ok(Arc::new(ListArray::try_new(self.item_field.clone(), offsets, items, None)?))
     }
 }
@@ -66,6 +71,15 @@ impl<T: 'static> Coder for ListCoder<T> {
 
     fn is_native(&self) -> bool {
         self.item.is_native()
+    }
+
+    fn __is_faithful(&self) -> bool {
+        self.item.__is_faithful()
+    }
+
+    fn __fitted(&self, column: &DataType) -> Option<CoderRef<Vec<T>>> {
+        let (DataType::List(item) | DataType::LargeList(item)) = column else { return None };
+        Some(Arc::new(Self::of(self.item.__fitted(item.data_type())?)))
     }
 
     fn __item_coder(&self) -> Option<&dyn std::any::Any> {

@@ -63,6 +63,10 @@ impl Coder for DictionaryCoder {
         true
     }
 
+    fn __is_faithful(&self) -> bool {
+        true
+    }
+
     fn write(&self, value: &String, context: Context, out: &mut Vec<u8>) -> Result<()> {
         StringUtf8Coder.write(value, context, out)
     }
@@ -128,6 +132,10 @@ impl<T: 'static> Coder for EnumCoder<T> {
 
     fn verify_deterministic(&self) -> Result<()> {
         Ok(())
+    }
+
+    fn __is_faithful(&self) -> bool {
+        true
     }
 
     fn name(&self) -> String {

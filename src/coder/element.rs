@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 
+use super::plain::Plain;
 use super::primitive::{
     BigEndianShortCoder, ByteCoder, UInt8Coder, UInt16Coder, UInt32Coder, UInt64Coder,
 };
@@ -17,7 +18,7 @@ use super::{
 use crate::error::{Error, Result};
 use crate::window::{GlobalWindow, IntervalWindow, Timestamp, TimestampedValue, Window};
 
-/// A type whose coder can be inferred. Derive it for a struct or a fieldless enum.
+/// A type whose coder can be inferred. Derive it for a struct or an enum.
 ///
 /// An empty `impl Element for MyType {}` uses the coder in the pipeline's [`CoderRegistry`]. Whoever
 /// implements this trait by hand also implements [`IntoElement`], with `Self` as the owned form.
@@ -39,12 +40,33 @@ use crate::window::{GlobalWindow, IntervalWindow, Timestamp, TimestampedValue, W
 /// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` has no default coder",
-    note = "add `#[derive(Element)]` to it, or pass a coder with `Create::of_coded` or `with_output_coder`"
+    note = "if the type is yours, add `#[derive(Element)]` to it",
+    note = "if it is a field's, give the field `#[element(coder = …)]`, perhaps a `MappedCoder`, or `#[element(skip)]`",
+    note = "otherwise pass a coder with `Create::of_coded` or `with_output_coder`",
+    note = "`Uuid` and `Decimal` need keyfold's features `uuid` and `rust_decimal`"
 )]
 pub trait Element: Send + Sized + 'static {
     /// The default coder. Ask `registry` for the coders of the type's parts.
     fn coder(registry: &CoderRegistry) -> Result<CoderRef<Self>> {
         registry.get_registered()
+    }
+
+    /// Present if the next two methods are, so that values can stay as they are until a step needs
+    /// them. `depth` counts the derived types around it, as those may contain each other.
+    #[doc(hidden)]
+    fn __plain(_depth: usize) -> Option<Plain<Self>> {
+        None
+    }
+
+    #[doc(hidden)]
+    fn __copy(&self) -> Self {
+        unreachable!("only plain values are copied")
+    }
+
+    /// At least its bytes of text and items of lists, and `usize::MAX` if its coder refuses it.
+    #[doc(hidden)]
+    fn __size(&self) -> usize {
+        0
     }
 }
 
@@ -52,7 +74,7 @@ pub trait Element: Send + Sized + 'static {
 /// such as `&str`. The derive implements it too.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` has no default coder",
-    note = "add `#[derive(Element)]` to it, or pass a coder with `Create::of_coded`",
+    note = "if the type is yours, add `#[derive(Element)]` to it; otherwise pass a coder with `Create::of_coded`",
     note = "if it implements `Element` by hand, implement `IntoElement` too"
 )]
 pub trait IntoElement {
@@ -61,6 +83,25 @@ pub trait IntoElement {
 
     /// Converts into the owned form.
     fn into_element(self) -> Self::Element;
+
+    /// Converts into an older element, whose allocations it may take over.
+    #[doc(hidden)]
+    #[inline]
+    fn __overwrite(self, slot: &mut Self::Element)
+    where
+        Self: Sized,
+    {
+        *slot = self.into_element();
+    }
+
+    #[doc(hidden)]
+    #[inline]
+    fn __overwrite_from(&self, slot: &mut Self::Element)
+    where
+        Self: Clone,
+    {
+        *slot = self.clone().into_element();
+    }
 }
 
 macro_rules! into_self {
@@ -75,16 +116,41 @@ macro_rules! into_self {
     )*};
 }
 
+/// Makes plain elements of types that are `Clone`. A closure may follow for [`Element::__size`].
 macro_rules! default_coders {
-    ($($element:ty => $coder:expr,)*) => {$(
+    ($($element:ty => $coder:expr $(; $size:expr)?,)*) => {$(
         impl Element for $element {
-            fn coder(_: &CoderRegistry) -> Result<CoderRef<Self>> {
-                Ok(Arc::new($coder))
-            }
+            $crate::coder::element::plain_by_clone!($coder $(; $size)?);
         }
-        into_self!($element);
+        $crate::coder::element::into_self!($element);
     )*};
 }
+
+macro_rules! plain_by_clone {
+    ($coder:expr $(; $size:expr)?) => {
+        fn __plain(_: usize) -> Option<$crate::coder::plain::Plain<Self>> {
+            $crate::coder::plain::IfSync::<Self>::PLAIN
+        }
+
+        fn coder(_: &$crate::coder::CoderRegistry) -> Result<CoderRef<Self>> {
+            Ok(Arc::new($coder))
+        }
+
+        #[inline]
+        fn __copy(&self) -> Self {
+            Clone::clone(self)
+        }
+
+        $(
+            #[inline]
+            fn __size(&self) -> usize {
+                let size: fn(&Self) -> usize = $size;
+                size(self)
+            }
+        )?
+    };
+}
+pub(super) use {default_coders, into_self, plain_by_clone};
 
 default_coders! {
     () => VoidCoder,
@@ -99,7 +165,6 @@ default_coders! {
     u64 => UInt64Coder,
     f32 => FloatCoder,
     f64 => DoubleCoder,
-    String => StringUtf8Coder,
     Timestamp => InstantCoder,
     GlobalWindow => GlobalWindowCoder,
     IntervalWindow => IntervalWindowCoder,
@@ -117,11 +182,34 @@ default_coders! {
 impl Element for Row {}
 into_self!(Row);
 
+impl Element for String {
+    plain_by_clone!(StringUtf8Coder; String::len);
+}
+
+impl IntoElement for String {
+    type Element = Self;
+
+    fn into_element(self) -> Self {
+        self
+    }
+
+    #[inline]
+    fn __overwrite_from(&self, slot: &mut Self) {
+        self.as_str().__overwrite(slot);
+    }
+}
+
 impl IntoElement for &str {
     type Element = String;
 
     fn into_element(self) -> String {
         self.to_owned()
+    }
+
+    #[inline]
+    fn __overwrite(self, slot: &mut String) {
+        slot.clear();
+        slot.push_str(self);
     }
 }
 
@@ -131,11 +219,28 @@ impl<T: IntoElement + Clone> IntoElement for &T {
     fn into_element(self) -> T::Element {
         self.clone().into_element()
     }
+
+    #[inline]
+    fn __overwrite(self, slot: &mut T::Element) {
+        T::__overwrite_from(self, slot);
+    }
 }
 
 impl<T: Element> Element for Option<T> {
     fn coder(registry: &CoderRegistry) -> Result<CoderRef<Self>> {
         Ok(Arc::new(NullableCoder::of(registry.get_coder::<T>()?)))
+    }
+
+    fn __plain(depth: usize) -> Option<Plain<Self>> {
+        Plain::of_members(T::__plain(depth).is_some())
+    }
+
+    fn __copy(&self) -> Self {
+        self.as_ref().map(T::__copy)
+    }
+
+    fn __size(&self) -> usize {
+        self.as_ref().map_or(0, T::__size)
     }
 }
 
@@ -144,6 +249,13 @@ impl<T: IntoElement> IntoElement for Option<T> {
 
     fn into_element(self) -> Self::Element {
         self.map(T::into_element)
+    }
+
+    fn __overwrite(self, slot: &mut Self::Element) {
+        match (self, slot) {
+            (Some(value), Some(slot)) => value.__overwrite(slot),
+            (other, slot) => *slot = other.into_element(),
+        }
     }
 }
 
@@ -155,6 +267,18 @@ impl<T: Element> Element for Vec<T> {
             Some(bytes) => Ok(bytes.clone()),
             None => Ok(Arc::new(ListCoder::of(registry.get_coder::<T>()?))),
         }
+    }
+
+    fn __plain(depth: usize) -> Option<Plain<Self>> {
+        Plain::of_members(T::__plain(depth).is_some())
+    }
+
+    fn __copy(&self) -> Self {
+        self.iter().map(T::__copy).collect()
+    }
+
+    fn __size(&self) -> usize {
+        self.iter().map(T::__size).fold(self.len(), usize::saturating_add)
     }
 }
 

@@ -5,10 +5,13 @@ use std::sync::Arc;
 use arrow::array::ArrayRef;
 use arrow::datatypes::Field;
 
-use super::refs::Refs;
+use super::refs::{Refs, convert_all};
 use super::wire::{Context, WireReader};
 use super::{Coder, CoderRef, debug_by_name, encode_by_iterator};
-use crate::error::Result;
+use crate::error::{Error, Result};
+
+/// It fails with the reason why a value does not fit.
+type Conversion<T, U> = Box<dyn Fn(&T) -> Result<U, String> + Send + Sync>;
 
 /// Codes `T` as a `U` that has a coder already: the short way to a coder of your own.
 ///
@@ -28,9 +31,12 @@ use crate::error::Result;
 /// ```
 pub struct MappedCoder<T, U> {
     inner: CoderRef<U>,
-    to: Box<dyn Fn(&T) -> U + Send + Sync>,
+    to: Conversion<T, U>,
+    /// Arrow's name for what the values are, if it has one.
+    extension: Option<&'static str>,
     from: Box<dyn Fn(U) -> Result<T> + Send + Sync>,
     is_native: bool,
+    is_faithful: bool,
 }
 
 impl<T: 'static, U: 'static> MappedCoder<T, U> {
@@ -40,16 +46,35 @@ impl<T: 'static, U: 'static> MappedCoder<T, U> {
         to: impl Fn(&T) -> U + Send + Sync + 'static,
         from: impl Fn(U) -> Result<T> + Send + Sync + 'static,
     ) -> Self {
-        Self { inner: Arc::new(inner), to: Box::new(to), from: Box::new(from), is_native: false }
+        Self::partial(inner, move |value| Ok(to(value)), from)
     }
 
-    /// For a mapping that keeps sums and order.
+    /// For a mapping that refuses some values.
+    pub(super) fn partial(
+        inner: impl Coder<Value = U>,
+        to: impl Fn(&T) -> Result<U, String> + Send + Sync + 'static,
+        from: impl Fn(U) -> Result<T> + Send + Sync + 'static,
+    ) -> Self {
+        let (inner, to, from) = (Arc::new(inner), Box::new(to), Box::new(from));
+        Self { inner, to, from, extension: None, is_native: false, is_faithful: false }
+    }
+
+    pub(super) fn with_extension(self, name: &'static str) -> Self {
+        Self { extension: Some(name), ..self }
+    }
+
+    /// For a default coder whose mapping keeps sums and order.
     pub(super) fn native(self) -> Self {
-        Self { is_native: true, ..self }
+        Self { is_native: true, ..self.faithful() }
+    }
+
+    /// For a default coder.
+    pub(super) fn faithful(self) -> Self {
+        Self { is_faithful: true, ..self }
     }
 
     fn encode_all<'a>(&self, values: impl Refs<'a, T>) -> Result<ArrayRef> {
-        self.inner.encode_checked(&values.map(&self.to).collect::<Vec<_>>())
+        self.inner.encode_checked(&convert_all(values, &self.to)?)
     }
 }
 
@@ -60,7 +85,11 @@ impl<T: 'static, U: 'static> Coder for MappedCoder<T, U> {
     encode_by_iterator!();
 
     fn field(&self) -> Field {
-        self.inner.field()
+        let mut field = self.inner.field();
+        if let Some(name) = self.extension {
+            field = field.with_metadata([("ARROW:extension:name", name)]);
+        }
+        field
     }
 
     fn decode(&self, array: &ArrayRef, out: &mut Vec<T>) -> Result<()> {
@@ -79,12 +108,16 @@ impl<T: 'static, U: 'static> Coder for MappedCoder<T, U> {
         self.is_native
     }
 
+    fn __is_faithful(&self) -> bool {
+        self.is_faithful
+    }
+
     fn name(&self) -> String {
         format!("MappedCoder({})", self.inner.name())
     }
 
     fn write(&self, value: &T, context: Context, out: &mut Vec<u8>) -> Result<()> {
-        self.inner.write(&(self.to)(value), context, out)
+        self.inner.write(&(self.to)(value).map_err(Error::argument)?, context, out)
     }
 
     fn read(&self, input: &mut WireReader<'_>, context: Context) -> Result<T> {

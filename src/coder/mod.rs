@@ -1,7 +1,7 @@
 //! Coders turn slices of Rust values into Arrow arrays and back.
 //!
 //! Most programs never name one: a type that implements [`Element`] has a default, and
-//! `#[derive(Element)]` writes one for a struct or a fieldless enum. The standard coders also read
+//! `#[derive(Element)]` writes one for a struct or an enum. The standard coders also read
 //! and write Beam's wire encoding, one value at a time.
 //!
 //! ```
@@ -14,11 +14,15 @@
 //! # Ok::<(), keyfold::Error>(())
 //! ```
 
+mod checked;
 mod collection;
+mod decimal;
 mod dictionary;
 mod element;
+mod foreign_elements;
 mod mapped;
 mod nullable;
+mod plain;
 mod primitive;
 mod record;
 mod refs;
@@ -28,9 +32,12 @@ mod row_arrays;
 mod row_fields;
 mod row_wire;
 mod text;
+mod time;
 mod tuple;
 mod tuple_elements;
 mod value;
+mod variants;
+mod view;
 mod windowed;
 mod wire;
 
@@ -39,14 +46,16 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef};
-use arrow::datatypes::Field;
+use arrow::datatypes::{DataType, Field};
 use arrow_select::concat::concat;
 
 pub use self::collection::{ListCoder, MapCoder};
+pub use self::decimal::DecimalCoder;
 pub use self::dictionary::DictionaryCoder;
 pub use self::element::{Element, IntoElement};
 pub use self::mapped::MappedCoder;
 pub use self::nullable::NullableCoder;
+pub(crate) use self::plain::SharedSlice;
 pub use self::primitive::{
     BigEndianIntegerCoder, BigEndianLongCoder, BooleanCoder, DoubleCoder, FloatCoder, InstantCoder,
     VarIntCoder, VarLongCoder, VoidCoder,
@@ -55,8 +64,10 @@ pub use self::registry::CoderRegistry;
 pub use self::row::RowCoder;
 pub(crate) use self::row_arrays::rows_of;
 pub use self::text::{ByteArrayCoder, StringUtf8Coder};
+pub use self::time::{Temporal, TimeCoder};
 pub use self::tuple::KvCoder;
 pub use self::value::{Row, Value};
+pub(crate) use self::view::View;
 pub use self::windowed::{
     GlobalWindowCoder, IntervalWindowCoder, TimestampedValueCoder, WindowedValueCoder,
 };
@@ -68,8 +79,11 @@ pub use keyfold_derive::Element;
 #[doc(hidden)]
 pub mod __derive {
     pub use super::dictionary::EnumCoder;
+    pub use super::plain::{IfSync, NotSync, Plain};
     pub use super::record::{Members, Record, RecordCoder};
     pub use super::refs::Refs;
+    pub use super::variants::{Variants, VariantsCoder};
+    pub use crate::column::MAX_DEPTH;
 }
 
 /// A shared coder of `T`.
@@ -138,6 +152,20 @@ pub trait Coder: Send + Sync + 'static {
     /// The [`KvCoder`] that this coder is or wraps, through which a combine reaches the coders of
     /// keys and values.
     fn as_kv(&self) -> Option<&dyn Any> {
+        None
+    }
+
+    /// Whether this is a default coder or its like, whose round trip changes no value, so that fused
+    /// steps may skip it.
+    #[doc(hidden)]
+    fn __is_faithful(&self) -> bool {
+        false
+    }
+
+    /// A coder that reads a column of this type in the column's own units, if this one has others.
+    #[doc(hidden)]
+    fn __fitted(&self, column: &DataType) -> Option<CoderRef<Self::Value>> {
+        let _ = column;
         None
     }
 
@@ -214,6 +242,9 @@ macro_rules! delegate_arrays {
         fn is_native(&$this) -> bool {
             $inner.is_native()
         }
+        fn __is_faithful(&$this) -> bool {
+            $inner.__is_faithful()
+        }
     };
 }
 use delegate_arrays;
@@ -255,6 +286,10 @@ impl<T: 'static> Coder for CoderRef<T> {
         (**self).__item_coder()
     }
 
+    fn __fitted(&self, column: &DataType) -> Option<CoderRef<T>> {
+        (**self).__fitted(column)
+    }
+
     fn name(&self) -> String {
         (**self).name()
     }
@@ -274,68 +309,34 @@ impl<T: 'static> fmt::Debug for dyn Coder<Value = T> {
     }
 }
 
-/// The calls that keyfold makes on a coder that may be a user's: they check that it kept its word,
-/// since a row too few would pair keys with the wrong values.
-impl<T: 'static> dyn Coder<Value = T> {
-    pub(crate) fn encode_checked(&self, values: &[T]) -> Result<ArrayRef> {
-        self.check(self.encode(values)?, values.len())
-    }
-
-    pub(crate) fn encode_parts<'a>(&self, values: impl Iterator<Item = &'a T>) -> Result<ArrayRef> {
-        let values: Vec<_> = values.collect();
-        self.check(self.encode_refs(&values)?, values.len())
-    }
-
-    fn check(&self, array: ArrayRef, rows: usize) -> Result<ArrayRef> {
-        let field = self.field();
-        let (name, found) = (|| self.name(), array.data_type());
-        if array.len() != rows {
-            let made = array.len();
-            Err(Error::mismatch(format!("{} made {made} rows of {rows} values", name())))
-        } else if found != field.data_type() {
-            let declared = field.data_type();
-            Err(Error::mismatch(format!("{} declares {declared} but made {found}", name())))
-        } else if !field.is_nullable() && array.null_count() > 0 {
-            Err(Error::mismatch(format!("{} declares no nulls but made some", name())))
-        } else {
-            Ok(array)
-        }
-    }
-
-    pub(crate) fn decode_checked(&self, array: &ArrayRef, out: &mut Vec<T>) -> Result<()> {
-        let before = out.len();
-        self.decode(array, out)?;
-        if out.len() != before + array.len() {
-            let (name, rows) = (self.name(), array.len());
-            return Err(Error::decode(format!(
-                "{name} did not append one value for each of {rows} rows"
-            )));
-        }
-        Ok(())
-    }
-
-    pub(crate) fn decode_all(&self, array: &ArrayRef) -> Result<Vec<T>> {
-        let mut values = Vec::with_capacity(array.len());
-        self.decode_checked(array, &mut values)?;
-        Ok(values)
-    }
-}
-
 /// The array as the concrete type that a coder reads, with no nulls in it.
 fn required<'a, A: Array + 'static>(array: &'a ArrayRef, coder: &impl Coder) -> Result<&'a A> {
     let Some(typed) = array.as_any().downcast_ref::<A>() else {
         let (name, field, found) = (coder.name(), coder.field(), array.data_type());
         return Err(Error::decode(format!("{name} reads {}, not {found}", field.data_type())));
     };
+    refuse_nulls(array, coder).map(|()| typed)
+}
+
+/// As [`required`], for a coder to which the type's parameters matter too.
+fn require_type(array: &ArrayRef, wanted: &DataType, coder: &impl Coder) -> Result<()> {
+    if array.data_type() != wanted {
+        let (name, found) = (coder.name(), array.data_type());
+        return Err(Error::decode(format!("{name} reads {wanted}, not {found}")));
+    }
+    refuse_nulls(array, coder)
+}
+
+fn refuse_nulls(array: &ArrayRef, coder: &impl Coder) -> Result<()> {
     if array.null_count() > 0 {
         let name = coder.name();
         return Err(Error::decode(format!("{name} takes no nulls; use an `Option` for the value")));
     }
-    Ok(typed)
+    Ok(())
 }
 
 /// The field of a coder whose values are never null.
-fn required_field(data_type: arrow::datatypes::DataType) -> Field {
+fn required_field(data_type: DataType) -> Field {
     Field::new("value", data_type, false)
 }
 

@@ -32,7 +32,8 @@ impl<T: 'static> NullableCoder<T> {
 
     fn encode_all<'a>(&self, values: impl Refs<'a, Option<T>>) -> Result<ArrayRef> {
         let valid: Vec<bool> = values.clone().map(Option::is_some).collect();
-        let mut present = self.inner.encode_parts(values.flatten())?;
+        let mut present =
+            self.inner.encode_parts(values.flatten()).map_err(|error| error.among(&valid))?;
         if let Some(fields) = &self.wrapper {
             present = Arc::new(StructArray::try_new(fields.clone(), vec![present], None)?);
         }
@@ -51,7 +52,7 @@ impl<T: 'static> NullableCoder<T> {
 }
 
 /// The rows of `present` at the places that are valid, and nulls at the others.
-fn among_nulls(present: ArrayRef, valid: &[bool]) -> Result<ArrayRef> {
+pub(super) fn among_nulls(present: ArrayRef, valid: &[bool]) -> Result<ArrayRef> {
     if present.len() == valid.len() {
         return Ok(present);
     }
@@ -126,6 +127,14 @@ impl<T: 'static> Coder for NullableCoder<T> {
 
     fn is_native(&self) -> bool {
         self.inner.is_native()
+    }
+
+    fn __is_faithful(&self) -> bool {
+        self.inner.__is_faithful()
+    }
+
+    fn __fitted(&self, column: &DataType) -> Option<CoderRef<Option<T>>> {
+        Some(Arc::new(Self::of(self.inner.__fitted(column)?)))
     }
 
     fn name(&self) -> String {

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray, NullArray, PrimitiveArray};
 use arrow::datatypes::{
-    ArrowPrimitiveType, DataType, Field, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type,
-    Int64Type, TimeUnit, TimestampMillisecondType, UInt8Type, UInt16Type, UInt32Type, UInt64Type,
+    ArrowPrimitiveType, DataType, Date32Type, Field, Float32Type, Float64Type, Int8Type, Int16Type,
+    Int32Type, Int64Type, TimeUnit, TimestampMillisecondType, UInt8Type, UInt16Type, UInt32Type,
+    UInt64Type,
 };
 
 use super::refs::Refs;
@@ -59,6 +60,10 @@ macro_rules! primitive_coder {
             }
 
             fn is_native(&self) -> bool {
+                true
+            }
+
+            fn __is_faithful(&self) -> bool {
                 true
             }
 
@@ -120,6 +125,7 @@ primitive_coder!(
 );
 primitive_coder!(pub(super) ByteCoder: i8 as Int8Type, big_endian);
 primitive_coder!(pub(super) BigEndianShortCoder: i16 as Int16Type, big_endian);
+primitive_coder!(pub(super) DaysCoder: i32 as Date32Type, big_endian);
 primitive_coder!(pub(super) UInt8Coder: u8 as UInt8Type, big_endian);
 primitive_coder!(pub(super) UInt16Coder: u16 as UInt16Type, big_endian);
 primitive_coder!(pub(super) UInt32Coder: u32 as UInt32Type, big_endian);
@@ -165,6 +171,10 @@ impl Coder for BooleanCoder {
         true
     }
 
+    fn __is_faithful(&self) -> bool {
+        true
+    }
+
     fn write(&self, value: &bool, _: Context, out: &mut Vec<u8>) -> Result<()> {
         out.push(u8::from(*value));
         Ok(())
@@ -204,6 +214,10 @@ impl Coder for VoidCoder {
     }
 
     fn is_native(&self) -> bool {
+        true
+    }
+
+    fn __is_faithful(&self) -> bool {
         true
     }
 

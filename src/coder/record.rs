@@ -33,6 +33,8 @@ pub trait Record: Sized + 'static {
 trait AnyCoder: Any + Send + Sync {
     fn verify(&self) -> Result<()>;
     fn native(&self) -> bool;
+    fn faithful(&self) -> bool;
+    fn fitted(&self, column: &DataType) -> Option<(Field, Arc<dyn AnyCoder>)>;
 }
 
 impl<T: 'static> AnyCoder for CoderRef<T> {
@@ -43,13 +45,22 @@ impl<T: 'static> AnyCoder for CoderRef<T> {
     fn native(&self) -> bool {
         self.is_native()
     }
+
+    fn faithful(&self) -> bool {
+        self.__is_faithful()
+    }
+
+    fn fitted(&self, column: &DataType) -> Option<(Field, Arc<dyn AnyCoder>)> {
+        self.__fitted(column).map(|coder| (coder.field(), Arc::new(coder) as _))
+    }
 }
 
 /// The names and coders of a record's members.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Members {
     fields: Vec<Field>,
-    coders: Vec<Box<dyn AnyCoder>>,
+    coders: Vec<Arc<dyn AnyCoder>>,
+    skips_some: bool,
 }
 
 impl Members {
@@ -57,8 +68,40 @@ impl Members {
     #[must_use]
     pub fn with<T: 'static>(mut self, name: &str, coder: CoderRef<T>) -> Self {
         self.fields.push(coder.field().with_name(name));
-        self.coders.push(Box::new(coder));
+        self.coders.push(Arc::new(coder));
         self
+    }
+
+    /// Notes a member that is not encoded.
+    #[must_use]
+    pub fn skipping(self) -> Self {
+        Self { skips_some: true, ..self }
+    }
+
+    pub(super) fn fields(&self) -> Fields {
+        self.fields.clone().into()
+    }
+
+    pub(super) fn verify_deterministic(&self) -> Result<()> {
+        self.coders.iter().try_for_each(|coder| coder.verify())
+    }
+
+    pub(super) fn are_faithful(&self) -> bool {
+        !self.skips_some && self.coders.iter().all(|coder| coder.faithful())
+    }
+
+    /// With each coder [fitted](Coder::__fitted) to the field in its place, if any changes.
+    pub(super) fn fitted(&self, column: &DataType) -> Option<Self> {
+        let DataType::Struct(found) = column else { return None };
+        let mut fitted = None;
+        for (place, (coder, found)) in self.coders.iter().zip(found).enumerate() {
+            if let Some((field, coder)) = coder.fitted(found.data_type()) {
+                let members: &mut Self = fitted.get_or_insert_with(|| self.clone());
+                members.fields[place] = field.with_name(self.fields[place].name());
+                members.coders[place] = coder;
+            }
+        }
+        fitted
     }
 
     pub(super) fn coder<T: 'static>(&self, member: usize) -> &CoderRef<T> {
@@ -72,7 +115,15 @@ impl Members {
         member: usize,
         values: impl Iterator<Item = &'a T>,
     ) -> Result<ArrayRef> {
-        self.coder(member).encode_parts(values)
+        self.coder(member).encode_parts(values).map_err(|mut error| {
+            // A coder that knows no fields calls its values so.
+            if let Error::InvalidRow { field, .. } = &mut error
+                && field == "value"
+            {
+                field.clone_from(self.fields[member].name());
+            }
+            error
+        })
     }
 
     /// Decodes one member of many records.
@@ -101,16 +152,12 @@ pub struct RecordCoder<T> {
 impl<T: Record> RecordCoder<T> {
     /// The members must be in the order that `T` splits into.
     pub fn new(members: Members) -> Self {
-        Self { fields: members.fields.clone().into(), members, record: PhantomData }
+        Self { fields: members.fields(), members, record: PhantomData }
     }
 
     fn encode_all<'a>(&self, values: impl Refs<'a, T>) -> Result<ArrayRef> {
         let (rows, columns) = (values.len(), T::split(&self.members, values)?);
         Ok(Arc::new(StructArray::try_new_with_length(self.fields.clone(), columns, None, rows)?))
-    }
-
-    fn row_coder(&self) -> Result<CoderRef<super::Row>> {
-        Ok(Arc::new(RowCoder::of(arrow::datatypes::Schema::new(self.fields.clone()))?))
     }
 }
 
@@ -138,11 +185,19 @@ impl<T: Record> Coder for RecordCoder<T> {
     }
 
     fn verify_deterministic(&self) -> Result<()> {
-        self.members.coders.iter().try_for_each(|coder| coder.verify())
+        self.members.verify_deterministic()
     }
 
     fn is_native(&self) -> bool {
         self.members.coders.iter().all(|coder| coder.native())
+    }
+
+    fn __is_faithful(&self) -> bool {
+        self.members.are_faithful()
+    }
+
+    fn __fitted(&self, column: &DataType) -> Option<CoderRef<T>> {
+        Some(Arc::new(Self::new(self.members.fitted(column)?)))
     }
 
     fn name(&self) -> String {
@@ -151,18 +206,40 @@ impl<T: Record> Coder for RecordCoder<T> {
     }
 
     fn write(&self, value: &T, context: Context, out: &mut Vec<u8>) -> Result<()> {
-        let rows = self.row_coder()?;
-        let row = rows.decode_all(&self.encode_refs(&[value])?)?;
-        rows.write(&row[0], context, out)
+        write_as_row(self, value, context, out)
     }
 
     fn read(&self, input: &mut WireReader<'_>, context: Context) -> Result<T> {
-        let rows = self.row_coder()?;
-        let array = rows.encode(&[rows.read(input, context)?])?;
-        let mut values = Vec::new();
-        self.decode(&conform(&array, self.field().data_type())?, &mut values)?;
-        Ok(values.remove(0))
+        read_as_row(self, input, context)
     }
+}
+
+fn row_coder(coder: &impl Coder) -> Result<CoderRef<super::Row>> {
+    let field = coder.field();
+    let DataType::Struct(fields) = field.data_type() else { unreachable!("it codes structs") };
+    Ok(Arc::new(RowCoder::of(arrow::datatypes::Schema::new(fields.clone()))?))
+}
+
+pub(super) fn write_as_row<C: Coder>(
+    coder: &C,
+    value: &C::Value,
+    context: Context,
+    out: &mut Vec<u8>,
+) -> Result<()> {
+    let rows = row_coder(coder)?;
+    rows.write(&rows.decode_all(&coder.encode_refs(&[value])?)?[0], context, out)
+}
+
+pub(super) fn read_as_row<C: Coder>(
+    coder: &C,
+    input: &mut WireReader<'_>,
+    context: Context,
+) -> Result<C::Value> {
+    let rows = row_coder(coder)?;
+    let array = rows.encode(&[rows.read(input, context)?])?;
+    let mut values = Vec::new();
+    coder.decode(&conform(&array, coder.field().data_type())?, &mut values)?;
+    Ok(values.remove(0))
 }
 
 /// Implements [`Record`] for a type of this crate, from its members and a way to build it.

@@ -88,8 +88,8 @@ impl Coder for RowCoder {
         row_wire::write_row(row, &self.plain, out)
     }
 
-    fn read(&self, input: &mut WireReader<'_>, _: Context) -> Result<Row> {
-        let row = row_wire::read_row(input, &self.plain)?;
+    fn read(&self, input: &mut WireReader<'_>, context: Context) -> Result<Row> {
+        let row = row_wire::read_row(input, &self.plain, context)?;
         self.check(0, &row).map_err(Error::decode)?;
         Ok(row)
     }

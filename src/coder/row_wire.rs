@@ -5,7 +5,7 @@ use arrow::datatypes::{DataType, Field, Fields, TimeUnit};
 use super::row_fields::{entry_fields, integer};
 
 use super::wire::Context::Nested;
-use super::wire::{WireReader, missing, write_bytes, write_count, write_varint};
+use super::wire::{Context, WireReader, missing, write_bytes, write_count, write_varint};
 use super::{Coder, InstantCoder, Row, StringUtf8Coder, Value};
 use crate::column::{is_binary, is_text};
 use crate::error::{Error, Result};
@@ -65,21 +65,42 @@ fn write_value(value: &Value, data_type: &DataType, out: &mut Vec<u8>) -> Result
     Ok(())
 }
 
-/// Reads a row. As in Beam, fields that were added to the schema since it was written are null.
-pub(super) fn read_row(input: &mut WireReader<'_>, fields: &Fields) -> Result<Row> {
+/// Reads a row. As in Beam, fields that were added to the schema since it was written are null, and
+/// those that a newer writer added are skipped. Nothing tells their length, so they must be null or
+/// end the bytes.
+pub(super) fn read_row(
+    input: &mut WireReader<'_>,
+    fields: &Fields,
+    context: Context,
+) -> Result<Row> {
     let count = input.length()?;
-    if count > fields.len() {
-        let reason = format!("a row has {count} fields, and its schema {}", fields.len());
-        return Err(Error::decode(reason));
-    }
     let nulls = input.bytes(Nested)?;
-    let read = |(position, field): (usize, &std::sync::Arc<Field>)| {
-        let marked = nulls.get(position / 8).is_some_and(|byte| byte >> (position % 8) & 1 == 1);
-        let is_null = marked || position >= count;
-        let value = if is_null { Value::Null } else { read_value(input, field.data_type())? };
+    let is_marked =
+        |place: usize| nulls.get(place / 8).is_some_and(|byte| byte >> (place % 8) & 1 == 1);
+    let has_unknown = (fields.len()..count).any(|place| !is_marked(place));
+    if has_unknown && context == Nested {
+        let known = fields.len();
+        return Err(Error::decode(format!(
+            "a row has {count} fields and its schema {known}, and other values follow it; add the \
+             newer fields to the schema"
+        )));
+    }
+    let read = |(place, field): (usize, &std::sync::Arc<Field>)| {
+        let is_last = (place + 1..count).all(is_marked);
+        let value = match field.data_type() {
+            _ if is_marked(place) || place >= count => Value::Null,
+            DataType::Struct(fields) if is_last => read_row(input, fields, context)?.into(),
+            other => read_value(input, other)?,
+        };
         Ok((field.name().as_str().into(), value))
     };
-    Ok(Row { fields: fields.iter().enumerate().map(read).collect::<Result<_>>()? })
+    let row = Row { fields: fields.iter().enumerate().map(read).collect::<Result<_>>()? };
+    if has_unknown {
+        // Each takes at least a byte.
+        input.take((count - fields.len()).saturating_sub(8 * nulls.len()).max(1))?;
+        input.bytes(context)?;
+    }
+    Ok(row)
 }
 
 fn read_item(input: &mut WireReader<'_>, field: &Field) -> Result<Value> {
@@ -101,7 +122,7 @@ fn read_value(input: &mut WireReader<'_>, data_type: &DataType) -> Result<Value>
         Int64 => (input.varint()? as i64).into(),
         UInt8 | UInt16 | UInt32 | UInt64 => input.varint()?.into(),
         Timestamp(TimeUnit::Millisecond, _) => InstantCoder.read(input, Nested)?.into(),
-        Struct(fields) => read_row(input, fields)?.into(),
+        Struct(fields) => read_row(input, fields, Nested)?.into(),
         List(item) | LargeList(item) | FixedSizeList(item, _) => {
             Value::List(input.items(|input| read_item(input, item))?)
         }

@@ -1,8 +1,9 @@
 //! Coders of strings and byte strings.
 
+use std::marker::PhantomData;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BinaryArray, StringArray};
+use arrow::array::{Array, ArrayRef, BinaryArray, FixedSizeBinaryArray, StringArray};
 use arrow::datatypes::{DataType, Field};
 
 use super::refs::Refs;
@@ -52,6 +53,10 @@ impl Coder for StringUtf8Coder {
         true
     }
 
+    fn __is_faithful(&self) -> bool {
+        true
+    }
+
     fn write(&self, value: &String, context: Context, out: &mut Vec<u8>) -> Result<()> {
         write_bytes(value.as_bytes(), context, out);
         Ok(())
@@ -60,6 +65,112 @@ impl Coder for StringUtf8Coder {
     fn read(&self, input: &mut WireReader<'_>, context: Context) -> Result<String> {
         String::from_utf8(input.bytes(context)?.to_vec()).map_err(Error::decode)
     }
+}
+
+/// Another owner of a `str`, as a `String` is coded.
+pub(super) struct TextCoder<S>(pub PhantomData<fn() -> S>);
+
+impl<S: AsRef<str> + 'static> TextCoder<S> {
+    fn encode_all<'a>(&self, values: impl Refs<'a, S>) -> Result<ArrayRef> {
+        let bytes = binary_array(values.map(|text| text.as_ref().as_bytes()))?;
+        Ok(Arc::new(StringArray::try_from_binary(bytes)?))
+    }
+}
+
+impl<S: AsRef<str> + From<String> + 'static> Coder for TextCoder<S> {
+    type Value = S;
+    encode_by_iterator!();
+
+    fn field(&self) -> Field {
+        StringUtf8Coder.field()
+    }
+
+    fn decode(&self, array: &ArrayRef, out: &mut Vec<S>) -> Result<()> {
+        let strings: &StringArray = required(array, self)?;
+        out.extend((0..array.len()).map(|row| strings.value(row).to_owned().into()));
+        Ok(())
+    }
+
+    fn verify_deterministic(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn is_native(&self) -> bool {
+        true
+    }
+
+    fn __is_faithful(&self) -> bool {
+        true
+    }
+
+    fn write(&self, value: &S, context: Context, out: &mut Vec<u8>) -> Result<()> {
+        write_bytes(value.as_ref().as_bytes(), context, out);
+        Ok(())
+    }
+
+    fn read(&self, input: &mut WireReader<'_>, context: Context) -> Result<S> {
+        StringUtf8Coder.read(input, context).map(S::from)
+    }
+}
+
+/// `[u8; N]` as FixedSizeBinary, and as Beam's bytes on the wire.
+pub(super) struct FixedBytesCoder<const N: usize>;
+
+impl<const N: usize> FixedBytesCoder<N> {
+    const WIDTH: i32 = {
+        assert!(N <= i32::MAX as usize, "Arrow's fixed sizes have 31 bits");
+        N as i32
+    };
+
+    fn encode_all<'a>(&self, values: impl Refs<'a, [u8; N]>) -> Result<ArrayRef> {
+        let rows = values.len();
+        if rows.saturating_mul(N) > i32::MAX as usize {
+            return Err(Error::too_large("one array cannot hold more than 2^31 bytes"));
+        }
+        let bytes = values.copied().collect::<Vec<_>>().into_flattened();
+        Ok(Arc::new(FixedSizeBinaryArray::try_new_with_len(Self::WIDTH, bytes.into(), None, rows)?))
+    }
+}
+
+impl<const N: usize> Coder for FixedBytesCoder<N> {
+    type Value = [u8; N];
+    encode_by_iterator!();
+
+    fn field(&self) -> Field {
+        required_field(DataType::FixedSizeBinary(Self::WIDTH))
+    }
+
+    fn decode(&self, array: &ArrayRef, out: &mut Vec<[u8; N]>) -> Result<()> {
+        let all: &FixedSizeBinaryArray = required(array, self)?;
+        (0..all.len()).try_for_each(|row| fixed_bytes(all.value(row)).map(|bytes| out.push(bytes)))
+    }
+
+    fn verify_deterministic(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn is_native(&self) -> bool {
+        true
+    }
+
+    fn __is_faithful(&self) -> bool {
+        true
+    }
+
+    fn write(&self, value: &[u8; N], context: Context, out: &mut Vec<u8>) -> Result<()> {
+        write_bytes(value, context, out);
+        Ok(())
+    }
+
+    fn read(&self, input: &mut WireReader<'_>, context: Context) -> Result<[u8; N]> {
+        fixed_bytes(input.bytes(context)?)
+    }
+}
+
+pub(super) fn fixed_bytes<const N: usize>(bytes: &[u8]) -> Result<[u8; N]> {
+    bytes
+        .try_into()
+        .map_err(|_| Error::decode(format!("{N} bytes are needed, not {}", bytes.len())))
 }
 
 /// `Vec<u8>` as Binary.
@@ -91,6 +202,10 @@ impl Coder for ByteArrayCoder {
     }
 
     fn is_native(&self) -> bool {
+        true
+    }
+
+    fn __is_faithful(&self) -> bool {
         true
     }
 

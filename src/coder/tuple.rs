@@ -3,6 +3,8 @@
 use std::any::Any;
 use std::sync::Arc;
 
+use arrow::datatypes::DataType;
+
 use super::record::{Members, RecordCoder, record};
 use super::wire::{Context, WireReader};
 use super::{Coder, CoderRef, debug_by_name, delegate_arrays};
@@ -37,6 +39,10 @@ impl<K: 'static, V: 'static> Coder for KvCoder<K, V> {
 
     fn as_kv(&self) -> Option<&dyn Any> {
         Some(self)
+    }
+
+    fn __fitted(&self, column: &DataType) -> Option<CoderRef<(K, V)>> {
+        Some(Arc::new(Self(RecordCoder::new(self.0.members.fitted(column)?))))
     }
 
     fn name(&self) -> String {

@@ -2,11 +2,32 @@
 
 use std::sync::Arc;
 
+use super::plain::Plain;
 use super::record::{Members, RecordCoder, record};
 use super::{CoderRef, CoderRegistry, Element, IntoElement, KvCoder};
 use crate::error::Result;
 
+macro_rules! plain_members {
+    ($($index:tt $member:ident),*) => {
+        fn __plain(depth: usize) -> Option<Plain<Self>> {
+            Plain::of_members($($member::__plain(depth).is_some())&&*)
+        }
+
+        #[inline]
+        fn __copy(&self) -> Self {
+            ($(self.$index.__copy(),)*)
+        }
+
+        #[inline]
+        fn __size(&self) -> usize {
+            0_usize$(.saturating_add(self.$index.__size()))*
+        }
+    };
+}
+
 impl<K: Element, V: Element> Element for (K, V) {
+    plain_members!(0 K, 1 V);
+
     fn coder(registry: &CoderRegistry) -> Result<CoderRef<Self>> {
         Ok(Arc::new(KvCoder::of(registry.get_coder::<K>()?, registry.get_coder::<V>()?)))
     }
@@ -20,6 +41,11 @@ macro_rules! tuple {
             fn into_element(self) -> Self::Element {
                 ($(self.$index.into_element(),)*)
             }
+
+            #[inline]
+            fn __overwrite(self, slot: &mut Self::Element) {
+                $(self.$index.__overwrite(&mut slot.$index);)*
+            }
         }
     };
 }
@@ -30,6 +56,8 @@ macro_rules! long_tuple {
         record!(<$($member),*> ($($member,)*): $($index $index $value),* => ($($value,)*));
 
         impl<$($member: Element),*> Element for ($($member,)*) {
+            plain_members!($($index $member),*);
+
             fn coder(registry: &CoderRegistry) -> Result<CoderRef<Self>> {
                 let members = Members::default()
                     $(.with(stringify!($index), registry.get_coder::<$member>()?))*;

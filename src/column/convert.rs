@@ -17,10 +17,13 @@ use super::text::{key_text, one_form, type_text};
 use super::types::{child_fields, is_text};
 use crate::error::{Error, Result};
 
+pub(super) fn is_utc(zone: &str) -> bool {
+    matches!(zone, "UTC" | "Etc/UTC" | "+00:00" | "Z")
+}
+
 /// Whether plain types differ at most in form, width or unit. Their members are not looked at.
 pub(super) fn holds_same_kind(from: &DataType, to: &DataType) -> bool {
     use DataType::*;
-    let is_utc = |zone: &str| matches!(zone, "UTC" | "Etc/UTC" | "+00:00" | "Z");
     match (from, to) {
         (Timestamp(_, Some(from)), Timestamp(_, Some(to))) => {
             from == to || is_utc(from) && is_utc(to)

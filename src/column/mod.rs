@@ -19,6 +19,7 @@ mod names;
 mod nested;
 mod plain;
 mod ranks;
+mod reading;
 mod selection;
 mod simd;
 mod size;
@@ -54,6 +55,7 @@ pub(crate) use self::long::same_long;
 pub(crate) use self::names::{find, find_in};
 pub(crate) use self::plain::{Floats, canonical, conform, plain};
 pub(crate) use self::ranks::{Ranks, keep_least};
+pub(crate) use self::reading::{check_convertible, read_as};
 pub(crate) use self::selection::{
     RowList, Selection, bits_in_turn, bits_of, bits_where, map_unrolled, places_where,
     reading_ahead,
@@ -68,8 +70,8 @@ pub(crate) use self::stable_hash::stable_hashes;
 pub(crate) use self::text::{key_text, one_form, printable, quoted, type_text};
 pub use self::types::MAX_DEPTH;
 pub(crate) use self::types::{
-    check_convertible, check_supported, contains, is_binary, is_encoded, is_interval, is_text,
-    plain_field, plain_type, precision_and_scale, time_step,
+    check_supported, contains, is_binary, is_encoded, is_interval, is_text, plain_field,
+    plain_type, precision_and_scale, time_step,
 };
 pub(crate) use self::views::compact;
 pub(crate) use self::zone::Zone;

@@ -124,39 +124,3 @@ pub(crate) fn precision_and_scale(data_type: &DataType) -> Option<(u8, i8)> {
         _ => None,
     }
 }
-
-/// Refuses, by column name, a column that a cast to `wanted` could change the values of. Integers
-/// may narrow, since that cast fails on a value that does not fit.
-pub(crate) fn check_convertible(column: &str, found: &DataType, wanted: &DataType) -> Result<()> {
-    fn keeps_values(from: &DataType, to: &DataType) -> bool {
-        use DataType::*;
-        match (from, to) {
-            (Null, _) => true,
-            (Struct(from), Struct(to)) => {
-                let same = |(a, b): (&FieldRef, &FieldRef)| {
-                    a.name() == b.name() && keeps_values(a.data_type(), b.data_type())
-                };
-                from.len() == to.len() && from.iter().zip(to).all(same)
-            }
-            (List(from) | LargeList(from) | FixedSizeList(from, _), List(to) | LargeList(to)) => {
-                keeps_values(from.data_type(), to.data_type())
-            }
-            (Map(from, _), Map(to, _)) => {
-                let pairs = children(from.data_type()).into_iter().zip(children(to.data_type()));
-                pairs.into_iter().all(|(from, to)| keeps_values(from, to))
-            }
-            (Timestamp(from, _), Timestamp(to, _)) => from <= to,
-            (Float16, Float32) => true,
-            (_, Float64) => from.is_floating() || from.is_integer(),
-            (_, Int32 | Int64) if from.is_temporal() && !is_interval(from) => {
-                from.primitive_width() <= to.primitive_width()
-            }
-            _ if from.is_integer() => to.is_integer(),
-            _ => from == to || (is_text(from) && is_text(to)) || (is_binary(from) && is_binary(to)),
-        }
-    }
-    if keeps_values(&plain_type(found), &plain_type(wanted)) {
-        return Ok(());
-    }
-    Err(Error::unsupported(column, found, format!("its Rust type is read from {wanted}; cast it")))
-}

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::lowering::{Coded, Lowering, Shared};
+use super::coded::Coded;
+use super::lowering::{Lowering, Shared};
 use crate::aggregate::{Aggregate, Spec};
 use crate::coder::{CoderRef, short_type_name};
 use crate::error::{Error, Result};

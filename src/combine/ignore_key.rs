@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use super::adapter::lower;
+use super::coded::Coded;
 use super::function::CombineFn;
 use super::keyed::KeyedCombineFn;
-use super::lowering::{Coded, Lowering, Shared};
+use super::lowering::{Lowering, Shared};
 use crate::aggregate::Aggregate;
 use crate::coder::CoderRef;
 use crate::error::Result;

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::lowering::{Coded, Lowering, Shared};
+use super::coded::Coded;
+use super::lowering::{Lowering, Shared};
 use crate::aggregate::Aggregate;
 use crate::coder::CoderRef;
 use crate::error::Result;

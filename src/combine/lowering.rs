@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use arrow::datatypes::Field;
 
-use crate::aggregate::{Binder, Operand};
-use crate::coder::{CoderRef, CoderRegistry};
+use crate::aggregate::Binder;
+use crate::coder::CoderRegistry;
 
 /// A [`Binder`], and what only typed combiners need beside it.
 pub struct Lowering<'a> {
@@ -66,30 +66,5 @@ impl<F> Shared<F> {
 impl<F> fmt::Debug for Shared<F> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(std::any::type_name::<F>())
-    }
-}
-
-/// An operand, and the coder whose values it holds in their plain type.
-pub struct Coded<T> {
-    pub(crate) operand: Operand,
-    pub(crate) coder: CoderRef<T>,
-}
-
-impl<T: 'static> Coded<T> {
-    /// The operand as the coder reads it.
-    pub(super) fn decodable(&self) -> Operand {
-        self.operand.clone().cast(self.coder.field().data_type().clone())
-    }
-}
-
-impl<T> Clone for Coded<T> {
-    fn clone(&self) -> Self {
-        Self { operand: self.operand.clone(), coder: self.coder.clone() }
-    }
-}
-
-impl<T: 'static> fmt::Debug for Coded<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.coder.fmt(f)
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! A combiner folds values into an accumulator. The kernel splits the values between accumulators
 //! as it likes and merges those in any order, which is why [`CombineFn`] has laws. A tuple of
-//! combiners shares its input and runs in one pass.
+//! combiners shares its input and runs in one pass, and [`over`] gives each a field of its own.
 //!
 //! ```
 //! use keyfold::prelude::*;
@@ -16,20 +16,24 @@
 mod adapter;
 mod builtin;
 mod closure;
+mod coded;
 mod function;
 mod ignore_key;
 mod keyed;
 mod lowering;
+mod over;
 mod tuple;
 
 pub(crate) use self::adapter::{lower, lower_keyed};
 pub use self::builtin::{
-    All, Any, ApproxCountDistinct, ApproxQuantile, Bottom, Corr, Count, CountDistinct, Covariance,
-    Exact, First, Last, Latest, Max, MaxBy, Mean, Median, Min, MinBy, Number, OrderBy, Ordered,
-    Population, Quantile, Quantiles, Stddev, Sum, ToList, Top, Variance, WrappingSum,
+    All, Any, ApproxCountDistinct, ApproxQuantile, Bottom, By, Corr, Count, CountDistinct,
+    Covariance, Exact, First, Last, Latest, Max, MaxBy, Mean, Median, Min, MinBy, Number, OrderBy,
+    Ordered, Population, Quantile, Quantiles, Stddev, Sum, ToList, Top, Variance, WrappingSum,
 };
 pub use self::closure::{Fold, FromValues, Reduce, fold, from_values, reduce};
+pub(crate) use self::coded::{Coded, Projection};
 pub use self::function::{CombineFn, Vectorized};
 pub use self::ignore_key::IgnoreKey;
 pub use self::keyed::KeyedCombineFn;
-pub(crate) use self::lowering::{Coded, Lowering, Shared};
+pub(crate) use self::lowering::{Lowering, Shared};
+pub use self::over::{Over, over};

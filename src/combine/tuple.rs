@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use super::adapter::{Several, lower, recoded};
+use super::coded::Coded;
 use super::function::CombineFn;
-use super::lowering::{Coded, Lowering, Shared};
+use super::lowering::{Lowering, Shared};
 use crate::aggregate::Aggregate;
 use crate::coder::__derive::{Members, RecordCoder};
 use crate::coder::{CoderRef, Element, KvCoder};

@@ -20,11 +20,12 @@ mod table;
 #[cfg(test)]
 mod tests;
 
+use std::collections::VecDeque;
 use std::io::{Read, Seek};
 use std::mem::replace;
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use arrow::array::RecordBatch;
@@ -39,6 +40,7 @@ pub(crate) use self::order::Traits;
 use self::partition::Store;
 use self::plan::row_after;
 pub(crate) use self::plan::{Plan, Spread};
+use self::rows::Make;
 pub(crate) use self::rows::Rows;
 pub(crate) use self::slices::Slicer;
 use self::state::{Checked, Header};
@@ -47,7 +49,7 @@ use crate::aggregate::Shift;
 use crate::error::Result;
 use crate::options::RunOptions;
 use crate::report::Report;
-use crate::schedule::Team;
+use crate::schedule::{Team, lock};
 use crate::tuning::Tuning;
 
 /// What is taken out of a kernel for an answer, or to be saved.
@@ -114,6 +116,19 @@ impl Kernel {
         while !morsels.is_empty() {
             let started = Instant::now();
             self.reader.fold(&self.cx, &morsels, &mut self.store, &mut meanwhile)?;
+            self.folding += started.elapsed();
+            self.compact()?;
+        }
+        Ok(())
+    }
+
+    /// Folds what `make` gives for each of so many tasks, on the thread that made it. Input order is
+    /// by task. `make` is told of a failure, and must see to it that the kernel is not used again.
+    pub fn pull(&mut self, tasks: usize, expected_rows: u64, make: impl Make) -> Result<()> {
+        let tasks = Mutex::new(VecDeque::from_iter(0..tasks));
+        while !lock(&tasks).is_empty() {
+            let started = Instant::now();
+            self.reader.pull(&self.cx, &tasks, expected_rows, &make, &mut self.store)?;
             self.folding += started.elapsed();
             self.compact()?;
         }

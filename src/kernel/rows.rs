@@ -30,3 +30,8 @@ impl Rows {
         concat_columns(&parts.iter().map(columns).collect::<Result<Vec<_>>>()?)
     }
 }
+
+/// Hands over the rows of a numbered task, a few at a time.
+pub(crate) trait Make: Fn(usize, &mut dyn FnMut(Rows) -> Result<()>) + Sync {}
+
+impl<F: Fn(usize, &mut dyn FnMut(Rows) -> Result<()>) + Sync> Make for F {}

@@ -6,10 +6,13 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 
-use super::bundle::{Bundle, Windowing};
+use super::bundle::Bundle;
+use super::context::StepContext;
+use super::flow::{Block, Flow, Sink};
 use super::graph::Pipeline;
-use super::run::StepContext;
+use super::ledger::Fault;
 use super::transform::{PTransform, Transform, apply_named};
+use super::windowing::Windowing;
 use crate::coder::CoderRef;
 use crate::error::Result;
 use crate::window::{WindowFn, WindowedValue};
@@ -73,6 +76,31 @@ impl<T: 'static> PCollection<T> {
         &self.pipeline
     }
 
+    /// Adds a step that can be fused. In each run, `extend` adds its stages to its input.
+    pub(crate) fn fused<U: 'static>(
+        &self,
+        transform: &impl Transform,
+        coder: CoderRef<U>,
+        windowing: Windowing,
+        extend: impl Fn(Flow<T>, &StepContext<'_>) -> Flow<U> + Send + Sync + 'static,
+    ) -> PCollection<U> {
+        let from = self.coder.clone();
+        let work = move |cx: &mut StepContext<'_>| Ok(extend(cx.flow(&from), cx).into());
+        self.pipeline.add_step(transform, vec![self.step], coder, windowing, work)
+    }
+
+    /// Adds a fused step of one stage that keeps the windows.
+    pub(crate) fn each_block<U: 'static>(
+        &self,
+        transform: &impl Transform,
+        coder: CoderRef<U>,
+        work: impl Fn(Block<'_, T>, Sink<'_, U>) -> Result<(), Fault> + Clone + Send + Sync + 'static,
+    ) -> PCollection<U> {
+        self.fused(transform, coder.clone(), self.windowing.clone(), move |flow, cx| {
+            flow.then(cx.name, coder.clone(), work.clone())
+        })
+    }
+
     /// Adds a step that keeps the windows, and turns each bundle into any number of others. `work`
     /// is also told how many elements came before its bundle.
     pub(crate) fn each_bundle<U: 'static>(
@@ -81,7 +109,8 @@ impl<T: 'static> PCollection<T> {
         coder: CoderRef<U>,
         work: impl Fn(&Bundle, usize) -> Result<Vec<Bundle>> + Send + Sync + 'static,
     ) -> PCollection<U> {
-        let work = move |cx: &mut StepContext<'_>| cx.each_bundle(cx.input(), &work);
+        let work =
+            move |cx: &mut StepContext<'_>| Ok(cx.each_bundle(&cx.stored(0)?, &work)?.into());
         self.pipeline.add_step(transform, vec![self.step], coder, self.windowing.clone(), work)
     }
 }

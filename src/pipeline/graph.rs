@@ -5,17 +5,18 @@ use std::sync::{Arc, Mutex};
 
 use arrow::datatypes::SchemaRef;
 
-use super::bundle::{Bundle, Windowing};
 use super::collection::{PCollection, schema_of};
-use super::run::{PipelineResult, StepContext};
+use super::context::{Output, StepContext};
+use super::run::PipelineResult;
 use super::transform::{PTransform, Transform, apply_named, current_name};
+use super::windowing::Windowing;
 use crate::coder::{CoderRef, CoderRegistry};
 use crate::column::{printable, type_text};
 use crate::error::Result;
 use crate::options::RunOptions;
 use crate::schedule::lock;
 
-type Work = Arc<dyn Fn(&mut StepContext<'_>) -> Result<Vec<Bundle>> + Send + Sync>;
+type Work = Arc<dyn Fn(&mut StepContext<'_>) -> Result<Output> + Send + Sync>;
 
 /// One step of a pipeline. It prints with its name, its kind and its output's schema.
 #[derive(Clone)]
@@ -111,7 +112,8 @@ impl Pipeline {
         lock(&self.0.steps).clone()
     }
 
-    /// Runs every step once.
+    /// Runs every step once, and keeps what each gives. [`PCollection::collect`] keeps only its own,
+    /// and so can fuse steps.
     pub fn run(&self) -> Result<PipelineResult> {
         self.run_with(&self.0.options)
     }
@@ -144,7 +146,7 @@ impl Pipeline {
         inputs: Vec<usize>,
         coder: CoderRef<T>,
         windowing: Windowing,
-        work: impl Fn(&mut StepContext<'_>) -> Result<Vec<Bundle>> + Send + Sync + 'static,
+        work: impl Fn(&mut StepContext<'_>) -> Result<Output> + Send + Sync + 'static,
     ) -> PCollection<T> {
         let wanted = current_name().unwrap_or_else(|| transform.get_name());
         let (kind, schema) = (transform.get_kind_string(), schema_of(&coder.field()));

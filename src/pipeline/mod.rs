@@ -1,7 +1,8 @@
-//! Pipelines: steps over collections of Rust values, which are Arrow arrays in between.
+//! Pipelines: steps over collections of Rust values.
 //!
 //! A pipeline is deferred. `apply` checks what it can and adds a step, and a run executes each step
-//! at most once. It can run again with other options.
+//! at most once. It can run again with other options. Neighbouring element-wise steps are fused,
+//! and what must be kept between steps is kept as Arrow arrays.
 //!
 //! ```
 //! use keyfold::pipeline::RuntimeValueProvider;
@@ -19,19 +20,30 @@
 
 mod bundle;
 mod collection;
+mod context;
+mod elements;
+mod flow;
 mod graph;
+mod ledger;
 mod provider;
 mod run;
+mod stamps;
 mod transform;
+mod windowing;
 
-pub(crate) use self::bundle::{Bundle, Panes, Times, Windowing, Windows};
+pub(crate) use self::bundle::Bundle;
 pub use self::collection::{PCollection, PCollectionList};
 pub(crate) use self::collection::{columns_of, schema_of};
+pub(crate) use self::context::{Output, StepContext};
+pub(crate) use self::elements::{Copier, Elements, Taken};
+pub(crate) use self::flow::{Block, Flow, Growth, Sink};
 pub use self::graph::{Pipeline, Step};
+pub(crate) use self::ledger::{Fault, Ledger};
 pub use self::provider::{
     NestedValueProvider, RuntimeValueProvider, StaticValueProvider, ValueProvider,
 };
 pub use self::run::PipelineResult;
-pub(crate) use self::run::StepContext;
+pub(crate) use self::stamps::{Panes, Stamps, Times, Windows};
 pub(crate) use self::transform::named;
 pub use self::transform::{PTransform, Transform};
+pub(crate) use self::windowing::{WindowForm, Windowing};

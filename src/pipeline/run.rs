@@ -1,11 +1,13 @@
 //! Running a pipeline, and reading what it gave.
 
 use std::fmt;
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 
-use super::bundle::{Bundle, Windows};
+use super::bundle::Bundle;
 use super::collection::{PCollection, columns_of};
+use super::context::{Output, StepContext};
 use super::graph::Pipeline;
 use crate::column::batch;
 use crate::error::{Error, Result};
@@ -14,41 +16,13 @@ use crate::report::Report;
 use crate::schedule::Team;
 use crate::window::WindowedValue;
 
-/// What a step is given when it runs.
-pub(crate) struct StepContext<'a> {
-    pub inputs: Vec<&'a [Bundle]>,
-    pub options: &'a RunOptions,
-    /// For a step that groups to fill in.
-    pub report: Option<Report>,
-    team: &'a Team,
-}
-
-impl<'a> StepContext<'a> {
-    pub fn input(&self) -> &'a [Bundle] {
-        self.inputs[0]
-    }
-
-    /// Runs `work` on each bundle and the number of elements before it, in parallel if they are many.
-    pub fn each_bundle(
-        &self,
-        bundles: &[Bundle],
-        work: impl Fn(&Bundle, usize) -> Result<Vec<Bundle>> + Sync,
-    ) -> Result<Vec<Bundle>> {
-        let mut rows = 0;
-        let numbered = bundles.iter().map(|bundle| {
-            rows += bundle.len();
-            (bundle, rows - bundle.len())
-        });
-        let numbered: Vec<_> = numbered.collect();
-        let threads = if rows < self.options.tuning.parallel_rows { 1 } else { self.team.size() };
-        Ok(self.team.map(threads, numbered, |(bundle, before)| work(bundle, before))?.concat())
-    }
-}
+/// The most stages that are fused, as each takes some of the stack.
+const MOST_STAGES: usize = 32;
 
 /// What each step gave in one run.
 pub struct PipelineResult {
     pipeline: Pipeline,
-    outputs: Vec<Option<(Vec<Bundle>, Option<Report>)>>,
+    outputs: Vec<Option<(Output, Option<Report>)>>,
 }
 
 impl PipelineResult {
@@ -66,20 +40,24 @@ impl PipelineResult {
             let is_needed = usize::from(readers[number] > 0);
             step.inputs.iter().for_each(|&input| readers[input] += is_needed);
         }
-        let mut outputs: Vec<Option<(Vec<Bundle>, _)>> = vec![None; steps.len()];
-        for (number, step) in steps.iter().enumerate() {
-            if readers[number] == 0 {
-                continue;
-            }
-            let inputs = step
-                .inputs
-                .iter()
-                .flat_map(|&input| &outputs[input])
-                .map(|(bundles, _)| &bundles[..])
-                .collect();
-            let mut cx = StepContext { inputs, options, report: None, team: &team };
-            let bundles = (step.work)(&mut cx).map_err(|error| error.in_step(&step.name))?;
-            outputs[number] = Some((bundles, cx.report));
+        let mut outputs: Vec<Option<(Output, _)>> = vec![None; steps.len()];
+        let needed: Vec<_> = (0..steps.len()).filter(|&step| readers[step] > 0).collect();
+        for (turn, &number) in needed.iter().enumerate() {
+            let step = &steps[number];
+            let inputs = step.inputs.iter().flat_map(|&input| &outputs[input]);
+            let inputs = inputs.map(|(output, _)| output.clone()).collect();
+            let mut cx =
+                StepContext { name: &step.name, options, report: None, inputs, team: &team };
+            // Fusing with no other step keeps the steps' errors in their order.
+            let feeds_next = readers[number] == 1
+                && needed.get(turn + 1).is_some_and(|&next| steps[next].inputs == [number]);
+            let settle = |output: Output| match &output {
+                Output::Flowing(flow) if flow.stages() == 0 && target != Some(number) => Ok(output),
+                Output::Flowing(flow) if flow.stages() < MOST_STAGES && feeds_next => Ok(output),
+                _ => output.stored(&team, options).map(Output::Stored),
+            };
+            let output = (step.work)(&mut cx).and_then(settle);
+            outputs[number] = Some((output.map_err(|error| error.in_step(&step.name))?, cx.report));
             for &input in &step.inputs {
                 readers[input] -= 1;
                 outputs[input].take_if(|_| readers[input] == 0);
@@ -88,7 +66,7 @@ impl PipelineResult {
         Ok(Self { pipeline: pipeline.clone(), outputs })
     }
 
-    fn output<T>(&self, collection: &PCollection<T>) -> Result<&(Vec<Bundle>, Option<Report>)> {
+    fn output<T>(&self, collection: &PCollection<T>) -> Result<&(Output, Option<Report>)> {
         let output =
             self.outputs.get(collection.step).filter(|_| self.pipeline.is(&collection.pipeline));
         output
@@ -96,9 +74,15 @@ impl PipelineResult {
             .ok_or_else(|| Error::argument("the collection was not part of this run"))
     }
 
+    /// A source that no step needed whole is encoded only now.
+    fn bundles<T>(&self, collection: &PCollection<T>) -> Result<Arc<[Bundle]>> {
+        let options = RunOptions::new().with_threads(1);
+        self.output(collection)?.0.stored(&Team::new(&options)?, &options)
+    }
+
     /// See [`PCollection::collect`].
     pub fn collect<T: 'static>(&self, collection: &PCollection<T>) -> Result<Vec<T>> {
-        let bundles = collection.windowing.repeat(&self.output(collection)?.0)?;
+        let bundles = collection.windowing.repeat(&self.bundles(collection)?)?;
         let mut values = Vec::with_capacity(bundles.iter().map(Bundle::len).sum());
         let decoded = bundles
             .iter()
@@ -111,27 +95,15 @@ impl PipelineResult {
         &self,
         collection: &PCollection<T>,
     ) -> Result<Vec<WindowedValue<T>>> {
-        let mut all = Vec::new();
-        for bundle in collection.windowing.expand(&self.output(collection)?.0)? {
-            let Windows::Known(starts, ends) = &bundle.windows else {
-                unreachable!("they were expanded")
-            };
-            let values = collection
-                .coder
-                .decode_all(&bundle.values)
-                .map_err(|error| error.in_step(&collection.get_name()))?;
-            all.extend(values.into_iter().enumerate().map(|(row, value)| {
-                let window = Windows::window((starts.get(row), ends.get(row)));
-                WindowedValue::of(value, bundle.times.get(row), [window], bundle.pane(row))
-            }));
-        }
-        Ok(all)
+        let all =
+            collection.windowing.windowed_values(&self.bundles(collection)?, &collection.coder);
+        all.map_err(|error| error.in_step(&collection.get_name()))
     }
 
     /// See [`PCollection::to_batches`].
     pub fn to_batches<T: 'static>(&self, collection: &PCollection<T>) -> Result<Vec<RecordBatch>> {
         let (field, schema) = (collection.coder.field(), collection.schema());
-        let bundles = collection.windowing.repeat(&self.output(collection)?.0)?;
+        let bundles = collection.windowing.repeat(&self.bundles(collection)?)?;
         bundles
             .iter()
             .map(|bundle| batch(schema.clone(), columns_of(&field, &bundle.values), bundle.len()))

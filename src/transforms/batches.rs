@@ -9,7 +9,7 @@ use super::FindCoder;
 use crate::batch::check_schema;
 use crate::coder::{CoderRef, CoderRegistry, Element, Row, RowCoder};
 use crate::column::find;
-use crate::column::{batch, check_convertible, check_supported, conform};
+use crate::column::{batch, check_convertible, check_supported, plain_field, read_as};
 use crate::error::{Error, Result};
 use crate::pipeline::{
     Bundle, PCollection, PTransform, Pipeline, Windowing, columns_of, named, schema_of,
@@ -50,6 +50,18 @@ impl Reading {
         Ok(Self { field, wanted, columns })
     }
 
+    /// The coder in the units of the columns that it reads, so that none need be copied or overflow.
+    fn fitted<T: 'static>(&self, schema: &Schema, coder: CoderRef<T>) -> CoderRef<T> {
+        let mut found = self.columns.iter().map(|&column| plain_field(schema.field(column)));
+        let found = match self.field.data_type() {
+            DataType::Struct(_) if !self.field.is_nullable() => {
+                Some(DataType::Struct(found.collect()))
+            }
+            _ => found.next().map(|only| only.data_type().clone()),
+        };
+        found.and_then(|found| coder.__fitted(&found)).unwrap_or(coder)
+    }
+
     /// `before` is the number of rows that came before the batch.
     fn values(&self, batch: &RecordBatch, before: usize) -> Result<ArrayRef> {
         let column = |(&column, wanted): (&usize, &Arc<Field>)| {
@@ -68,7 +80,9 @@ impl Reading {
                     reason: reason.to_owned(),
                 });
             }
-            conform(batch.column(column), wanted.data_type())
+            let name = batch.schema_ref().field(column).name();
+            read_as(name, batch.column(column), wanted.data_type())
+                .map_err(|error| error.after_rows(before))
         };
         let mut columns = self
             .columns
@@ -101,7 +115,8 @@ impl FromBatches<Row> {
     }
 
     /// Reads the rows as `T`: a derived struct takes columns by name, and a tuple or a single value
-    /// by position. Only a column whose type differs from the coder's is copied.
+    /// by position. Times and decimals keep their column's unit or scale. Any other column whose type
+    /// differs from the coder's is cast, and a value that this would change is an error.
     pub fn with_type<T: Element>(self) -> FromBatches<T> {
         FromBatches {
             schema: self.schema,
@@ -121,6 +136,7 @@ impl<T: 'static> PTransform<Pipeline> for FromBatches<T> {
 
     fn apply(&self, pipeline: Pipeline) -> Result<PCollection<T>> {
         let coder = (self.coder)(pipeline.get_coder_registry())?;
+        let coder = Reading::new(&self.schema, &coder)?.fitted(&self.schema, coder);
         let (reading, mut bundles, mut before) =
             (Reading::new(&self.schema, &coder)?, Vec::new(), 0);
         for batch in &self.batches {
@@ -128,8 +144,9 @@ impl<T: 'static> PTransform<Pipeline> for FromBatches<T> {
             bundles.push(Bundle::new(reading.values(batch, before)?));
             before += batch.num_rows();
         }
-        Ok(pipeline
-            .add_step(self, Vec::new(), coder, Windowing::default(), move |_| Ok(bundles.clone())))
+        Ok(pipeline.add_step(self, Vec::new(), coder, Windowing::default(), move |_| {
+            Ok(bundles.clone().into())
+        }))
     }
 }
 

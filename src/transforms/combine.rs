@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, new_null_array};
 
-use super::elementwise::pairs;
 use super::grouped_values::GroupedValues;
-use super::grouping::{Grouping, keyed_aggregate};
+use super::grouping::{Grouping, coded_keys};
+use super::keys::pairs;
 use super::output_coder::{Inferred, OutputCoder, combining};
 use super::pair_coders;
-use crate::batch::{Agg, HotKeys, spread};
+use crate::batch::{HotKeys, spread};
 use crate::coder::{Coder, CoderRef, KvCoder, ListCoder};
 use crate::column::conform;
-use crate::combine::{Coded, CombineFn, IgnoreKey, KeyedCombineFn, Shared, ToList, lower};
+use crate::combine::{CombineFn, IgnoreKey, KeyedCombineFn, Shared, ToList, lower, lower_keyed};
 use crate::error::{Error, Result};
 use crate::kernel::Spread;
 use crate::pipeline::{Bundle, PCollection, PTransform, Transform, named};
@@ -50,7 +50,13 @@ impl Combine {
 
     /// One result for each window. With no values at all it gives the combiner's default.
     pub fn globally<F>(combiner: F) -> Globally<F> {
-        Globally { combiner: Arc::new(combiner), output: Inferred, name: None, has_default: true }
+        Globally {
+            combiner: Arc::new(combiner),
+            output: Inferred,
+            name: None,
+            has_default: true,
+            spread: None,
+        }
     }
 
     /// One result for each pair of a key and a list, as [`GroupByKey`] gives them.
@@ -97,25 +103,30 @@ impl<F, C> PerKey<F, C> {
             .output
             .choose(self.combiner.output_coder(&values), pipeline.get_coder_registry())?;
         let coder = Arc::new(KvCoder::of(keys.clone(), output.clone()));
+        let (combiner, key_coder) = (self.combiner.clone(), keys.clone());
         let grouping = Grouping {
             key: Some(keys.field()),
-            value: values.field(),
+            values,
             name: transform.get_name(),
+            lower: Box::new(move |values, lowering| {
+                let (combiner, keys) =
+                    (Shared::new(combiner.clone()), coded_keys(key_coder.clone()));
+                lower_keyed(combiner, keys, values, output.clone(), lowering)
+            }),
             spread: spread(keys.clone()),
-            aggregate: keyed_aggregate(self.combiner.clone(), keys, values, output),
             windowing: input.windowing.clone(),
             registry: pipeline.registry(),
         };
         grouping.check()?;
-        Ok(pipeline.add_step(
-            transform,
-            vec![input.step],
-            coder.clone(),
-            grouping.output_windowing(),
-            move |cx| {
-                grouping.run(cx, |keys, results| pairs(&coder, keys.expect("it has keys"), results))
-            },
-        ))
+        let (from, windowing) = (input.get_coder().clone(), grouping.output_windowing());
+        Ok(pipeline.add_step(transform, vec![input.step], coder.clone(), windowing, move |cx| {
+            let pair = |(keys, results): (Option<_>, Bundle)| {
+                let values = pairs(&coder, keys.expect("it has keys"), results.values)?;
+                Ok(Bundle { values, ..results })
+            };
+            let results = grouping.run_pairs(cx, &cx.flow(&from), &keys)?;
+            Ok(results.into_iter().map(pair).collect::<Result<Vec<_>>>()?.into())
+        }))
     }
 }
 
@@ -212,16 +223,24 @@ pub struct Globally<F, C = Inferred> {
     output: C,
     name: Option<String>,
     has_default: bool,
+    spread: Option<Spread>,
 }
 
 named!(Globally<F, C>, "Combine.Globally", name);
-combining!(Globally, has_default);
+combining!(Globally, has_default, spread);
 
 impl<F, C> Globally<F, C> {
     /// Gives nothing for no values. Any input but one in the global window needs this.
     #[must_use]
     pub fn without_defaults(self) -> Self {
         Self { has_default: false, ..self }
+    }
+
+    /// Combines each window in up to this many partial accumulators before they are merged, as
+    /// Beam's `withFanout` does. See [`HotKeys`].
+    #[must_use]
+    pub fn with_hot_keys(self, partials: impl HotKeys<()>) -> Self {
+        Self { spread: spread(Arc::new(partials), |_, rows| Ok(vec![(); rows])), ..self }
     }
 }
 
@@ -251,38 +270,28 @@ impl<V: 'static, F: CombineFn<V, Out: 'static>, C: OutputCoder<F::Out>> PTransfo
         let coder = self
             .output
             .choose(self.combiner.output_coder(&values), pipeline.get_coder_registry())?;
-        let (combiner, output, value) = (self.combiner.clone(), coder.clone(), values.field());
-        let aggregate = Agg::lowered(combiner.__describe(), ["value"], move |columns, lowering| {
-            let value = Coded {
-                operand: lowering.binder.column(columns[0].0, columns[0].1)?,
-                coder: values.clone(),
-            };
-            lower(Shared::new(combiner.clone()), value, output.clone(), lowering)
-        });
-        let (windowing, registry) = (input.windowing.clone(), pipeline.registry());
+        let (combiner, output) = (self.combiner.clone(), coder.clone());
         let grouping = Grouping {
             key: None,
-            value,
+            values: values.clone(),
             name: self.get_name(),
-            aggregate,
-            spread: None,
-            windowing,
-            registry,
+            lower: Box::new(move |values, lowering| {
+                lower(Shared::new(combiner.clone()), values, output.clone(), lowering)
+            }),
+            spread: self.spread.clone(),
+            windowing: input.windowing.clone(),
+            registry: pipeline.registry(),
         };
         grouping.check()?;
         let default = self.has_default.then(|| (self.combiner.clone(), coder.clone()));
-        Ok(pipeline.add_step(
-            self,
-            vec![input.step],
-            coder,
-            grouping.output_windowing(),
-            move |cx| {
-                let mut results = grouping.run(cx, |_, results| Ok(results))?;
-                if let Some((combiner, coder)) = default.as_ref().filter(|_| results.is_empty()) {
-                    results.push(Bundle::new(default_result(&**combiner, coder)?));
-                }
-                Ok(results)
-            },
-        ))
+        let windowing = grouping.output_windowing();
+        Ok(pipeline.add_step(self, vec![input.step], coder, windowing, move |cx| {
+            let results = grouping.run(cx, &cx.flow(&values))?;
+            let mut results: Vec<_> = results.into_iter().map(|(_, results)| results).collect();
+            if let Some((combiner, coder)) = default.as_ref().filter(|_| results.is_empty()) {
+                results.push(Bundle::new(default_result(&**combiner, coder)?));
+            }
+            Ok(results.into())
+        }))
     }
 }

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::column::encode_in_parts;
+use crate::coder::View;
 use crate::error::{Error, Result};
-use crate::pipeline::{Bundle, PCollection, PCollectionList, PTransform, named};
+use crate::pipeline::{Bundle, PCollection, PCollectionList, PTransform, WindowForm, named};
 
 /// All the elements of several collections that are windowed alike, with the first one's coder.
 ///
@@ -41,42 +41,41 @@ impl<T: 'static> PTransform<PCollectionList<T>> for Flatten {
         {
             return Err(Error::argument(format!("{:?} is in another pipeline", other.get_name())));
         }
-        if let Some(other) = inputs.iter().find(|input| input.windowing != first.windowing) {
+        let mut windowing = first.windowing.clone();
+        let differs = |input: &&PCollection<T>| {
+            input.windowing.window_fn != windowing.window_fn
+                || input.windowing.is_merged != windowing.is_merged
+        };
+        if let Some(other) = inputs.iter().find(differs) {
             let (first, other) = (first.get_name(), other.get_name());
             return Err(Error::argument(format!(
                 "{first:?} and {other:?} are windowed differently; apply `WindowInto` to both"
             )));
         }
-        let (to, coders): (_, Vec<_>) = (
-            first.get_coder().clone(),
-            inputs.iter().map(|input| input.get_coder().clone()).collect(),
-        );
+        if inputs.iter().any(|input| input.windowing.form != windowing.form) {
+            windowing.form = WindowForm::Known;
+        }
+        let to = first.get_coder().clone();
+        let coders: Vec<_> = inputs.iter().map(|input| input.get_coder().clone()).collect();
         let steps = inputs.iter().map(|input| input.step).collect();
-        Ok(first.get_pipeline().add_step(
-            self,
-            steps,
-            to.clone(),
-            first.windowing.clone(),
-            move |cx| {
-                let mut all = Vec::new();
-                for (bundles, from) in cx.inputs.iter().zip(&coders) {
-                    let is_alike = Arc::ptr_eq(from, &to)
-                        || (from.is_native() && to.is_native() && from.field() == to.field());
-                    let recode = |bundle: &Bundle, _| {
-                        let parts =
-                            encode_in_parts(&from.decode_all(&bundle.values)?, &|values| {
-                                to.encode_checked(values)
-                            })?;
-                        Ok(bundle.derive_all(parts, &Vec::from_iter(0..bundle.len() as u32)))
-                    };
-                    all.extend(if is_alike {
-                        bundles.to_vec()
-                    } else {
-                        cx.each_bundle(bundles, recode)?
-                    });
-                }
-                Ok(all)
-            },
-        ))
+        Ok(first.get_pipeline().add_step(self, steps, to.clone(), windowing.clone(), move |cx| {
+            let mut all = Vec::new();
+            for (input, from) in coders.iter().enumerate() {
+                let is_alike = Arc::ptr_eq(from, &to)
+                    || (from.is_native() && to.is_native() && from.field() == to.field());
+                let recode = |bundle: &Bundle, _| {
+                    let parts = View::All(&from.decode_all(&bundle.values)?).encode(&to)?;
+                    Ok(Bundle::of_parts(parts, &bundle.stamps))
+                };
+                let bundles = cx.stored(input)?;
+                all.extend(if is_alike {
+                    bundles.to_vec()
+                } else {
+                    cx.each_bundle(&bundles, recode)?
+                });
+            }
+            Ok(if windowing.form == WindowForm::Known { windowing.expand(&all)? } else { all }
+                .into())
+        }))
     }
 }

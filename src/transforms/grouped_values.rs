@@ -4,14 +4,13 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array};
 
-use super::elementwise::pairs;
-use super::grouping::keyed_aggregate;
+use super::keys::pairs;
 use super::output_coder::{Inferred, OutputCoder, combining};
 use super::pair_coders;
-use crate::batch::GroupBy;
-use crate::coder::{Coder, CoderRef, KvCoder};
+use crate::batch::{Agg, GroupBy};
+use crate::coder::{Coder, CoderRef, KvCoder, short_type_name};
 use crate::column::{gather, key_text};
-use crate::combine::KeyedCombineFn;
+use crate::combine::{Coded, KeyedCombineFn, Shared, lower_keyed};
 use crate::error::{Error, Result};
 use crate::options::RunOptions;
 use crate::pipeline::{Bundle, PCollection, PTransform, Transform, named};
@@ -74,15 +73,19 @@ where
             .choose(self.combiner.output_coder(values), pipeline.get_coder_registry())?;
         let (combiner, coder) =
             (self.combiner.clone(), Arc::new(KvCoder::of(keys.clone(), output.clone())));
-        let aggregate =
-            keyed_aggregate(combiner.clone(), keys.clone(), values.clone(), output.clone());
+        let (shared, coders) = (combiner.clone(), (keys.clone(), values.clone(), output.clone()));
+        let name = short_type_name::<F>().to_owned();
+        let aggregate = Agg::lowered(name, ["key", "value"], move |columns, lowering| {
+            let (keys, values, output) = coders.clone();
+            let key = Coded::in_column(columns[0].0, "key", keys);
+            let value = Coded::in_column(columns[1].0, "value", values);
+            lower_keyed(Shared::new(shared.clone()), key, value, output, lowering)
+        });
         let question =
             GroupBy::new(["row"]).aggregate(format!("[{}]", self.get_name()), aggregate).sorted();
-        let question = question.with_options(RunOptions::new().with_threads(1)).in_pipeline(
-            pipeline.registry(),
-            None,
-            None,
-        );
+        let question = question
+            .with_options(RunOptions::new().with_threads(1))
+            .with_registry(pipeline.registry());
         question.start(items(&Bundle::new(input.get_coder().encode_checked(&[])?))?.schema())?;
         Ok(input.each_bundle(self, coder.clone(), move |bundle, _| {
             let (items, columns) = (items(bundle)?, bundle.values.as_struct().columns());

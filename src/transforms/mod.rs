@@ -3,23 +3,32 @@
 mod batches;
 mod combine;
 pub mod create;
-mod elementwise;
+mod filter;
+mod flat_map;
 mod flatten;
 mod grouped_values;
 mod grouping;
+mod keys;
+mod map;
 mod output_coder;
+mod slots;
 mod window_into;
+mod with_timestamps;
 
 use std::sync::Arc;
 
 pub use self::batches::MapBatches;
 pub use self::combine::{Combine, Globally, GroupByKey, PerKey, PerKeyWithHotKeys};
 pub use self::create::Create;
-pub use self::elementwise::{Filter, FlatMap, Keys, Map, Values, WithKeys, WithTimestamps};
+pub use self::filter::Filter;
+pub use self::flat_map::{Emitter, FlatMap};
 pub use self::flatten::Flatten;
 pub use self::grouped_values::GroupedValues;
+pub use self::keys::{Keys, Values, WithKeys};
+pub use self::map::Map;
 pub use self::output_coder::{Inferred, OutputCoder};
 pub use self::window_into::WindowInto;
+pub use self::with_timestamps::WithTimestamps;
 use crate::coder::{Coder, CoderRef, CoderRegistry, KvCoder};
 use crate::error::{Error, Result};
 

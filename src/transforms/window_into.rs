@@ -1,7 +1,9 @@
 //! Assigns windows.
 
+use std::ops::RangeInclusive;
+
 use crate::error::Result;
-use crate::pipeline::{Bundle, PCollection, PTransform, Times, Windowing, Windows, named};
+use crate::pipeline::{PCollection, PTransform, Times, WindowForm, Windowing, Windows, named};
 use crate::window::WindowFn;
 
 /// Puts each element in the windows of its timestamp. Sessions merge at the next grouping.
@@ -38,34 +40,32 @@ impl<T: 'static> PTransform<PCollection<T>> for WindowInto {
     type Output = PCollection<T>;
 
     fn apply(&self, input: PCollection<T>) -> Result<PCollection<T>> {
-        let (old, new) = (
-            input.windowing.clone(),
-            Windowing { window_fn: self.window_fn.clone(), is_merged: false },
-        );
+        let (old, coder) = (input.windowing.clone(), input.get_coder().clone());
+        let mut new = Windowing { window_fn: self.window_fn.clone(), ..Windowing::default() };
         let allowed = new
             .grid()?
             .map(|grid| *grid.times.start()..=*grid.times.end().min(&(new.last_end() - 1)));
-        let assign = move |bundle: &Bundle, before: usize| {
-            let Some(allowed) = &allowed else {
-                return Ok(vec![Bundle { windows: Windows::GLOBAL, ..bundle.clone() }]);
-            };
-            if let Some(row) =
-                (0..bundle.len()).find(|&row| !allowed.contains(&bundle.times.get(row)))
-            {
-                let reason = format!(
-                    "a window of {} would reach past the range of time",
-                    bundle.times.get(row)
-                );
-                return Err(Times::refuse(before + row, reason));
-            }
-            Ok(vec![Bundle { windows: Windows::At(bundle.times.clone()), ..bundle.clone() }])
-        };
-        Ok(input.get_pipeline().add_step(
-            self,
-            vec![input.step],
-            input.get_coder().clone(),
-            new,
-            move |cx| cx.each_bundle(&old.repeat(cx.input())?, &assign),
-        ))
+        if allowed.is_some() {
+            new.form = WindowForm::Assigned;
+        }
+        Ok(input.fused(self, coder.clone(), new, move |flow, cx| {
+            let allowed = allowed.clone();
+            flow.repeated(cx.name, &old).then(cx.name, coder.clone(), move |mut block, sink| {
+                block.stamps.windows = match &allowed {
+                    Some(allowed) => assign(&block.stamps.times, block.elements.len(), allowed)?,
+                    None => Windows::GLOBAL,
+                };
+                sink(block);
+                Ok(())
+            })
+        }))
     }
+}
+
+fn assign(times: &Times, rows: usize, allowed: &RangeInclusive<i64>) -> Result<Windows> {
+    let Some(row) = (0..rows).find(|&row| !allowed.contains(&times.get(row))) else {
+        return Ok(Windows::At(times.clone()));
+    };
+    let reason = format!("a window of {} would reach past the range of time", times.get(row));
+    Err(Times::refuse(row, reason))
 }

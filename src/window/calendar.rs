@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::RangeInclusive;
 
-use chrono::{Datelike, NaiveDate};
+use chrono::{Datelike, NaiveDate, Weekday};
 use hashbrown::HashMap;
 
 use super::clock::Clock;
@@ -18,13 +18,13 @@ const NANOS: i128 = 1_000_000_000;
 const MAX_COUNT: u32 = 10_000;
 /// About 100,000 years either side of 1970, for the same reason.
 const MAX_SECONDS: i128 = 3_000_000_000_000;
-/// 1970 began on a Thursday.
-const DAYS_SINCE_MONDAY: i64 = 3;
+const FIRST_DAY_OF_1970: Weekday = Weekday::Thu;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Calendar {
     unit: CalendarUnit,
     count: i64,
+    start_day: Weekday,
     zone: Zone,
     zone_name: String,
     tick_nanos: i128,
@@ -37,6 +37,9 @@ impl Calendar {
             let reason = format!("a calendar window takes 1 to {MAX_COUNT} units, not {count}");
             return Err(Error::argument(reason));
         }
+        if windows.start_day != Weekday::Mon && windows.unit != CalendarUnit::Weeks {
+            return Err(Error::argument("only weeks take a day to start on"));
+        }
         if clock.is_date && windows.zone.is_some() {
             let reason = "dates have no time of day, so calendar windows over them take no zone";
             return Err(Error::argument(reason));
@@ -46,10 +49,16 @@ impl Calendar {
         Ok(Self {
             unit: windows.unit,
             count: windows.count.into(),
+            start_day: windows.start_day,
             zone,
             zone_name: name.to_owned(),
             tick_nanos: clock.tick.as_nanos() as i128,
         })
+    }
+
+    /// How long before 1970 the first week began.
+    fn days_before_1970(&self) -> i64 {
+        FIRST_DAY_OF_1970.days_since(self.start_day).into()
     }
 
     fn local_day(&self, second: i64) -> i64 {
@@ -61,7 +70,7 @@ impl Calendar {
         let years = i64::from(date.year()) - 1970;
         let units = match self.unit {
             CalendarUnit::Days => day,
-            CalendarUnit::Weeks => (day + DAYS_SINCE_MONDAY).div_euclid(7),
+            CalendarUnit::Weeks => (day + self.days_before_1970()).div_euclid(7),
             CalendarUnit::Months => years * 12 + i64::from(date.month0()),
             CalendarUnit::Years => years,
         };
@@ -72,7 +81,7 @@ impl Calendar {
         let units = window * self.count;
         let months = match self.unit {
             CalendarUnit::Days => return units,
-            CalendarUnit::Weeks => return units * 7 - DAYS_SINCE_MONDAY,
+            CalendarUnit::Weeks => return units * 7 - self.days_before_1970(),
             CalendarUnit::Months => units,
             CalendarUnit::Years => units * 12,
         };
@@ -155,6 +164,7 @@ impl fmt::Display for Calendar {
             CalendarUnit::Months => "months",
             CalendarUnit::Years => "years",
         };
-        write!(f, "{unit}({}, {})", self.count, self.zone_name)
+        write!(f, "{unit}({}, {})", self.count, self.zone_name)?;
+        if self.start_day == Weekday::Mon { Ok(()) } else { write!(f, " from {}", self.start_day) }
     }
 }

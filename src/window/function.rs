@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use chrono::Weekday;
+
 /// The most sliding windows that one row may lie in.
 pub const MAX_WINDOWS_PER_ROW: u64 = 1_000_000;
 
@@ -84,19 +86,20 @@ pub(super) enum CalendarUnit {
 
 /// Days, weeks, months or years from local midnight, however long daylight saving makes them.
 ///
-/// Windows of several units are counted from 1970. Weeks start on Monday.
+/// Windows of several units are counted from 1970. Weeks start on Monday unless told otherwise.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct CalendarWindows {
     pub(super) unit: CalendarUnit,
     pub(super) count: u32,
+    pub(super) start_day: Weekday,
     pub(super) zone: Option<String>,
     pub(super) zone_rules: Option<PathBuf>,
 }
 
 impl CalendarWindows {
     fn of(count: u32, unit: CalendarUnit) -> Self {
-        Self { unit, count, zone: None, zone_rules: None }
+        Self { unit, count, start_day: Weekday::Mon, zone: None, zone_rules: None }
     }
 
     /// Windows of `count` days.
@@ -117,6 +120,11 @@ impl CalendarWindows {
     /// Windows of `count` years.
     pub fn years(count: u32) -> Self {
         Self::of(count, CalendarUnit::Years)
+    }
+
+    /// Starts weeks on this day. Other units take none but Monday.
+    pub fn with_start_day(self, start_day: Weekday) -> Self {
+        Self { start_day, ..self }
     }
 
     /// Follows this zone, such as `"America/New_York"` or `"+05:30"`, in place of the column's own

@@ -8,6 +8,8 @@ mod function;
 mod grid;
 mod value;
 
+pub use chrono::Weekday;
+
 pub(crate) use self::clock::Clock;
 pub use self::function::{
     CalendarWindows, FixedWindows, GlobalWindows, MAX_WINDOWS_PER_ROW, Sessions, SlidingWindows,

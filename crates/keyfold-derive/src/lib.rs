@@ -1,20 +1,37 @@
 //! `#[derive(Element)]` for keyfold. Use it through that crate.
 
-use proc_macro2::TokenStream;
-use quote::{ToTokens, format_ident, quote, quote_spanned};
-use syn::ext::IdentExt;
-use syn::spanned::Spanned;
-use syn::visit::Visit;
-use syn::{Data, DataEnum, DeriveInput, Error, Fields, Member, parse_macro_input, parse_quote};
+mod shape;
 
-/// Gives a struct, or an enum without fields, its Arrow schema and a columnar coder.
+use proc_macro2::TokenStream;
+use quote::quote;
+use syn::ext::IdentExt;
+use syn::{Data, DataEnum, DeriveInput, Error, parse_macro_input, parse_quote};
+
+use self::shape::{Options, Shape, refuse_repeats};
+
+/// Gives a struct or an enum its Arrow schema and a columnar coder.
 ///
-/// A struct becomes an Arrow struct with one field a member, each of which must be an `Element`. An
-/// enum becomes a dictionary of its variants' names.
-#[proc_macro_derive(Element)]
+/// A struct becomes an Arrow struct with one field a member. An enum without data becomes a
+/// dictionary of its variants' names. One with data becomes a struct of that name, as `variant`, and
+/// a nullable struct for each variant that has fields.
+///
+/// | Attribute | On | Effect |
+/// |---|---|---|
+/// | `#[element(rename = "name")]` | a field or a variant | its name in Arrow |
+/// | `#[element(skip)]` | a field | it is not encoded, and any step finds its `Default` |
+/// | `#[element(coder = expression)]` | a field | its coder, so its type need not be an `Element` |
+#[proc_macro_derive(Element, attributes(element))]
 pub fn derive_element(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
     let input = parse_macro_input!(input as DeriveInput);
     expand(input).unwrap_or_else(Error::into_compile_error).into()
+}
+
+/// What differs between structs and enums.
+struct Parts {
+    shapes: Vec<Shape>,
+    coder: TokenStream,
+    /// The trait that the coder needs, and its items.
+    support: Option<(TokenStream, TokenStream)>,
 }
 
 fn expand(mut input: DeriveInput) -> syn::Result<TokenStream> {
@@ -22,24 +39,25 @@ fn expand(mut input: DeriveInput) -> syn::Result<TokenStream> {
         let message = "an Element owns its data, so it cannot borrow; use `String` for `&str`";
         return Err(Error::new_spanned(lifetime, message));
     }
+    Options::parse(&input.attrs, &[])?;
     for parameter in input.generics.type_params_mut() {
         parameter.bounds.push(parse_quote!(::keyfold::coder::Element));
     }
-    let (coder, record) = match &input.data {
-        Data::Struct(data) => {
-            refuse_recursion(&input, &data.fields)?;
-            (struct_coder(&data.fields), record_impl(&input, &data.fields))
-        }
-        Data::Enum(data) => (enum_coder(&input, data)?, TokenStream::new()),
+    let Parts { shapes, coder, support } = match &input.data {
+        Data::Struct(data) => of_struct(Shape::new(&input.ident, quote!(Self), &data.fields)?),
+        Data::Enum(data) => of_enum(&input, data)?,
         Data::Union(data) => {
             let message = "Element cannot be derived for a union; use a struct";
             return Err(Error::new_spanned(data.union_token, message));
         }
     };
-    let name = &input.ident;
+    let (name, plain) = (&input.ident, plain_items(&shapes));
     let (parameters, arguments, bounds) = input.generics.split_for_impl();
+    let support = support.map(|(support, items)| {
+        quote!(impl #parameters ::keyfold::coder::__derive::#support for #name #arguments #bounds { #items })
+    });
     Ok(quote! {
-        #record
+        #support
 
         impl #parameters ::keyfold::coder::Element for #name #arguments #bounds {
             fn coder(
@@ -47,6 +65,8 @@ fn expand(mut input: DeriveInput) -> syn::Result<TokenStream> {
             ) -> ::keyfold::Result<::keyfold::coder::CoderRef<Self>> {
                 ::std::result::Result::Ok(::std::sync::Arc::new(#coder))
             }
+
+            #plain
         }
 
         impl #parameters ::keyfold::coder::IntoElement for #name #arguments #bounds {
@@ -59,97 +79,118 @@ fn expand(mut input: DeriveInput) -> syn::Result<TokenStream> {
     })
 }
 
-fn refuse_recursion(input: &DeriveInput, fields: &Fields) -> syn::Result<()> {
-    struct Finder<'a>(&'a syn::Ident, syn::Result<()>);
-    impl Visit<'_> for Finder<'_> {
-        fn visit_path(&mut self, path: &syn::Path) {
-            let first = &path.segments[0].ident;
-            if path.segments.len() == 1 && (first == self.0 || first == "Self") {
-                let message =
-                    "an Element cannot contain itself, because its schema would never end";
-                self.1 = Err(Error::new_spanned(path, message));
-            }
-            syn::visit::visit_path(self, path);
-        }
-    }
-    let mut finder = Finder(&input.ident, Ok(()));
-    fields.iter().for_each(|field| finder.visit_type(&field.ty));
-    finder.1
-}
-
-fn struct_coder(fields: &Fields) -> TokenStream {
-    let members = fields.iter().zip(fields.members()).map(|(field, member)| {
-        let name = match member {
-            Member::Named(name) => name.unraw().to_string(),
-            Member::Unnamed(index) => index.to_token_stream().to_string(),
-        };
-        // The span puts "has no default coder" on the offending member.
-        let member_type = &field.ty;
-        let coder = quote_spanned!(member_type.span()=> get_coder::<#member_type>());
-        quote!(.with(#name, _registry.#coder?))
-    });
-    quote! {
-        ::keyfold::coder::__derive::RecordCoder::<Self>::new(
-            <::keyfold::coder::__derive::Members as ::std::default::Default>::default() #(#members)*
-        )
-    }
-}
-
-fn record_impl(input: &DeriveInput, fields: &Fields) -> TokenStream {
-    let name = &input.ident;
-    let (parameters, arguments, bounds) = input.generics.split_for_impl();
-    let members: Vec<_> = fields.members().collect();
-    let positions: Vec<_> = (0..members.len()).collect();
-    let columns: Vec<_> =
-        positions.iter().map(|position| format_ident!("column{position}")).collect();
-    quote! {
-        impl #parameters ::keyfold::coder::__derive::Record for #name #arguments #bounds {
-            fn split<'values>(
-                _members: &::keyfold::coder::__derive::Members,
-                _values: impl ::keyfold::coder::__derive::Refs<'values, Self>,
-            ) -> ::keyfold::Result<::std::vec::Vec<::keyfold::arrow::array::ArrayRef>> {
-                ::std::result::Result::Ok(::std::vec![
-                    #(_members.encode(#positions, _values.clone().map(|value| &value.#members))?),*
-                ])
-            }
-
-            fn join(
-                _members: &::keyfold::coder::__derive::Members,
-                array: &::keyfold::arrow::array::StructArray,
-                out: &mut ::std::vec::Vec<Self>,
-            ) -> ::keyfold::Result<()> {
-                #(let mut #columns = _members.decode(#positions, array)?;)*
-                out.extend((0..::keyfold::arrow::array::Array::len(array)).map(|_| Self {
-                    #(#members: #columns.next().expect("members decode one value a row")),*
-                }));
-                ::std::result::Result::Ok(())
+/// A type is plain if all of its fields are.
+fn plain_items(shapes: &[Shape]) -> Option<TokenStream> {
+    let types = shapes.iter().map(Shape::default_types).collect::<Option<Vec<_>>>()?.concat();
+    let (copies, sizes): (Vec<_>, Vec<_>) = shapes.iter().map(Shape::plain_arms).unzip();
+    Some(quote! {
+        fn __plain(depth: usize) -> ::std::option::Option<::keyfold::coder::__derive::Plain<Self>> {
+            use ::keyfold::coder::__derive::NotSync as _;
+            if depth < ::keyfold::coder::__derive::MAX_DEPTH
+                #(&& <#types as ::keyfold::coder::Element>::__plain(depth + 1).is_some())*
+            {
+                ::keyfold::coder::__derive::IfSync::<Self>::PLAIN
+            } else {
+                ::std::option::Option::None
             }
         }
-    }
-}
 
-fn enum_coder(input: &DeriveInput, data: &DataEnum) -> syn::Result<TokenStream> {
-    if let Some(variant) = data.variants.iter().find(|variant| !variant.fields.is_empty()) {
-        let message = "Element can be derived only for an enum without fields; use a struct of \
-                       `Option`s, or write a coder with `MappedCoder`";
-        return Err(Error::new_spanned(&variant.fields, message));
-    }
-    let variants: Vec<_> = data.variants.iter().map(|variant| &variant.ident).collect();
-    let Some(last) = variants.last() else {
-        return Err(Error::new_spanned(
-            &input.ident,
-            "an enum without variants has no values to code",
-        ));
-    };
-    let names = variants.iter().map(|variant| variant.unraw().to_string());
-    let positions: Vec<_> = (0..variants.len()).collect();
-    Ok(quote! {
-        ::keyfold::coder::__derive::EnumCoder::<Self>::new(
-            &[#(#names),*],
-            |value| match value { #(Self::#variants {} => #positions),* },
-            |position| match position { #(#positions => Self::#variants {},)* _ => Self::#last {} },
-        )
+        #[inline]
+        fn __copy(&self) -> Self {
+            match self { #(#copies),* }
+        }
+
+        #[inline]
+        fn __size(&self) -> usize {
+            match self { #(#sizes),* }
+        }
     })
+}
+
+fn of_struct(shape: Shape) -> Parts {
+    let (members, split, join) = (shape.members(), shape.split(), shape.join());
+    let items = quote! {
+        fn split<'values>(
+            _members: &::keyfold::coder::__derive::Members,
+            _values: impl ::keyfold::coder::__derive::Refs<'values, Self>,
+        ) -> ::keyfold::Result<::std::vec::Vec<::keyfold::arrow::array::ArrayRef>> {
+            ::std::result::Result::Ok(#split)
+        }
+
+        fn join(
+            _members: &::keyfold::coder::__derive::Members,
+            array: &::keyfold::arrow::array::StructArray,
+            out: &mut ::std::vec::Vec<Self>,
+        ) -> ::keyfold::Result<()> {
+            out.extend(#join);
+            ::std::result::Result::Ok(())
+        }
+    };
+    let coder = quote!(::keyfold::coder::__derive::RecordCoder::<Self>::new(#members));
+    Parts { shapes: vec![shape], coder, support: Some((quote!(Record), items)) }
+}
+
+fn of_enum(input: &DeriveInput, data: &DataEnum) -> syn::Result<Parts> {
+    let (mut shapes, mut names) = (Vec::new(), Vec::new());
+    for variant in &data.variants {
+        let (ident, options) = (&variant.ident, Options::parse(&variant.attrs, &["rename"])?);
+        shapes.push(Shape::new(&input.ident, quote!(Self::#ident), &variant.fields)?);
+        names.push(options.rename.unwrap_or_else(|| ident.unraw().to_string()));
+    }
+    let paths: Vec<_> = shapes.iter().map(|shape| &shape.path).collect();
+    let Some(last) = paths.last() else {
+        let message = "an enum without variants has no values to code";
+        return Err(Error::new_spanned(&input.ident, message));
+    };
+    refuse_repeats(names.iter().map(String::as_str), &input.ident)?;
+    let places: Vec<_> = (0..shapes.len()).collect();
+    if data.variants.iter().all(|variant| variant.fields.is_empty()) {
+        let coder = quote! {
+            ::keyfold::coder::__derive::EnumCoder::<Self>::new(
+                &[#(#names),*],
+                |value| match value { #(#paths {} => #places),* },
+                |place| match place { #(#places => #paths {},)* _ => #last {} },
+            )
+        };
+        return Ok(Parts { shapes, coder, support: None });
+    }
+    let columns = names.iter().zip(&shapes).filter(|(_, shape)| shape.has_columns());
+    refuse_repeats(columns.map(|(name, _)| name.as_str()).chain(["variant"]), &input.ident)?;
+    let [members, splits, joins] =
+        [Shape::members, Shape::split, Shape::join].map(|part| shapes.iter().map(part));
+    let items = quote! {
+        const NAMES: &'static [&'static str] = &[#(#names),*];
+
+        fn variant(&self) -> usize {
+            match self { #(#paths { .. } => #places),* }
+        }
+
+        fn split(
+            variant: usize,
+            _members: &::keyfold::coder::__derive::Members,
+            values: &[&Self],
+        ) -> ::keyfold::Result<::std::vec::Vec<::keyfold::arrow::array::ArrayRef>> {
+            let _values = values.iter().copied();
+            ::std::result::Result::Ok(match variant {
+                #(#places => #splits,)*
+                _ => ::std::vec::Vec::new(),
+            })
+        }
+
+        fn join(
+            variant: usize,
+            _members: &::keyfold::coder::__derive::Members,
+            array: &::keyfold::arrow::array::StructArray,
+        ) -> ::keyfold::Result<::std::vec::Vec<Self>> {
+            ::std::result::Result::Ok(match variant {
+                #(#places => ::std::iter::Iterator::collect(#joins),)*
+                _ => ::std::vec::Vec::new(),
+            })
+        }
+    };
+    let coder =
+        quote!(::keyfold::coder::__derive::VariantsCoder::<Self>::new(::std::vec![#(#members),*]));
+    Ok(Parts { shapes, coder, support: Some((quote!(Variants), items)) })
 }
 
 #[cfg(test)]
@@ -160,9 +201,14 @@ mod tests {
             ("struct Borrowed<'a> { name: &'a str }", "cannot borrow; use `String`"),
             ("struct Tree { children: Vec<Tree> }", "cannot contain itself"),
             ("struct Chain(Option<Box<Self>>);", "cannot contain itself"),
-            ("enum Shape { Dot, Circle(f64) }", "only for an enum without fields"),
+            ("enum Tree { Leaf, Node(Vec<Tree>) }", "cannot contain itself"),
             ("enum Never {}", "without variants"),
             ("union Bits { number: u64 }", "for a union"),
+            (r#"struct S { a: u8, #[element(rename = "a")] b: u8 }"#, r#"named "a""#),
+            (r#"enum E { #[element(rename = "variant")] A(u8) }"#, r#"named "variant""#),
+            ("enum E { #[element(skip)] A }", "a variant takes `rename`"),
+            ("struct S { #[element(default)] a: u8 }", "a field takes"),
+            ("struct S { #[element(skip, coder = C)] a: u8 }", "no name or coder"),
         ];
         for (item, reason) in refusals {
             let message = super::expand(syn::parse_str(item).unwrap()).unwrap_err().to_string();

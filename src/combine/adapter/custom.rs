@@ -10,8 +10,9 @@ use crate::aggregate::{
 };
 use crate::coder::{CoderRef, NullableCoder, short_type_name};
 use crate::column::{Selection, encode_in_parts, gather};
+use crate::combine::coded::Coded;
 use crate::combine::function::CombineFn;
-use crate::combine::lowering::{Coded, Shared};
+use crate::combine::lowering::Shared;
 use crate::error::{Error, Result};
 
 pub(super) struct Custom<In, F: CombineFn<In>> {
@@ -29,16 +30,16 @@ impl<In: 'static, F: CombineFn<In, Out: 'static>> Custom<In, F> {
         input: Coded<In>,
         accumulator: Option<CoderRef<F::Acc>>,
         output: CoderRef<F::Out>,
-        binder: &Binder,
-    ) -> Arc<dyn Aggregate> {
-        Arc::new(Self {
+        binder: &mut Binder,
+    ) -> Result<Arc<dyn Aggregate>> {
+        Ok(Arc::new(Self {
             combiner,
-            operand: input.decodable(),
+            operand: input.decodable(binder)?,
             filter: binder.filter.clone(),
             input: input.coder,
             accumulator: accumulator.map(|coder| Arc::new(NullableCoder::of(coder)) as _),
             output,
-        })
+        }))
     }
 
     fn accumulator_coder(&self) -> Result<&CoderRef<Option<F::Acc>>> {

@@ -1,32 +1,37 @@
-//! Gives a combiner's scalar methods their values in input order, by keeping them all until the end.
+//! Gives a combiner's scalar methods their values in input order, by keeping them until the end.
 
 use std::sync::Arc;
 
 use super::custom::Custom;
 use crate::aggregate::{Aggregate, Binder, Operand};
 use crate::coder::{Coder, CoderRef, CoderRegistry, KvCoder, ListCoder};
+use crate::combine::coded::Coded;
 use crate::combine::function::CombineFn;
-use crate::combine::lowering::{Coded, Shared};
+use crate::combine::lowering::Shared;
 use crate::error::Result;
+
+/// Drops values, which come with their positions, that can no longer count.
+type Prune<F, In> = fn(&F, &mut Vec<(u64, In)>);
 
 pub fn in_input_order<In: Send + 'static, F: CombineFn<In, Out: 'static>>(
     combiner: Shared<F>,
+    prune: Prune<F, In>,
     input: Coded<In>,
     output: CoderRef<F::Out>,
     binder: &mut Binder,
 ) -> Result<Arc<dyn Aggregate>> {
     let positions = CoderRegistry::new().get_coder::<u64>()?;
     let fields = vec![positions.field().with_name("key"), input.coder.field().with_name("value")];
-    let operand = Operand::record(vec![binder.position(), input.decodable()], fields.into());
+    let operand = Operand::record(vec![binder.position(), input.decodable(binder)?], fields.into());
     let coder: CoderRef<(u64, In)> = Arc::new(KvCoder::of(positions, input.coder));
     let accumulator = Arc::new(ListCoder::of(coder.clone()));
-    let combiner = Shared::new(Arc::new(InOrder(combiner)));
-    Ok(Custom::bind(combiner, Coded { operand, coder }, Some(accumulator), output, binder))
+    let combiner = Shared::new(Arc::new(InOrder(combiner, prune)));
+    Custom::bind(combiner, Coded::of(operand, coder), Some(accumulator), output, binder)
 }
 
-struct InOrder<F>(Shared<F>);
+struct InOrder<F, In>(Shared<F>, Prune<F, In>);
 
-impl<In: Send + 'static, F: CombineFn<In>> CombineFn<(u64, In)> for InOrder<F> {
+impl<In: Send + 'static, F: CombineFn<In>> CombineFn<(u64, In)> for InOrder<F, In> {
     type Acc = Vec<(u64, In)>;
     type Out = F::Out;
 
@@ -36,11 +41,13 @@ impl<In: Send + 'static, F: CombineFn<In>> CombineFn<(u64, In)> for InOrder<F> {
 
     fn add(&self, values: &mut Self::Acc, input: (u64, In)) -> Result<()> {
         values.push(input);
+        (self.1)(self.0.get(), values);
         Ok(())
     }
 
     fn merge(&self, values: &mut Self::Acc, other: Self::Acc) -> Result<()> {
         values.extend(other);
+        (self.1)(self.0.get(), values);
         Ok(())
     }
 

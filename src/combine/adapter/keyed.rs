@@ -4,17 +4,17 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use super::lower::lower;
-use crate::aggregate::{Aggregate, Binder, Operand};
+use crate::aggregate::{Aggregate, Operand};
 use crate::coder::{Coder, CoderRef, KvCoder, NullableCoder, short_type_name};
+use crate::combine::coded::Coded;
 use crate::combine::function::CombineFn;
 use crate::combine::keyed::KeyedCombineFn;
-use crate::combine::lowering::{Coded, Lowering, Shared};
+use crate::combine::lowering::{Lowering, Shared};
 use crate::error::{Error, Result};
 
-/// `key` is bound only if the combiner reads it, as it then travels with every row.
 pub fn lower_keyed<K: Send + 'static, In: 'static, F: KeyedCombineFn<K, In, Out: 'static>>(
     keyed: Shared<F>,
-    key: impl FnOnce(&mut Binder) -> Result<Coded<K>>,
+    key: Coded<K>,
     input: Coded<In>,
     output: CoderRef<F::Out>,
     lowering: &mut Lowering<'_>,
@@ -22,12 +22,13 @@ pub fn lower_keyed<K: Send + 'static, In: 'static, F: KeyedCombineFn<K, In, Out:
     if let Some(own) = F::__lower(&keyed, &input, &output, lowering)? {
         return Ok(own);
     }
-    let key = key(&mut lowering.binder)?;
+    let binder = &mut lowering.binder;
     let coder = KvCoder::of(key.coder.clone(), input.coder.clone());
     let fields = vec![key.coder.field().with_name("key"), input.coder.field().with_name("value")];
-    let operand = Operand::record(vec![key.decodable(), input.decodable()], fields.into());
+    let operand =
+        Operand::record(vec![key.decodable(binder)?, input.decodable(binder)?], fields.into());
     let pairs = Shared::new(Arc::new(OverPairs { keyed, key: key.coder, input: PhantomData }));
-    lower(pairs, Coded { operand, coder: Arc::new(coder) }, output, lowering)
+    lower(pairs, Coded::of(operand, Arc::new(coder)), output, lowering)
 }
 
 /// A keyed combiner as a plain one over pairs, whose accumulator remembers the key.

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use super::custom::Custom;
 use super::recoded::recoded;
-use crate::aggregate::{Aggregate, Operand, Spec, TypedInput};
+use crate::aggregate::{Aggregate, Spec, TypedInput};
 use crate::coder::CoderRef;
+use crate::combine::coded::Coded;
 use crate::combine::function::CombineFn;
-use crate::combine::lowering::{Coded, Lowering, Shared};
+use crate::combine::lowering::{Lowering, Shared};
 use crate::error::{Error, Result};
 
 /// The first of these that the combiner has: a lowering of its own, a columnar form that can read
@@ -25,22 +26,22 @@ pub fn lower<In: 'static, F: CombineFn<In, Out: 'static>>(
     let Some(spec) = spec.filter(|spec| input.coder.is_native() || !spec.function.needs_native)
     else {
         let accumulator = combiner.get().__accumulator_coder(&output);
-        return Ok(Custom::bind(combiner, input, accumulator, output, &lowering.binder));
+        return Custom::bind(combiner, input, accumulator, output, &mut lowering.binder);
     };
     let natural = combiner.get().output_coder(&input.coder).unwrap_or_else(|| output.clone());
-    Ok(recoded(bind_builtin(&spec, input.operand, lowering)?, natural, output))
+    Ok(recoded(bind_builtin(&spec, &input, lowering)?, natural, output))
 }
 
 /// Binds a built-in to the typed API's one input.
-pub fn bind_builtin(
+pub fn bind_builtin<In: 'static>(
     spec: &Spec,
-    input: Operand,
+    input: &Coded<In>,
     lowering: &mut Lowering<'_>,
 ) -> Result<Arc<dyn Aggregate>> {
     let operands = match spec.function.typed_input {
         TypedInput::Ignored => Vec::new(),
-        TypedInput::Value => vec![input],
-        TypedInput::Pair => input.members(),
+        TypedInput::Value => vec![input.operand(&mut lowering.binder)?],
+        TypedInput::Pair => input.operand(&mut lowering.binder)?.members(),
         TypedInput::ValueAndEventTime => {
             let (index, field) = lowering.time.ok_or_else(|| {
                 Error::argument(
@@ -48,7 +49,7 @@ pub fn bind_builtin(
                      or `Agg::latest`",
                 )
             })?;
-            vec![input, lowering.binder.column(index, field)?]
+            vec![input.operand(&mut lowering.binder)?, lowering.binder.column(index, field)?]
         }
     };
     Spec { typed: true, ..spec.clone() }.bind(operands, &mut lowering.binder)

@@ -78,7 +78,7 @@ macro_rules! best {
     ($($(#[$doc:meta])* $combiner:ident = $function:ident: |$a:ident, $b:ident| $order:expr;)*) => {$(
         $(#[$doc])*
         #[derive(Clone, Copy, Debug)]
-        pub struct $combiner(usize);
+        pub struct $combiner(pub(super) usize);
 
         impl $combiner {
             /// Keeps up to `n` values.

@@ -4,6 +4,7 @@
 //! values whose coder is not native.
 
 mod arithmetic;
+mod by;
 mod compare;
 mod order;
 mod partial;
@@ -11,6 +12,7 @@ mod statistics;
 mod values;
 
 pub use self::arithmetic::{Count, Exact, Mean, Sum, WrappingSum};
+pub use self::by::By;
 pub use self::compare::{All, Any, Bottom, Max, Min, Top};
 pub use self::order::{First, Last, Latest, MaxBy, MinBy, OrderBy, ToList};
 pub use self::statistics::{

@@ -9,10 +9,10 @@ use std::sync::Arc;
 use super::values::Ordered;
 use crate::aggregate::{Aggregate, catalog};
 use crate::coder::{CoderRef, CoderRegistry, Element, ListCoder};
-use crate::column::plain;
 use crate::combine::adapter::{in_input_order, lower};
+use crate::combine::coded::Coded;
 use crate::combine::function::{CombineFn, Vectorized, no_default};
-use crate::combine::lowering::{Coded, Lowering, Shared};
+use crate::combine::lowering::{Lowering, Shared};
 use crate::error::Result;
 
 /// The first value in input order that is not `None`.
@@ -215,21 +215,22 @@ impl<C: CombineFn<T>, T: Send + 'static, R: Ordered + Element> CombineFn<T> for 
             let filter = binder.filter.clone();
             let inner = this.get().combiner.vectorized();
             if !inner.is_some_and(|inner| inner.0.is(&catalog::TO_LIST)) {
-                binder.require(input.operand.clone());
+                let values = input.operand(binder)?;
+                binder.require(values);
             }
-            let aggregate =
-                in_input_order(this.part(|all| all), input.clone(), output.clone(), binder);
+            let aggregate = in_input_order(
+                this.part(|all| all),
+                |_, _| (),
+                input.clone(),
+                output.clone(),
+                binder,
+            );
             binder.filter = filter;
             return aggregate.map(Some);
         }
-        let values = input.coder.clone();
-        let rank = this.get().rank.clone();
-        let ranks = CoderRegistry::new().get_coder::<R>()?;
-        let operand = input.decodable().map(ranks.field().data_type().clone(), move |array| {
-            let values = values.decode_or_none(array)?;
-            let ranked: Vec<_> = values.iter().map(|value| value.as_ref().map(&*rank)).collect();
-            plain(&ranks.encode_or_null(&ranked)?)
-        });
+        let (rank, ranks) = (this.get().rank.clone(), CoderRegistry::new().get_coder::<R>()?);
+        let ranks = input.map(ranks, move |value| rank(value), &mut lowering.binder)?;
+        let operand = ranks.operand(&mut lowering.binder)?;
         lowering.binder.order.insert(0, (operand, this.get().descending));
         let aggregate =
             lower(this.part(|this| &this.combiner), input.clone(), output.clone(), lowering);

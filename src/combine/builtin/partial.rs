@@ -4,6 +4,7 @@ use crate::aggregate::{Accumulators, Binder, Block, Spec, Transfer};
 use crate::coder::{CoderRegistry, Element};
 use crate::column::{Selection, conform, plain};
 use crate::combine::adapter::bind_builtin;
+use crate::combine::coded::Coded;
 use crate::combine::lowering::Lowering;
 use crate::error::Result;
 
@@ -43,8 +44,8 @@ impl<In: Element> Partial<In> {
         let registry = CoderRegistry::new();
         let coder = registry.get_coder::<In>()?;
         let mut lowering = Lowering { binder: Binder::default(), registry: &registry, time: None };
-        let operand = lowering.binder.column(0, &coder.field())?;
-        let aggregate = bind_builtin(spec, operand, &mut lowering)?;
+        let aggregate =
+            bind_builtin(spec, &Coded::in_column(0, "value", coder.clone()), &mut lowering)?;
         let values = plain(&coder.encode_checked(&std::mem::take(&mut self.pending))?)?;
         let rows = values.len();
         let input = aggregate.prepare(&[values])?;

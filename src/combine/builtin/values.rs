@@ -1,7 +1,13 @@
 //! What built-ins ask of the types that they combine.
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::ops::Add;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use chrono::{DateTime, FixedOffset, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Utc};
 
 use crate::coder::{CoderRef, CoderRegistry, Element};
 use crate::window::Timestamp;
@@ -108,7 +114,7 @@ impl<T: Number<Float = f64>> Number for Option<T> {
 /// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` has no order that keyfold knows",
-    note = "implement `keyfold::combine::Ordered` for it, or rank it with `MinBy::of` or `MaxBy::of`"
+    note = "implement `keyfold::combine::Ordered` for it, or give the order, as in `Max.by_key(…)` or `Max.by(Ord::cmp)`"
 )]
 pub trait Ordered: Send + Sized + 'static {
     /// How this value ranks against another.
@@ -151,7 +157,42 @@ macro_rules! ordered {
 }
 
 ordered!(i8, i16, i32, i64, isize, u8, u16, u32, u64, usize, char, Timestamp);
-ordered!(Ord::cmp; bool: Some(false), Some(true); String: None, None;);
+ordered!(Ord::cmp; bool: Some(false), Some(true););
+
+/// Types whose least and greatest values are none that their coder would take, or that anyone wants.
+macro_rules! unbounded {
+    ($($ordered:ty),*) => {
+        ordered!(Ord::cmp; $($ordered: None, None;)*);
+    };
+}
+
+unbounded!(String, Box<str>, Arc<str>, Cow<'static, str>, i128, Ipv4Addr, Ipv6Addr);
+unbounded!(Duration, SystemTime, NaiveDate, NaiveTime, NaiveDateTime, DateTime<Utc>, TimeDelta);
+#[cfg(feature = "uuid")]
+unbounded!(uuid::Uuid);
+#[cfg(feature = "rust_decimal")]
+unbounded!(rust_decimal::Decimal);
+
+macro_rules! unlike_their_columns {
+    ($($ordered:ty),*) => {$(
+        impl Ordered for $ordered {
+            fn compare(&self, other: &Self) -> Ordering {
+                self.cmp(other)
+            }
+        }
+    )*};
+}
+
+unlike_their_columns!(IpAddr, DateTime<FixedOffset>);
+
+impl<const N: usize> Ordered for [u8; N] {
+    const IN_COLUMN_ORDER: bool = true;
+
+    fn compare(&self, other: &Self) -> Ordering {
+        self.cmp(other)
+    }
+}
+
 ordered!(
     |a, b| if a.is_nan() || b.is_nan() { a.is_nan().cmp(&b.is_nan()) } else { a.total_cmp(b) };
     f32: Some(Self::NEG_INFINITY), Some(Self::INFINITY);

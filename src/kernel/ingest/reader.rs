@@ -2,16 +2,17 @@
 
 use std::collections::VecDeque;
 use std::ops::ControlFlow;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock, Mutex};
 
 use super::sample::{self, Sample};
 use super::worker::{Morsel, Round, Worker};
+use crate::aggregate::POSITION_ROW_BITS;
 use crate::error::Result;
 use crate::kernel::context::Context;
 use crate::kernel::partition::{Handoff, Store};
 use crate::kernel::plan::row_after;
-use crate::kernel::rows::Rows;
+use crate::kernel::rows::{Make, Rows};
 use crate::kernel::slices::Slicer;
 use crate::report::LazyHotKeys;
 
@@ -48,45 +49,26 @@ impl Reader {
         let workers = cx.threads_for(rows as u64);
         let least_morsels = if workers > 1 { 2 * workers } else { 1 };
         let most_rows = cx.tuning.morsel_rows.min(rows.div_ceil(least_morsels));
-        let copies = cx.plan.windows.as_ref().map_or(1, Slicer::copies);
-        let mut queue = VecDeque::new();
-        let most_rows = (most_rows / copies).max(1);
-        let most_bytes = (cx.morsel_bytes() / copies).max(1);
-        let mut rest = batches;
-        while !rest.is_empty() {
-            let batches;
-            (batches, rest) =
-                rest.split_at(joinable(rest, cx.tuning.joined_rows, most_rows, most_bytes).max(1));
-            let rows: usize = batches.iter().map(|batch| batch.count).sum();
-            let bytes: usize = batches.iter().map(|batch| batch.bytes).sum();
-            let morsels = rows.div_ceil(most_rows).max(bytes.div_ceil(most_bytes)).max(1);
-            let step = rows.div_ceil(morsels).max(1);
-            queue.extend((0..rows).step_by(step).map(|start| Morsel {
-                batches,
-                start,
-                rows: step.min(rows - start),
-                bytes: bytes / morsels,
-                first_row: self.next_row + start as u64,
-            }));
-            self.next_row = row_after(self.next_row, rows as u64)?;
-            self.rows += rows as u64;
-            self.bytes += bytes as u64;
-        }
-        self.workers.resize_with(self.workers.len().max(workers), || Worker::new(cx));
-        Ok(Morsels { queue: Mutex::new(queue), round: self.round(cx, workers) })
+        let queue = cut(cx, batches, most_rows, self.next_row);
+        self.next_row = row_after(self.next_row, rows as u64)?;
+        self.rows += rows as u64;
+        self.bytes += batches.iter().map(|batch| batch.bytes as u64).sum::<u64>();
+        Ok(Morsels { queue: Mutex::new(queue), round: self.round(cx, workers, self.rows) })
     }
 
-    fn round(&self, cx: &Context, workers: usize) -> Round {
+    /// Readies workers for an input of about so many rows.
+    fn round(&mut self, cx: &Context, workers: usize, rows: u64) -> Round {
+        self.workers.resize_with(self.workers.len().max(workers), || Worker::new(cx));
         let affordable = cx.budget.map_or(u64::MAX, |budget| budget.local as u64 / 8);
-        let slots = affordable.min(DIRECT_SLOTS_PER_ROW * self.rows);
+        let slots = affordable.min(DIRECT_SLOTS_PER_ROW * rows);
         Round {
             workers,
             direct_bits: cx.tuning.dense_bits.min(slots.max(1).ilog2()),
-            sample_stride: sample::stride(self.rows, self.bytes),
+            sample_stride: sample::stride(rows, self.bytes / self.rows.max(1) * rows),
         }
     }
 
-    /// Folds morsels until there are none, the store needs compacting, or it is time to report progress.
+    /// Folds morsels for one [wave](Self::wave).
     pub fn fold(
         &mut self,
         cx: &Context,
@@ -94,18 +76,63 @@ impl Reader {
         store: &mut Store,
         meanwhile: impl FnOnce(),
     ) -> Result<()> {
+        let fold = |worker: &mut Worker, morsel| {
+            worker.process(cx, &morsel, morsels.round).map(ControlFlow::Continue)
+        };
+        self.wave(cx, morsels.round.workers, &morsels.queue, fold, store, meanwhile)
+    }
+
+    /// Has the workers make the rows that they fold, for one [wave](Self::wave) or until those
+    /// turn out to be worth more threads.
+    pub fn pull(
+        &mut self,
+        cx: &Context,
+        tasks: &Mutex<VecDeque<usize>>,
+        expected_rows: u64,
+        make: &impl Make,
+        store: &mut Store,
+    ) -> Result<()> {
+        let expected_rows = expected_rows.max(self.rows);
+        let round = self.round(cx, cx.threads_for(expected_rows), expected_rows);
+        let (rows, bytes) = (AtomicU64::new(self.rows), AtomicU64::new(self.bytes));
+        let fold = |worker: &mut Worker, task: usize| {
+            let mut first_row = (task as u64) << POSITION_ROW_BITS;
+            make(task, &mut |made| {
+                let morsels =
+                    cut(cx, std::slice::from_ref(&made), cx.tuning.morsel_rows, first_row);
+                first_row += made.count as u64;
+                rows.fetch_add(made.count as u64, Relaxed);
+                bytes.fetch_add(made.bytes as u64, Relaxed);
+                morsels.iter().try_for_each(|morsel| worker.process(cx, morsel, round))
+            });
+            let wants_more = cx.threads_for(rows.load(Relaxed)) > round.workers;
+            Ok(if wants_more { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+        };
+        self.wave(cx, round.workers, tasks, fold, store, || ())?;
+        (self.rows, self.bytes) = (rows.into_inner(), bytes.into_inner());
+        Ok(())
+    }
+
+    /// Works until there are no tasks, the store needs compacting, or it is time to report progress.
+    fn wave<T: Send>(
+        &mut self,
+        cx: &Context,
+        workers: usize,
+        tasks: &Mutex<VecDeque<T>>,
+        fold: impl Fn(&mut Worker, T) -> Result<ControlFlow<()>> + Sync,
+        store: &mut Store,
+        meanwhile: impl FnOnce(),
+    ) -> Result<()> {
         let room = store.bytes_until_compact(cx);
         let handed_off = AtomicUsize::new(0);
-        let workers = &mut self.workers[..morsels.round.workers];
-        let fold = |worker: &mut Worker, morsel| {
+        let fold = |worker: &mut Worker, task| {
             let before = worker.handoffs.len();
-            worker.process(cx, &morsel, morsels.round)?;
-            cx.team.rows_done.fetch_add(morsel.rows as u64, Relaxed);
+            let next = fold(worker, task)?;
             let bytes = worker.handoffs[before..].iter().map(Handoff::size).sum();
             let is_enough = bytes > 0 && handed_off.fetch_add(bytes, Relaxed) + bytes >= room;
-            Ok(if is_enough { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+            Ok(if is_enough { ControlFlow::Break(()) } else { next })
         };
-        cx.team.wave_beside(workers, &morsels.queue, fold, meanwhile)?;
+        cx.team.wave_beside(&mut self.workers[..workers], tasks, fold, meanwhile)?;
         self.hand_off(cx, store);
         Ok(())
     }
@@ -151,6 +178,37 @@ impl Reader {
             Sample::hottest(samples, &encoder, columns, windowed)
         })))
     }
+}
+
+/// The morsels of batches that begin at `first_row` of the input.
+fn cut<'a>(
+    cx: &Context,
+    mut rest: &'a [Rows],
+    most_rows: usize,
+    mut first_row: u64,
+) -> VecDeque<Morsel<'a>> {
+    let copies = cx.plan.windows.as_ref().map_or(1, Slicer::copies);
+    let most_rows = (most_rows / copies).max(1);
+    let most_bytes = (cx.morsel_bytes() / copies).max(1);
+    let mut queue = VecDeque::new();
+    while !rest.is_empty() {
+        let batches;
+        (batches, rest) =
+            rest.split_at(joinable(rest, cx.tuning.joined_rows, most_rows, most_bytes).max(1));
+        let rows: usize = batches.iter().map(|batch| batch.count).sum();
+        let bytes: usize = batches.iter().map(|batch| batch.bytes).sum();
+        let morsels = rows.div_ceil(most_rows).max(bytes.div_ceil(most_bytes)).max(1);
+        let step = rows.div_ceil(morsels).max(1);
+        queue.extend((0..rows).step_by(step).map(|start| Morsel {
+            batches,
+            start,
+            rows: step.min(rows - start),
+            bytes: bytes / morsels,
+            first_row: first_row + start as u64,
+        }));
+        first_row += rows as u64;
+    }
+    queue
 }
 
 /// How many of the first batches are small, and fit one morsel together.

@@ -5,6 +5,7 @@
 //! decides when a table is frozen or given up.
 
 use std::mem::replace;
+use std::sync::atomic::Ordering::Relaxed;
 
 use arrow::array::ArrayRef;
 
@@ -80,6 +81,7 @@ impl Worker {
     }
 
     pub fn process(&mut self, cx: &Context, morsel: &Morsel<'_>, round: Round) -> Result<()> {
+        cx.team.rows_done.fetch_add(morsel.rows as u64, Relaxed);
         let columns = match morsel.batches {
             [batch] => &batch.columns,
             small => &Rows::joined(small)?,

@@ -3,21 +3,24 @@
 mod provider;
 mod values;
 
+use std::ops::Deref;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 
 pub use self::provider::OfValueProvider;
+use self::values::Held;
 pub use self::values::{TimestampedValues, Values, WindowedValues};
 pub use super::batches::FromBatches;
 use super::given;
 use crate::coder::{Coder, CoderRegistry, Element, IntoElement, Row};
 use crate::error::{Error, Result};
-use crate::pipeline::ValueProvider;
+use crate::pipeline::{Copier, ValueProvider};
 use crate::window::{Timestamp, TimestampedValue, Window, WindowedValue};
 
-/// Turns values in memory into a collection. They are encoded when the transform is applied.
+/// Turns values in memory into a collection. A value that its coder refuses is an error when the
+/// transform is applied.
 ///
 /// ```
 /// use keyfold::prelude::*;
@@ -41,9 +44,28 @@ impl Create {
     /// ```
     pub fn of<E: IntoElement>(values: impl IntoIterator<Item = E>) -> Values<E::Element> {
         Values::new(
-            values.into_iter().map(E::into_element).collect(),
+            Held::of(values.into_iter().map(E::into_element).collect()),
             Arc::new(CoderRegistry::get_coder),
         )
+    }
+
+    /// Like [`of`](Self::of), for values that you keep: in an `Arc`, or a `&'static` slice. Steps
+    /// read them where they lie, so a value that its coder refuses is an error of the run.
+    ///
+    /// ```
+    /// use std::sync::Arc;
+    /// use keyfold::prelude::*;
+    ///
+    /// let prices = Arc::new(vec![1.5, 2.5]);
+    /// let all = Pipeline::new().apply(Create::shared(prices.clone()))?;
+    /// assert_eq!(all.apply(Combine::globally(Sum))?.collect()?, [prices[0] + prices[1]]);
+    /// # Ok::<(), keyfold::Error>(())
+    /// ```
+    pub fn shared<T: Element>(
+        values: impl Deref<Target: AsRef<[T]>> + Send + Sync + 'static,
+    ) -> Values<T> {
+        let values = Held::Shared(Arc::new(Behind(values)), Copier::new());
+        Values::new(values, Arc::new(CoderRegistry::get_coder))
     }
 
     /// Like [`of`](Self::of), for a type that has no default coder.
@@ -51,7 +73,7 @@ impl Create {
         values: impl IntoIterator<Item = T>,
         coder: impl Coder<Value = T>,
     ) -> Values<T> {
-        Values::new(values.into_iter().collect(), given(coder))
+        Values::new(Held::Own(values.into_iter().collect()), given(coder))
     }
 
     /// No values, with this coder.
@@ -61,7 +83,7 @@ impl Create {
 
     /// No values, with the type's registered or default coder.
     pub fn empty_of_type<T: Element>() -> Values<T> {
-        Values::new(Vec::new(), Arc::new(CoderRegistry::get_coder))
+        Values::new(Held::Own(Vec::new()), Arc::new(CoderRegistry::get_coder))
     }
 
     /// No rows, with this schema.
@@ -127,7 +149,7 @@ impl Create {
     }
 
     /// These values with their timestamps, windows and panes. A value counts once in each of its
-    /// windows, and a grouping keeps those apart without merging them.
+    /// windows, of which it needs at least one, and a grouping keeps those apart without merging them.
     ///
     /// ```
     /// use keyfold::prelude::*;
@@ -172,5 +194,14 @@ impl Create {
         batches: impl IntoIterator<Item = RecordBatch>,
     ) -> FromBatches<Row> {
         FromBatches::new(schema, batches.into_iter().collect())
+    }
+}
+
+/// The slice that a pointer leads to.
+struct Behind<P>(P);
+
+impl<T, P: Deref<Target: AsRef<[T]>>> AsRef<[T]> for Behind<P> {
+    fn as_ref(&self) -> &[T] {
+        (*self.0).as_ref()
     }
 }

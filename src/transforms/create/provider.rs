@@ -36,7 +36,7 @@ impl<T: 'static> PTransform<Pipeline> for OfValueProvider<T> {
             Vec::new(),
             self.coder.clone(),
             Windowing::default(),
-            move |cx| known.clone().map_or_else(|| read(cx.options), Ok),
+            move |cx| known.clone().map_or_else(|| read(cx.options), Ok).map(Into::into),
         ))
     }
 }

@@ -1,14 +1,15 @@
 //! Collections of values that are known when the pipeline is built.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 
-use crate::coder::{Coder, CoderRef, CoderRegistry, Element, Row, RowCoder};
-use crate::column::encode_in_parts;
+use crate::coder::{Coder, CoderRef, CoderRegistry, Element, Row, RowCoder, SharedSlice, View};
 use crate::error::{Error, Result};
 use crate::pipeline::{
-    Bundle, PCollection, PTransform, Panes, Pipeline, Times, Transform, Windowing, Windows, named,
+    Block, Bundle, Copier, Elements, Flow, Output, PCollection, PTransform, Panes, Pipeline,
+    Stamps, StepContext, Times, Transform, WindowForm, Windowing, Windows, named,
 };
 use crate::transforms::{FindCoder, given};
 use crate::window::{PaneInfo, Timestamp, Window, WindowedValue};
@@ -17,9 +18,30 @@ use crate::window::{PaneInfo, Timestamp, Window, WindowedValue};
 /// the cache (benchmark `create/encode`).
 const BUNDLE_ROWS: usize = 1 << 13;
 
+pub(super) enum Held<T> {
+    /// Encoded when the transform is applied.
+    Own(Vec<T>),
+    /// Likewise, unless their coder is faithful. It will then take them all, whenever it is asked.
+    Checked(SharedSlice<T>, Option<Copier<T>>),
+    /// Encoded by the run that needs them.
+    Shared(SharedSlice<T>, Option<Copier<T>>),
+}
+
+impl<T: Element> Held<T> {
+    pub fn of(values: Vec<T>) -> Self {
+        let fits = |value: &T| value.__size() <= i32::MAX as usize;
+        match T::__plain(0) {
+            Some(plain) if values.iter().all(fits) => {
+                Self::Checked(plain.share(values), Copier::new())
+            }
+            _ => Self::Own(values),
+        }
+    }
+}
+
 /// See [`Create::of`](super::Create::of).
 pub struct Values<T> {
-    values: Vec<T>,
+    values: Held<T>,
     coder: FindCoder<T>,
     name: Option<String>,
 }
@@ -72,38 +94,83 @@ coder_choices!(TimestampedValues<T>, plain.coder);
 coder_choices!(WindowedValues<T, W>, stamped.plain.coder);
 
 impl<T: 'static> Values<T> {
-    pub(super) fn new(values: Vec<T>, coder: FindCoder<T>) -> Self {
+    pub(super) fn new(values: Held<T>, coder: FindCoder<T>) -> Self {
         Self { values, coder, name: None }
     }
 
-    /// Encodes the values and adds their step. `dress` is given each bundle and its first row's place.
+    /// Adds their step, whose runs lend the values to the next steps if they can.
     fn add_step(
         &self,
         transform: &impl Transform,
         pipeline: &Pipeline,
-        dress: impl Fn(Bundle, usize) -> Result<Bundle>,
+        times: Option<&[i64]>,
     ) -> Result<PCollection<T>> {
-        let coder: CoderRef<T> = (self.coder)(pipeline.get_coder_registry())?;
-        let (mut bundles, mut done) = (Vec::new(), 0);
-        for values in self.values.chunks(BUNDLE_ROWS) {
-            let arrays = encode_in_parts(values, &|values| coder.encode_checked(values));
-            for array in arrays.map_err(|error| error.after_rows(done))? {
-                let rows = array.len();
-                bundles.push(dress(Bundle::new(array), done)?);
-                done += rows;
+        let coder = (self.coder)(pipeline.get_coder_registry())?;
+        let (values, copier) = match &self.values {
+            Held::Shared(values, copier) => (values.clone(), *copier),
+            Held::Checked(values, copier) if coder.__is_faithful() => (values.clone(), *copier),
+            _ => {
+                let bundles = Output::from(self.encode(&coder, times)?);
+                let work = move |_: &mut StepContext<'_>| Ok(bundles.clone());
+                return Ok(pipeline.add_step(
+                    transform,
+                    Vec::new(),
+                    coder,
+                    Windowing::default(),
+                    work,
+                ));
             }
-        }
-        Ok(pipeline.add_step(transform, Vec::new(), coder, Windowing::default(), move |_| {
-            Ok(bundles.clone())
-        }))
+        };
+        let stamps = stamps_of(times, 0..(*values).as_ref().len())?;
+        Ok(pipeline.add_step(
+            transform,
+            Vec::new(),
+            coder.clone(),
+            Windowing::default(),
+            move |cx| {
+                let (values, stamps, coder) = (values.clone(), stamps.clone(), coder.clone());
+                let count = (*values).as_ref().len();
+                let lent = Flow::source(cx.name, coder.clone(), count, move |rows, sink| {
+                    let elements = Elements::lent(&(*values).as_ref()[rows.clone()], copier);
+                    sink(Block::new(elements, stamps.slice(rows)));
+                });
+                if coder.__is_faithful() {
+                    return Ok(lent.into());
+                }
+                Ok(lent
+                    .then(cx.name, coder.clone(), move |block, sink| {
+                        Ok(block.pass_on(&coder, sink)?)
+                    })
+                    .into())
+            },
+        ))
     }
+
+    fn encode(&self, coder: &CoderRef<T>, times: Option<&[i64]>) -> Result<Vec<Bundle>> {
+        let values = match &self.values {
+            Held::Own(values) => values,
+            Held::Checked(values, _) | Held::Shared(values, _) => (**values).as_ref(),
+        };
+        let mut bundles = Vec::new();
+        for (values, first) in values.chunks(BUNDLE_ROWS).zip((0..).step_by(BUNDLE_ROWS)) {
+            let parts = View::All(values).encode(coder).map_err(|error| error.after_rows(first))?;
+            bundles
+                .extend(Bundle::of_parts(parts, &stamps_of(times, first..first + values.len())?));
+        }
+        Ok(bundles)
+    }
+}
+
+fn stamps_of(times: Option<&[i64]>, rows: Range<usize>) -> Result<Stamps> {
+    let Some(times) = times else { return Ok(Stamps::NONE) };
+    Ok(Stamps { times: Times::checked(times[rows.clone()].to_vec(), rows.start)?, ..Stamps::NONE })
 }
 
 impl<T: 'static> PTransform<Pipeline> for Values<T> {
     type Output = PCollection<T>;
 
     fn apply(&self, pipeline: Pipeline) -> Result<PCollection<T>> {
-        self.add_step(self, &pipeline, |bundle, _| Ok(bundle))
+        self.add_step(self, &pipeline, None)
     }
 }
 
@@ -111,20 +178,13 @@ impl<T> TimestampedValues<T> {
     pub(super) fn new(plain: Values<T>, times: Vec<i64>) -> Self {
         Self { plain, times }
     }
-
-    fn stamp(&self, bundle: Bundle, first: usize) -> Result<Bundle> {
-        Ok(Bundle {
-            times: Times::checked(self.times[first..][..bundle.len()].to_vec(), first)?,
-            ..bundle
-        })
-    }
 }
 
 impl<T: 'static> PTransform<Pipeline> for TimestampedValues<T> {
     type Output = PCollection<T>;
 
     fn apply(&self, pipeline: Pipeline) -> Result<PCollection<T>> {
-        self.plain.add_step(self, &pipeline, |bundle, first| self.stamp(bundle, first))
+        self.plain.add_step(self, &pipeline, Some(&self.times))
     }
 }
 
@@ -164,18 +224,29 @@ impl<T: 'static, W: Into<Window> + 'static> PTransform<Pipeline> for WindowedVal
             .zip(&self.owners)
             .map(|(window, &row)| checked_bounds(window, row))
             .collect::<Result<Vec<_>>>()?;
-        self.stamped.plain.add_step(self, &pipeline, |bundle, first| {
-            let panes = Panes::Each(self.panes[first..][..bundle.len()].into());
-            let [from, to] = [first, first + bundle.len()]
-                .map(|row| self.owners.partition_point(|&owner| owner < row));
+        let is_homeless = |row: &usize| self.owners.binary_search(row).is_err();
+        if let Some(row) = (0..self.panes.len()).find(is_homeless) {
+            let reason = "a value must be in at least one window".to_owned();
+            return Err(Error::InvalidRow { row: row as u64, field: "window".to_owned(), reason });
+        }
+        let TimestampedValues { plain, times } = &self.stamped;
+        let coder = (plain.coder)(pipeline.get_coder_registry())?;
+        let (mut bundles, mut first) = (plain.encode(&coder, Some(times))?, 0);
+        for bundle in &mut bundles {
+            let end = first + bundle.len();
+            let [from, to] =
+                [first, end].map(|row| self.owners.partition_point(|&owner| owner < row));
             let rows = self.owners[from..to].iter().map(|owner| (owner - first) as u32).collect();
             let (starts, ends): (Vec<_>, Vec<_>) = bounds[from..to].iter().copied().unzip();
-            let windows = Windows::Known(Times::Each(starts.into()), Times::Each(ends.into()));
-            Ok(Bundle {
-                windows,
-                ..Bundle { panes, ..self.stamped.stamp(bundle, first)? }.take(rows)?
-            })
-        })
+            bundle.stamps.panes = Panes::Each(self.panes[first..end].into());
+            *bundle = bundle.take(rows)?;
+            bundle.stamps.windows =
+                Windows::Known(Times::Each(starts.into()), Times::Each(ends.into()));
+            first = end;
+        }
+        let windowing = Windowing { form: WindowForm::Known, ..Windowing::default() };
+        let bundles = Output::from(bundles);
+        Ok(pipeline.add_step(self, Vec::new(), coder, windowing, move |_| Ok(bundles.clone())))
     }
 }
 

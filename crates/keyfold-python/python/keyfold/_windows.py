@@ -22,6 +22,7 @@ class WindowFn:
     gap: timedelta | None = None
     count: int | None = None
     time_zone: str | None = None
+    start_day: str = "monday"
 
     @staticmethod
     def _newer_rules(built_in: str) -> Path | None:
@@ -56,9 +57,11 @@ def days(column: str, count: int = 1, *, time_zone: str | None = None) -> Window
     return WindowFn("days", column, count=count, time_zone=time_zone)
 
 
-def weeks(column: str, count: int = 1, *, time_zone: str | None = None) -> WindowFn:
-    """Calendar weeks from Monday, in a zone as for `days`."""
-    return WindowFn("weeks", column, count=count, time_zone=time_zone)
+def weeks(
+    column: str, count: int = 1, *, time_zone: str | None = None, start_day: str = "monday"
+) -> WindowFn:
+    """Calendar weeks from `start_day`, such as "sunday", in a zone as for `days`."""
+    return WindowFn("weeks", column, count=count, time_zone=time_zone, start_day=start_day)
 
 
 def months(column: str, count: int = 1, *, time_zone: str | None = None) -> WindowFn:

@@ -1,0 +1,69 @@
+//! Borrowed values, which a step reads where they lie.
+
+use arrow::array::ArrayRef;
+
+use super::CoderRef;
+use crate::column::encode_in_parts;
+use crate::error::Result;
+
+pub(crate) enum View<'a, T> {
+    All(&'a [T]),
+    Chosen(&'a [&'a T]),
+}
+
+impl<T> Clone for View<'_, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for View<'_, T> {}
+
+impl<'a, T> View<'a, T> {
+    pub fn len(self) -> usize {
+        match self {
+            Self::All(values) => values.len(),
+            Self::Chosen(values) => values.len(),
+        }
+    }
+
+    #[inline]
+    pub fn map<U>(self, function: impl FnMut(&'a T) -> U) -> Vec<U> {
+        match self {
+            Self::All(values) => values.iter().map(function).collect(),
+            Self::Chosen(values) => values.iter().copied().map(function).collect(),
+        }
+    }
+
+    #[inline]
+    pub fn for_each(self, mut function: impl FnMut(&'a T)) {
+        self.map(|value| function(value));
+    }
+
+    /// Encodes a part of each value, in as few arrays as their size allows.
+    pub fn encode_member<M: 'static>(
+        self,
+        coder: &CoderRef<M>,
+        member: impl Fn(&T) -> &M,
+    ) -> Result<Vec<ArrayRef>> {
+        match self {
+            Self::All(all) => {
+                encode_in_parts(all, &|values| coder.encode_parts(values.iter().map(&member)))
+            }
+            Self::Chosen(all) => encode_in_parts(all, &|values| {
+                coder.encode_parts(values.iter().copied().map(&member))
+            }),
+        }
+    }
+
+    /// In as few arrays as their size allows.
+    pub fn encode(self, coder: &CoderRef<T>) -> Result<Vec<ArrayRef>>
+    where
+        T: 'static,
+    {
+        match self {
+            Self::All(all) => encode_in_parts(all, &|values| coder.encode_checked(values)),
+            Self::Chosen(_) => self.encode_member(coder, |value| value),
+        }
+    }
+}
