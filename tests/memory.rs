@@ -56,6 +56,7 @@ fn by_key(aggregate: Agg, options: RunOptions) -> GroupBy {
 fn runs_allocate_no_more_than_they_should() {
     a_slice_costs_its_own_rows_only();
     memory_follows_groups();
+    a_fused_pipeline_holds_only_its_groups();
     the_limit_is_kept();
     the_first_groups_take_no_more_than_all();
     an_answer_larger_than_its_state_waits_for_its_reader();
@@ -92,6 +93,19 @@ fn memory_follows_groups() {
     let (groups, bytes) =
         stream(by_key(Agg::to_list("v"), RunOptions::new()), 500_000, 500_000, false);
     assert!(groups == 500_000 && bytes < 64 << 20, "{bytes}");
+}
+
+fn a_fused_pipeline_holds_only_its_groups() {
+    let lines = Arc::new(vec!["to be or not to be".to_owned(); 200_000]);
+    let words = FlatMap::emitting(|line: &String, out| {
+        line.split(' ').for_each(|word| out.emit((word, 1)))
+    });
+    let (counts, bytes) = peak(|| {
+        let pipeline = Pipeline::with_options(RunOptions::new().with_threads(2));
+        let words = pipeline.apply(Create::shared(lines.clone()))?.apply(words)?;
+        words.apply(Combine::per_key(Sum))?.collect()
+    });
+    assert!(counts.unwrap().contains(&("be".to_owned(), 400_000)) && bytes < 3 << 20, "{bytes}");
 }
 
 fn the_limit_is_kept() {

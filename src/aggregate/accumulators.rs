@@ -99,7 +99,7 @@ pub struct Shift {
 }
 
 impl Shift {
-    pub(super) fn apply(self, position: u64) -> u64 {
+    pub fn apply(self, position: u64) -> u64 {
         let is_ours = position >> POSITION_ROW_BITS == u64::from(self.source);
         position.saturating_add(if is_ours { self.rows } else { 0 })
     }

@@ -6,10 +6,12 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, PrimitiveArray};
 use arrow::datatypes::{
-    ArrowPrimitiveType, Float32Type, Float64Type, Int32Type, Int64Type, UInt32Type, UInt64Type,
+    ArrowPrimitiveType, DataType, Float32Type, Float64Type, Int32Type, Int64Type, UInt32Type,
+    UInt64Type,
 };
 
 use super::Coder;
+use crate::column::string_array;
 use crate::error::{Error, Result};
 
 /// `T` must be `N`'s own type.
@@ -25,7 +27,7 @@ impl<T: 'static> dyn Coder<Value = T> {
     }
 
     pub(crate) fn encode_parts<'a>(&self, values: impl Iterator<Item = &'a T>) -> Result<ArrayRef> {
-        // Numbers are gathered at once, with no list of references between (benchmark `typed`).
+        // Numbers and strings are gathered with no list of references between (benchmark `typed`).
         macro_rules! gather {
             ($($number:ty),*) => {$(
                 if const { size_of::<T>() == size_of::<<$number as ArrowPrimitiveType>::Native>() } {
@@ -37,6 +39,14 @@ impl<T: 'static> dyn Coder<Value = T> {
             )*};
         }
         gather!(Int64Type, UInt64Type, Float64Type, Int32Type, UInt32Type, Float32Type);
+        if const { size_of::<T>() == size_of::<String>() } {
+            let is_utf8 = || self.__is_faithful() && *self.field().data_type() == DataType::Utf8;
+            if TypeId::of::<T>() == TypeId::of::<String>() && is_utf8() {
+                let text =
+                    |value: &'a T| (value as &dyn Any).downcast_ref().map_or("", String::as_str);
+                return Ok(Arc::new(string_array(values.map(text))?));
+            }
+        }
         let values: Vec<_> = values.collect();
         self.check(self.encode_refs(&values)?, values.len())
     }

@@ -2,18 +2,17 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, DictionaryArray, Int32Array, StringArray};
+use arrow::array::{ArrayRef, AsArray, DictionaryArray, Int32Array};
 use arrow::datatypes::{DataType, Field, Int32Type};
 use hashbrown::HashMap;
 
 use super::refs::Refs;
-use super::text::binary_array;
 use super::wire::{Context, WireReader};
 use super::{
     Coder, StringUtf8Coder, debug_by_name, encode_by_iterator, required, required_field,
     short_type_name,
 };
-use crate::column::plain;
+use crate::column::{plain, string_array};
 use crate::error::{Error, Result};
 
 fn dictionary_field() -> Field {
@@ -21,8 +20,7 @@ fn dictionary_field() -> Field {
 }
 
 fn dictionary_array(indices: Vec<i32>, strings: &[&str]) -> Result<ArrayRef> {
-    let strings =
-        StringArray::try_from_binary(binary_array(strings.iter().map(|s| s.as_bytes()))?)?;
+    let strings = string_array(strings.iter().copied())?;
     Ok(Arc::new(DictionaryArray::try_new(Int32Array::from(indices), Arc::new(strings))?))
 }
 

@@ -9,6 +9,7 @@ use super::plain::Plain;
 use super::primitive::{
     BigEndianShortCoder, ByteCoder, UInt8Coder, UInt16Coder, UInt32Coder, UInt64Coder,
 };
+use super::same::Same;
 use super::{
     BooleanCoder, ByteArrayCoder, CoderRef, CoderRegistry, DoubleCoder, FloatCoder,
     GlobalWindowCoder, InstantCoder, IntervalWindowCoder, ListCoder, MapCoder, MappedCoder,
@@ -84,6 +85,15 @@ pub trait IntoElement {
     /// Converts into the owned form.
     fn into_element(self) -> Self::Element;
 
+    /// Present if it converts into itself.
+    #[doc(hidden)]
+    fn __same() -> Option<Same<Self, Self::Element>>
+    where
+        Self: Sized,
+    {
+        None
+    }
+
     /// Converts into an older element, whose allocations it may take over.
     #[doc(hidden)]
     #[inline]
@@ -111,6 +121,10 @@ macro_rules! into_self {
 
             fn into_element(self) -> Self {
                 self
+            }
+
+            fn __same() -> Option<$crate::coder::same::Same<Self, Self>> {
+                $crate::coder::same::Same::YES
             }
         }
     )*};
@@ -191,6 +205,10 @@ impl IntoElement for String {
 
     fn into_element(self) -> Self {
         self
+    }
+
+    fn __same() -> Option<Same<Self, Self>> {
+        Same::YES
     }
 
     #[inline]

@@ -31,6 +31,7 @@ mod row;
 mod row_arrays;
 mod row_fields;
 mod row_wire;
+mod same;
 mod text;
 mod time;
 mod tuple;
@@ -82,6 +83,7 @@ pub mod __derive {
     pub use super::plain::{IfSync, NotSync, Plain};
     pub use super::record::{Members, Record, RecordCoder};
     pub use super::refs::Refs;
+    pub use super::same::Same;
     pub use super::variants::{Variants, VariantsCoder};
     pub use crate::column::MAX_DEPTH;
 }

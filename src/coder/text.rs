@@ -9,17 +9,8 @@ use arrow::datatypes::{DataType, Field};
 use super::refs::Refs;
 use super::wire::{Context, WireReader, write_bytes};
 use super::{Coder, encode_by_iterator, required, required_field};
+use crate::column::{binary_array, string_array};
 use crate::error::{Error, Result};
-
-/// Joins byte strings into one presized buffer.
-pub(super) fn binary_array<'a>(
-    values: impl ExactSizeIterator<Item = &'a [u8]> + Clone,
-) -> Result<BinaryArray> {
-    let offsets = crate::column::offsets(values.clone().map(<[u8]>::len))?;
-    let mut data = Vec::with_capacity(offsets.last() as usize);
-    values.for_each(|value| data.extend_from_slice(value));
-    Ok(BinaryArray::try_new(offsets, data.into(), None)?)
-}
 
 /// `String` as Utf8.
 #[derive(Clone, Copy, Debug, Default)]
@@ -27,7 +18,7 @@ pub struct StringUtf8Coder;
 
 impl StringUtf8Coder {
     fn encode_all<'a>(&self, values: impl Refs<'a, String>) -> Result<ArrayRef> {
-        Ok(Arc::new(StringArray::try_from_binary(binary_array(values.map(String::as_bytes))?)?))
+        Ok(Arc::new(string_array(values.map(String::as_str))?))
     }
 }
 
@@ -72,8 +63,7 @@ pub(super) struct TextCoder<S>(pub PhantomData<fn() -> S>);
 
 impl<S: AsRef<str> + 'static> TextCoder<S> {
     fn encode_all<'a>(&self, values: impl Refs<'a, S>) -> Result<ArrayRef> {
-        let bytes = binary_array(values.map(|text| text.as_ref().as_bytes()))?;
-        Ok(Arc::new(StringArray::try_from_binary(bytes)?))
+        Ok(Arc::new(string_array(values.map(S::as_ref))?))
     }
 }
 

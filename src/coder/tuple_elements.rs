@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::plain::Plain;
 use super::record::{Members, RecordCoder, record};
+use super::same::Same;
 use super::{CoderRef, CoderRegistry, Element, IntoElement, KvCoder};
 use crate::error::Result;
 
@@ -40,6 +41,10 @@ macro_rules! tuple {
 
             fn into_element(self) -> Self::Element {
                 ($(self.$index.into_element(),)*)
+            }
+
+            fn __same() -> Option<Same<Self, Self::Element>> {
+                Same::of_members($($member::__same().is_some())&&*)
             }
 
             #[inline]

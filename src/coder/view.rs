@@ -3,12 +3,19 @@
 use arrow::array::ArrayRef;
 
 use super::CoderRef;
-use crate::column::encode_in_parts;
+use crate::column::{encode_in_parts, prefetch};
 use crate::error::Result;
 
 pub(crate) enum View<'a, T> {
     All(&'a [T]),
     Chosen(&'a [&'a T]),
+}
+
+/// Asks for the value a page further on, where the processor's own guess stops.
+#[inline(always)]
+fn reading_ahead<T>(value: &T) -> &T {
+    prefetch(std::slice::from_ref(value), 4096 / size_of::<T>().max(1));
+    value
 }
 
 impl<T> Clone for View<'_, T> {
@@ -30,14 +37,14 @@ impl<'a, T> View<'a, T> {
     #[inline]
     pub fn map<U>(self, function: impl FnMut(&'a T) -> U) -> Vec<U> {
         match self {
-            Self::All(values) => values.iter().map(function).collect(),
+            Self::All(values) => values.iter().map(reading_ahead).map(function).collect(),
             Self::Chosen(values) => values.iter().copied().map(function).collect(),
         }
     }
 
     #[inline]
-    pub fn for_each(self, mut function: impl FnMut(&'a T)) {
-        self.map(|value| function(value));
+    pub fn for_each(self, function: impl FnMut(&'a T)) {
+        self.map(function);
     }
 
     /// Encodes a part of each value, in as few arrays as their size allows.
@@ -47,9 +54,9 @@ impl<'a, T> View<'a, T> {
         member: impl Fn(&T) -> &M,
     ) -> Result<Vec<ArrayRef>> {
         match self {
-            Self::All(all) => {
-                encode_in_parts(all, &|values| coder.encode_parts(values.iter().map(&member)))
-            }
+            Self::All(all) => encode_in_parts(all, &|values| {
+                coder.encode_parts(values.iter().map(reading_ahead).map(&member))
+            }),
             Self::Chosen(all) => encode_in_parts(all, &|values| {
                 coder.encode_parts(values.iter().copied().map(&member))
             }),

@@ -24,6 +24,7 @@ mod selection;
 mod simd;
 mod size;
 mod stable_hash;
+mod strings;
 mod text;
 mod types;
 mod views;
@@ -67,6 +68,7 @@ pub(crate) use self::simd::{
 };
 pub(crate) use self::size::slice_size;
 pub(crate) use self::stable_hash::stable_hashes;
+pub(crate) use self::strings::{binary_array, string_array};
 pub(crate) use self::text::{key_text, one_form, printable, quoted, type_text};
 pub use self::types::MAX_DEPTH;
 pub(crate) use self::types::{

@@ -35,6 +35,8 @@ impl<T: Element> Copier<T> {
 enum Held<'a, T> {
     Not,
     Owned(Vec<T>),
+    /// The first so many. The next step may take them, or leave them to be written over.
+    InSlots(&'a mut Vec<T>, usize),
     Lent(&'a [T], Option<Copier<T>>),
     Chosen(Vec<&'a T>, Option<Copier<T>>),
 }
@@ -60,19 +62,6 @@ impl<T> Taken<'_, T> {
             Self::Copied(values, copy) => values.map(|value| function(copy(value))),
         }
     }
-
-    /// Calls `function` no more once it has failed.
-    pub fn try_map<U>(self, mut function: impl FnMut(T) -> Result<U>) -> Result<Vec<U>> {
-        let mut all = Ok(Vec::new());
-        self.map(|value| {
-            if let Ok(made) = &mut all
-                && let Err(error) = function(value).map(|one| made.push(one))
-            {
-                all = Err(error);
-            }
-        });
-        all
-    }
 }
 
 impl<'a, T: 'static> Elements<'a, T> {
@@ -82,6 +71,10 @@ impl<'a, T: 'static> Elements<'a, T> {
 
     pub fn owned(values: Vec<T>) -> Self {
         Self { encoded: None, held: Held::Owned(values) }
+    }
+
+    pub fn in_slots(slots: &'a mut Vec<T>, filled: usize) -> Self {
+        Self { encoded: None, held: Held::InSlots(slots, filled) }
     }
 
     pub fn lent(values: &'a [T], copier: Option<Copier<T>>) -> Self {
@@ -97,6 +90,7 @@ impl<'a, T: 'static> Elements<'a, T> {
         match &self.held {
             Held::Not => View::All(&[]),
             Held::Owned(values) => View::All(values),
+            Held::InSlots(slots, filled) => View::All(&slots[..*filled]),
             Held::Lent(values, _) => View::All(values),
             Held::Chosen(values, _) => View::Chosen(values),
         }
@@ -118,6 +112,10 @@ impl<'a, T: 'static> Elements<'a, T> {
     pub fn take(&mut self, coder: &CoderRef<T>) -> Result<Taken<'_, T>> {
         Ok(match self.held {
             Held::Owned(ref mut values) => Taken::Moved(std::mem::take(values)),
+            Held::InSlots(ref mut slots, filled) => {
+                slots.truncate(filled);
+                Taken::Moved(std::mem::take(slots))
+            }
             Held::Lent(_, Some(copier)) | Held::Chosen(_, Some(copier)) => {
                 match needs_drop::<T>() {
                     true => Taken::Copied(self.held(), copier.one),
@@ -147,6 +145,10 @@ impl<'a, T: 'static> Elements<'a, T> {
                 values.truncate(rows.len());
                 Held::Owned(values)
             }
+            Held::InSlots(slots, _) => {
+                places.enumerate().for_each(|(to, from)| slots.swap(to, from));
+                Held::InSlots(slots, rows.len())
+            }
             Held::Lent(all, copier) => Held::Chosen(places.map(|row| &all[row]).collect(), copier),
             Held::Chosen(all, copier) => Held::Chosen(places.map(|row| all[row]).collect(), copier),
         };
@@ -160,6 +162,7 @@ impl<'a, T: 'static> Elements<'a, T> {
             _ if self.encoded.is_some() => Held::Not,
             Held::Not => Held::Not,
             Held::Owned(values) => Held::Owned(values.into_iter().map(own).collect()),
+            Held::InSlots(slots, filled) => Held::Owned(slots.drain(..filled).map(own).collect()),
             Held::Lent(values, _) => Held::Chosen(values.iter().map(lend).collect(), None),
             Held::Chosen(values, _) => Held::Chosen(values.into_iter().map(lend).collect(), None),
         };

@@ -4,12 +4,12 @@ use std::fmt;
 use std::mem::take;
 use std::sync::Arc;
 
-use super::slots::SlotPool;
+use super::slots::{NewPool, fill, no_pool, pool};
 use super::{FindCoder, given};
 use crate::coder::{Coder, CoderRef, CoderRegistry, Element, IntoElement, View};
 use crate::error::Result;
 use crate::pipeline::{
-    Block, Copier, Elements, Growth, PCollection, PTransform, Sink, Stamps, Taken, named,
+    Block, Elements, Growth, PCollection, PTransform, Sink, Stamps, Taken, named,
 };
 
 /// Where a [`FlatMap::emitting`] function puts its elements.
@@ -18,8 +18,6 @@ pub struct Emitter<'a, U> {
     slots: Vec<U>,
     filled: usize,
     most: usize,
-    /// Present if the slots are only lent to the next step.
-    copier: Option<Copier<U>>,
     /// The stamps of the input, and unless they are uniform, the input's row for each element.
     stamps: &'a Stamps,
     origins: Option<Vec<u32>>,
@@ -42,12 +40,10 @@ impl<U: 'static> Emitter<'_, U> {
         self.filled += 1;
     }
 
-    /// For slots that are never lent.
     #[inline]
     fn push(&mut self, element: U) {
         self.make_room();
-        self.slots.push(element);
-        self.filled += 1;
+        fill(&mut self.slots, &mut self.filled, element);
     }
 
     #[inline]
@@ -75,10 +71,7 @@ impl<U: 'static> Emitter<'_, U> {
         self.note_origins();
         let stamps = self.stamps.take(&self.origins.as_mut().map(take).unwrap_or_default());
         let count = take(&mut self.filled);
-        let elements = match self.copier {
-            Some(_) => Elements::lent(&self.slots[..count], self.copier),
-            None => Elements::owned(take(&mut self.slots)),
-        };
+        let elements = Elements::in_slots(&mut self.slots, count);
         if let Ok(before) = self.passed {
             let outcome = Block::new(elements, stamps).pass_on(self.coder, self.sink);
             self.passed =
@@ -94,18 +87,27 @@ impl<U> fmt::Debug for Emitter<'_, U> {
 }
 
 type TakeAll<T, U> = Arc<dyn Fn(Taken<'_, T>, &mut Emitter<'_, U>) + Send + Sync>;
-type BorrowAll<T, U> = Box<dyn Fn(View<'_, T>, &mut Emitter<'_, U>) + Send + Sync>;
+type BorrowAll<T, U> = Arc<dyn Fn(View<'_, T>, &mut Emitter<'_, U>) + Send + Sync>;
 
-/// Emits for a whole block, and flushes.
+/// Emits for a whole block.
 enum Emit<T, U> {
     Taking(TakeAll<T, U>),
     Borrowing(BorrowAll<T, U>),
 }
 
+impl<T, U> Clone for Emit<T, U> {
+    fn clone(&self) -> Self {
+        match self {
+            Self::Taking(emit) => Self::Taking(emit.clone()),
+            Self::Borrowing(emit) => Self::Borrowing(emit.clone()),
+        }
+    }
+}
+
 /// Turns each element into any number of others, which keep its timestamp and windows.
 pub struct FlatMap<T, U> {
-    /// Each run has its own slots.
-    for_run: Arc<dyn Fn() -> Emit<T, U> + Send + Sync>,
+    emit: Emit<T, U>,
+    new_pool: NewPool<U>,
     coder: FindCoder<U>,
     name: Option<String>,
 }
@@ -120,7 +122,7 @@ impl<T, U: 'static> FlatMap<T, U> {
     where
         U: Element,
     {
-        Self::taking(Arc::new(CoderRegistry::get_coder), move |value, out| {
+        Self::taking(Arc::new(CoderRegistry::get_coder), pool, move |value, out| {
             function(value).into_iter().for_each(|made| out.push(made.into_element()));
         })
     }
@@ -130,13 +132,14 @@ impl<T, U: 'static> FlatMap<T, U> {
         function: impl Fn(T) -> I + Send + Sync + 'static,
         coder: impl Coder<Value = U>,
     ) -> Self {
-        Self::taking(given(coder), move |value, out| {
+        Self::taking(given(coder), no_pool, move |value, out| {
             function(value).into_iter().for_each(|made| out.push(made));
         })
     }
 
     fn taking(
         coder: FindCoder<U>,
+        new_pool: NewPool<U>,
         function: impl Fn(T, &mut Emitter<'_, U>) + Send + Sync + 'static,
     ) -> Self {
         let emit = move |values: Taken<'_, T>, out: &mut Emitter<'_, U>| {
@@ -144,10 +147,8 @@ impl<T, U: 'static> FlatMap<T, U> {
                 function(value, out);
                 out.end_row();
             });
-            out.flush();
         };
-        let emit = Arc::new(emit);
-        Self { for_run: Arc::new(move || Emit::Taking(emit.clone())), coder, name: None }
+        Self { emit: Emit::Taking(Arc::new(emit)), new_pool, coder, name: None }
     }
 
     /// Gives all that `function` emits. It borrows its element and may emit pieces of it, so nothing
@@ -167,23 +168,14 @@ impl<T, U: 'static> FlatMap<T, U> {
     where
         U: Element,
     {
-        let function = Arc::new(function);
-        let for_run = move || {
-            let (function, pool) = (function.clone(), SlotPool::default());
-            Emit::Borrowing(Box::new(move |values: View<'_, T>, out: &mut Emitter<'_, U>| {
-                pool.lend(|slots| {
-                    (out.slots, out.copier) = (take(slots), Copier::new());
-                    values.for_each(|value| {
-                        function(value, out);
-                        out.end_row();
-                    });
-                    out.flush();
-                    *slots = take(&mut out.slots);
-                });
-            }))
+        let emit = move |values: View<'_, T>, out: &mut Emitter<'_, U>| {
+            values.for_each(|value| {
+                function(value, out);
+                out.end_row();
+            });
         };
-        let coder = Arc::new(CoderRegistry::get_coder);
-        Self { for_run: Arc::new(for_run), coder, name: None }
+        let (emit, coder) = (Emit::Borrowing(Arc::new(emit)), Arc::new(CoderRegistry::get_coder));
+        Self { emit, new_pool: pool, coder, name: None }
     }
 }
 
@@ -192,17 +184,16 @@ impl<T: 'static, U: 'static> PTransform<PCollection<T>> for FlatMap<T, U> {
 
     fn apply(&self, input: PCollection<T>) -> Result<PCollection<U>> {
         let coder = (self.coder)(input.get_pipeline().get_coder_registry())?;
-        let for_run = self.for_run.clone();
+        let (emit, new_pool) = (self.emit.clone(), self.new_pool);
         Ok(input.fused(self, coder.clone(), input.windowing.clone(), move |flow, cx| {
             let (from, to, most) =
                 (flow.coder.clone(), coder.clone(), cx.options.tuning.fused_rows);
-            let emit = for_run();
+            let (emit, pool) = (emit.clone(), new_pool());
             let mut made = flow.then(cx.name, to.clone(), move |mut block, sink| {
                 let mut out = Emitter {
-                    slots: Vec::new(),
+                    slots: pool.borrow(),
                     filled: 0,
                     most,
-                    copier: None,
                     stamps: &block.stamps,
                     origins: (!block.stamps.are_uniform()).then(Vec::new),
                     row: 0,
@@ -214,6 +205,8 @@ impl<T: 'static, U: 'static> PTransform<PCollection<T>> for FlatMap<T, U> {
                     Emit::Taking(emit) => emit(block.elements.take(&from)?, &mut out),
                     Emit::Borrowing(emit) => emit(block.elements.view(&from)?, &mut out),
                 }
+                out.flush();
+                pool.give_back(out.slots);
                 Ok(out.passed.map(drop)?)
             });
             made.growth = Growth::Any;

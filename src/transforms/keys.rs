@@ -5,19 +5,20 @@ use std::sync::Arc;
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 
-use super::slots::SlotPool;
+use super::slots::{NewPool, fill, no_pool, pool};
 use super::{FindCoder, given, pair_coders};
-use crate::coder::{Coder, CoderRef, CoderRegistry, Element, IntoElement, KvCoder, View};
+use crate::coder::{Coder, CoderRegistry, Element, IntoElement, KvCoder, View};
 use crate::column::record_of;
 use crate::error::Result;
 use crate::pipeline::{Block, PCollection, PTransform, named};
 
-/// Gives the keys of a block.
-type EncodeKeys<T, K> = Box<dyn Fn(View<'_, T>, &CoderRef<K>) -> Result<ArrayRef> + Send + Sync>;
+/// Fills a slot with each value's key.
+type KeysOf<T, K> = Arc<dyn Fn(View<'_, T>, &mut Vec<K>) + Send + Sync>;
 
 /// Pairs each element with a key.
 pub struct WithKeys<T, K> {
-    for_run: Arc<dyn Fn() -> EncodeKeys<T, K> + Send + Sync>,
+    keys_of: KeysOf<T, K>,
+    new_pool: NewPool<K>,
     coder: FindCoder<K>,
     name: Option<String>,
 }
@@ -25,13 +26,16 @@ pub struct WithKeys<T, K> {
 named!(WithKeys<T, K>, "WithKeys", name);
 
 impl<T, K: 'static> WithKeys<T, K> {
-    fn new(key: impl Fn(&T) -> K + Send + Sync + 'static, coder: FindCoder<K>) -> Self {
-        let key = Arc::new(key);
-        let for_run = move || -> EncodeKeys<T, K> {
-            let key = key.clone();
-            Box::new(move |values, coder| coder.encode_checked(&values.map(&*key)))
+    fn new(
+        key: impl Fn(&T) -> K + Send + Sync + 'static,
+        new_pool: NewPool<K>,
+        coder: FindCoder<K>,
+    ) -> Self {
+        let keys_of = move |values: View<'_, T>, slots: &mut Vec<K>| {
+            let mut filled = 0;
+            values.for_each(|value| fill(slots, &mut filled, key(value)));
         };
-        Self { for_run: Arc::new(for_run), coder, name: None }
+        Self { keys_of: Arc::new(keys_of), new_pool, coder, name: None }
     }
 
     /// The key is what `key` gives.
@@ -39,7 +43,7 @@ impl<T, K: 'static> WithKeys<T, K> {
     where
         K: Element,
     {
-        Self::new(move |value| key(value).into_element(), Arc::new(CoderRegistry::get_coder))
+        Self::new(move |value| key(value).into_element(), pool, Arc::new(CoderRegistry::get_coder))
     }
 
     /// Like [`of`](Self::of), with a coder for the keys.
@@ -47,7 +51,7 @@ impl<T, K: 'static> WithKeys<T, K> {
         key: impl Fn(&T) -> K + Send + Sync + 'static,
         coder: impl Coder<Value = K>,
     ) -> Self {
-        Self::new(key, given(coder))
+        Self::new(key, no_pool, given(coder))
     }
 
     /// The key is a part of the element, such as a field or a piece of a string, and nothing is
@@ -67,24 +71,18 @@ impl<T, K: 'static> WithKeys<T, K> {
     where
         K: Element,
     {
-        let key = Arc::new(key);
-        let for_run = move || -> EncodeKeys<T, K> {
-            let (key, pool) = (key.clone(), SlotPool::default());
-            Box::new(move |values, coder| {
-                pool.lend(|slots| {
-                    let mut filled = 0;
-                    values.for_each(|value| {
-                        match slots.get_mut(filled) {
-                            Some(slot) => key(value).clone_into(slot),
-                            None => slots.push(key(value).to_owned()),
-                        }
-                        filled += 1;
-                    });
-                    coder.encode_checked(&slots[..filled])
-                })
-            })
+        let keys_of = move |values: View<'_, T>, slots: &mut Vec<K>| {
+            let mut filled = 0;
+            values.for_each(|value| {
+                match slots.get_mut(filled) {
+                    Some(slot) => key(value).clone_into(slot),
+                    None => slots.push(key(value).to_owned()),
+                }
+                filled += 1;
+            });
         };
-        Self { for_run: Arc::new(for_run), coder: Arc::new(CoderRegistry::get_coder), name: None }
+        let coder = Arc::new(CoderRegistry::get_coder);
+        Self { keys_of: Arc::new(keys_of), new_pool: pool, coder, name: None }
     }
 }
 
@@ -105,12 +103,16 @@ impl<T: 'static, K: 'static> PTransform<PCollection<T>> for WithKeys<T, K> {
     fn apply(&self, input: PCollection<T>) -> Result<Self::Output> {
         let key_coder = (self.coder)(input.get_pipeline().get_coder_registry())?;
         let coder = Arc::new(KvCoder::of(key_coder, input.get_coder().clone()));
-        let for_run = self.for_run.clone();
+        let (keys_of, new_pool) = (self.keys_of.clone(), self.new_pool);
         Ok(input.fused(self, coder.clone(), input.windowing.clone(), move |flow, cx| {
-            let (encode_keys, halves, coder) = (for_run(), coder.clone(), coder.clone());
+            let (keys_of, pool) = (keys_of.clone(), new_pool());
+            let (halves, coder) = (coder.clone(), coder.clone());
             let keyed = flow.then(cx.name, coder.value_coder().clone(), move |mut block, sink| {
-                let values = block.elements.view(halves.value_coder())?;
-                block.keys = Some(encode_keys(values, halves.key_coder())?);
+                let (values, mut slots) =
+                    (block.elements.view(halves.value_coder())?, pool.borrow());
+                keys_of(values, &mut slots);
+                block.keys = Some(halves.key_coder().encode_checked(&slots[..values.len()])?);
+                pool.give_back(slots);
                 sink(block);
                 Ok(())
             });

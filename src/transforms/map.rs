@@ -1,20 +1,24 @@
 //! Turns each element into one other.
 
+use std::mem::needs_drop;
 use std::sync::Arc;
 
+use super::slots::{NewPool, Pool, fill, no_pool, pool};
 use super::{FindCoder, given};
-use crate::coder::{Coder, CoderRegistry, Element, IntoElement};
+use crate::coder::{Coder, CoderRef, CoderRegistry, Element, IntoElement};
 use crate::error::Result;
 use crate::pipeline::{
-    Block, Elements, Fault, PCollection, PTransform, Taken, WindowForm, Windowing, named,
+    Block, Elements, Fault, Flow, PCollection, PTransform, Taken, WindowForm, Windowing, named,
 };
 use crate::window::WindowedValue;
 
-type MapAll<T, U> = Arc<dyn Fn(Taken<'_, T>) -> Result<Vec<U>> + Send + Sync>;
+/// Fills a slot for each value.
+type MapAll<T, U> = Arc<dyn Fn(Taken<'_, T>, &mut Vec<U>) -> Result<()> + Send + Sync>;
+type MapWindowed<T, U> = Arc<dyn Fn(WindowedValue<T>) -> U + Send + Sync>;
 
 enum Function<T, U> {
-    OfValues(MapAll<T, U>),
-    OfWindowed(Arc<dyn Fn(WindowedValue<T>) -> U + Send + Sync>),
+    OfValues(MapAll<T, U>, NewPool<U>),
+    OfWindowed(MapWindowed<T, U>),
 }
 
 /// Turns each element into one other, which keeps its timestamp and windows.
@@ -41,9 +45,19 @@ named!(Map<T, U>, "Map", name);
 impl<T, U: 'static> Map<T, U> {
     fn new(
         coder: FindCoder<U>,
-        map: impl Fn(Taken<'_, T>) -> Result<Vec<U>> + Send + Sync + 'static,
+        new_pool: NewPool<U>,
+        function: impl Fn(T) -> U + Send + Sync + 'static,
     ) -> Self {
-        Self { function: Function::OfValues(Arc::new(map)), coder, name: None }
+        let map = move |values: Taken<'_, T>, slots: &mut Vec<U>| {
+            if slots.is_empty() || !needs_drop::<U>() {
+                *slots = values.map(&function);
+            } else {
+                let mut filled = 0;
+                values.map(|value| fill(slots, &mut filled, function(value)));
+            }
+            Ok(())
+        };
+        Self { function: Function::OfValues(Arc::new(map), new_pool), coder, name: None }
     }
 
     /// Gives what `function` does.
@@ -53,8 +67,8 @@ impl<T, U: 'static> Map<T, U> {
     where
         U: Element,
     {
-        Self::new(Arc::new(CoderRegistry::get_coder), move |values| {
-            Ok(values.map(|value| function(value).into_element()))
+        Self::new(Arc::new(CoderRegistry::get_coder), pool, move |value| {
+            function(value).into_element()
         })
     }
 
@@ -65,9 +79,18 @@ impl<T, U: 'static> Map<T, U> {
     where
         U: Element,
     {
-        Self::new(Arc::new(CoderRegistry::get_coder), move |values| {
-            values.try_map(|value| function(value).map(E::into_element))
-        })
+        let map = move |values: Taken<'_, T>, slots: &mut Vec<U>| {
+            let (mut filled, mut outcome) = (0, Ok(()));
+            values.map(|value| {
+                if outcome.is_ok() {
+                    outcome =
+                        function(value).map(|made| fill(slots, &mut filled, made.into_element()));
+                }
+            });
+            outcome
+        };
+        let coder = Arc::new(CoderRegistry::get_coder);
+        Self { function: Function::OfValues(Arc::new(map), pool), coder, name: None }
     }
 
     /// Like [`of`](Self::of), with a coder for what comes out.
@@ -75,7 +98,7 @@ impl<T, U: 'static> Map<T, U> {
         function: impl Fn(T) -> U + Send + Sync + 'static,
         coder: impl Coder<Value = U>,
     ) -> Self {
-        Self::new(given(coder), move |values| Ok(values.map(&function)))
+        Self::new(given(coder), no_pool, function)
     }
 
     /// Like [`of`](Self::of), for a function that reads the timestamp, the window or the pane. It is
@@ -108,28 +131,54 @@ impl<T: 'static, U: 'static> PTransform<PCollection<T>> for Map<T, U> {
     type Output = PCollection<U>;
 
     fn apply(&self, input: PCollection<T>) -> Result<PCollection<U>> {
-        let from = input.get_coder().clone();
-        let to = (self.coder)(input.get_pipeline().get_coder_registry())?;
-        let function = match &self.function {
-            Function::OfWindowed(function) => function.clone(),
-            Function::OfValues(map) => {
-                let map = map.clone();
-                return Ok(input.each_block(self, to.clone(), move |mut block, sink| {
-                    let made = map(block.elements.take(&from)?).map_err(Fault::Elsewhere)?;
-                    Ok(Block::new(Elements::owned(made), block.stamps).pass_on(&to, sink)?)
-                }));
+        let coder = (self.coder)(input.get_pipeline().get_coder_registry())?;
+        let (old, to) = (input.windowing.clone(), coder.clone());
+        Ok(match &self.function {
+            Function::OfValues(map, new_pool) => {
+                let (map, new_pool) = (map.clone(), *new_pool);
+                input.fused(self, coder, old, move |flow, cx| {
+                    map_values(flow, cx.name, to.clone(), map.clone(), new_pool())
+                })
             }
-        };
-        let old = input.windowing.clone();
-        let form = if old.has_overlap() { WindowForm::Known } else { old.form };
-        Ok(input.fused(self, to.clone(), Windowing { form, ..old.clone() }, move |flow, cx| {
-            let (from, to, old, function) =
-                (from.clone(), to.clone(), old.clone(), function.clone());
-            flow.repeated(cx.name, &old).then(cx.name, to.clone(), move |block, sink| {
-                let values = old.windowed_values(&block.bundles(&from)?, &from)?;
-                let made = values.into_iter().map(&*function).collect();
-                Ok(Block::new(Elements::owned(made), block.stamps).pass_on(&to, sink)?)
-            })
-        }))
+            Function::OfWindowed(function) => {
+                let function = function.clone();
+                let form = if old.has_overlap() { WindowForm::Known } else { old.form };
+                input.fused(self, coder, Windowing { form, ..old.clone() }, move |flow, cx| {
+                    map_windowed(flow, cx.name, to.clone(), function.clone(), old.clone())
+                })
+            }
+        })
     }
+}
+
+fn map_values<T: 'static, U: 'static>(
+    flow: Flow<T>,
+    step: &str,
+    to: CoderRef<U>,
+    map: MapAll<T, U>,
+    pool: Box<dyn Pool<U>>,
+) -> Flow<U> {
+    let from = flow.coder.clone();
+    flow.then(step, to.clone(), move |mut block, sink| {
+        let (count, mut slots) = (block.elements.len(), pool.borrow());
+        map(block.elements.take(&from)?, &mut slots).map_err(Fault::Elsewhere)?;
+        Block::new(Elements::in_slots(&mut slots, count), block.stamps).pass_on(&to, sink)?;
+        pool.give_back(slots);
+        Ok(())
+    })
+}
+
+fn map_windowed<T: 'static, U: 'static>(
+    flow: Flow<T>,
+    step: &str,
+    to: CoderRef<U>,
+    function: MapWindowed<T, U>,
+    windowing: Windowing,
+) -> Flow<U> {
+    let from = flow.coder.clone();
+    flow.repeated(step, &windowing).then(step, to.clone(), move |block, sink| {
+        let values = windowing.windowed_values(&block.bundles(&from)?, &from)?;
+        let made = values.into_iter().map(&*function).collect();
+        Ok(Block::new(Elements::owned(made), block.stamps).pass_on(&to, sink)?)
+    })
 }

@@ -1,23 +1,53 @@
-//! Elements that are written over from block to block, so that their strings are allocated once.
+//! Elements that are written over from block to block.
+//!
+//! A string that is borrowed then needs no allocation. One that is owned frees one other, which
+//! allocators serve far faster than thousands at a time (benchmark `typed`).
 
 use std::sync::Mutex;
 
 use crate::schedule::lock;
 
 /// The slots of one step in one run, a set for each thread that is at work.
-pub(super) struct SlotPool<T>(Mutex<Vec<Vec<T>>>);
+pub(super) trait Pool<T>: Send + Sync {
+    fn borrow(&self) -> Vec<T>;
+    fn give_back(&self, slots: Vec<T>);
+}
 
-impl<T> Default for SlotPool<T> {
-    fn default() -> Self {
-        Self(Mutex::default())
+pub(super) type NewPool<T> = fn() -> Box<dyn Pool<T>>;
+
+pub(super) fn pool<T: Send + 'static>() -> Box<dyn Pool<T>> {
+    Box::new(Mutex::new(Vec::new()))
+}
+
+/// For values that cannot change threads.
+pub(super) fn no_pool<T>() -> Box<dyn Pool<T>> {
+    Box::new(())
+}
+
+impl<T: Send> Pool<T> for Mutex<Vec<Vec<T>>> {
+    fn borrow(&self) -> Vec<T> {
+        lock(self).pop().unwrap_or_default()
+    }
+
+    fn give_back(&self, slots: Vec<T>) {
+        lock(self).push(slots);
     }
 }
 
-impl<T> SlotPool<T> {
-    pub fn lend<R>(&self, work: impl FnOnce(&mut Vec<T>) -> R) -> R {
-        let mut slots = lock(&self.0).pop().unwrap_or_default();
-        let result = work(&mut slots);
-        lock(&self.0).push(slots);
-        result
+impl<T> Pool<T> for () {
+    fn borrow(&self) -> Vec<T> {
+        Vec::new()
     }
+
+    fn give_back(&self, _: Vec<T>) {}
+}
+
+/// Fills the slot that follows those that are filled.
+#[inline(always)]
+pub(super) fn fill<T>(slots: &mut Vec<T>, filled: &mut usize, value: T) {
+    match slots.get_mut(*filled) {
+        Some(slot) => *slot = value,
+        None => slots.push(value),
+    }
+    *filled += 1;
 }

@@ -250,3 +250,32 @@ fn a_none_inside_a_value_is_least_and_inside_a_rank_last() -> keyfold::Result<()
     assert_eq!(pairs.apply(Combine::globally(ranked))?.collect()?, [(one, one)]);
     Ok(())
 }
+
+#[test]
+fn any_order_serves_and_ties_go_by_input_order() -> keyfold::Result<()> {
+    let numbers = Pipeline::new().apply(Create::of(0..100_000_i64))?;
+    let digit = |n: &i64| std::cmp::Reverse(n % 10);
+    let best = (
+        Min.by_key(digit),
+        Max.by_key(digit),
+        Top::of(3).by_key(digit),
+        Bottom::of(0).by(i64::cmp),
+    );
+    let spread = numbers.apply(Combine::globally(best).with_hot_keys(8))?;
+    assert_eq!(spread.collect()?, [(9, 0, vec![0, 10, 20], vec![])]);
+    let report = spread.get_pipeline().run()?.report(&spread).unwrap().to_string();
+    assert!(report.contains("spread over partial accumulators"), "{report}");
+    let none = Pipeline::new().apply(Create::empty_of_type::<i64>())?;
+    refused!(none.apply(Combine::globally(Max.by_key(digit)))?.collect(), InvalidArgument, "Max");
+    Ok(())
+}
+
+#[test]
+fn fields_and_orders_serve_in_the_batch_api_and_its_state() -> keyfold::Result<()> {
+    let length = keyfold::combine::over(String::len, Sum);
+    let question =
+        GroupBy::all().aggregate("r", Agg::custom(["v"], (length, Max.by_key(String::len))));
+    let batches = [["a", "bb"], ["cc", ""]].map(|words| table([("v", texts(words))]));
+    assert_eq!(shown(&merged(&question, &batches)?), "{5 bb}");
+    Ok(())
+}

@@ -243,3 +243,15 @@ fn batches_go_in_and_come_out_without_a_copy() -> keyfold::Result<()> {
     refused!(pipeline.apply(create().with_type::<(i64, i64)>()), UnsupportedType, "\"seller\"");
     Ok(())
 }
+
+#[test]
+fn a_value_in_no_window_is_refused() {
+    let pane = keyfold::window::PaneInfo::NO_FIRING;
+    let value = |windows| WindowedValue::of(1, 0, vec![IntervalWindow::new(0, 5); windows], pane);
+    refused!(
+        Pipeline::new().apply(Create::windowed_values([1, 0, 2].map(value))),
+        InvalidRow,
+        "row 1",
+        "one window"
+    );
+}

@@ -7,9 +7,11 @@ mod coders;
 mod combine;
 mod create;
 mod custom;
+mod elements;
 mod encodings;
 mod errors;
 mod foreign_state;
+mod fusion;
 mod hot_keys;
 #[path = "../../examples/january/mod.rs"]
 mod january;

@@ -265,3 +265,22 @@ fn days_do_not_overlap_where_clocks_go_back_across_midnight() {
         assert!(matches!(Vec::from_iter(windows)[..], [(_, end), (start, _)] if end == start));
     }
 }
+
+#[test]
+fn weeks_start_on_any_day() -> keyfold::Result<()> {
+    use keyfold::window::Weekday;
+    const DAY: i64 = 86_400_000;
+    let rows = [table([("t", times([0]))])];
+    let weekly = |day| GroupBy::all().window("t", CalendarWindows::weeks(1).with_start_day(day));
+    for (day, start) in
+        [(Weekday::Mon, -3), (Weekday::Thu, 0), (Weekday::Fri, -6), (Weekday::Sun, -4)]
+    {
+        assert_eq!(ask(&weekly(day), &rows), format!("{} {}", start * DAY, (start + 7) * DAY));
+    }
+    let sundays = weekly(Weekday::Sun).start(rows[0].schema())?.state()?;
+    refused!(weekly(Weekday::Mon).start(rows[0].schema())?.merge(&sundays), InvalidState, "Sun");
+    let monthly =
+        GroupBy::all().window("t", CalendarWindows::months(1).with_start_day(Weekday::Sun));
+    refused!(run(&monthly, &rows), InvalidArgument, "only weeks");
+    Ok(())
+}

@@ -250,3 +250,18 @@ fn the_standard_coders_match_beams_examples() {
     }
     assert!(checked >= 25, "only {checked} coders");
 }
+
+#[test]
+fn a_newer_writers_fields_are_skipped() -> keyfold::Result<()> {
+    use keyfold::arrow::datatypes::{DataType, Field, Schema};
+    use keyfold::coder::{ListCoder, RowCoder};
+    let fields = ["old", "new"].map(|name| Field::new(name, DataType::Utf8, true));
+    let coder = |count| RowCoder::of(Schema::new(fields[..count].to_vec()));
+    let old = Row::new().with("old", "a");
+    let [full, sparse] = [Some("b"), None].map(|new| old.clone().with("new", new));
+    assert_eq!(coder(1)?.parse_bytes(&coder(2)?.to_bytes(&full)?)?, old);
+    let (reader, writer) = (ListCoder::of(coder(1)?), ListCoder::of(coder(2)?));
+    assert_eq!(reader.parse_bytes(&writer.to_bytes(&vec![sparse; 2])?)?, [old.clone(), old]);
+    refused!(reader.parse_bytes(&writer.to_bytes(&vec![full; 2])?), Decode, "add the newer fields");
+    Ok(())
+}

@@ -75,6 +75,10 @@ fn expand(mut input: DeriveInput) -> syn::Result<TokenStream> {
             fn into_element(self) -> Self {
                 self
             }
+
+            fn __same() -> ::std::option::Option<::keyfold::coder::__derive::Same<Self, Self>> {
+                ::keyfold::coder::__derive::Same::YES
+            }
         }
     })
 }

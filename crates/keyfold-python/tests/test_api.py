@@ -119,6 +119,9 @@ def test_every_window():
     assert bounds(kf.sessions("t", day / 6)) == [(22, 29)]
     assert bounds(kf.days("t", time_zone="America/New_York")) == [(5, 29)]
     assert bounds(kf.weeks("t")) == [(-48, 120)]
+    assert bounds(kf.weeks("t", start_day="Sunday")) == [(-72, 96)]
+    with pytest.raises(kf.ArgumentError, match="no day of the week"):
+        bounds(kf.weeks("t", start_day="someday"))
     assert bounds(kf.months("t")) == [(-720, 24), (24, 720)]
     assert bounds(kf.years("t", 2)) == [(-720, 16824)]
 

@@ -21,6 +21,8 @@ pub(super) struct Custom<In, F: CombineFn<In>> {
     filter: Option<Operand>,
     input: CoderRef<In>,
     accumulator: Option<CoderRef<Option<F::Acc>>>,
+    /// Moves on the positions that a saved accumulator holds.
+    shift: fn(&mut F::Acc, Shift),
     output: CoderRef<F::Out>,
 }
 
@@ -29,6 +31,7 @@ impl<In: 'static, F: CombineFn<In, Out: 'static>> Custom<In, F> {
         combiner: Shared<F>,
         input: Coded<In>,
         accumulator: Option<CoderRef<F::Acc>>,
+        shift: fn(&mut F::Acc, Shift),
         output: CoderRef<F::Out>,
         binder: &mut Binder,
     ) -> Result<Arc<dyn Aggregate>> {
@@ -38,6 +41,7 @@ impl<In: 'static, F: CombineFn<In, Out: 'static>> Custom<In, F> {
             filter: binder.filter.clone(),
             input: input.coder,
             accumulator: accumulator.map(|coder| Arc::new(NullableCoder::of(coder)) as _),
+            shift,
             output,
         }))
     }
@@ -77,8 +81,10 @@ impl<In: 'static, F: CombineFn<In, Out: 'static>> Aggregate for Custom<In, F> {
         Box::new(Accs { custom: self, accs: Vec::new() })
     }
 
-    fn load(self: Arc<Self>, saved: &ArrayRef, _: Shift) -> Result<Box<dyn Accumulators>> {
-        Ok(Box::new(Accs { accs: self.accumulator_coder()?.decode_all(saved)?, custom: self }))
+    fn load(self: Arc<Self>, saved: &ArrayRef, shift: Shift) -> Result<Box<dyn Accumulators>> {
+        let mut accs = self.accumulator_coder()?.decode_all(saved)?;
+        accs.iter_mut().flatten().for_each(|acc| (self.shift)(acc, shift));
+        Ok(Box::new(Accs { accs, custom: self }))
     }
 
     fn can_copy(&self) -> bool {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::custom::Custom;
-use crate::aggregate::{Aggregate, Binder, Operand};
+use crate::aggregate::{Aggregate, Binder, Operand, Shift};
 use crate::coder::{Coder, CoderRef, CoderRegistry, KvCoder, ListCoder};
 use crate::combine::coded::Coded;
 use crate::combine::function::CombineFn;
@@ -26,7 +26,10 @@ pub fn in_input_order<In: Send + 'static, F: CombineFn<In, Out: 'static>>(
     let coder: CoderRef<(u64, In)> = Arc::new(KvCoder::of(positions, input.coder));
     let accumulator = Arc::new(ListCoder::of(coder.clone()));
     let combiner = Shared::new(Arc::new(InOrder(combiner, prune)));
-    Custom::bind(combiner, Coded::of(operand, coder), Some(accumulator), output, binder)
+    let shift = |values: &mut Vec<(u64, In)>, shift: Shift| {
+        values.iter_mut().for_each(|(position, _)| *position = shift.apply(*position));
+    };
+    Custom::bind(combiner, Coded::of(operand, coder), Some(accumulator), shift, output, binder)
 }
 
 struct InOrder<F, In>(Shared<F>, Prune<F, In>);

@@ -26,7 +26,7 @@ pub fn lower<In: 'static, F: CombineFn<In, Out: 'static>>(
     let Some(spec) = spec.filter(|spec| input.coder.is_native() || !spec.function.needs_native)
     else {
         let accumulator = combiner.get().__accumulator_coder(&output);
-        return Custom::bind(combiner, input, accumulator, output, &mut lowering.binder);
+        return Custom::bind(combiner, input, accumulator, |_, _| (), output, &mut lowering.binder);
     };
     let natural = combiner.get().output_coder(&input.coder).unwrap_or_else(|| output.clone());
     Ok(recoded(bind_builtin(&spec, &input, lowering)?, natural, output))

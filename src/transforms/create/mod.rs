@@ -43,10 +43,11 @@ impl Create {
     /// keyfold::transforms::Create::of([true, "two"]);
     /// ```
     pub fn of<E: IntoElement>(values: impl IntoIterator<Item = E>) -> Values<E::Element> {
-        Values::new(
-            Held::of(values.into_iter().map(E::into_element).collect()),
-            Arc::new(CoderRegistry::get_coder),
-        )
+        let values = match E::__same() {
+            Some(same) => same.cast(Vec::from_iter(values)),
+            None => values.into_iter().map(E::into_element).collect(),
+        };
+        Values::new(Held::of(values), Arc::new(CoderRegistry::get_coder))
     }
 
     /// Like [`of`](Self::of), for values that you keep: in an `Arc`, or a `&'static` slice. Steps
