@@ -99,7 +99,9 @@ def main() -> None:
     modules = (keyfold, keyfold.spark)
     found = {*rust_entries(), *(e for m in modules for e in python_entries(m.__name__, m))}
     listed = set(LISTING.read_text().splitlines())
-    if gone := listed - found:
+    # A parameter may gain a default.
+    without_defaults = {re.sub(r"^(python .*: \w+)=.*\)$", r"\1)", entry) for entry in found}
+    if gone := listed - found - without_defaults:
         sys.exit("\n".join(["These have gone or changed:", *sorted(gone)]))
     if writes:
         LISTING.write_text("".join(f"{entry}\n" for entry in sorted(found)))

@@ -38,6 +38,7 @@ mod batch;
 pub mod coder;
 mod column;
 pub mod combine;
+mod condition;
 mod error;
 mod kernel;
 mod options;
@@ -55,6 +56,7 @@ pub use arrow;
 pub use self::batch::{
     Agg, Aggregator, Answer, AnswerStream, GroupBy, HotKeys, State, StatePiece, StatePieces,
 };
+pub use self::condition::{Col, Condition, Term, col};
 pub use self::error::{Error, Result};
 pub use self::options::RunOptions;
 pub use self::report::{HotKey, Report};
@@ -62,7 +64,8 @@ pub use self::report::{HotKey, Report};
 /// For keyfold's own bindings. Nothing here is promised to stay.
 #[doc(hidden)]
 pub mod __bindings {
-    pub use crate::column::{MAX_DEPTH, cast_exactly, raw_field};
+    pub use crate::batch::{shown_cells, state_file_input, state_input};
+    pub use crate::column::{MAX_DEPTH, cast_exactly, printable, raw_field, type_text};
 }
 
 /// What most programs need: `use keyfold::prelude::*;`.

@@ -12,7 +12,7 @@
 use std::cell::OnceCell;
 use std::ops::Range;
 
-use crate::column::{Selection, prefetch, vectorized};
+use crate::column::{Selection, places_where, prefetch, vectorized};
 
 /// Adjacent rows of one group.
 #[derive(Clone, Copy, Debug)]
@@ -28,6 +28,8 @@ pub struct Block<'a> {
     pub rows: Selection<'a>,
     /// Empty unless the rows are adjacent, and come in runs long enough to be worth a loop each.
     runs: &'a [Run],
+    /// Whether rows that do not count are in a spare group, which follows the last.
+    pub(super) has_spare: bool,
     /// The rows of each of few groups, counted once for all aggregates.
     counts: OnceCell<Vec<u32>>,
 }
@@ -77,12 +79,25 @@ pub(super) fn wide_term(value: i128) -> (i64, u64) {
 
 impl<'a> Block<'a> {
     pub fn new(ids: &'a [u32], rows: Selection<'a>) -> Self {
-        Self { ids, rows, runs: &[], counts: OnceCell::new() }
+        Self { ids, rows, has_spare: false, runs: &[], counts: OnceCell::new() }
     }
 
     /// The rows from `start` on, which make up `runs`.
     pub fn of_runs(ids: &'a [u32], start: usize, runs: &'a [Run]) -> Self {
         Self { runs, ..Self::new(ids, Selection::Run { start, rows: ids.len() }) }
+    }
+
+    /// Only built-ins take such a block.
+    pub fn with_spare(ids: &'a [u32], rows: Selection<'a>) -> Self {
+        Self { has_spare: true, ..Self::new(ids, rows) }
+    }
+
+    /// Calls `fold` with the rows that are not in the spare group.
+    pub(super) fn without<R>(&self, spare: u32, fold: impl FnOnce(&Block<'_>) -> R) -> R {
+        let places = places_where(self.ids.iter().map(|&id| id != spare));
+        let row = |&place: &u32| (self.ids[place as usize], self.rows.row(place as usize) as u32);
+        let (ids, rows): (Vec<_>, Vec<_>) = places.iter().map(row).unzip();
+        fold(&Block::new(&ids, Selection::Listed(&rows)))
     }
 
     /// The same groups, for values that were copied out of the selected rows.

@@ -3,9 +3,10 @@
 use super::builtin::moments::Measure;
 use super::builtin::ordered::Keep;
 use super::builtin::{
-    count, distinct, extreme, histogram, hyperloglog, moments, ordered, quantile, sum, top,
+    bins, concat, count, distinct, extreme, histogram, hyperloglog, mode, moments, ordered,
+    quantile, sum, top, top_by, weighted,
 };
-use super::spec::Modifier::{Exact, OrderBy, Population, Wrapping};
+use super::spec::Modifier::{Discrete, Exact, KeepNulls, OrderBy, Population, Record, Wrapping};
 use super::spec::{Function, Gives, NoRows, Spec, TypedInput};
 use super::values::End;
 use crate::column::Use::{Carry, Compute, Equate, Order};
@@ -210,7 +211,7 @@ pub static FIRST: Function = Function {
     name: "first",
     uses: &[Carry],
     gives: Gives::Value,
-    modifiers: &[OrderBy],
+    modifiers: &[OrderBy, KeepNulls, Record],
     no_rows: NoRows::Null,
     can_overflow: false,
     typed_input: TypedInput::Value,
@@ -222,7 +223,7 @@ pub static LAST: Function = Function {
     name: "last",
     uses: &[Carry],
     gives: Gives::Value,
-    modifiers: &[OrderBy],
+    modifiers: &[OrderBy, KeepNulls, Record],
     no_rows: NoRows::Null,
     can_overflow: false,
     typed_input: TypedInput::Value,
@@ -234,7 +235,7 @@ pub static TO_LIST: Function = Function {
     name: "to_list",
     uses: &[Carry],
     gives: Gives::Values,
-    modifiers: &[OrderBy],
+    modifiers: &[OrderBy, Record],
     no_rows: NoRows::EmptyList,
     can_overflow: false,
     typed_input: TypedInput::Value,
@@ -246,7 +247,7 @@ pub static MIN_BY: Function = Function {
     name: "min_by",
     uses: &[Carry, Order],
     gives: Gives::Value,
-    modifiers: &[OrderBy],
+    modifiers: &[OrderBy, KeepNulls, Record],
     no_rows: NoRows::Null,
     can_overflow: false,
     typed_input: TypedInput::Pair,
@@ -258,7 +259,7 @@ pub static MAX_BY: Function = Function {
     name: "max_by",
     uses: &[Carry, Order],
     gives: Gives::Value,
-    modifiers: &[OrderBy],
+    modifiers: &[OrderBy, KeepNulls, Record],
     no_rows: NoRows::Null,
     can_overflow: false,
     typed_input: TypedInput::Pair,
@@ -270,7 +271,7 @@ pub static LATEST: Function = Function {
     name: "latest",
     uses: &[Carry, Order],
     gives: Gives::Value,
-    modifiers: &[OrderBy],
+    modifiers: &[OrderBy, KeepNulls, Record],
     no_rows: NoRows::Null,
     can_overflow: false,
     typed_input: TypedInput::ValueAndEventTime,
@@ -282,7 +283,7 @@ pub static COUNT_DISTINCT: Function = Function {
     name: "count_distinct",
     uses: &[Equate],
     gives: Gives::Computed,
-    modifiers: &[],
+    modifiers: &[Record],
     no_rows: NoRows::Zero,
     can_overflow: false,
     typed_input: TypedInput::Value,
@@ -300,4 +301,104 @@ pub static APPROX_COUNT_DISTINCT: Function = Function {
     typed_input: TypedInput::Value,
     needs_native: false,
     bind: |_, arguments, _| hyperloglog::bind(arguments),
+};
+
+pub static WEIGHTED_MEAN: Function = Function {
+    name: "weighted_mean",
+    uses: &[Compute, Compute],
+    gives: Gives::Computed,
+    modifiers: &[],
+    no_rows: NoRows::Null,
+    can_overflow: false,
+    typed_input: TypedInput::Pair,
+    needs_native: true,
+    bind: |_, arguments, _| weighted::bind(arguments),
+};
+
+pub static MODE: Function = Function {
+    name: "mode",
+    uses: &[Order],
+    gives: Gives::Value,
+    modifiers: &[],
+    no_rows: NoRows::Null,
+    can_overflow: false,
+    typed_input: TypedInput::Value,
+    needs_native: true,
+    bind: |_, arguments, _| mode::bind(arguments),
+};
+
+pub static HISTOGRAM: Function = Function {
+    name: "histogram",
+    uses: &[Order],
+    gives: Gives::Computed,
+    modifiers: &[],
+    no_rows: NoRows::Zero,
+    can_overflow: false,
+    typed_input: TypedInput::Value,
+    needs_native: true,
+    bind: |spec, arguments, _| bins::bind(spec.edges()?, arguments),
+};
+
+pub static DISCRETE_QUANTILE: Function = Function {
+    name: "quantile",
+    uses: &[Order],
+    gives: Gives::Value,
+    modifiers: &[Discrete],
+    no_rows: NoRows::Null,
+    can_overflow: false,
+    typed_input: TypedInput::Value,
+    needs_native: true,
+    bind: |spec, arguments, binder| {
+        quantile::bind_discrete(spec.shares(), false, arguments, binder.tuning)
+    },
+};
+
+pub static DISCRETE_QUANTILES: Function = Function {
+    name: "quantiles",
+    uses: &[Order],
+    gives: Gives::Values,
+    modifiers: &[Discrete],
+    no_rows: NoRows::EmptyList,
+    can_overflow: false,
+    typed_input: TypedInput::Value,
+    needs_native: true,
+    bind: |spec, arguments, binder| {
+        quantile::bind_discrete(spec.shares(), true, arguments, binder.tuning)
+    },
+};
+
+pub static CONCAT: Function = Function {
+    name: "concat",
+    uses: &[Carry],
+    gives: Gives::Computed,
+    modifiers: &[OrderBy],
+    no_rows: NoRows::Null,
+    can_overflow: false,
+    typed_input: TypedInput::Value,
+    needs_native: true,
+    bind: |spec, arguments, binder| concat::bind(spec.separator(), arguments, binder),
+};
+
+pub static TOP_BY: Function = Function {
+    name: "top_by",
+    uses: &[Carry, Order],
+    gives: Gives::Values,
+    modifiers: &[OrderBy, Record],
+    no_rows: NoRows::EmptyList,
+    can_overflow: false,
+    typed_input: TypedInput::Pair,
+    needs_native: true,
+    bind: |spec, arguments, binder| top_by::bind(spec.count(), End::Greatest, arguments, binder),
+};
+
+pub static BOTTOM_BY: Function = Function {
+    name: "bottom_by",
+    uses: &[Carry, Order],
+    gives: Gives::Values,
+    modifiers: &[OrderBy, Record],
+    no_rows: NoRows::EmptyList,
+    can_overflow: false,
+    typed_input: TypedInput::Pair,
+    needs_native: true,
+    bind: |spec, arguments, binder| top_by::bind(spec.count(), End::Least, arguments, binder),
 };

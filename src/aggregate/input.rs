@@ -12,6 +12,7 @@ use crate::column::{
     Floats, LogicalType, canonical, check_supported, conform, from_raw, interval_parts,
     is_interval, plain_type, record_of,
 };
+use crate::condition::Test;
 use crate::error::{Error, Result};
 use crate::tuning::Tuning;
 
@@ -22,6 +23,8 @@ pub(crate) const POSITION_ROW_BITS: u32 = 40;
 pub(crate) enum Source {
     Column(usize),
     Position,
+    /// The outcome of one of the binder's tests.
+    Test(usize),
 }
 
 type Read = Arc<dyn Fn(&[ArrayRef]) -> Result<ArrayRef> + Send + Sync>;
@@ -169,6 +172,8 @@ impl Operand {
 pub(crate) struct Binder {
     /// The columns that the aggregates need, and so all that travels through the kernel with a key.
     pub sources: Vec<Source>,
+    /// Tests of the input's columns, each with its text, so that aggregates can share it.
+    pub tests: Vec<(String, Test)>,
     pub tuning: Tuning,
     /// The next aggregate's boolean operand: rows where it is false or null are skipped.
     pub filter: Option<Operand>,
@@ -181,6 +186,15 @@ impl Binder {
     pub fn column(&mut self, index: usize, field: &Field) -> Result<Operand> {
         check_supported(field.name(), field.data_type())?;
         Ok(self.operand(Source::Column(index), field.name(), plain_type(field.data_type())))
+    }
+
+    /// Only its outcome travels with a key, and not the columns that it reads.
+    pub fn test(&mut self, text: String, test: Test) -> Operand {
+        let place = self.tests.iter().position(|(known, _)| *known == text).unwrap_or_else(|| {
+            self.tests.push((text, test));
+            self.tests.len() - 1
+        });
+        self.operand(Source::Test(place), "filter", DataType::Boolean)
     }
 
     pub fn position(&mut self) -> Operand {

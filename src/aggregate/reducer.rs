@@ -1,5 +1,6 @@
 //! Lifts a built-in's logic for one group to columns of groups, with filters and nulls.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, BooleanArray};
@@ -78,8 +79,8 @@ type Convert = Box<dyn Fn(&ArrayRef) -> Result<ArrayRef> + Send + Sync>;
 /// Which rows a built-in is given, and what becomes of its results.
 pub(super) struct Arguments {
     pub operands: Vec<Operand>,
-    /// A null in one of the first this many operands skips its row.
-    pub required: usize,
+    /// A null in one of these operands skips its row.
+    pub required: Range<usize>,
     pub filter: Option<Operand>,
     /// Whether a group with no rows left gives null.
     pub empty_is_null: bool,
@@ -105,7 +106,7 @@ impl<R: Reducer> Aggregate for BuiltinAggregate<R> {
         let operands = self.arguments.operands.iter().map(|operand| operand.read(columns));
         let operands = operands.collect::<Result<Vec<_>>>()?;
         let filter = Operand::read_optional(&self.arguments.filter, columns)?;
-        let mask = Mask::new(filter, &operands[..self.arguments.required]);
+        let mask = Mask::new(filter, &operands[self.arguments.required.clone()]);
         Ok(Box::new((self.reducer.input(&operands)?, mask)))
     }
 
@@ -171,6 +172,12 @@ impl<R: Reducer> States<R> {
         }
     }
 
+    fn fold_with_spare(&mut self, block: &Block<'_>, input: &R::Input) {
+        self.states.push(R::State::default());
+        self.fold(block, input);
+        self.states.pop();
+    }
+
     fn fold(&mut self, block: &Block<'_>, input: &R::Input) {
         self.aggregate.reducer.update(&mut self.states, block, input, &mut self.scratch);
         let Some(filled) = &mut self.filled else { return };
@@ -202,13 +209,16 @@ impl<R: Reducer> Accumulators for States<R> {
         self.grow(total, mask.takes_all());
         // Skipped rows may go to a spare group, unless its state would keep their values.
         let has_plain_state = !std::mem::needs_drop::<R::State>();
-        match has_plain_state.then(|| mask.divert(block, total as u32)).flatten() {
-            Some(ids) => {
-                self.states.push(R::State::default());
-                self.fold(&Block::new(&ids, block.rows), input);
-                self.states.pop();
-            }
-            None => mask.apply(block, |block| self.fold(block, input)),
+        if block.has_spare && has_plain_state && mask.takes_all() {
+            self.fold_with_spare(block, input);
+        } else if block.has_spare {
+            block.without(total as u32, |block| mask.apply(block, |block| self.fold(block, input)));
+        } else if let Some(ids) =
+            has_plain_state.then(|| mask.divert(block, total as u32)).flatten()
+        {
+            self.fold_with_spare(&Block::new(&ids, block.rows), input);
+        } else {
+            mask.apply(block, |block| self.fold(block, input));
         }
         Ok(())
     }

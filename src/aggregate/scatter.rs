@@ -101,3 +101,38 @@ fn add_eight<S, V>(
         (0..8).for_each(|row| add(&mut states[groups[row] as usize], value(row)));
     }
 }
+
+/// [`each`] for states that grow at their ends, which `ask` prefetches. A write that misses the
+/// cache holds up all later ones.
+#[inline(always)]
+pub(super) fn each_appending<S, V>(
+    states: &mut [S],
+    groups: &[u32],
+    values: impl IntoIterator<Item = V>,
+    ask: impl Fn(&S),
+    mut add: impl FnMut(&mut S, V),
+) {
+    const AHEAD: usize = 24;
+    for (row, (&group, value)) in groups.iter().zip(values).enumerate() {
+        if let Some(&[near, .., far]) = groups.get(row + AHEAD..row + 2 * AHEAD) {
+            ask(&states[near as usize]);
+            prefetch(states, far as usize);
+        }
+        add(&mut states[group as usize], value);
+    }
+}
+
+/// Asks for where the next item will go.
+#[inline(always)]
+pub(super) fn prefetch_end<T>(items: &[T]) {
+    prefetch(items, items.len());
+}
+
+/// Short lists grow fourfold, since with many groups moving them costs more than filling them.
+#[inline(always)]
+pub(super) fn make_room<T>(items: &mut Vec<T>, more: usize) {
+    const SHORT_BYTES: usize = 256;
+    if items.capacity() - items.len() < more && size_of_val(&items[..]) <= SHORT_BYTES {
+        items.reserve_exact(more + 3 * items.len().max(more));
+    }
+}

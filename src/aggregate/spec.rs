@@ -8,7 +8,8 @@ use arrow::datatypes::DataType;
 use super::accumulators::Aggregate;
 use super::input::{Binder, Operand};
 use super::reducer::Arguments;
-use crate::column::{InnerNulls, LogicalType, Use, cast_exactly};
+use crate::column::{InnerNulls, LogicalType, Use, cast_exactly, quoted};
+use crate::condition::Literal;
 use crate::error::{Error, Result};
 
 /// A row of the catalog. It has no `Default`, so that a new built-in must answer every question.
@@ -45,6 +46,10 @@ pub(super) enum Modifier {
     Wrapping,
     Population,
     OrderBy,
+    Discrete,
+    KeepNulls,
+    /// Several columns in place of the first.
+    Record,
 }
 
 /// The result of a group all of whose rows were skipped.
@@ -72,6 +77,9 @@ pub(crate) enum Parameter {
     Count(usize),
     Share(f64),
     Shares(Vec<f64>),
+    Separator(String),
+    /// Or why they are not values.
+    Edges(Result<Vec<Literal>, String>),
 }
 
 /// A built-in with its options, before it is bound to columns.
@@ -82,6 +90,9 @@ pub(crate) struct Spec {
     pub exact: bool,
     pub wrapping: bool,
     pub population: bool,
+    pub discrete: bool,
+    pub keeps_nulls: bool,
+    pub has_record: bool,
     /// For the typed API, where a sum keeps its type and a list is never null.
     pub typed: bool,
 }
@@ -98,6 +109,9 @@ impl Function {
             exact: false,
             wrapping: false,
             population: false,
+            discrete: false,
+            keeps_nulls: false,
+            has_record: false,
             typed: false,
         }
     }
@@ -120,11 +134,20 @@ impl Spec {
         if let Parameter::Count(count) = self.parameter { count } else { 0 }
     }
 
+    pub(super) fn separator(&self) -> &str {
+        if let Parameter::Separator(text) = &self.parameter { text } else { "" }
+    }
+
+    pub(super) fn edges(&self) -> Result<&[Literal]> {
+        let Parameter::Edges(edges) = &self.parameter else { return Ok(&[]) };
+        edges.as_deref().map_err(Error::argument)
+    }
+
     pub(super) fn shares(&self) -> &[f64] {
         match &self.parameter {
             Parameter::Share(share) => std::slice::from_ref(share),
             Parameter::Shares(shares) => shares,
-            Parameter::None | Parameter::Count(_) => &[],
+            _ => &[],
         }
     }
 
@@ -134,6 +157,9 @@ impl Spec {
             ("exact", self.exact, takes(Modifier::Exact)),
             ("wrapping", self.wrapping, takes(Modifier::Wrapping) && !self.exact),
             ("population", self.population, takes(Modifier::Population)),
+            ("discrete", self.discrete, takes(Modifier::Discrete)),
+            ("keep_nulls", self.keeps_nulls, takes(Modifier::KeepNulls)),
+            ("and_columns", self.has_record, takes(Modifier::Record)),
             ("order_by", !binder.order.is_empty(), takes(Modifier::OrderBy)),
         ];
         if let Some((option, ..)) = options.iter().find(|(_, set, applies)| *set && !applies) {
@@ -178,7 +204,7 @@ impl Spec {
             *operand = fit(operand.clone(), Use::Order, InnerNulls::Last)?;
         }
         let mut arguments = Arguments {
-            required: operands.len(),
+            required: usize::from(self.keeps_nulls)..operands.len(),
             empty_is_null: self.is_nullable(),
             result_type: operands.first().and_then(|first| self.result_type(&first.logical)),
             then: None,
@@ -200,6 +226,8 @@ impl fmt::Display for Spec {
             (self.exact, "exact "),
             (self.wrapping, "wrapping "),
             (self.population, "population "),
+            (self.discrete, "discrete "),
+            (self.keeps_nulls, "null-keeping "),
         ];
         flags.iter().filter(|(set, _)| *set).try_for_each(|(_, flag)| f.write_str(flag))?;
         f.write_str(self.function.name)?;
@@ -208,6 +236,11 @@ impl fmt::Display for Spec {
             Parameter::Count(count) => write!(f, "[{count}]"),
             Parameter::Share(share) => write!(f, "[{share}]"),
             Parameter::Shares(shares) => write!(f, "{shares:?}"),
+            Parameter::Separator(text) => write!(f, "[{}]", quoted(text)),
+            Parameter::Edges(edges) => {
+                let edges: Vec<_> = edges.iter().flatten().map(Literal::to_string).collect();
+                write!(f, "[{}]", edges.join(", "))
+            }
         }
     }
 }

@@ -5,10 +5,14 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema};
 
+use super::columns::bind_to_input;
 use crate::aggregate::{Aggregate, Binder, Gives, Operand, Parameter, Spec, catalog};
 use crate::coder::Element;
-use crate::column::{LogicalType, Use, check_convertible, find, plain_type, quoted, read_as};
+use crate::column::{
+    LogicalType, Use, check_convertible, find, find_in, plain_type, quoted, read_as,
+};
 use crate::combine::{Coded, CombineFn, Lowering, Shared, lower};
+use crate::condition::{Condition, Term, col};
 use crate::error::{Error, Result};
 use crate::kernel::Traits;
 
@@ -36,7 +40,11 @@ pub struct Agg {
     spec: Spec,
     custom: Option<(String, Lower)>,
     columns: Vec<String>,
-    filter: Option<String>,
+    /// The columns that make a struct with the first.
+    members: Vec<String>,
+    /// What it reads in place of a column.
+    subject: Option<Condition>,
+    filter: Option<Condition>,
     order: Vec<(String, bool)>,
 }
 
@@ -51,7 +59,15 @@ macro_rules! constructors {
 
 impl Agg {
     fn builtin(spec: Spec, columns: Vec<String>) -> Self {
-        Self { spec, custom: None, columns, filter: None, order: Vec::new() }
+        Self {
+            spec,
+            custom: None,
+            columns,
+            members: Vec::new(),
+            subject: None,
+            filter: None,
+            order: Vec::new(),
+        }
     }
 
     constructors! {
@@ -64,6 +80,8 @@ impl Agg {
         sum(column) => catalog::SUM.spec();
         /// The arithmetic mean. Of booleans it is the share that is true.
         mean(column) => catalog::MEAN.spec();
+        /// The mean of the rows that have a value and a weight. It is null if the weights add up to 0.
+        weighted_mean(column, weight) => catalog::WEIGHTED_MEAN.spec();
         /// The least value.
         min(column) => catalog::MIN.spec();
         /// The greatest value. NaN is greater than any other float.
@@ -93,6 +111,16 @@ impl Agg {
         top(column; n: usize) => catalog::TOP.with(Parameter::Count(n));
         /// A list of the `n` least values, least first.
         bottom(column; n: usize) => catalog::BOTTOM.with(Parameter::Count(n));
+        /// A list of the values in the `n` rows where `by` is greatest. Ties are in input order.
+        top_by(column, by; n: usize) => catalog::TOP_BY.with(Parameter::Count(n));
+        /// A list of the values in the `n` rows where `by` is least. Ties are in input order.
+        bottom_by(column, by; n: usize) => catalog::BOTTOM_BY.with(Parameter::Count(n));
+        /// The commonest value; of several, the least.
+        mode(column) => catalog::MODE.spec();
+        /// A list of counts: below the first edge, from each edge up to the next, and from the last on.
+        histogram(column; edges: impl IntoIterator<Item: Into<Term>>) => catalog::HISTOGRAM.with(Parameter::Edges(Term::literals(edges)));
+        /// The texts, joined.
+        concat(column; separator: impl Into<String>) => catalog::CONCAT.with(Parameter::Separator(separator.into()));
         /// The first value.
         first(column) => catalog::FIRST.spec();
         /// The last value.
@@ -110,6 +138,11 @@ impl Agg {
         /// The number of distinct values from a sketch of at most 16 KiB: exact up to 512, and then
         /// with a standard error of 0.81%.
         approx_count_distinct(column) => catalog::APPROX_COUNT_DISTINCT.spec();
+    }
+
+    /// The share of rows where a condition holds, among those where it is not unknown.
+    pub fn share(condition: Condition) -> Self {
+        Self { subject: Some(condition), ..Self::builtin(catalog::MEAN.spec(), Vec::new()) }
     }
 
     /// Runs a [`CombineFn`] over one column, or over several as a tuple or a derived struct, whose
@@ -165,11 +198,40 @@ impl Agg {
 
     /// Takes only the rows where this boolean column is true.
     pub fn filter(self, column: impl Into<String>) -> Self {
-        Self { filter: Some(column.into()), ..self }
+        Self { filter: Some(col(column).is_true()), ..self }
+    }
+
+    /// Takes only the rows where a condition holds, as well as any earlier filter.
+    pub fn filter_by(self, condition: Condition) -> Self {
+        Self { filter: condition.after(self.filter), ..self }
+    }
+
+    /// Takes a struct of its column and these others, which is never null. It is for the aggregates
+    /// that pick rows, `to_list` and `count_distinct`.
+    pub fn and_columns(mut self, others: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.members.extend(others.into_iter().map(Into::into));
+        self.spec.has_record = true;
+        self
+    }
+
+    /// Lets `first`, `last`, `latest`, `min_by` or `max_by` pick a row whose value is null.
+    pub fn keep_nulls(mut self) -> Self {
+        self.spec.keeps_nulls = true;
+        self
+    }
+
+    /// Makes an exact quantile the least value with at least that share of the values at or below
+    /// it. It keeps its type, which may be any that has an order.
+    pub fn discrete(mut self) -> Self {
+        let discrete = [&catalog::DISCRETE_QUANTILE, &catalog::DISCRETE_QUANTILES];
+        let function = discrete.into_iter().find(|function| self.spec.is(function));
+        self.spec.function = function.unwrap_or(self.spec.function);
+        self.spec.discrete = true;
+        self
     }
 
     /// Orders rows by this column, nulls last, ahead of input order. Call it again for ties. It is
-    /// for `first`, `last`, `to_list`, `min_by`, `max_by` and `latest`.
+    /// for `to_list`, `concat` and the aggregates that pick rows.
     pub fn order_by(mut self, column: impl Into<String>) -> Self {
         self.order.push((column.into(), false));
         self
@@ -204,10 +266,15 @@ impl Agg {
         self.custom.is_some() || self.spec.is_nullable()
     }
 
+    fn conditions(&self) -> impl Iterator<Item = &Condition> {
+        self.subject.iter().chain(&self.filter)
+    }
+
     /// The columns that it reads.
     pub(super) fn columns(&self) -> impl Iterator<Item = &str> {
         let order = self.order.iter().map(|(name, _)| name);
-        self.filter.iter().chain(order).chain(&self.columns).map(String::as_str)
+        let tested = self.conditions().flat_map(Condition::columns).map(|(name, _)| name);
+        tested.chain(order.chain(&self.columns).chain(&self.members).map(String::as_str))
     }
 
     /// The columns whose order it follows, or would if the answer `is_sorted_by` it.
@@ -215,10 +282,23 @@ impl Agg {
         let function = self.spec.function;
         let ordered =
             self.columns.iter().zip(function.uses).filter(|(_, wanted)| **wanted == Use::Order);
-        let given =
-            self.columns.first().filter(|_| is_sorted_by && function.gives != Gives::Computed);
+        let given = self
+            .columns
+            .iter()
+            .take(1)
+            .chain(&self.members)
+            .filter(move |_| is_sorted_by && function.gives != Gives::Computed);
         let order = self.order.iter().map(|(name, _)| name);
-        ordered.map(|(name, _)| name).chain(given).chain(order).map(String::as_str)
+        ordered
+            .map(|(name, _)| name)
+            .chain(given)
+            .chain(order)
+            .map(String::as_str)
+            .chain(self.conditions().flat_map(Condition::compared_columns))
+    }
+
+    pub(super) fn is_custom(&self) -> bool {
+        self.custom.is_some()
     }
 
     pub(super) fn traits(&self) -> Traits {
@@ -238,33 +318,55 @@ impl Agg {
         lowering: &mut Lowering<'_>,
     ) -> Result<Arc<dyn Aggregate>> {
         let binder = &mut lowering.binder;
+        let mut test = |filter: &Condition| {
+            Ok::<_, Error>(binder.test(filter.describe(), bind_to_input(filter, schema, types)?))
+        };
+        let subject = self.subject.as_ref().map(&mut test);
+        let filter = self.filter.as_ref().map(test).transpose()?;
         let mut operand = |name: &String| {
             let (index, field) = find(schema, name)?;
             Ok(binder.column(index, field)?.meaning(types[index].clone()))
         };
-        let filter =
-            self.filter.iter().map(|name| operand(name)?.boolean("a filter must be boolean"));
-        let filter = filter.last().transpose()?;
         let order = self.order.iter().map(|(name, descends)| Ok((operand(name)?, *descends)));
         let order = order.collect::<Result<_>>()?;
         // A custom aggregate binds only the columns that it turns out to read.
-        let operands = self
-            .columns
-            .iter()
-            .filter(|_| self.custom.is_none())
-            .map(operand)
-            .collect::<Result<_>>();
+        let named = self.columns.iter().chain(&self.members).filter(|_| self.custom.is_none());
+        let operands = subject
+            .into_iter()
+            .chain(named.map(operand))
+            .collect::<Result<_>>()
+            .and_then(|all| self.with_record(all));
         (binder.filter, binder.order) = (filter, order);
         let Some((name, lower)) = &self.custom else { return self.spec.bind(operands?, binder) };
         let columns =
             self.columns.iter().map(|name| find(schema, name)).collect::<Result<Vec<_>>>()?;
-        let Spec { exact, wrapping, population, .. } = self.spec;
-        if exact || wrapping || population || !self.order.is_empty() {
+        let Spec { exact, wrapping, population, discrete, keeps_nulls, has_record, .. } = self.spec;
+        if [exact, wrapping, population, discrete, keeps_nulls, has_record, !self.order.is_empty()]
+            .contains(&true)
+        {
             return Err(Error::argument(format!(
                 "{name} is a custom aggregate, which takes no option but `filter`"
             )));
         }
         lower(&columns, lowering)
+    }
+
+    /// Joins the members, which come last, with the first operand.
+    fn with_record(&self, mut operands: Vec<Operand>) -> Result<Vec<Operand>> {
+        let Some(first) =
+            operands.first().filter(|_| self.spec.has_record && self.subject.is_none()).cloned()
+        else {
+            return Ok(operands);
+        };
+        let members = [vec![first], operands.split_off(self.columns.len())].concat();
+        let fields: Vec<_> =
+            members.iter().map(|member| member.logical.field(&member.name)).collect();
+        let schema = Schema::new(fields);
+        members
+            .iter()
+            .try_for_each(|member| find_in("list of columns", &schema, &member.name).map(drop))?;
+        operands[0] = Operand::record(members, schema.fields);
+        Ok(operands)
     }
 
     /// This text is part of a question's fingerprint, so it must never change.
@@ -273,9 +375,15 @@ impl Agg {
             .custom
             .as_ref()
             .map_or_else(|| self.spec.to_string(), |(name, _)| format!("custom {name}"));
-        let columns: Vec<_> = self.columns.iter().map(|name| column(name)).collect();
+        let mut columns: Vec<_> = self.columns.iter().map(|name| column(name)).collect();
+        if let Some(first) = columns.first_mut().filter(|_| self.spec.has_record) {
+            let members: String =
+                self.members.iter().map(|name| format!(", {}", column(name))).collect();
+            *first = format!("[{first}{members}]");
+        }
+        columns.extend(self.subject.iter().map(Condition::describe));
         let mut text = format!("{function}({})", columns.join(", "));
-        text.extend(self.filter.iter().map(|name| format!(" where {}", quoted(name))));
+        text.extend(self.filter.iter().map(|filter| format!(" where {}", filter.describe())));
         let direction = |descends: &bool| if *descends { "descending" } else { "ascending" };
         text.extend(
             self.order

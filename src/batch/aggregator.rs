@@ -117,7 +117,9 @@ impl Aggregator {
         let checked = self.intake.all_or_nothing(|intake| {
             let check = |batch| {
                 let rows = intake.rows_of(batch)?;
-                kernel.check(&rows, before as u64)?;
+                let another =
+                    intake.is_reordered().then(|| self.question.plan(intake)).transpose()?;
+                kernel.check(&rows, before as u64, another.as_ref())?;
                 before += rows.count;
                 Ok(rows)
             };

@@ -1,6 +1,7 @@
 //! The answer to a question, whole or as a stream.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray};
@@ -8,7 +9,7 @@ use arrow::datatypes::{DataType, Field, Float64Type, Schema, SchemaRef};
 use arrow::util::pretty::pretty_format_batches;
 use arrow_select::concat::concat_batches;
 
-use crate::coder::{Row, rows_of};
+use crate::coder::{CoderRegistry, Element, Reading, Row, RowCoder, rows_of};
 use crate::column::{batch, conform, formatter, printable};
 use crate::error::Result;
 use crate::kernel::Answering;
@@ -62,6 +63,24 @@ impl Answer {
         Ok(rows.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
     }
 
+    /// Its rows as any type: a derived struct takes columns by name, and a tuple or a single value
+    /// by position.
+    ///
+    /// # Errors
+    /// If a column is missing, or holds a value that the type cannot, such as a null.
+    pub fn rows<T: Element>(&self) -> Result<Vec<T>> {
+        let registry = CoderRegistry::new();
+        RowCoder::of(self.schema()).into_iter().for_each(|rows| registry.register_coder(rows));
+        let coder = registry.get_coder()?;
+        let coder = Reading::new(&self.schema, &coder)?.fitted(&self.schema, coder);
+        let (reading, mut rows) =
+            (Reading::new(&self.schema, &coder)?, Vec::with_capacity(self.num_rows()));
+        for batch in &self.batches {
+            coder.decode_checked(&reading.values(batch, rows.len())?, &mut rows)?;
+        }
+        Ok(rows)
+    }
+
     /// What the run did.
     pub fn report(&self) -> &Report {
         &self.report
@@ -69,15 +88,7 @@ impl Answer {
 
     /// The first rows, as text that is safe to print.
     fn cells(&self, rows: usize, precision: Option<usize>) -> Result<RecordBatch> {
-        let mut columns = vec![Vec::new(); self.schema.fields().len()];
-        let mut left = rows;
-        for batch in &self.batches {
-            let shown = left.min(batch.num_rows());
-            left -= shown;
-            for (cells, column) in columns.iter_mut().zip(batch.columns()).filter(|_| shown > 0) {
-                cells.extend(cells_of(&column.slice(0, shown), precision)?);
-            }
-        }
+        let columns = shown_cells(self, 0..rows, precision)?;
         let fields = self
             .schema
             .fields()
@@ -87,6 +98,24 @@ impl Answer {
             columns.into_iter().map(|cells| Arc::new(StringArray::from(cells)) as ArrayRef);
         batch(Arc::new(Schema::new(fields.collect::<Vec<_>>())), columns.collect(), rows)
     }
+}
+
+/// Some rows as text, a column at a time.
+pub fn shown_cells(
+    answer: &Answer,
+    rows: Range<usize>,
+    precision: Option<usize>,
+) -> Result<Vec<Vec<String>>> {
+    let (mut columns, mut before) = (vec![Vec::new(); answer.schema.fields().len()], 0);
+    for batch in &answer.batches {
+        let [from, to] =
+            [rows.start, rows.end].map(|row| row.saturating_sub(before).min(batch.num_rows()));
+        before += batch.num_rows();
+        for (cells, column) in columns.iter_mut().zip(batch.columns()).filter(|_| from < to) {
+            cells.extend(cells_of(&column.slice(from, to - from), precision)?);
+        }
+    }
+    Ok(columns)
 }
 
 fn cells_of(column: &ArrayRef, precision: Option<usize>) -> Result<Vec<String>> {

@@ -3,13 +3,23 @@
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
 
-use crate::column::{plain_type, quoted, type_text};
+use crate::column::{LogicalType, find, plain_type, quoted, type_text};
+use crate::condition::{Condition, Test};
 use crate::error::{Error, Result};
 
 /// A column with its type, for a fingerprint.
 pub(super) fn typed_name(schema: &Schema, name: &str) -> String {
     let field = schema.field_with_name(name).expect("the question was bound to this schema");
     format!("{}: {}", quoted(name), type_text(&plain_type(field.data_type())))
+}
+
+/// `types` are those of the schema's columns.
+pub(super) fn bind_to_input(
+    condition: &Condition,
+    schema: &Schema,
+    types: &[LogicalType],
+) -> Result<Test> {
+    condition.bind(&mut |name| find(schema, name).map(|(place, _)| (place, types[place].clone())))
 }
 
 /// Refuses a batch whose columns' names or types are not the schema's.

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{RecordBatch, RecordBatchReader};
 use arrow::datatypes::{Field, SchemaRef};
 
 use super::agg::Agg;
@@ -12,6 +12,7 @@ use super::answer::Answer;
 use super::hot_keys::{HotKeys, spread};
 use super::question::Question;
 use crate::coder::{CoderRegistry, Row, rows_of};
+use crate::condition::Condition;
 use crate::error::Result;
 use crate::options::RunOptions;
 use crate::window::WindowFn;
@@ -58,6 +59,20 @@ impl GroupBy {
     /// Also groups by the windows of a timestamp or date column. Their bounds have its type.
     pub fn window(self, time: impl Into<String>, windows: impl Into<WindowFn>) -> Self {
         Self { question: Question { window: Some((time.into(), windows.into())), ..self.question } }
+    }
+
+    /// Takes only the rows where a condition holds, as SQL's `WHERE` does. Another call narrows
+    /// them further. A row that is rejected makes no group, and its timestamp may be null.
+    pub fn filter(mut self, condition: Condition) -> Self {
+        self.question.filter = condition.after(self.question.filter);
+        self
+    }
+
+    /// Keeps only the groups where a condition on the answer's columns holds, before any order and
+    /// limit. Another call narrows them further. It shapes answers and never state.
+    pub fn having(mut self, condition: Condition) -> Self {
+        self.question.having = condition.after(self.question.having);
+        self
     }
 
     /// Drops rows whose timestamp is null, which are otherwise an error.
@@ -136,6 +151,16 @@ impl GroupBy {
     pub fn run(&self, schema: SchemaRef, batches: &[RecordBatch]) -> Result<Answer> {
         let mut running = self.start(schema)?;
         running.push_only(batches)?;
+        running.finish()
+    }
+
+    /// Answers the question for a stream, such as a file's reader, which is never held whole.
+    ///
+    /// # Errors
+    /// Those of [`run`](Self::run), and the reader's own.
+    pub fn run_reader(&self, reader: impl RecordBatchReader) -> Result<Answer> {
+        let mut running = self.start(reader.schema())?;
+        running.push_stream(reader)?;
         running.finish()
     }
 

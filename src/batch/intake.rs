@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayData, ArrayRef, AsArray, RecordBatch};
+use arrow::array::{Array, ArrayData, ArrayRef, AsArray, RecordBatch, new_null_array};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 
 use crate::column::{
@@ -35,6 +35,8 @@ struct Reading {
     place: usize,
     /// With the types that any raw decimals stand for.
     field: Field,
+    /// Why its type does not fit, so that it must hold nothing but nulls.
+    misfit: Option<String>,
     /// Whether the kernel takes it as it is.
     is_direct: bool,
     may_have_categories: bool,
@@ -115,12 +117,16 @@ impl Intake {
             Some(last) => self.last.insert(last),
             None => {
                 let wanted = self.schema.fields().iter().zip(self.known.types.iter());
-                let readings = wanted.map(|(field, logical)| Reading::new(field, logical, given));
+                let readings = wanted.map(|(field, logical)| Reading::new(field, logical, batch));
                 self.last.insert((given.clone(), readings.collect::<Result<_>>()?))
             }
         };
         let column = |(place, reading): (usize, &mut Reading)| {
             let (field, given) = (&reading.field, batch.column(reading.place));
+            if reading.misfit.is_some() {
+                check_blank(&reading.misfit, given)?;
+                return Ok(to_raw(&new_null_array(&self.known.types[place].storage, given.len())));
+            }
             let cooked = || from_raw(given, field.data_type());
             let dictionary = || given.as_any_dictionary_opt().map(|array| array.values().to_data());
             let is_learnt = |last: &ArrayData| dictionary().is_some_and(|now| now.ptr_eq(last));
@@ -146,8 +152,8 @@ impl Intake {
 }
 
 impl Reading {
-    fn new(wanted: &Field, logical: &LogicalType, given: &Schema) -> Result<Self> {
-        let name = wanted.name();
+    fn new(wanted: &Field, logical: &LogicalType, batch: &RecordBatch) -> Result<Self> {
+        let (name, given) = (wanted.name(), batch.schema_ref());
         let (place, raw) = find(given, name).map_err(|error| match error {
             Error::UnknownColumn { available, .. } => {
                 Error::mismatch(format!("the batch lacks column {name:?}; it has {available:?}"))
@@ -157,19 +163,36 @@ impl Reading {
         check_supported(name, raw.data_type())?;
         let field = true_field(raw);
         let found = LogicalType::of(&field)?;
-        if !logical.admits(&found) {
-            return Err(Error::mismatch(format!(
-                "column {name:?} has type {found}, not {logical}"
-            )));
-        }
+        let misfit = (!logical.admits(&found)).then(|| {
+            let advice = match logical.storage {
+                DataType::Null => {
+                    "declare a schema, as it held only nulls where that was taken from"
+                }
+                _ => "cast it, or declare the schema that all of the input has",
+            };
+            format!("column {name:?} has type {found}, not {logical}; {advice}")
+        });
+        check_blank(&misfit, batch.column(place))?;
         let is_cooked = raw.data_type() == field.data_type()
             || matches!(field.data_type(), DataType::Decimal128(..));
         Ok(Self {
             place,
+            misfit,
             is_direct: found.storage == logical.storage && is_cooked && !logical.has_bool8(),
             may_have_categories: logical.has_categories() || found.has_categories(),
             field,
             dictionary: None,
         })
+    }
+}
+
+/// A type that does not fit is no fault in a column of nulls, as a reader of text gives a chunk's
+/// blank column whatever type it likes.
+fn check_blank(misfit: &Option<String>, column: &ArrayRef) -> Result<()> {
+    match misfit {
+        Some(misfit) if column.is_empty() || column.logical_null_count() < column.len() => {
+            Err(Error::mismatch(misfit))
+        }
+        _ => Ok(()),
     }
 }

@@ -13,9 +13,9 @@ mod state;
 
 pub use self::agg::Agg;
 pub use self::aggregator::Aggregator;
-pub use self::answer::{Answer, AnswerStream};
+pub use self::answer::{Answer, AnswerStream, shown_cells};
 pub(crate) use self::columns::check_schema;
 pub use self::group_by::GroupBy;
 pub use self::hot_keys::HotKeys;
 pub(crate) use self::hot_keys::spread;
-pub use self::state::{State, StatePiece, StatePieces};
+pub use self::state::{State, StatePiece, StatePieces, state_file_input, state_input};

@@ -7,12 +7,13 @@ use std::sync::Arc;
 use arrow::datatypes::Schema;
 
 use super::agg::Agg;
-use super::columns::typed_name;
+use super::columns::{bind_to_input, typed_name};
 use super::intake::Intake;
 use crate::aggregate::{Binder, POSITION_ROW_BITS};
 use crate::coder::CoderRegistry;
-use crate::column::{find, plain_type, quoted};
+use crate::column::{find, is_interval, plain_type, quoted};
 use crate::combine::Lowering;
+use crate::condition::Condition;
 use crate::error::{Error, Result};
 use crate::kernel::{Plan, Slicer, Spread};
 use crate::options::RunOptions;
@@ -23,6 +24,8 @@ pub(super) struct Question {
     pub keys: Vec<String>,
     pub aggregates: Vec<(String, Agg)>,
     pub window: Option<(String, WindowFn)>,
+    pub filter: Option<Condition>,
+    pub having: Option<Condition>,
     pub skips_null_timestamps: bool,
     pub sorted: bool,
     /// Columns of the answer, each with whether it descends.
@@ -41,7 +44,9 @@ impl Question {
         let keys = self.keys.iter().map(String::as_str);
         let operands = self.aggregates.iter().flat_map(|(_, aggregate)| aggregate.columns());
         let window = self.window.iter().map(|(time, _)| time.as_str());
-        let used = keys.chain(operands).chain(window).map(|name| Ok(find(schema, name)?.0));
+        let tested = self.filter.iter().flat_map(Condition::columns).map(|(name, _)| name);
+        let used =
+            keys.chain(operands).chain(window).chain(tested).map(|name| Ok(find(schema, name)?.0));
         let used = used.collect::<Result<BTreeSet<_>>>()?;
         Intake::new(schema.project(&Vec::from_iter(used))?, |name| self.compares(name))
     }
@@ -52,11 +57,17 @@ impl Question {
 
     /// Whether the answer depends on the order of a column's values.
     fn compares(&self, column: &str) -> bool {
+        let goes_by = |condition: &Option<Condition>, name: &str| {
+            condition.iter().flat_map(Condition::compared_columns).any(|compared| compared == name)
+        };
         let compares = |(name, aggregate): &(String, Agg)| {
-            let is_sorted_by = self.order.iter().any(|(term, _)| term == name);
+            let is_sorted_by =
+                self.order.iter().any(|(term, _)| term == name) || goes_by(&self.having, name);
             aggregate.compared_columns(is_sorted_by).any(|name| name == column)
         };
-        self.has_order() && self.keys.iter().any(|key| key == column)
+        (self.has_order() || goes_by(&self.having, column))
+            && self.keys.iter().any(|key| key == column)
+            || goes_by(&self.filter, column)
             || self.aggregates.iter().any(compares)
     }
 
@@ -93,11 +104,18 @@ impl Question {
                 Slicer::new(column, field, grid, self.skips_null_timestamps, plan.can_copy());
             plan.add_windows(slicer, field, &mut lowering.binder)?;
         }
+        self.having.iter().try_for_each(|having| plan.add_having(having))?;
         if self.has_order() {
             let traits: Vec<_> = self.aggregates.iter().map(|(_, agg)| agg.traits()).collect();
             plan.add_order(&self.order, self.limit, &traits)?;
         }
         plan.sources = lowering.binder.sources;
+        plan.tests = lowering.binder.tests.into_iter().map(|(_, test)| test).collect();
+        plan.filter =
+            self.filter.as_ref().map(|filter| bind_to_input(filter, schema, types)).transpose()?;
+        plan.can_skip_in_place =
+            !self.aggregates.iter().any(|(_, aggregate)| aggregate.is_custom())
+                && !types.iter().any(|logical| is_interval(&logical.storage));
         Ok(plan)
     }
 
@@ -111,6 +129,7 @@ impl Question {
         if let Some((time, grid)) = self.grid(schema)? {
             text += &format!(" in {grid} of {}", column(schema.field(time).name()));
         }
+        text.extend(self.filter.iter().map(|filter| format!(" where {}", filter.describe())));
         text.extend(
             self.aggregates
                 .iter()
@@ -125,6 +144,7 @@ impl fmt::Debug for Question {
         f.debug_struct("GroupBy")
             .field("keys", &self.keys)
             .field("window", &self.window)
+            .field("filter", &self.filter)
             .field("aggregates", &self.aggregates)
             .finish_non_exhaustive()
     }

@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
-use std::io::{Cursor, Write};
+use std::fs::File;
+use std::io::{BufReader, Cursor, Read, Seek, Write};
 use std::mem::take;
 use std::path::Path;
 
 use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
 
 use super::files::replace_file;
 use crate::error::{Error, Result};
@@ -60,6 +62,24 @@ impl fmt::Debug for State {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "State({} bytes)", self.0.len())
     }
+}
+
+/// The columns that some state was made from, unless it is of format 1.
+pub fn state_input(state: &[u8]) -> Result<Option<SchemaRef>> {
+    input_of(Cursor::new(state), IN_MEMORY.as_ref())
+}
+
+/// As [`state_input`], of a file.
+pub fn state_file_input(path: &Path) -> Result<Option<SchemaRef>> {
+    input_of(
+        BufReader::new(File::open(path).map_err(|error| Error::io("open", path, error))?),
+        path,
+    )
+}
+
+fn input_of(mut state: impl Read + Seek, path: &Path) -> Result<Option<SchemaRef>> {
+    verify_state(&mut state, path)?;
+    Ok(read_state(state, path)?.0.input.map(|specimen| specimen.schema()))
 }
 
 pub(super) fn write_all<W: Write>(state: StateBatches, out: W, path: &Path) -> Result<W> {

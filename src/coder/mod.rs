@@ -16,6 +16,7 @@
 
 mod checked;
 mod collection;
+mod columns;
 mod decimal;
 mod dictionary;
 mod element;
@@ -51,6 +52,7 @@ use arrow::datatypes::{DataType, Field};
 use arrow_select::concat::concat;
 
 pub use self::collection::{ListCoder, MapCoder};
+pub(crate) use self::columns::{Reading, columns_of, schema_of};
 pub use self::decimal::DecimalCoder;
 pub use self::dictionary::DictionaryCoder;
 pub use self::element::{Element, IntoElement};

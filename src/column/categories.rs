@@ -12,7 +12,7 @@ use super::bytes::ByteCodec;
 use super::plain::{Floats, canonical};
 use crate::error::Result;
 
-const UNKNOWN: u32 = u32::MAX;
+pub(super) const UNKNOWN: u32 = u32::MAX;
 
 /// Distinct values of a plain type, least first.
 pub(crate) struct Categories {

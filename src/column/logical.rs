@@ -6,15 +6,17 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, DictionaryArray, Int32Array, downcast_run_array, new_empty_array,
+    Array, ArrayRef, AsArray, DictionaryArray, Int32Array, UInt32Array, downcast_run_array,
+    new_empty_array,
 };
 use arrow::datatypes::{DataType, Field, Int8Type};
 
-use super::categories::{Categories, Joined};
+use super::categories::{Categories, Joined, UNKNOWN};
 use super::convert::{converted, holds_same_kind, place_of};
 use super::extension::{Extension, Use};
 use super::nested::map_children;
 use super::plain::plain;
+use super::text::key_text;
 use super::types::{child_fields, contains, is_interval, plain_field};
 use crate::error::{Error, Result};
 
@@ -114,6 +116,20 @@ impl LogicalType {
 
     pub fn has_categories(&self) -> bool {
         self.any(&|part| part.categories.is_some())
+    }
+
+    /// The places of plain values among its categories.
+    pub(crate) fn ranks(&self, column: &str, values: &ArrayRef) -> Result<UInt32Array> {
+        let values = converted(values, &self.storage)?;
+        let categories = self.categories.as_ref().expect("it is asked of ordered categories");
+        let ranks = categories.ranks_of(&values)?;
+        let Some(row) = ranks.iter().position(|rank| rank == Some(UNKNOWN)) else {
+            return Ok(ranks);
+        };
+        Err(Error::argument(format!(
+            "{} has no place among the ordered categories of column {column:?}; compare with one of them",
+            key_text(&[values], row)
+        )))
     }
 
     pub fn sorts_as_stored(&self) -> bool {

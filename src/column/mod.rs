@@ -59,7 +59,7 @@ pub(crate) use self::ranks::{Ranks, keep_least};
 pub(crate) use self::reading::{check_convertible, read_as};
 pub(crate) use self::selection::{
     RowList, Selection, bits_in_turn, bits_of, bits_where, map_unrolled, places_where,
-    reading_ahead,
+    reading_ahead, set_rows,
 };
 #[cfg(test)]
 pub(crate) use self::simd::IS_PORTABLE;
@@ -69,7 +69,8 @@ pub(crate) use self::simd::{
 pub(crate) use self::size::slice_size;
 pub(crate) use self::stable_hash::stable_hashes;
 pub(crate) use self::strings::{binary_array, string_array};
-pub(crate) use self::text::{key_text, one_form, printable, quoted, type_text};
+pub(crate) use self::text::{key_text, one_form, quoted};
+pub use self::text::{printable, type_text};
 pub use self::types::MAX_DEPTH;
 pub(crate) use self::types::{
     check_supported, contains, is_binary, is_encoded, is_interval, is_text, plain_field,

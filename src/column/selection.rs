@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use arrow::buffer::BooleanBuffer;
+
 use super::simd::{prefetch, vectorized};
 
 #[derive(Clone, Copy, Debug)]
@@ -161,6 +163,10 @@ impl RowList {
         &self.room[..self.len]
     }
 
+    pub fn rows_mut(&mut self) -> &mut [u32] {
+        &mut self.room[..self.len]
+    }
+
     pub fn into_rows(mut self) -> Vec<u32> {
         self.room.truncate(self.len);
         self.room
@@ -187,6 +193,22 @@ impl RowList {
         }
         self.len += bits.count_ones() as usize;
     }
+}
+
+/// The rows of a range whose bits are set, counted from its start.
+pub(crate) fn set_rows(bits: &BooleanBuffer, rows: Range<usize>) -> Vec<u32> {
+    let mut listed = RowList::default();
+    let words = bits.inner().bit_chunks(bits.offset() + rows.start, rows.len());
+    vectorized(
+        #[inline(always)]
+        || {
+            words
+                .iter_padded()
+                .zip((0..).step_by(64))
+                .for_each(|(bits, first)| listed.add(first, bits))
+        },
+    );
+    listed.into_rows()
 }
 
 /// Fills `out` from the first of `items`, eight to a turn of the loop, which for a body of two or

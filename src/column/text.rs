@@ -10,7 +10,7 @@ use super::types::is_text;
 const KEY_CHARS: usize = 80;
 
 /// Escapes the characters that a terminal would act on, or that reorder what follows them.
-pub(crate) fn printable(text: &str) -> String {
+pub fn printable(text: &str) -> String {
     let mut out = String::with_capacity(text.len());
     for c in text.chars() {
         match c {
@@ -47,7 +47,7 @@ pub(crate) fn key_text(columns: &[ArrayRef], row: usize) -> String {
 
 /// A type without what producers of Arrow disagree on: nullability, metadata and the names of list
 /// items. This text is part of a question's fingerprint, so it must never change.
-pub(crate) fn type_text(data_type: &DataType) -> String {
+pub fn type_text(data_type: &DataType) -> String {
     use DataType::*;
     match data_type {
         List(item) => format!("List({})", type_text(item.data_type())),

@@ -96,12 +96,12 @@ impl Kernel {
         4 * self.cx.morsel_bytes()
     }
 
-    /// Finds what `push` would refuse in a batch that follows `queued` other rows.
-    pub fn check(&self, batch: &Rows, queued: u64) -> Result<()> {
+    /// Finds what `push` would refuse in a batch that follows `queued` other rows, under the plan
+    /// that it will have by then if that is `another`.
+    pub fn check(&self, batch: &Rows, queued: u64, another: Option<&Plan>) -> Result<()> {
         let first_row = self.reader.next_row + queued;
         row_after(first_row, batch.count as u64)?;
-        let slicer = self.cx.plan.windows.as_ref();
-        slicer.map_or(Ok(()), |slicer| slicer.check(&batch.columns[slicer.column], first_row))
+        another.unwrap_or(&self.cx.plan).check(&batch.columns, first_row)
     }
 
     fn threads(&self) -> usize {

@@ -1,6 +1,14 @@
-//! The order and the limit of an answer, bound to its columns.
+//! The condition, the order and the limit of an answer, bound to its columns.
 
 use crate::column::{Collation, LogicalType};
+use crate::condition::Test;
+
+/// Picks groups.
+pub(crate) struct Having {
+    /// The answer's columns that the test is given.
+    pub(super) columns: Vec<usize>,
+    pub(super) test: Test,
+}
 
 /// Ties go by key and then by window, so an order is total, and the same on any threads.
 pub(crate) struct Order {

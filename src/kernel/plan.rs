@@ -3,15 +3,19 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Int64Array, UInt64Array};
+use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 
 use super::keys::Routing;
-use super::order::{Order, Pruning, Term, Traits};
+use super::order::{Having, Order, Pruning, Term, Traits};
 use super::slices::{SliceMerge, Slicer};
 use crate::aggregate::{
     Accumulators, Aggregate, Binder, Input, POSITION_ROW_BITS, Source, catalog,
 };
-use crate::column::{Collation, LogicalType, Use, find_in, gather, plain, plain_field, to_raw};
+use crate::column::{
+    Collation, LogicalType, Use, find_in, gather, plain, plain_field, set_rows, to_raw,
+};
+use crate::condition::{Condition, Test, passing};
 use crate::error::{Error, Result};
 use crate::tuning::Tuning;
 
@@ -25,6 +29,13 @@ pub(crate) struct Plan {
     pub key_types: Vec<LogicalType>,
     pub windows: Option<Slicer>,
     pub sources: Vec<Source>,
+    /// Those that the sources name.
+    pub tests: Vec<Test>,
+    /// Picks the input's rows.
+    pub filter: Option<Test>,
+    /// Whether aggregates may be readied for rows that it rejects, as no value can fail them.
+    pub can_skip_in_place: bool,
+    pub having: Option<Having>,
     /// For sessions, two more follow the user's: the first and the last time.
     pub aggregates: Vec<(Field, Arc<dyn Aggregate>)>,
     pub spread: Option<Spread>,
@@ -39,6 +50,27 @@ pub(super) struct Projected {
     /// With windows, the slice is one more key.
     pub keys: Vec<ArrayRef>,
     pub columns: Vec<ArrayRef>,
+    /// The rows that count, unless all do.
+    pub picked: Option<BooleanBuffer>,
+}
+
+impl Projected {
+    fn keep(&mut self, rows: Vec<u32>) -> Result<()> {
+        self.rows = rows.len();
+        // Copies of rows could be more than the ends of runs can count.
+        let keys = self.keys.iter().map(|key| match key.as_any_dictionary_opt() {
+            Some(_) => Ok(key.clone()),
+            None => plain(key),
+        });
+        self.keys = gather(&keys.collect::<Result<Vec<_>>>()?, rows.clone())?;
+        self.columns = gather(&self.columns, rows)?;
+        Ok(())
+    }
+
+    /// Copies the rows that are picked.
+    pub fn drop_unpicked(&mut self) -> Result<()> {
+        self.picked.take().map_or(Ok(()), |picked| self.keep(set_rows(&picked, 0..picked.len())))
+    }
 }
 
 impl Plan {
@@ -81,6 +113,25 @@ impl Plan {
         Ok(())
     }
 
+    /// The type of a column of the answer.
+    fn logical(&self, answer: &Schema, column: usize) -> LogicalType {
+        let result = || self.aggregates[self.aggregate_at(column)?].1.result_type();
+        let known = self.key_types.get(column).cloned().or_else(result);
+        known.unwrap_or_else(|| LogicalType::stored_as(answer.field(column).data_type().clone()))
+    }
+
+    /// Comes after the windows.
+    pub fn add_having(&mut self, condition: &Condition) -> Result<()> {
+        let (schema, mut columns) = (self.answer_schema()?, Vec::new());
+        let test = condition.bind(&mut |name| {
+            let column = find_in("answer", &schema, name)?.0;
+            columns.push(column);
+            Ok((columns.len() - 1, self.logical(&schema, column)))
+        })?;
+        self.having = Some(Having { columns, test });
+        Ok(())
+    }
+
     /// Comes last. `terms` are columns of the answer, each with whether it descends, and
     /// `traits` are those of the user's aggregates.
     pub fn add_order(
@@ -90,12 +141,7 @@ impl Plan {
         traits: &[Traits],
     ) -> Result<()> {
         let schema = self.answer_schema()?;
-        let logical = |column: usize| {
-            let result = || self.aggregates[self.aggregate_at(column)?].1.result_type();
-            let known = self.key_types.get(column).cloned().or_else(result);
-            known
-                .unwrap_or_else(|| LogicalType::stored_as(schema.field(column).data_type().clone()))
-        };
+        let logical = |column: usize| self.logical(&schema, column);
         let asked = terms
             .iter()
             .map(|(name, descends)| Ok((find_in("answer", &schema, name)?.0, *descends)));
@@ -120,15 +166,18 @@ impl Plan {
         };
         if let Some(limit) = limit {
             let empty = |place: usize| self.aggregates[place].1.clone().accumulators();
-            let read: Vec<_> =
-                order.terms.iter().filter_map(|term| self.aggregate_at(term.column)).collect();
+            let tested = self.having.iter().flat_map(|having| &having.columns).copied();
+            let read = order.terms.iter().map(|term| term.column).chain(tested);
+            let read: Vec<_> = read.filter_map(|column| self.aggregate_at(column)).collect();
             let is_deferred = |place: &usize| {
                 traits[*place].can_overflow && !read.contains(place) && empty(*place).save().is_ok()
             };
             order.deferred = (0..traits.len()).filter(is_deferred).collect();
-            // A skipped group must not hide an overflow, nor be a part of a window that could win.
+            // A skipped group must not hide an overflow, be a part of a window that could win, or
+            // be needed in place of one that `having` drops.
             let can_skip = !read.iter().any(|&place| traits[place].can_overflow)
-                && matches!(self.slice_merge(), SliceMerge::None);
+                && matches!(self.slice_merge(), SliceMerge::None)
+                && self.having.is_none();
             let leading = order.terms.first().filter(|term| term.descends && can_skip);
             let leading = leading.and_then(|term| self.aggregate_at(term.column));
             order.pruning =
@@ -256,32 +305,45 @@ impl Plan {
             whole => whole.slice(start, rows),
         };
         let first = u64::from(self.source) << POSITION_ROW_BITS | first_row;
-        let source = |source: &Source| match source {
-            Source::Column(index) => Ok(to_raw(&plain(&column(*index))?)),
+        let outcome = |test: &Test| test(&Vec::from_iter((0..batch.len()).map(column)));
+        let source = |source: &Source| match *source {
+            Source::Column(index) => Ok(to_raw(&plain(&column(index))?)),
             Source::Position => {
                 Ok(Arc::new(UInt64Array::from_iter_values(first..first + rows as u64)) as _)
             }
+            Source::Test(place) => Ok(Arc::new(outcome(&self.tests[place])?) as _),
         };
+        let picked = self.filter.as_ref().map(outcome).transpose()?.map(passing);
+        let count = picked.as_ref().map_or(rows, BooleanBuffer::count_set_bits);
         let mut projected = Projected {
             rows,
             keys: self.keys.iter().map(|(index, _)| column(*index)).collect(),
             columns: self.sources.iter().map(source).collect::<Result<_>>()?,
+            picked: picked.filter(|_| count < rows),
         };
         if let Some(windows) = &self.windows {
-            let (slices, kept) = windows.assign(&column(windows.column), first_row)?;
-            if let Some(kept) = kept {
-                projected.rows = kept.len();
-                // Copies of rows could be more than the ends of runs can count.
-                let keys = projected.keys.iter().map(|key| match key.as_any_dictionary_opt() {
-                    Some(_) => Ok(key.clone()),
-                    None => plain(key),
-                });
-                projected.keys = gather(&keys.collect::<Result<Vec<_>>>()?, kept.clone())?;
-                projected.columns = gather(&projected.columns, kept)?;
-            }
+            let picked = projected.picked.take();
+            let (slices, kept) =
+                windows.assign(&column(windows.column), picked.as_ref(), first_row)?;
+            kept.into_iter().try_for_each(|kept| projected.keep(kept))?;
             projected.keys.push(Arc::new(Int64Array::from(slices)));
         }
+        // Every row's key would be packed, which for few costs more than copying those.
+        if !self.can_skip_in_place || count < rows / 2 {
+            projected.drop_unpicked()?;
+        }
         Ok(projected)
+    }
+
+    /// Finds what [`project`](Self::project) would refuse in a batch.
+    pub(super) fn check(&self, batch: &[ArrayRef], first_row: u64) -> Result<()> {
+        let Some(slicer) = &self.windows else { return Ok(()) };
+        let check =
+            |picked: Option<&BooleanBuffer>| slicer.check(&batch[slicer.column], picked, first_row);
+        match (check(None), &self.filter) {
+            (Err(_), Some(filter)) => check(Some(&passing(filter(batch)?))),
+            (outcome, _) => outcome,
+        }
     }
 }
 

@@ -4,10 +4,10 @@ use std::borrow::Cow;
 use std::ops::RangeInclusive;
 
 use arrow::array::{Array, ArrayRef};
-use arrow::buffer::NullBuffer;
+use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::datatypes::{DataType, Field};
 
-use crate::column::{Scalar, ScalarColumn, Selection, plain, plain_type};
+use crate::column::{Scalar, ScalarColumn, Selection, plain, plain_type, set_rows};
 use crate::error::{Error, Result};
 use crate::window::{Grid, Periodic, Rule, span_of};
 
@@ -71,11 +71,12 @@ impl Slicer {
         Scalar::of(&self.data_type).expect("a clock was made for it")
     }
 
-    /// Calls `then` with the times that are not null, their rows if those are not all, and their
-    /// span. `first_row` is their first row's place in the input.
+    /// Calls `then` with the times that are `picked` and not null, their rows if those are not all,
+    /// and their span. `first_row` is their first row's place in the input.
     fn checked<R>(
         &self,
         times: &ArrayRef,
+        picked: Option<&BooleanBuffer>,
         first_row: u64,
         then: impl FnOnce(&[i64], Option<Vec<u32>>, RangeInclusive<i64>) -> R,
     ) -> Result<R> {
@@ -86,18 +87,18 @@ impl Slicer {
         };
         let array = plain(times)?;
         let nulls = array.nulls().filter(|nulls| nulls.null_count() > 0);
-        if let Some(row) = nulls
-            .filter(|_| !self.skips_nulls)
-            .and_then(|nulls| nulls.iter().position(|valid| !valid))
-        {
+        if let Some(row) = nulls.filter(|_| !self.skips_nulls).and_then(|nulls| {
+            (!nulls.inner())
+                .set_indices()
+                .find(|&row| picked.is_none_or(|picked| picked.value(row)))
+        }) {
             return Err(refuse(
                 row,
                 "the timestamp is null; fill it, or ask to skip null timestamps".to_owned(),
             ));
         }
-        let kept = nulls.map(|nulls: &NullBuffer| {
-            nulls.valid_indices().map(|row| row as u32).collect::<Vec<_>>()
-        });
+        let kept = NullBuffer::union(nulls, picked.cloned().map(NullBuffer::new).as_ref());
+        let kept = kept.map(|kept| set_rows(kept.inner(), 0..kept.len()));
         let column = ScalarColumn::new(self.scalar(), &array);
         let times: Cow<'_, [i64]> =
             column.integers(kept.as_deref().map_or(Selection::all(array.len()), Selection::Listed));
@@ -115,17 +116,23 @@ impl Slicer {
         Ok(then(&times, kept, span))
     }
 
-    pub(super) fn check(&self, times: &ArrayRef, first_row: u64) -> Result<()> {
-        self.checked(times, first_row, |_, _, _| ())
+    pub(super) fn check(
+        &self,
+        times: &ArrayRef,
+        picked: Option<&BooleanBuffer>,
+        first_row: u64,
+    ) -> Result<()> {
+        self.checked(times, picked, first_row, |_, _, _| ())
     }
 
     /// The slices, and the row that each is for unless they are one a row.
     pub(super) fn assign(
         &self,
         times: &ArrayRef,
+        picked: Option<&BooleanBuffer>,
         first_row: u64,
     ) -> Result<(Vec<i64>, Option<Vec<u32>>)> {
-        self.checked(times, first_row, |times, kept, span| {
+        self.checked(times, picked, first_row, |times, kept, span| {
             let slices = if times.is_empty() { Vec::new() } else { self.grid.slices(times, span) };
             if !self.copies_rows {
                 return (slices, kept);

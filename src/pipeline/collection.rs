@@ -1,10 +1,9 @@
 //! The collections that steps read and give.
 
 use std::fmt;
-use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch};
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
 
 use super::bundle::Bundle;
 use super::context::StepContext;
@@ -13,7 +12,7 @@ use super::graph::Pipeline;
 use super::ledger::Fault;
 use super::transform::{PTransform, Transform, apply_named};
 use super::windowing::Windowing;
-use crate::coder::CoderRef;
+use crate::coder::{CoderRef, schema_of};
 use crate::error::Result;
 use crate::window::{WindowFn, WindowedValue};
 
@@ -165,20 +164,5 @@ impl<T: 'static> PCollectionList<T> {
 impl<T: 'static> fmt::Debug for PCollectionList<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
-    }
-}
-
-pub(crate) fn schema_of(field: &Field) -> SchemaRef {
-    Arc::new(match field.data_type() {
-        DataType::Struct(fields) if !field.is_nullable() => Schema::new(fields.clone()),
-        _ => Schema::new(vec![field.clone().with_name("value")]),
-    })
-}
-
-/// Values of `field` as the columns of its [schema](schema_of).
-pub(crate) fn columns_of(field: &Field, values: &ArrayRef) -> Vec<ArrayRef> {
-    match values.as_struct_opt() {
-        Some(records) if !field.is_nullable() => records.columns().to_vec(),
-        _ => vec![values.clone()],
     }
 }

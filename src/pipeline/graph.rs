@@ -5,12 +5,12 @@ use std::sync::{Arc, Mutex};
 
 use arrow::datatypes::SchemaRef;
 
-use super::collection::{PCollection, schema_of};
+use super::collection::PCollection;
 use super::context::{Output, StepContext};
 use super::run::PipelineResult;
 use super::transform::{PTransform, Transform, apply_named, current_name};
 use super::windowing::Windowing;
-use crate::coder::{CoderRef, CoderRegistry};
+use crate::coder::{CoderRef, CoderRegistry, schema_of};
 use crate::column::{printable, type_text};
 use crate::error::Result;
 use crate::options::RunOptions;

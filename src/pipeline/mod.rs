@@ -33,7 +33,6 @@ mod windowing;
 
 pub(crate) use self::bundle::Bundle;
 pub use self::collection::{PCollection, PCollectionList};
-pub(crate) use self::collection::{columns_of, schema_of};
 pub(crate) use self::context::{Output, StepContext};
 pub(crate) use self::elements::{Copier, Elements, Taken};
 pub(crate) use self::flow::{Block, Flow, Growth, Sink};

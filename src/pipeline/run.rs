@@ -6,9 +6,10 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 
 use super::bundle::Bundle;
-use super::collection::{PCollection, columns_of};
+use super::collection::PCollection;
 use super::context::{Output, StepContext};
 use super::graph::Pipeline;
+use crate::coder::columns_of;
 use crate::column::batch;
 use crate::error::{Error, Result};
 use crate::options::RunOptions;

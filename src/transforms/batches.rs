@@ -2,102 +2,15 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, RecordBatch, StructArray};
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
 
 use super::FindCoder;
 use crate::batch::check_schema;
-use crate::coder::{CoderRef, CoderRegistry, Element, Row, RowCoder};
-use crate::column::find;
-use crate::column::{batch, check_convertible, check_supported, plain_field, read_as};
+use crate::coder::{CoderRegistry, Element, Reading, Row, RowCoder, columns_of};
+use crate::column::batch;
 use crate::error::{Error, Result};
-use crate::pipeline::{
-    Bundle, PCollection, PTransform, Pipeline, Windowing, columns_of, named, schema_of,
-};
-
-/// Reads batches of one schema as the values of a coder's field.
-struct Reading {
-    field: Field,
-    wanted: SchemaRef,
-    /// The batch's column for each wanted one.
-    columns: Vec<usize>,
-}
-
-impl Reading {
-    /// A struct's members are found by name, and a tuple's or a single value by position.
-    fn new<T: 'static>(schema: &Schema, coder: &CoderRef<T>) -> Result<Self> {
-        let field = coder.field();
-        let (wanted, given) = (schema_of(&field), schema.fields().len());
-        let is_struct = matches!(field.data_type(), DataType::Struct(_)) && !field.is_nullable();
-        let is_tuple = coder.as_kv().is_some() || wanted.index_of("0").is_ok_and(|at| at == 0);
-        let columns: Vec<_> = if is_struct && !is_tuple {
-            let column = |wanted: &Arc<Field>| Ok(find(schema, wanted.name())?.0);
-            wanted.fields().iter().map(column).collect::<Result<_>>()?
-        } else if wanted.fields().len() == given {
-            (0..given).collect()
-        } else {
-            return Err(Error::mismatch(format!(
-                "the type reads {} columns by position, and there are {given}",
-                wanted.fields().len()
-            )));
-        };
-        for (found, wanted) in
-            columns.iter().map(|&column| schema.field(column)).zip(wanted.fields())
-        {
-            check_supported(found.name(), found.data_type())?;
-            check_convertible(found.name(), found.data_type(), wanted.data_type())?;
-        }
-        Ok(Self { field, wanted, columns })
-    }
-
-    /// The coder in the units of the columns that it reads, so that none need be copied or overflow.
-    fn fitted<T: 'static>(&self, schema: &Schema, coder: CoderRef<T>) -> CoderRef<T> {
-        let mut found = self.columns.iter().map(|&column| plain_field(schema.field(column)));
-        let found = match self.field.data_type() {
-            DataType::Struct(_) if !self.field.is_nullable() => {
-                Some(DataType::Struct(found.collect()))
-            }
-            _ => found.next().map(|only| only.data_type().clone()),
-        };
-        found.and_then(|found| coder.__fitted(&found)).unwrap_or(coder)
-    }
-
-    /// `before` is the number of rows that came before the batch.
-    fn values(&self, batch: &RecordBatch, before: usize) -> Result<ArrayRef> {
-        let column = |(&column, wanted): (&usize, &Arc<Field>)| {
-            let nulls = batch
-                .column(column)
-                .logical_nulls()
-                .filter(|nulls| !wanted.is_nullable() && nulls.null_count() > 0);
-            if let Some(row) = nulls.and_then(|nulls| nulls.iter().position(|valid| !valid)) {
-                let (field, reason) = (
-                    batch.schema_ref().field(column).name().clone(),
-                    "it is null, but its type has no `Option`",
-                );
-                return Err(Error::InvalidRow {
-                    row: (before + row) as u64,
-                    field,
-                    reason: reason.to_owned(),
-                });
-            }
-            let name = batch.schema_ref().field(column).name();
-            read_as(name, batch.column(column), wanted.data_type())
-                .map_err(|error| error.after_rows(before))
-        };
-        let mut columns = self
-            .columns
-            .iter()
-            .zip(self.wanted.fields())
-            .map(column)
-            .collect::<Result<Vec<_>>>()?;
-        match self.field.data_type() {
-            DataType::Struct(fields) if !self.field.is_nullable() => Ok(Arc::new(
-                StructArray::try_new_with_length(fields.clone(), columns, None, batch.num_rows())?,
-            )),
-            _ => Ok(columns.remove(0)),
-        }
-    }
-}
+use crate::pipeline::{Bundle, PCollection, PTransform, Pipeline, Windowing, named};
 
 /// See [`Create::from_batches`](super::Create::from_batches).
 pub struct FromBatches<T> {

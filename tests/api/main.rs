@@ -5,6 +5,7 @@ mod cases;
 mod coded;
 mod coders;
 mod combine;
+mod conditions;
 mod create;
 mod custom;
 mod elements;

@@ -112,13 +112,30 @@ pub fn fixture_path(version: u32, name: &str) -> PathBuf {
         .collect()
 }
 
+/// What format 2 added.
+fn analyst() -> GroupBy {
+    use keyfold::col;
+    let all = [
+        Agg::share(col("x").gt(0.1) | col("s").is_in(["a", "b"])),
+        Agg::weighted_mean("i", "b"),
+        Agg::mode("s").filter_by(col("i").lt(col("x"))),
+        Agg::histogram("i", [0, 10]),
+        Agg::median("s").discrete(),
+        Agg::concat("s", ",").order_by("i"),
+        Agg::top_by("s", "i", 2).and_columns(["t"]),
+        Agg::last("i").keep_nulls(),
+    ];
+    let question = GroupBy::new(["k"]).filter(!col("t").is_null() & col("u").ne(3));
+    all.into_iter().zip('a'..).fold(question, |question, (agg, name)| question.aggregate(name, agg))
+}
+
 #[test]
 fn files_of_every_version_open_and_resume() -> keyfold::Result<()> {
     const VERSION: u32 = 2;
     let (saved, rest) = (rows().slice(0, 1000), rows().slice(1000, 500));
     let all =
         (1..=VERSION).flat_map(|version| fixtures().into_iter().map(move |each| (version, each)));
-    for (version, (name, question)) in all {
+    for (version, (name, question)) in all.chain([(2, ("analyst", analyst()))]) {
         let (start, path) =
             (|| question.clone().sorted().start(saved.schema()), fixture_path(version, name));
         if std::env::var_os("KEYFOLD_WRITE_FIXTURES").is_some() && version == VERSION {

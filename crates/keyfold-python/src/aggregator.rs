@@ -1,7 +1,5 @@
 //! The aggregator, its input, and its state.
 
-use std::path::PathBuf;
-
 use keyfold::arrow::array::RecordBatch;
 use keyfold::arrow::datatypes::SchemaRef;
 use keyfold::{Error, State};
@@ -13,7 +11,7 @@ use pyo3_arrow::ffi::to_schema_pycapsule;
 use crate::answer::Answer;
 use crate::errors::{detached, exception, reading};
 use crate::gate::{Caller, Gate, Line};
-use crate::import::Source;
+use crate::import::{Source, file_path, state_bytes};
 use crate::question::group_by;
 
 /// The batches of each `Source` that a Python iterator gives. Its exceptions are raised as they are.
@@ -132,18 +130,18 @@ impl Aggregator {
             .map(|pieces| StatePieces(self.gate.passed_on(py, pieces)))
     }
 
-    fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
+    fn save(&self, path: &Bound<'_, PyAny>) -> PyResult<()> {
+        let (py, path) = (path.py(), file_path(path)?);
         self.with(py, |inner| inner.save(path))
     }
 
     fn merge(&self, state: &Bound<'_, PyAny>) -> PyResult<()> {
-        let bytes = reading(state.py(), "StateError", || {
-            pyo3::buffer::PyBuffer::<u8>::get(state)?.to_vec(state.py())
-        })?;
+        let bytes = state_bytes(state)?;
         self.with(state.py(), |inner| inner.merge(&State::from_bytes(bytes)?))
     }
 
-    fn merge_file(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
+    fn merge_file(&self, path: &Bound<'_, PyAny>) -> PyResult<()> {
+        let (py, path) = (path.py(), file_path(path)?);
         self.with(py, |inner| inner.merge_file(path))
     }
 }

@@ -1,9 +1,10 @@
 //! The answer, whole or as a stream that can be read once.
 
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+use keyfold::__bindings::{printable, shown_cells, type_text};
 use keyfold::arrow::array::RecordBatch;
-use keyfold::arrow::datatypes::SchemaRef;
+use keyfold::arrow::datatypes::{Field, SchemaRef};
 use keyfold::{AnswerStream, Error, Report};
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict};
@@ -158,6 +159,26 @@ impl Answer {
     /// The table, or `None` for a stream, which printing should not use up.
     fn table(&self, py: Python<'_>) -> PyResult<Option<String>> {
         detached(py, || Ok(self.whole.get().map(ToString::to_string)))
+    }
+
+    #[getter]
+    fn is_whole(&self) -> bool {
+        self.whole.get().is_some()
+    }
+
+    /// Each column's name and type as they are shown, and whether it holds numbers.
+    fn column_types(&self) -> Vec<(String, String, bool)> {
+        let shown = |field: &Arc<Field>| {
+            let data_type = field.data_type();
+            (printable(field.name()), printable(&type_text(data_type)), data_type.is_numeric())
+        };
+        self.schema.fields().iter().map(shown).collect()
+    }
+
+    /// Some rows as text, a column at a time.
+    fn cells(&self, py: Python<'_>, start: usize, stop: usize) -> PyResult<Vec<Vec<String>>> {
+        let whole = self.collected(py)?;
+        detached(py, || shown_cells(whole, start..stop, None))
     }
 
     #[getter]

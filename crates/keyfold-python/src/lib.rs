@@ -4,6 +4,7 @@
 
 mod aggregator;
 mod answer;
+mod condition;
 mod errors;
 mod export;
 mod gate;
@@ -17,6 +18,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[pyo3::pymodule]
 mod _native {
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
     #[pymodule_export]
     use super::aggregator::{Aggregator, StatePieces};
     #[pymodule_export]

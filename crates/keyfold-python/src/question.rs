@@ -13,15 +13,36 @@ use pyo3::types::{PyBytes, PyDict, PyTuple};
 use pyo3::{IntoPyObjectExt, intern};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+use crate::condition::{condition, terms};
 use crate::gate::Line;
 
 /// A boolean attribute's name, and what sets it.
 type Flag<T> = (&'static str, fn(T) -> T);
 
+/// What the argument of this name must be.
+fn expected(name: &str) -> &'static str {
+    match name {
+        "q" => "a number from 0 to 1",
+        "n" | "count" | "limit" | "threads" | "source" => "a whole number that is not negative",
+        "memory_limit" => "a whole number of bytes, or text such as \"512MiB\"",
+        "hot_keys" => "a whole number, or a dict or function from a key to one",
+        "spill_dir" => "the path of a folder",
+        "size" | "period" | "offset" | "gap" => "a length of time that is not negative",
+        "time_zone" => "a name such as \"Europe/Oslo\", or a ZoneInfo",
+        "separator" | "start_day" | "column" | "columns" | "keys" | "members" => "text",
+        _ => "True or False",
+    }
+}
+
 /// An attribute, with its name in the error if it has the wrong type.
 fn get<'py, T: FromPyObjectOwned<'py>>(object: &Bound<'py, PyAny>, name: &str) -> PyResult<T> {
-    object.getattr(name)?.extract().map_err(|error: T::Error| {
-        PyValueError::new_err(format!("`{name}` is not valid: {}", error.into().value(object.py())))
+    let value = object.getattr(name)?;
+    value.extract().map_err(|_: T::Error| {
+        PyValueError::new_err(format!(
+            "`{name}` is not valid: it must be {}, not {:.80}",
+            expected(name),
+            format!("{value:?}")
+        ))
     })
 }
 
@@ -31,6 +52,9 @@ fn aggregate(agg: &Bound<'_, PyAny>) -> PyResult<Agg> {
         ("count", []) => Agg::count(),
         ("count", [column]) => Agg::count_of(column),
         ("sum", [column]) => Agg::sum(column),
+        ("mean", []) if let Some(subject) = condition(&agg.getattr("subject")?)? => {
+            Agg::share(subject)
+        }
         ("mean", [column]) => Agg::mean(column),
         ("min", [column]) => Agg::min(column),
         ("max", [column]) => Agg::max(column),
@@ -45,6 +69,12 @@ fn aggregate(agg: &Bound<'_, PyAny>) -> PyResult<Agg> {
         ("approx_quantile", [column]) => Agg::approx_quantile(column, get(agg, "q")?),
         ("top", [column]) => Agg::top(column, get(agg, "n")?),
         ("bottom", [column]) => Agg::bottom(column, get(agg, "n")?),
+        ("top_by", [column, by]) => Agg::top_by(column, by, get(agg, "n")?),
+        ("bottom_by", [column, by]) => Agg::bottom_by(column, by, get(agg, "n")?),
+        ("weighted_mean", [column, weight]) => Agg::weighted_mean(column, weight),
+        ("mode", [column]) => Agg::mode(column),
+        ("histogram", [column]) => Agg::histogram(column, terms(&agg.getattr("edges")?)?),
+        ("concat", [column]) => Agg::concat(column, get::<String>(agg, "separator")?),
         ("first", [column]) => Agg::first(column),
         ("last", [column]) => Agg::last(column),
         ("to_list", [column]) => Agg::to_list(column),
@@ -60,12 +90,18 @@ fn aggregate(agg: &Bound<'_, PyAny>) -> PyResult<Agg> {
             )));
         }
     };
-    let flags: [Flag<Agg>; 3] =
-        [("exact", Agg::exact), ("wrapping", Agg::wrapping), ("population", Agg::population)];
+    let flags: [Flag<Agg>; 5] = [
+        ("exact", Agg::exact),
+        ("wrapping", Agg::wrapping),
+        ("population", Agg::population),
+        ("discrete", Agg::discrete),
+        ("keep_nulls", Agg::keep_nulls),
+    ];
     for (name, set) in flags {
         built = if get(agg, name)? { set(built) } else { built };
     }
-    built = get::<Option<String>>(agg, "filter")?.into_iter().fold(built, Agg::filter);
+    built = get::<Option<Vec<String>>>(agg, "members")?.into_iter().fold(built, Agg::and_columns);
+    built = condition(&agg.getattr("_condition")?)?.into_iter().fold(built, Agg::filter_by);
     let order = |built: Agg, (column, descends): (String, bool)| match descends {
         true => built.order_by_descending(column),
         false => built.order_by(column),
@@ -187,6 +223,8 @@ pub fn group_by(question: &Bound<'_, PyAny>, line: &Line) -> PyResult<GroupBy> {
     if let Some(window) = get::<Option<Bound<'_, PyAny>>>(question, "window")? {
         built = built.window(get::<String>(&window, "column")?, window_fn(&window)?);
     }
+    built = condition(&question.getattr("where")?)?.into_iter().fold(built, GroupBy::filter);
+    built = condition(&question.getattr("having")?)?.into_iter().fold(built, GroupBy::having);
     let flags: [Flag<GroupBy>; 2] =
         [("sorted", GroupBy::sorted), ("skip_null_timestamps", GroupBy::skip_null_timestamps)];
     for (name, set) in flags {

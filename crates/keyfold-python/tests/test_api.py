@@ -42,10 +42,11 @@ def test_docstring_examples_run(module):
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/guide.md"])
-def test_the_manual_runs(page, capsys):
-    text = (Path(__file__).parents[3] / page).read_text()
-    for program in re.findall(r"```python\n(.*?)```", text, re.S):
-        exec(program, {})
+def test_the_manual_runs(page, capsys, monkeypatch):
+    monkeypatch.chdir(Path(__file__).parents[3])
+    names = {}
+    for program in re.findall(r"```python\n(.*?)```", Path(page).read_text(), re.S):
+        exec(program, names)
     assert "+---" in capsys.readouterr().out
 
 
@@ -160,7 +161,7 @@ def test_the_answer_and_its_report_print_safely():
         ({"window": kf.fixed("v", timedelta(1))}, kf.UnsupportedTypeError, '"v"'),
         ({"window": kf.sessions("v", timedelta(-1))}, kf.ArgumentError, "gap"),
         ({"threads": 0}, kf.ArgumentError, "threads"),
-        ({"memory_limit": "1GB"}, kf.ArgumentError, "memory_limit"),
+        ({"memory_limit": "plenty"}, kf.ArgumentError, "memory_limit"),
         ({"data": 3}, kf.InputError, "int"),
         ({"data": [1, 2]}, kf.InputError, "list"),
         ({"data": pa.chunked_array([[1]])}, kf.InputError, "(?i)struct"),

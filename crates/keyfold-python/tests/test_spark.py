@@ -104,6 +104,29 @@ def test_files_with_types_and_names_that_spark_lacks(spark, tmp_path):
         keyfold.spark.combine_files_per_key(spark, [tmp_path / "absent"], "n", {})
 
 
+def test_conditions_and_the_aggregates_of_rows(spark):
+    numbers = range(200)
+    table = pa.table(
+        {"k": [n % 7 for n in numbers], "n": numbers, "s": [str(n % 9) for n in numbers]}
+    )
+    aggregates = {
+        "some": kf.count(filter=kf.col("s").is_in(["1", "2"])),
+        "mean": kf.mean("n", weight="k"),
+        "mode": kf.mode("s"),
+        "bins": kf.histogram("n", [50, 99.5]),
+        "middle": kf.median("s", interpolate=False),
+        "joined": kf.concat("s", "-", order_by="n"),
+        "best": kf.top(["s", "n"], 2, by="n"),
+        "last": kf.last(["s", "n"], order_by="n", skip_nulls=False),
+    }
+    options = {"where": kf.col("n") > 20, "having": kf.col("some") >= 6, "limit": 3}
+    frame = spark.createDataFrame(table).repartition(3)
+    found = keyfold.spark.combine_per_key(frame, "k", aggregates, **options).toArrow().to_pylist()
+    assert found == kf.combine_per_key(table, "k", aggregates, **options).to_pylist() != []
+    with pytest.raises(kf.ArgumentError, match="needs `order_by`"):
+        keyfold.spark.combine_per_key(frame, "k", {"joined": kf.concat("s", "-")})
+
+
 def test_odd_frames(frame):
     dotted = frame.withColumnRenamed("flag", "is.flagged").repartition(7, "`is.flagged`")
     table = TABLE.rename_columns({"flag": "is.flagged"})

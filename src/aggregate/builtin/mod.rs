@@ -1,5 +1,7 @@
 //! The built-ins as the kernel runs them, whichever API asked. `docs/aggregates.md` has their rules.
 
+pub(super) mod bins;
+pub(super) mod concat;
 pub(super) mod count;
 pub(super) mod distinct;
 mod exact;
@@ -7,11 +9,15 @@ pub(super) mod extreme;
 pub(super) mod histogram;
 pub(super) mod hyperloglog;
 mod intervals;
+pub(super) mod mode;
 pub(super) mod moments;
 pub(super) mod ordered;
 pub(super) mod quantile;
+mod ranking;
 mod ratio;
 pub(super) mod sum;
 mod terms;
 pub(super) mod top;
+pub(super) mod top_by;
 mod total;
+pub(super) mod weighted;

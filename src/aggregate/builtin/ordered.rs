@@ -5,19 +5,18 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, UInt64Array};
-use arrow::buffer::NullBuffer;
-use arrow::datatypes::{Field, Fields, UInt64Type};
+use arrow::array::{ArrayRef, AsArray};
 use smallvec::SmallVec;
 
+use super::ranking::{Columns, Forms, Item, Ranks, add_ranks, with_ranks};
 use crate::aggregate::accumulators::{Aggregate, Failure, Shift};
 use crate::aggregate::block::Block;
-use crate::aggregate::input::{Binder, Operand};
+use crate::aggregate::input::Binder;
 use crate::aggregate::reducer::{Arguments, Reducer, Scratch};
 use crate::aggregate::saved::unflatten;
 use crate::aggregate::scatter::each;
-use crate::aggregate::values::{CodedRanks, Strings, Unranked, ValueForm, spilled_size, with_form};
-use crate::column::{Floats, LogicalType, Selection, gather, lists, record};
+use crate::aggregate::values::{Strings, Unranked, ValueForm, spilled_size, with_form};
+use crate::column::{LogicalType, gather, lists};
 use crate::error::Result;
 
 /// Which rows are kept, of those that are in order.
@@ -35,28 +34,8 @@ pub fn bind(
     mut arguments: Arguments,
     binder: &mut Binder,
 ) -> Result<Arc<dyn Aggregate>> {
-    let by = arguments.operands.get(1).map(|by| (by.clone(), keep == Keep::Greatest));
-    let mut ranks = Vec::new();
-    let mut terms = Vec::new();
-    for (operand, descends) in by.into_iter().chain(binder.order.iter().cloned()) {
-        terms.push((operand.logical.clone(), descends));
-        ranks.push(operand.comparable(Floats::OneNanOneZero));
-    }
-    let position = binder.position();
-    arguments.operands.push(position.clone());
-    if ranks.is_empty() {
-        arguments.operands.push(position);
-        return ranked(keep, arguments, Unranked);
-    }
-    let field = |(place, rank): (usize, &Operand)| {
-        Field::new(place.to_string(), rank.data_type().clone(), true)
-    };
-    let fields: Fields = ranks.iter().enumerate().map(field).collect();
-    arguments.operands.push(Operand::record(ranks, fields.clone()));
-    match CodedRanks::new(&fields, &terms) {
-        Some(ranks) => ranked(keep, arguments, ranks),
-        None => ranked(keep, arguments, Strings::ranks(fields, terms)?),
-    }
+    let ranks = add_ranks(keep == Keep::Greatest, &mut arguments, binder)?;
+    with_ranks!(ranks, |ranks| ranked(keep, arguments, ranks))
 }
 
 fn ranked<R: ValueForm>(
@@ -73,87 +52,12 @@ fn ranked<R: ValueForm>(
     Ok(with_form!(&stored, |values| {
         let forms = Forms { ranks, values };
         if keep == Keep::All {
-            arguments.required = 0;
+            arguments.required = 0..0;
             arguments.reduced_by(ToList(forms))
         } else {
             arguments.reduced_by(Pick(forms, wins))
         }
     }))
-}
-
-/// A row's rank, position and value. The value breaks ties between sources that share a number.
-type Item<R, V> = (<R as ValueForm>::Value, u64, Option<<V as ValueForm>::Value>);
-
-struct Columns<R: ValueForm, V: ValueForm> {
-    ranks: R::Column,
-    positions: UInt64Array,
-    values: V::Column,
-    nulls: Option<NullBuffer>,
-}
-
-impl<R: ValueForm, V: ValueForm> Columns<R, V> {
-    fn read(
-        &self,
-        rows: Selection<'_>,
-    ) -> impl Iterator<Item = (R::Ref<'_>, u64, Option<V::Ref<'_>>)> {
-        let valid = |row| self.nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
-        let rest = rows.map(|row| (self.positions.value(row), valid(row)));
-        let forms = R::read(&self.ranks, rows).into_iter().zip(V::read(&self.values, rows));
-        forms
-            .zip(rest)
-            .map(|((rank, value), (position, valid))| (rank, position, valid.then_some(value)))
-    }
-}
-
-struct Forms<R, V> {
-    ranks: R,
-    values: V,
-}
-
-impl<R: ValueForm, V: ValueForm> Forms<R, V> {
-    fn columns(&self, arrays: &[ArrayRef]) -> Result<Columns<R, V>> {
-        self.columns_in(&self.values, arrays)
-    }
-
-    /// The values come first, and the positions and ranks last.
-    fn columns_in<F: ValueForm>(&self, form: &F, arrays: &[ArrayRef]) -> Result<Columns<R, F>> {
-        Ok(Columns {
-            ranks: self.ranks.column(&arrays[arrays.len() - 1])?,
-            positions: arrays[arrays.len() - 2].as_primitive::<UInt64Type>().clone(),
-            values: form.column(&arrays[0])?,
-            nulls: arrays[0].logical_nulls(),
-        })
-    }
-
-    fn values<'a>(&self, items: impl Iterator<Item = Option<&'a Item<R, V>>>) -> Result<ArrayRef> {
-        self.values.array(items.map(|item| item?.2.as_ref().map(V::view)))
-    }
-
-    fn save<'a>(
-        &self,
-        items: impl Iterator<Item = Option<&'a Item<R, V>>> + Clone,
-    ) -> Result<ArrayRef> {
-        Ok(record([
-            ("value", self.values(items.clone())?),
-            (
-                "position",
-                Arc::new(items.clone().map(|item| Some(item?.1)).collect::<UInt64Array>()),
-            ),
-            ("rank", self.ranks.array(items.map(|item| Some(R::view(&item?.0))))?),
-        ]))
-    }
-
-    fn load(&self, saved: &ArrayRef, shift: Shift) -> Result<Vec<Item<R, V>>> {
-        let columns = self.columns(saved.as_struct().columns())?;
-        let own = |(rank, position, value): (_, _, Option<_>)| {
-            (R::own(rank), shift.apply(position), value.map(V::own))
-        };
-        Ok(columns.read(Selection::all(saved.len())).map(own).collect())
-    }
-
-    fn heap_size((rank, _, value): &Item<R, V>) -> usize {
-        R::heap_size(rank) + value.as_ref().map_or(0, V::heap_size)
-    }
 }
 
 /// Keeps the one row that compares with all others as given.

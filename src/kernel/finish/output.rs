@@ -143,6 +143,12 @@ impl Pass {
         made: &mut Made,
     ) -> Result<()> {
         for mut results in Results::parts(cx, groups, windows)? {
+            if let Some(having) = &cx.plan.having {
+                results = results.having(cx, having)?;
+            }
+            if results.len() == 0 {
+                continue;
+            }
             if let Some(Order { terms, limit: Some(limit), .. }) = &cx.plan.order {
                 results = select(cx, results, terms, *limit, &self.cutoff)?;
             }

@@ -6,12 +6,14 @@ use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::Int64Type;
 
 use crate::aggregate::{Accumulators, Transfer};
-use crate::column::{Selection, concat_parts, gather, key_text};
+use crate::column::{Selection, concat_parts, gather, key_text, set_rows};
+use crate::condition::passing;
 use crate::error::Result;
 use crate::kernel::bins::counting;
 use crate::kernel::context::Context;
 use crate::kernel::groups::{Groups, assemble};
 use crate::kernel::keys::Keys;
+use crate::kernel::order::Having;
 
 /// The batches of an answer or of state. After an error there are no more.
 pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
@@ -58,6 +60,36 @@ impl Results {
         let whole = concat_parts(&self.finish(cx, place)?)?;
         self.aggregates[place] = Column::Finished(vec![whole.clone()]);
         Ok(whole)
+    }
+
+    /// The groups that pass. An overflow in a column that is tested is an error in any group.
+    pub fn having(mut self, cx: &Context, having: &Having) -> Result<Self> {
+        let keys = cx.plan.keys.len();
+        let column = |&column: &usize| match cx.plan.aggregate_at(column) {
+            Some(place) => self.aggregate(cx, place),
+            None if column < keys => cx.encoder.column(&self.keys, column),
+            None => {
+                Ok(self.bounds(cx, &cx.encoder.column(&self.keys, keys)?)?.remove(column - keys))
+            }
+        };
+        let outcome =
+            (having.test)(&having.columns.iter().map(column).collect::<Result<Vec<_>>>()?)?;
+        match set_rows(&passing(outcome), 0..self.len()) {
+            all if all.len() == self.len() => Ok(self),
+            some => self.keep(cx, &some),
+        }
+    }
+
+    /// The starts and the ends of the groups' windows.
+    fn bounds(&mut self, cx: &Context, slices: &ArrayRef) -> Result<Vec<ArrayRef>> {
+        let slicer = cx.plan.windows.as_ref().expect("it has slices");
+        let (starts, ends) = if cx.plan.has_sessions() {
+            let [first, last] = [0, 1].map(|end| self.aggregate(cx, cx.plan.visible().len() + end));
+            (integers(&first?).to_vec(), slicer.grid.bounds(integers(&last?)).1)
+        } else {
+            slicer.grid.bounds(self.windows.as_deref().unwrap_or(integers(slices)))
+        };
+        Ok(vec![slicer.array(starts)?, slicer.array(ends)?])
     }
 
     /// Takes one aggregate's column out.
@@ -109,21 +141,11 @@ impl Results {
         if self.len() == 0 {
             return Ok(Vec::new());
         }
-        let mut results = (0..self.aggregates.len())
-            .map(|place| self.finish(cx, place))
-            .collect::<Result<Vec<_>>>()?;
+        let results = (0..cx.plan.visible().len()).map(|place| self.finish(cx, place));
+        let results = results.collect::<Result<Vec<_>>>()?;
         let mut columns = cx.encoder.columns(&self.keys)?;
-        let slices = columns.split_off(cx.plan.keys.len());
-        if let Some(slicer) = &cx.plan.windows {
-            let session_times = results.split_off(cx.plan.visible().len());
-            let (starts, ends) = match (&session_times[..], &self.windows) {
-                ([first, last], _) => {
-                    (integers(&first[0]).to_vec(), slicer.grid.bounds(integers(&last[0])).1)
-                }
-                (_, Some(windows)) => slicer.grid.bounds(windows),
-                (_, None) => slicer.grid.bounds(integers(&slices[0])),
-            };
-            columns.extend([slicer.array(starts)?, slicer.array(ends)?]);
+        if let Some(slices) = columns.split_off(cx.plan.keys.len()).first() {
+            columns.extend(self.bounds(cx, slices)?);
         }
         assemble(&cx.results_schema, columns, results, self.len())
     }

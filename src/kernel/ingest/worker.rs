@@ -5,12 +5,15 @@
 //! decides when a table is frozen or given up.
 
 use std::mem::replace;
+use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use arrow::array::ArrayRef;
+use arrow::buffer::BooleanBuffer;
 
 use super::cold::ColdRows;
 use super::hot_keys::Partials;
+use super::picks::Picks;
 use super::policy::{Mode, Retries, TableAction, TableStats};
 use super::sample::Sample;
 use crate::aggregate::{Block, Run};
@@ -86,8 +89,15 @@ impl Worker {
             [batch] => &batch.columns,
             small => &Rows::joined(small)?,
         };
-        let projected = cx.plan.project(columns, morsel.start, morsel.rows, morsel.first_row)?;
+        let mut projected =
+            cx.plan.project(columns, morsel.start, morsel.rows, morsel.first_row)?;
+        if self.mode == Mode::Bypassing {
+            projected.drop_unpicked()?;
+        }
         let rows = projected.rows;
+        if rows == 0 {
+            return Ok(());
+        }
         let leaves = cx.encoder.leaves(&projected.keys, &mut self.dictionaries)?;
         self.retries.pass(rows);
         if self.mode == Mode::Bypassing {
@@ -141,27 +151,35 @@ impl Worker {
         let mut missed = RowList::default();
         self.table.set.allow_direct(round.direct_bits);
         for start in (0..projected.rows).step_by(cx.tuning.block_rows) {
-            let rows = cx.tuning.block_rows.min(projected.rows - start);
-            ids.resize(rows, 0);
-            let entries =
-                (self.mode != Mode::Appending).then(|| Entries::of(leaves, start, rows)).flatten();
-            let mut runs = Vec::new();
-            if let Some(entries) = &entries {
-                self.look_up_entries(cx, entries, round, &mut ids);
-                self.stats.note(&ids, rows, is_filling);
-            } else {
-                cx.encoder.pack_block(leaves, start, rows, &mut self.block);
-                self.sample.offer(&self.block, round.sample_stride);
-                runs = self.look_up_block(cx, &mut ids);
+            let rows = start..projected.rows.min(start + cx.tuning.block_rows);
+            let picked = projected.picked.as_ref();
+            if picked.is_some_and(|picked| picked.slice(start, rows.len()).count_set_bits() == 0) {
+                continue;
             }
-            let mut selection = Selection::Run { start, rows };
+            let (mut picks, runs, is_packed) =
+                self.look_up(cx, leaves, rows.clone(), picked, round, &mut ids);
+            let (is_whole, has_spare) =
+                (matches!(picks, Picks::All), matches!(picks, Picks::AllBut(_)));
+            let mut selection = Selection::from(rows);
+            match &mut picks {
+                Picks::All => {}
+                Picks::AllBut(rest) => {
+                    rest.iter().for_each(|&row| ids[row as usize] = self.table.len() as u32)
+                }
+                Picks::Only(rows) => {
+                    rows.iter_mut().for_each(|row| *row += start as u32);
+                    selection = Selection::Listed(rows);
+                }
+            }
             if !is_filling {
-                separate(&mut ids, start as u32, &mut found, &mut missed);
-                if entries.is_none() {
+                separate(&mut ids, selection, &mut found, &mut missed);
+                if is_packed {
                     let missed = Selection::Listed(missed.rows());
                     cx.encoder.append(&mut self.cold.keys, &self.block, missed);
                 }
-                cold_rows.extend(missed.rows().iter().map(|row| start as u32 + row));
+                cold_rows.extend(
+                    missed.rows().iter().map(|&place| selection.row(place as usize) as u32),
+                );
                 selection = Selection::Listed(found.rows());
             }
             let (total, accs) = match (&mut self.partials, &cx.plan.spread) {
@@ -172,7 +190,9 @@ impl Worker {
                 }
                 _ => (self.table.len(), &mut self.table.accs),
             };
-            let block = if runs.is_empty() {
+            let block = if has_spare {
+                Block::with_spare(&ids, selection)
+            } else if runs.is_empty() || !is_whole {
                 Block::new(&ids, selection)
             } else {
                 Block::of_runs(&ids, start, &runs)
@@ -188,6 +208,39 @@ impl Worker {
         self.was_direct = self.table.set.is_direct();
         self.stats.missed_rows += cold_rows.len();
         Ok(cold_rows)
+    }
+
+    /// Finds the group of each of some rows that is `picked`. Returns which those are, their runs if
+    /// aggregates can use them, and whether their keys are in the block.
+    fn look_up(
+        &mut self,
+        cx: &Context,
+        leaves: &[Leaf],
+        rows: Range<usize>,
+        picked: Option<&BooleanBuffer>,
+        round: Round,
+        ids: &mut Vec<u32>,
+    ) -> (Picks, Vec<Run>, bool) {
+        let is_filling = self.mode != Mode::Frozen;
+        let entries = (self.mode != Mode::Appending)
+            .then(|| Entries::of(leaves, rows.start, rows.len()))
+            .flatten();
+        if entries.is_none() {
+            cx.encoder.pack_block(leaves, rows.start, rows.len(), &mut self.block);
+        }
+        let (block, may_spare) =
+            (entries.is_none().then_some(&mut self.block), is_filling && self.partials.is_none());
+        let picks =
+            picked.map_or(Picks::All, |picked| Picks::of(picked, rows.clone(), block, may_spare));
+        let only = if let Picks::Only(only) = &picks { Some(&only[..]) } else { None };
+        ids.resize(only.map_or(rows.len(), <[u32]>::len), 0);
+        let Some(entries) = entries else {
+            self.sample.offer(&self.block, round.sample_stride);
+            return (picks, self.look_up_block(cx, ids), true);
+        };
+        self.look_up_entries(cx, &only.into_iter().fold(entries, Entries::select), round, ids);
+        self.stats.note(ids, ids.len(), is_filling);
+        (picks, Vec::new(), false)
     }
 
     /// Has the next block packed as the keys that it joins now are, or each would be packed twice.
@@ -335,8 +388,9 @@ impl Worker {
     }
 }
 
-/// Keeps the ids that were found, and lists their rows from `start` and the others' from 0.
-fn separate(ids: &mut Vec<u32>, start: u32, found: &mut RowList, missed: &mut RowList) {
+/// Keeps the ids that were found, and lists their rows and the others' places.
+fn separate(ids: &mut Vec<u32>, rows: Selection<'_>, found: &mut RowList, missed: &mut RowList) {
+    let start = if let Selection::Run { start, .. } = rows { start as u32 } else { 0 };
     found.clear();
     missed.clear();
     vectorized(
@@ -352,4 +406,7 @@ fn separate(ids: &mut Vec<u32>, start: u32, found: &mut RowList, missed: &mut Ro
     let mut kept = vec![0; found.rows().len()];
     map_unrolled(found.rows(), &mut kept, |row| ids[(row - start) as usize]);
     *ids = kept;
+    if let Selection::Listed(rows) = rows {
+        found.rows_mut().iter_mut().for_each(|place| *place = rows[*place as usize]);
+    }
 }

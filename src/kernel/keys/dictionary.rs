@@ -33,6 +33,10 @@ impl Entries {
         Some(Self { dictionary: dictionary.clone(), indices })
     }
 
+    pub fn select(self, rows: &[u32]) -> Self {
+        Self { indices: rows.iter().map(|&row| self.indices[row as usize]).collect(), ..self }
+    }
+
     pub fn leaves_of(&self, rows: &[u32]) -> [Leaf; 1] {
         let indices: Vec<_> = rows.iter().map(|&row| self.indices[row as usize]).collect();
         let null = self.dictionary.entries.rows as u64;

@@ -108,6 +108,22 @@ impl Keys {
         Self { layout: self.layout.clone(), words, strings }
     }
 
+    /// Gives some rows, which ascend and are not all, the key of a neighbour that is not among them.
+    /// Says whether it could, which it cannot if any key may have a long string.
+    pub fn cover(&mut self, rows: &[u32]) -> bool {
+        if !self.strings.iter().all(|long| long.listed.as_ref().is_some_and(Vec::is_empty)) {
+            return false;
+        }
+        let width = self.layout.width;
+        let first_left = rows.iter().zip(0..).take_while(|&(&row, place)| row == place).count();
+        for row in rows.iter().map(|&row| row as usize) {
+            let from = if row < first_left { first_left } else { row - 1 };
+            (0..width)
+                .for_each(|word| self.words[row * width + word] = self.words[from * width + word]);
+        }
+        true
+    }
+
     /// Keeps its room, and lets go of the input that a block's long strings lie in.
     pub fn clear(&mut self) {
         self.words.clear();

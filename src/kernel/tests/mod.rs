@@ -16,7 +16,7 @@ use fastrand::Rng;
 use rayon::ThreadPoolBuilder;
 
 use self::data::Encoding;
-use self::model::{Model, Windows, get};
+use self::model::{Model, Passes, Windows};
 use crate::coder::{Row, Value, rows_of};
 use crate::column::{HeadReader, IS_PORTABLE};
 use crate::tuning::Tuning;
@@ -72,9 +72,18 @@ struct Case {
     keys: Vec<String>,
     windows: Windows,
     /// Each with whether it is filtered.
-    models: Vec<(Model, bool)>,
+    models: Vec<(Model, Passes)>,
+    passes: Passes,
     question: GroupBy,
     is_sorted: bool,
+}
+
+/// One time in so many, a condition.
+fn condition(rng: &mut Rng, one_in: u8) -> (Option<crate::Condition>, Passes) {
+    match rng.choice(model::conditions()).filter(|_| rng.u8(..one_in) == 0) {
+        Some((condition, passes)) => (Some(condition), passes),
+        None => (None, |_| true),
+    }
 }
 
 impl Case {
@@ -103,7 +112,11 @@ impl Case {
             ("r", data::any_type(rng, depth), 64),
             ("x", data::numeric_type(rng), 40),
         ]);
-        types.extend([("i", DataType::Int32, 12), ("b", DataType::Boolean, 2)]);
+        types.extend([
+            ("i", DataType::Int32, 12),
+            ("b", DataType::Boolean, 2),
+            ("s", DataType::Utf8, 64),
+        ]);
         let mut columns = vec![("t", data::times(rng, count), Encoding::random(rng))];
         for (name, data_type, bits) in types {
             let distinct = *rng.choice(distinct).unwrap();
@@ -159,13 +172,15 @@ impl Case {
         all.truncate(picks);
         all.extend((!is_savable && rng.u8(..4) == 0).then(model::bare));
         for (place, (aggregate, model)) in all.into_iter().enumerate() {
-            let is_filtered = rng.u8(..4) == 0;
+            let (condition, passes) = condition(rng, 4);
             question = question.aggregate(
                 format!("a{place}"),
-                if is_filtered { aggregate.filter("b") } else { aggregate },
+                condition.into_iter().fold(aggregate, crate::Agg::filter_by),
             );
-            models.push((model, is_filtered));
+            models.push((model, passes));
         }
+        let (condition, passes) = condition(rng, 3);
+        question = condition.into_iter().fold(question, GroupBy::filter);
         question = windows
             .window_fn()
             .into_iter()
@@ -178,7 +193,18 @@ impl Case {
             _ => question,
         };
         let rows = rows_of(whole.schema_ref().fields(), whole.columns(), count).unwrap();
-        Self { seed, rng: rng.fork(), batches, rows, keys, windows, models, question, is_sorted }
+        Self {
+            seed,
+            rng: rng.fork(),
+            batches,
+            rows,
+            keys,
+            windows,
+            models,
+            passes,
+            question,
+            is_sorted,
+        }
     }
 
     fn options(&mut self) -> RunOptions {
@@ -210,7 +236,9 @@ impl Case {
     fn check(&self, answers: &[Answer], rows: usize) {
         let context =
             format!("seed {}: {:?} of {}", self.seed, self.question, self.batches[0].schema());
-        let groups = self.windows.groups(&self.rows[..rows], &self.keys);
+        let rows: Vec<_> =
+            self.rows[..rows].iter().filter(|row| (self.passes)(row)).cloned().collect();
+        let groups = self.windows.groups(&rows, &self.keys);
         let split = |row: Row| {
             let mut key: Vec<_> = row.iter().map(|(_, value)| value.clone()).collect();
             let results = key.split_off(key.len() - self.models.len());
@@ -224,12 +252,8 @@ impl Case {
         assert_eq!(found.len(), groups.len(), "{context}");
         for ((key, results), (wanted_key, rows)) in found.iter().zip(&groups) {
             assert!(key == wanted_key, "{:?} is not {:?}; {context}", key.0, wanted_key.0);
-            for (result, (model, is_filtered)) in results.iter().zip(&self.models) {
-                let rows: Vec<_> = rows
-                    .iter()
-                    .copied()
-                    .filter(|row| !is_filtered || get(row, "b") == &Value::Bool(true))
-                    .collect();
+            for (result, (model, passes)) in results.iter().zip(&self.models) {
+                let rows: Vec<_> = rows.iter().copied().filter(|row| passes(row)).collect();
                 let wanted = model(&rows);
                 assert!(
                     model::is_close(result, &wanted, 1e-6),

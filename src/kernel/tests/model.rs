@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::coder::{Row, Value};
 use crate::combine::fold;
 use crate::window::{FixedWindows, Sessions, SlidingWindows, WindowFn};
-use crate::{Agg, combine::CombineFn};
+use crate::{Agg, Condition, col, combine::CombineFn};
 
 /// A null is the greatest value. The two zeros are equal, as are all NaNs.
 pub fn compare(a: &Value, b: &Value) -> Ordering {
@@ -273,6 +273,47 @@ fn distinct(rows: &[&Row]) -> Value {
     Value::Int(values.len() as i128)
 }
 
+fn mode(rows: &[&Row]) -> Value {
+    let mut counts = BTreeMap::new();
+    present(rows, "v")
+        .into_iter()
+        .for_each(|value| *counts.entry(Key(value.clone())).or_insert(0) += 1);
+    counts.into_iter().rev().max_by_key(|(_, count)| *count).map(|(key, _)| key.0).into()
+}
+
+fn concat(rows: &[&Row]) -> Value {
+    let texts: Vec<_> = present(rows, "s").into_iter().filter_map(Value::as_str).collect();
+    (!texts.is_empty()).then(|| texts.join(", ")).into()
+}
+
+fn pair(row: &Row) -> Value {
+    Row::new().with("v", get(row, "v").clone()).with("i", get(row, "i").clone()).into()
+}
+
+/// Whether a row passes.
+pub type Passes = fn(&Row) -> bool;
+
+pub fn conditions() -> Vec<(Condition, Passes)> {
+    fn order(row: &Row, name: &str, other: &Value) -> Option<Ordering> {
+        let value = get(row, name);
+        (!value.is_null() && !other.is_null())
+            .then(|| compare(&number(value).into(), &number(other).into()))
+    }
+    vec![
+        (col("b").is_true(), |row| get(row, "b") == &Value::Bool(true)),
+        (!col("v").is_null(), |row| !get(row, "v").is_null()),
+        (col("i").gt(-1500.5), |row| {
+            order(row, "i", &Value::Float(-1500.5)).is_some_and(Ordering::is_gt)
+        }),
+        (col("i").lt(0) | col("s").is_null(), |row| {
+            order(row, "i", &Value::Int(0)).is_some_and(Ordering::is_lt) || get(row, "s").is_null()
+        }),
+        (!col("s").is_in(["", "a", "0", "1", "9"]), |row| {
+            get(row, "s").as_str().is_some_and(|text| !["", "a", "0", "1", "9"].contains(&text))
+        }),
+    ]
+}
+
 /// A user's combiner that can be neither copied nor saved.
 struct Bare;
 
@@ -308,7 +349,7 @@ pub fn bare() -> (Agg, Model) {
     (Agg::custom(["i"], Bare), total_of_i)
 }
 
-/// Over the columns `v` and `r` (any type), `x` (any number), `i` (Int32) and `b` (Boolean).
+/// Over the columns `v` and `r` (any type), `x` (any number), `i` (Int32), `s` (Utf8) and `b` (Boolean).
 pub fn aggregates() -> Vec<(Agg, Model)> {
     const SHARES: [f64; 10] = [1.0, 0.0, 0.1, 0.25, 0.3, 0.5, 0.6, 0.75, 0.9, 0.99];
     let values = |rows: &[&Row]| list(rows.iter().map(|row| get(row, "v").clone()));
@@ -350,6 +391,50 @@ pub fn aggregates() -> Vec<(Agg, Model)> {
         (Agg::min_by("v", "r"), |rows| first(&ordered(&with(rows, "r"), "r", false))),
         (Agg::max_by("v", "x"), |rows| first(&ordered(&with(rows, "x"), "x", true))),
         (Agg::latest("v", "t"), |rows| last(&ordered(&with(rows, "t"), "t", false))),
+        (Agg::weighted_mean("i", "b"), |rows| {
+            let weighed = rows.iter().copied().filter(|row| get(row, "b") == &Value::Bool(true));
+            let values = present(&Vec::from_iter(weighed), "i");
+            (!values.is_empty())
+                .then(|| values.iter().copied().map(number).sum::<f64>() / values.len() as f64)
+                .into()
+        }),
+        (Agg::mode("v"), mode),
+        (Agg::histogram("i", [-3.5, 0.0, 100.0]), |rows| {
+            let bin =
+                |value: &Value| [-3.5, 0.0, 100.0].partition_point(|&edge| edge <= number(value));
+            let count = |wanted| {
+                present(rows, "i").into_iter().filter(|value| bin(value) == wanted).count()
+            };
+            list((0..4).map(|bin| Value::Int(count(bin) as i128)))
+        }),
+        (Agg::median("v").discrete(), |rows| {
+            let values = ascending(rows, "v");
+            values.get(values.len().saturating_sub(1) / 2).cloned().into()
+        }),
+        (Agg::quantiles("v", [1.0, 0.0]).discrete(), |rows| {
+            let values = ascending(rows, "v");
+            list(values.last().into_iter().chain(values.first()).cloned())
+        }),
+        (Agg::concat("s", ", "), concat),
+        (Agg::concat("s", ", ").order_by_descending("r"), |rows| concat(&ordered(rows, "r", true))),
+        (Agg::top_by("v", "r", 3), |rows| {
+            list(present(&ordered(&with(rows, "r"), "r", true), "v").into_iter().take(3).cloned())
+        }),
+        (Agg::bottom_by("v", "i", 2).and_columns(["i"]), |rows| {
+            list(ordered(&with(rows, "i"), "i", false).into_iter().take(2).map(pair))
+        }),
+        (Agg::last("v").keep_nulls(), |rows| rows.last().map(|row| get(row, "v").clone()).into()),
+        (Agg::min_by("v", "x").keep_nulls(), |rows| {
+            ordered(&with(rows, "x"), "x", false).first().map(|row| get(row, "v").clone()).into()
+        }),
+        (Agg::count_distinct("v").and_columns(["i"]), |rows| {
+            Value::Int(
+                rows.iter()
+                    .map(|row| Key(pair(row)))
+                    .collect::<std::collections::BTreeSet<_>>()
+                    .len() as i128,
+            )
+        }),
         (Agg::count_distinct("v"), distinct),
         (Agg::approx_count_distinct("v"), distinct),
         (Agg::custom(["i"], fold(0_i64, |sum, i: i64| sum + i, |a, b| a + b)), total_of_i),

@@ -18,12 +18,14 @@ from keyfold._aggregates import (
     approx_count_distinct,
     approx_quantile,
     bottom,
+    concat,
     corr,
     count,
     count_distinct,
     covariance,
     descending,
     first,
+    histogram,
     last,
     latest,
     max,
@@ -32,6 +34,7 @@ from keyfold._aggregates import (
     median,
     min,
     min_by,
+    mode,
     quantile,
     quantiles,
     stddev,
@@ -42,6 +45,7 @@ from keyfold._aggregates import (
 )
 from keyfold._aggregator import Aggregator, combine_per_key
 from keyfold._answer import Answer, Report
+from keyfold._conditions import Col, Condition, col
 from keyfold._errors import (
     ArgumentError,
     ColumnError,
@@ -53,14 +57,18 @@ from keyfold._errors import (
     SumOverflowError,
     UnsupportedTypeError,
 )
+from keyfold._native import VERSION as _VERSION
 from keyfold._windows import WindowFn, days, fixed, months, sessions, sliding, weeks, years
 
+__version__ = _VERSION
 __all__ = [
     "Agg",
     "Aggregator",
     "Answer",
     "ArgumentError",
+    "Col",
     "ColumnError",
+    "Condition",
     "Descending",
     "Error",
     "FileError",
@@ -76,7 +84,9 @@ __all__ = [
     "approx_count_distinct",
     "approx_quantile",
     "bottom",
+    "col",
     "combine_per_key",
+    "concat",
     "corr",
     "count",
     "count_distinct",
@@ -85,6 +95,7 @@ __all__ = [
     "descending",
     "first",
     "fixed",
+    "histogram",
     "last",
     "latest",
     "max",
@@ -93,6 +104,7 @@ __all__ = [
     "median",
     "min",
     "min_by",
+    "mode",
     "months",
     "quantile",
     "quantiles",

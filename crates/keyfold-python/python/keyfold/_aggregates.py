@@ -1,14 +1,21 @@
 """The aggregates. They only describe; the kernel checks them when a question starts.
 
 Aggregates skip nulls and give null for a group that has nothing else, but counts give 0 and
-`to_list` keeps them. Each takes `filter`, the name of a boolean column that picks its rows.
+`to_list` keeps them. Each takes `filter`, a condition or a boolean column that picks its rows.
+Where a list of columns may stand for one, it makes a struct that is never null.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias, cast
+
+from keyfold._conditions import Condition, Filter, condition_of
+from keyfold._errors import ArgumentError
+from keyfold._literals import Literal, literals
+
+Columns: TypeAlias = str | Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -17,13 +24,40 @@ class Agg:
 
     function: str
     columns: tuple[str, ...]
-    filter: str | None = None
+    filter: Filter = None
     order_by: tuple[tuple[str, bool], ...] = ()
     q: float | tuple[float, ...] | None = None
     n: int | None = None
     exact: bool = False
     wrapping: bool = False
     population: bool = False
+    discrete: bool = False
+    keep_nulls: bool = False
+    members: tuple[str, ...] | None = None
+    """The columns that make a struct with the first."""
+    subject: Condition | None = None
+    """What it reads in place of a column."""
+    separator: str = ""
+    edges: tuple[Literal, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.filter, str):
+            object.__setattr__(self, "filter", condition_of(self.filter, "filter"))
+        for name in (*self.columns, *(self.members or ()), *(name for name, _ in self.order_by)):
+            if not isinstance(name, str):
+                advice = (
+                    "make an aggregate for each"
+                    if isinstance(name, list | tuple)
+                    else "add any that is computed to the input"
+                )
+                raise ArgumentError(
+                    f"kf.{self.function.removeprefix('weighted_')} takes the name of a column, "
+                    f'such as "x", not {type(name).__name__}; {advice}'
+                )
+
+    @property
+    def _condition(self) -> Condition | None:
+        return condition_of(self.filter, "filter")
 
 
 @dataclass(frozen=True)
@@ -53,18 +87,41 @@ def order_terms(order_by: OrderBy) -> tuple[tuple[str, bool], ...]:
     )
 
 
-def _ordered(function: str, columns: tuple[str, ...], filter: str | None, order_by: OrderBy) -> Agg:
-    return Agg(function, columns, filter, order_terms(order_by))
+def _of_rows(function: str, column: Columns, *others: str, **options: Any) -> Agg:
+    """An aggregate whose first column may be a list."""
+    if not isinstance(column, list | tuple):
+        return Agg(function, (cast(str, column), *others), **options)
+    if not column:
+        raise ArgumentError(f"kf.{function} needs at least one column")
+    return Agg(function, (column[0], *others), members=tuple(column[1:]), **options)
 
 
-def count(column: str | None = None, *, filter: str | None = None) -> Agg:
+def _pick(
+    function: str, column: Columns, *by: str, filter: Filter, order_by: OrderBy, skip_nulls: bool
+) -> Agg:
+    terms = order_terms(order_by)
+    return _of_rows(function, column, *by, filter=filter, order_by=terms, keep_nulls=not skip_nulls)
+
+
+def _best(
+    function: str, column: Columns, n: int, by: str | None, filter: Filter, order_by: OrderBy
+) -> Agg:
+    options = {"n": n, "filter": filter, "order_by": order_terms(order_by)}
+    if by is not None:
+        return _of_rows(f"{function}_by", column, by, **options)
+    if isinstance(column, list | tuple):
+        raise ArgumentError(
+            f"kf.{function} of several columns needs `by`, the column that ranks them"
+        )
+    return _of_rows(function, column, **options)
+
+
+def count(column: str | None = None, *, filter: Filter = None) -> Agg:
     """The number of rows, or of a column's values that are not null."""
     return Agg("count", () if column is None else (column,), filter)
 
 
-def sum(
-    column: str, exact: bool = False, wrapping: bool = False, *, filter: str | None = None
-) -> Agg:
+def sum(column: str, exact: bool = False, wrapping: bool = False, *, filter: Filter = None) -> Agg:
     """The sum. Of integers and decimals it is exact, and an error if the total does not fit.
 
     With `exact`, a sum of floats is what `math.fsum` gives, whatever the order of rows. With
@@ -73,116 +130,206 @@ def sum(
     return Agg("sum", (column,), filter, exact=exact, wrapping=wrapping)
 
 
-def mean(column: str, exact: bool = False, *, filter: str | None = None) -> Agg:
-    """The arithmetic mean; of booleans, the share that is true. `exact` divides the exact sum."""
-    return Agg("mean", (column,), filter, exact=exact)
+def mean(
+    column: str | Condition,
+    exact: bool = False,
+    *,
+    weight: str | None = None,
+    filter: Filter = None,
+) -> Agg:
+    """The arithmetic mean; of booleans or of a condition, the share that is true.
+
+    `exact` divides the exact sum. With `weight` it is over the rows that have both, and null
+    if the weights add up to 0.
+    """
+    if isinstance(column, Condition):
+        if weight is not None:
+            raise ArgumentError(
+                "`weight` needs a column to weigh; add the condition's to the input"
+            )
+        return Agg("mean", (), filter, subject=column)
+    if weight is None:
+        return Agg("mean", (column,), filter, exact=exact)
+    return Agg("weighted_mean", (column, weight), filter, exact=exact)
 
 
-def min(column: str, *, filter: str | None = None) -> Agg:
+def mode(column: str, *, filter: Filter = None) -> Agg:
+    """The commonest value; of several, the least."""
+    return Agg("mode", (column,), filter)
+
+
+def histogram(column: str, edges: Iterable[object], *, filter: Filter = None) -> Agg:
+    """A list of counts: below the first edge, from each to the next, and from the last on."""
+    return Agg("histogram", (column,), filter, edges=literals(edges, "`edges`"))
+
+
+def min(column: str, *, filter: Filter = None) -> Agg:
     """The least value."""
     return Agg("min", (column,), filter)
 
 
-def max(column: str, *, filter: str | None = None) -> Agg:
+def max(column: str, *, filter: Filter = None) -> Agg:
     """The greatest value. NaN is greater than any other float."""
     return Agg("max", (column,), filter)
 
 
-def any(column: str, *, filter: str | None = None) -> Agg:
+def any(column: str, *, filter: Filter = None) -> Agg:
     """Whether any value is true."""
     return Agg("any", (column,), filter)
 
 
-def all(column: str, *, filter: str | None = None) -> Agg:
+def all(column: str, *, filter: Filter = None) -> Agg:
     """Whether all values are true."""
     return Agg("all", (column,), filter)
 
 
-def variance(column: str, *, population: bool = False, filter: str | None = None) -> Agg:
+def variance(column: str, *, population: bool = False, filter: Filter = None) -> Agg:
     """The variance of a sample, or of a whole population."""
     return Agg("variance", (column,), filter, population=population)
 
 
-def stddev(column: str, *, population: bool = False, filter: str | None = None) -> Agg:
+def stddev(column: str, *, population: bool = False, filter: Filter = None) -> Agg:
     """The standard deviation of a sample, or of a whole population."""
     return Agg("stddev", (column,), filter, population=population)
 
 
-def covariance(x: str, y: str, *, population: bool = False, filter: str | None = None) -> Agg:
+def covariance(x: str, y: str, *, population: bool = False, filter: Filter = None) -> Agg:
     """The covariance of a sample or a population, over the rows that have both values."""
     return Agg("covariance", (x, y), filter, population=population)
 
 
-def corr(x: str, y: str, *, filter: str | None = None) -> Agg:
+def corr(x: str, y: str, *, filter: Filter = None) -> Agg:
     """Pearson's correlation over the rows that have both values; null if either does not vary."""
     return Agg("corr", (x, y), filter)
 
 
-def median(column: str, *, filter: str | None = None) -> Agg:
-    """The exact median."""
-    return quantile(column, 0.5, filter=filter)
+def median(column: str, *, interpolate: bool = True, filter: Filter = None) -> Agg:
+    """The exact median. See `quantile`."""
+    return quantile(column, 0.5, interpolate=interpolate, filter=filter)
 
 
-def quantile(column: str, q: float, *, filter: str | None = None) -> Agg:
-    """The exact quantile at `q`, from 0 to 1, interpolated linearly."""
-    return Agg("quantile", (column,), filter, q=q)
+def quantile(column: str, q: float, *, interpolate: bool = True, filter: Filter = None) -> Agg:
+    """The exact quantile at `q`, from 0 to 1, interpolated linearly.
+
+    Without `interpolate` it is the least value with at least `q` of the values at or below it, in
+    its own type, which may be any that has an order.
+    """
+    if isinstance(q, Iterable):
+        raise ArgumentError(
+            f"`q` is one number from 0 to 1, not {q!r:.80}; for several use kf.quantiles"
+        )
+    return Agg("quantile", (column,), filter, q=q, discrete=not interpolate)
 
 
-def quantiles(column: str, qs: Iterable[float], *, filter: str | None = None) -> Agg:
+def quantiles(
+    column: str, qs: Iterable[float], *, interpolate: bool = True, filter: Filter = None
+) -> Agg:
     """A list of exact quantiles, from one copy of the values."""
-    return Agg("quantiles", (column,), filter, q=tuple(qs))
+    if not isinstance(qs, Iterable):
+        raise ArgumentError(f"`qs` is a list of numbers, not {qs!r:.80}; for one use kf.quantile")
+    return Agg("quantiles", (column,), filter, q=tuple(qs), discrete=not interpolate)
 
 
-def approx_quantile(column: str, q: float, *, filter: str | None = None) -> Agg:
+def approx_quantile(column: str, q: float, *, filter: Filter = None) -> Agg:
     """A quantile from a small sketch, within 0.8% of the values that the exact one lies between."""
     return Agg("approx_quantile", (column,), filter, q=q)
 
 
-def top(column: str, n: int, *, filter: str | None = None) -> Agg:
-    """A list of the `n` greatest values, greatest first."""
-    return Agg("top", (column,), filter, n=n)
+def top(
+    column: Columns,
+    n: int,
+    *,
+    by: str | None = None,
+    order_by: OrderBy = None,
+    filter: Filter = None,
+) -> Agg:
+    """A list of the `n` greatest values, or of those in the rows where `by` is greatest.
+
+    Ties of `by` go by `order_by`, and then input order.
+    """
+    return _best("top", column, n, by, filter, order_by)
 
 
-def bottom(column: str, n: int, *, filter: str | None = None) -> Agg:
-    """A list of the `n` least values, least first."""
-    return Agg("bottom", (column,), filter, n=n)
+def bottom(
+    column: Columns,
+    n: int,
+    *,
+    by: str | None = None,
+    order_by: OrderBy = None,
+    filter: Filter = None,
+) -> Agg:
+    """A list of the `n` least values, or of those in the rows where `by` is least.
+
+    Ties of `by` go by `order_by`, and then input order.
+    """
+    return _best("bottom", column, n, by, filter, order_by)
 
 
-def first(column: str, *, order_by: OrderBy = None, filter: str | None = None) -> Agg:
+def first(
+    column: Columns, *, order_by: OrderBy = None, skip_nulls: bool = True, filter: Filter = None
+) -> Agg:
     """The first value, by `order_by` and then in input order."""
-    return _ordered("first", (column,), filter, order_by)
+    return _pick("first", column, filter=filter, order_by=order_by, skip_nulls=skip_nulls)
 
 
-def last(column: str, *, order_by: OrderBy = None, filter: str | None = None) -> Agg:
+def last(
+    column: Columns, *, order_by: OrderBy = None, skip_nulls: bool = True, filter: Filter = None
+) -> Agg:
     """The last value, by `order_by` and then in input order."""
-    return _ordered("last", (column,), filter, order_by)
+    return _pick("last", column, filter=filter, order_by=order_by, skip_nulls=skip_nulls)
 
 
-def to_list(column: str, *, order_by: OrderBy = None, filter: str | None = None) -> Agg:
+def to_list(column: Columns, *, order_by: OrderBy = None, filter: Filter = None) -> Agg:
     """A list of all values, nulls included, by `order_by` and then in input order."""
-    return _ordered("to_list", (column,), filter, order_by)
+    return _of_rows("to_list", column, filter=filter, order_by=order_terms(order_by))
 
 
-def min_by(column: str, by: str, *, order_by: OrderBy = None, filter: str | None = None) -> Agg:
+def concat(column: str, separator: str, *, order_by: OrderBy = None, filter: Filter = None) -> Agg:
+    """The texts joined, by `order_by` and then in input order."""
+    return Agg("concat", (column,), filter, order_terms(order_by), separator=separator)
+
+
+def min_by(
+    column: Columns,
+    by: str,
+    *,
+    order_by: OrderBy = None,
+    skip_nulls: bool = True,
+    filter: Filter = None,
+) -> Agg:
     """The value in the row where `by` is least; of several, the first."""
-    return _ordered("min_by", (column, by), filter, order_by)
+    return _pick("min_by", column, by, filter=filter, order_by=order_by, skip_nulls=skip_nulls)
 
 
-def max_by(column: str, by: str, *, order_by: OrderBy = None, filter: str | None = None) -> Agg:
+def max_by(
+    column: Columns,
+    by: str,
+    *,
+    order_by: OrderBy = None,
+    skip_nulls: bool = True,
+    filter: Filter = None,
+) -> Agg:
     """The value in the row where `by` is greatest; of several, the first."""
-    return _ordered("max_by", (column, by), filter, order_by)
+    return _pick("max_by", column, by, filter=filter, order_by=order_by, skip_nulls=skip_nulls)
 
 
-def latest(column: str, time: str, *, order_by: OrderBy = None, filter: str | None = None) -> Agg:
+def latest(
+    column: Columns,
+    time: str,
+    *,
+    order_by: OrderBy = None,
+    skip_nulls: bool = True,
+    filter: Filter = None,
+) -> Agg:
     """The value in the row with the greatest event time; of several, the last."""
-    return _ordered("latest", (column, time), filter, order_by)
+    return _pick("latest", column, time, filter=filter, order_by=order_by, skip_nulls=skip_nulls)
 
 
-def count_distinct(column: str, *, filter: str | None = None) -> Agg:
+def count_distinct(column: Columns, *, filter: Filter = None) -> Agg:
     """The exact number of distinct values."""
-    return Agg("count_distinct", (column,), filter)
+    return _of_rows("count_distinct", column, filter=filter)
 
 
-def approx_count_distinct(column: str, *, filter: str | None = None) -> Agg:
+def approx_count_distinct(column: str, *, filter: Filter = None) -> Agg:
     """The number of distinct values: exact up to 512, and then with a standard error of 0.81%."""
     return Agg("approx_count_distinct", (column,), filter)

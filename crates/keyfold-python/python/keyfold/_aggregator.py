@@ -2,82 +2,20 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from itertools import chain
-from typing import Any, TypeAlias
+from threading import RLock
 
 from keyfold import _native
-from keyfold._aggregates import Agg, OrderBy, order_terms
+from keyfold._aggregates import Agg, OrderBy
 from keyfold._answer import Answer
+from keyfold._conditions import Filter
 from keyfold._dicts import Dicts
-from keyfold._errors import ArgumentError, InputError
-from keyfold._sources import is_whole, sources
+from keyfold._errors import InputError, StateError
+from keyfold._question import HotKeys, Path, Question
+from keyfold._sources import is_whole, schema_source, sources
+from keyfold._units import Size
 from keyfold._windows import WindowFn
-
-HotKeys: TypeAlias = int | Mapping[Any, int] | Callable[[Any], int] | None
-Path: TypeAlias = str | os.PathLike[str]
-
-
-@dataclass(frozen=True)
-class _Lookup:
-    """A mapping of hot keys as a function that can be pickled."""
-
-    spreads: dict[Any, int]
-
-    def __call__(self, key: object) -> int:
-        return self.spreads.get(key, 1)
-
-
-@dataclass
-class Question:
-    """The arguments of a question, in the form that the extension reads."""
-
-    keys: Any
-    aggregates: Any
-    window: WindowFn | None = None
-    hot_keys: HotKeys = None
-    sorted: bool = False
-    skip_null_timestamps: bool = False
-    threads: int | None = None
-    memory_limit: int | None = None
-    spill_dir: Path | None = None
-    progress: Callable[[int], object] | None = None
-    source: int = 0
-    order_by: OrderBy = None
-    limit: int | None = None
-
-    def __post_init__(self) -> None:
-        is_many = isinstance(self.keys, Iterable) and not isinstance(self.keys, str)
-        self.keys = list(self.keys) if is_many else [self.keys]
-        if not isinstance(self.aggregates, Mapping):
-            raise ArgumentError('`aggregates` must be a dict, such as {"rows": kf.count()}')
-        self.aggregates = dict(self.aggregates)
-        for name, agg in self.aggregates.items():
-            if not isinstance(agg, Agg):
-                raise ArgumentError(f"{name!r} must be an aggregate such as kf.sum(…), not {agg!r}")
-        if not isinstance(self.window, WindowFn | None):
-            raise ArgumentError(f"`window` must be one such as kf.fixed(…), not {self.window!r}")
-        if not (self.progress is None or callable(self.progress)):
-            raise ArgumentError(f"`progress` must be a function, not {self.progress!r}")
-        if isinstance(self.hot_keys, Mapping):
-            self.hot_keys = _Lookup(dict(self.hot_keys))
-
-    @property
-    def order(self) -> tuple[tuple[str, bool], ...]:
-        return order_terms(self.order_by)
-
-    def columns(self) -> list[str]:
-        """The columns that it reads."""
-        names = list(self.keys) + ([self.window.column] if self.window else [])
-        for agg in self.aggregates.values():
-            names += [*agg.columns, *(column for column, _ in agg.order_by)]
-            names += [agg.filter] if agg.filter is not None else []
-        for name in names:
-            if not isinstance(name, str):
-                raise ArgumentError(f"keys and aggregates take the names of columns, not {name!r}")
-        return list(dict.fromkeys(names))
 
 
 def combine_per_key(
@@ -86,23 +24,28 @@ def combine_per_key(
     aggregates: Mapping[str, Agg],
     *,
     window: WindowFn | None = None,
+    where: Filter = None,
+    having: Filter = None,
     hot_keys: HotKeys = None,
     sorted: bool = False,
     order_by: OrderBy = None,
     limit: int | None = None,
     skip_null_timestamps: bool = False,
     threads: int | None = None,
-    memory_limit: int | None = None,
+    memory_limit: Size = None,
     spill_dir: Path | None = None,
     progress: Callable[[int], object] | None = None,
 ) -> Answer:
     """Groups rows by key and window, and computes the aggregates of each group.
 
     Args:
-        data: Anything with `__arrow_c_stream__` or `__arrow_c_array__`, or a list of dicts.
+        data: A table or frame of pyarrow, Polars, pandas or DuckDB, lazy or not; an iterable of
+            those; a dict of columns; a list of dicts; or anything else that speaks Arrow.
         keys: The columns to group by. Nulls are one key, as are the two zeros and all NaNs.
         aggregates: The answer's other columns, by name.
         window: Also groups by these windows.
+        where: Takes only the rows where this holds, such as `kf.col("delay") > 15`.
+        having: Keeps only the groups where this holds of the answer's columns.
         hot_keys: The partial accumulators that a key is spread over: a number for all keys, or
             a dict or function of the key. Several key columns make a tuple, and dates and
             times are integers. Hot keys are shared among threads unasked, so it is rarely needed.
@@ -112,7 +55,8 @@ def combine_per_key(
         limit: Keeps only the first groups of that order, or with none, the first by key.
         skip_null_timestamps: Drops rows whose timestamp is null, which are otherwise an error.
         threads: By default, one a core.
-        memory_limit: Spills to disk to keep under this many bytes, and makes the answer a stream.
+        memory_limit: Spills to disk to keep under this many bytes, or a size such as "512MiB",
+            and makes the answer a stream.
         spill_dir: Where to spill, in place of the system's temporary folder.
         progress: Called several times a second with the rows done. Raising ends the run.
 
@@ -133,13 +77,17 @@ def combine_per_key(
         progress,
         order_by=order_by,
         limit=limit,
+        where=where,
+        having=having,
     )
     used = question.columns()
     parts = sources(data, used, Dicts(used))
     first = next(parts, None)
     if first is None:
-        raise InputError("the input has no batches, and so no columns; use an Aggregator")
-    native = _native.Aggregator(first, question)
+        raise InputError(
+            "the input has no batches, and so no columns; use an Aggregator with a schema"
+        )
+    native = question.start(first)
     native.push_stream(chain([first], parts))
     return Answer(native.finish(memory_limit is not None))
 
@@ -147,10 +95,11 @@ def combine_per_key(
 class Aggregator:
     """Answers a question a batch at a time, and saves and merges its state.
 
-    `schema` is anything with `__arrow_c_schema__`. `source` numbers this input among others whose
+    `schema` is anything with `__arrow_c_schema__`, or a table or frame that has it. If it is left
+    out, the first push or merge sets it. `source` numbers this input among others whose
     states will be merged: input order is by source and then by row, and state from the same
     source follows the rows so far. The other arguments are those of `combine_per_key`.
-    Order and limit shape answers, and never state.
+    `having`, order and limit shape answers, and never state.
 
     >>> import keyfold as kf, pyarrow as pa
     >>> rows = pa.table({"city": ["Oslo", "Oslo"]})
@@ -164,23 +113,29 @@ class Aggregator:
 
     def __init__(
         self,
-        schema: object,
-        keys: str | Iterable[str],
-        aggregates: Mapping[str, Agg],
+        schema: object = None,
+        keys: str | Iterable[str] | None = None,
+        aggregates: Mapping[str, Agg] | None = None,
         *,
         window: WindowFn | None = None,
+        where: Filter = None,
+        having: Filter = None,
         hot_keys: HotKeys = None,
         sorted: bool = False,
         order_by: OrderBy = None,
         limit: int | None = None,
         skip_null_timestamps: bool = False,
         threads: int | None = None,
-        memory_limit: int | None = None,
+        memory_limit: Size = None,
         spill_dir: Path | None = None,
         progress: Callable[[int], object] | None = None,
         source: int = 0,
     ) -> None:
-        question = Question(
+        if isinstance(schema, str):
+            raise InputError(
+                "the first argument is a schema; without one write Aggregator(keys=…, aggregates=…)"
+            )
+        self._question = Question(
             keys,
             aggregates,
             window,
@@ -194,43 +149,92 @@ class Aggregator:
             source,
             order_by,
             limit,
+            where,
+            having,
         )
-        self._used = question.columns()
-        self._native = _native.Aggregator(_native.Source.of_schema(schema, self._used), question)
-        self._dicts = Dicts(self._used, schema)
-        self._streams = memory_limit is not None
+        self._used = self._question.columns()
+        self._started: _native.Aggregator | None = None
+        self._starting = RLock()
+        self._dicts = Dicts(self._used)
+        if hasattr(schema, "__arrow_c_schema__"):
+            self._started = self._question.start(_native.Source.of_schema(schema, self._used))
+            self._dicts = Dicts(self._used, schema)
+        elif schema is not None:
+            self._begin(schema_source(schema, self._used), lambda _: None)
+
+    def _begin(self, source: _native.Source, work: Callable[[_native.Aggregator], object]) -> None:
+        """Takes the schema from a source, unless the first work is refused."""
+        native = self._question.start(source)
+        if untyped := source.null_columns():
+            raise InputError(
+                f"column {untyped[0]!r} holds only nulls, which tell no type; declare a schema"
+            )
+        work(native)
+        self._started, self._dicts = native, Dicts(self._used, source)
+        self._dicts.absent.clear()
+
+    @property
+    def _running(self) -> _native.Aggregator:
+        if self._started is None:
+            raise InputError("with no input there are no columns; push some, or declare a schema")
+        return self._started
+
+    def _merge(self, state: object, is_file: bool) -> None:
+        def merge(native: _native.Aggregator) -> None:
+            (native.merge_file if is_file else native.merge)(state)
+
+        if self._started is None:
+            with self._starting:
+                if self._started is None:
+                    source = _native.Source.of_state(state, is_file)
+                    if source is None:
+                        raise StateError("state of format 1 has no schema; declare one")
+                    return self._begin(source, merge)
+        merge(self._running)
 
     def push(self, data: object) -> None:
         """Adds rows. Nothing changes if a table in memory is refused, or a stream's first batch.
 
         After any later failure every call raises, so that no partial answer can be read.
         """
-        self._native.push(sources(data, self._used, self._dicts), is_whole(data))
+        parts, whole = sources(data, self._used, self._dicts), is_whole(data)
+        if self._started is None:
+            with self._starting:
+                if self._started is None:
+                    first = None if isinstance(data, list) and not data else next(parts, None)
+                    if first is None:
+                        return
+                    parts = chain([first], parts)
+                    if whole:
+                        return self._begin(first, lambda native: native.push(parts, True))
+                    # A stream that fails must leave its mark.
+                    self._begin(first, lambda _: None)
+        self._running.push(parts, whole)
 
     def finish(self) -> Answer:
         """Ends the aggregator with its answer."""
-        return Answer(self._native.finish(self._streams))
+        return Answer(self._running.finish(self._question.memory_limit is not None))
 
     def snapshot(self) -> Answer:
         """The answer so far. More input may follow."""
-        return Answer(self._native.snapshot())
+        return Answer(self._running.snapshot())
 
     def state(self) -> bytes:
         """The state so far. An aggregator of the same question merges it, in any later release."""
-        return self._native.state()
+        return self._running.state()
 
     def state_partitions(self, count: int) -> list[bytes]:
         """The state in `count` parts, by a hash of the key that is the same in every process."""
-        return self._native.state_partitions(count)
+        return self._running.state_partitions(count)
 
     def merge(self, state: bytes) -> None:
         """Adds the rows behind a state. One that is refused changes nothing."""
-        self._native.merge(state)
+        self._merge(state, is_file=False)
 
     def save(self, path: Path) -> None:
         """Writes the state to a file, which is replaced whole or not at all."""
-        self._native.save(path)
+        self._running.save(path)
 
     def merge_file(self, path: Path) -> None:
         """Like `merge`, from a file and within the memory limit."""
-        self._native.merge_file(path)
+        self._merge(path, is_file=True)

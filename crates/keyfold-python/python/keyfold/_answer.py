@@ -4,8 +4,12 @@ from __future__ import annotations
 
 import html
 from dataclasses import dataclass, field
+from typing import Any
 
 from keyfold import _native
+from keyfold._dicts import library
+
+_SHOWN_AT_AN_END = 10
 
 
 @dataclass(frozen=True)
@@ -63,8 +67,73 @@ class Answer:
         """The number of groups. It collects a stream."""
         return self._native.num_rows()
 
+    def __len__(self) -> int:
+        return self.num_rows
+
+    def __bool__(self) -> bool:
+        return True
+
+    @property
+    def schema(self) -> Any:
+        """Its pyarrow schema."""
+        return library("pyarrow", "`schema`").schema(self)
+
+    def to_arrow(self) -> Any:
+        """A pyarrow table, with no copy. Like the other conversions, it collects a stream."""
+        return library("pyarrow", "this conversion").table(self.collect())
+
+    def to_pylist(self) -> list[dict[str, Any]]:
+        """A dict for each group."""
+        return list(self.to_arrow().to_pylist())
+
+    def to_polars(self) -> Any:
+        """A Polars frame."""
+        return library("polars", "`to_polars`").DataFrame(self.collect())
+
+    def to_pandas(self) -> Any:
+        """A pandas frame. Integers with nulls stay integers, as floats would round large ones."""
+        pd, pa, table = (
+            library("pandas", "`to_pandas`"),
+            library("pyarrow", "`to_pandas`"),
+            self.to_arrow(),
+        )
+        frame = table.to_pandas(integer_object_nulls=True)
+        for name, column in zip(table.column_names, table.columns, strict=True):
+            if column.null_count and pa.types.is_integer(column.type):
+                frame[name] = pd.array(frame[name], str(column.type).title().replace("Ui", "UI"))
+        return frame
+
     def __repr__(self) -> str:
         return self._native.table() or f"<a stream of {self.column_names!r}; collect() shows it>"
 
     def _repr_html_(self) -> str:
-        return f"<pre>{html.escape(repr(self))}</pre>"
+        if not self._native.is_whole:
+            return f"<pre>{html.escape(repr(self))}</pre>"
+        types, count, end = self._native.column_types(), self.num_rows, _SHOWN_AT_AN_END
+
+        def row(tag: str, texts: Any) -> str:
+            cells = (
+                f'<{tag} style="text-align: {"right" if is_number else "left"}">'
+                f"{html.escape(text)}</{tag}>"
+                for text, (_, _, is_number) in zip(texts, types, strict=True)
+            )
+            return f"<tr>{''.join(cells)}</tr>"
+
+        def rows(start: int, stop: int) -> str:
+            return "".join(
+                row("td", texts) for texts in zip(*self._native.cells(start, stop), strict=True)
+            )
+
+        head = row("th", [name for name, _, _ in types]) + row("td", [kind for _, kind, _ in types])
+        is_cut = count > 2 * end
+        body = (
+            rows(0, end) + row("td", "…" * len(types)) + rows(count - end, count)
+            if is_cut
+            else rows(0, count)
+        )
+        # These classes keep a notebook from reading text between dollar signs as mathematics.
+        return (
+            f'<table class="tex2jax_ignore mathjax_ignore">'
+            f"<thead>{head}</thead><tbody>{body}</tbody></table>"
+            f"<small>{count:,} {'row' if count == 1 else 'rows'}</small>"
+        )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from datetime import UTC, date, datetime
+from importlib import import_module
 from typing import Any
 
 from keyfold._errors import InputError
@@ -13,12 +14,11 @@ from keyfold._native import Source
 _PLAIN = [(int, "int64"), (float, "double"), (bool, "bool"), (date, "date32[day]")]
 
 
-def pyarrow(needed_for: str) -> Any:
+def library(name: str, needed_for: str) -> Any:
     try:
-        import pyarrow as pa
+        return import_module(name)
     except ImportError as error:
-        raise InputError(f"{needed_for} needs pyarrow; install it") from error
-    return pa
+        raise InputError(f"{needed_for} needs {name}; install it") from error
 
 
 class Dicts:
@@ -31,7 +31,7 @@ class Dicts:
         """The used fields that no row has had."""
 
     def source(self, rows: Sequence[Any]) -> Source:
-        pa = pyarrow("a list of dicts")
+        pa = library("pyarrow", "a list of dicts")
         names: dict[str, Any] = {}
         for number, row in enumerate(rows):
             if not isinstance(row, Mapping):
@@ -67,7 +67,7 @@ def _decoded(kind: Any) -> Any:
 
 
 def array_of(column: str, values: Sequence[Any], declared: Any = None) -> Any:
-    pa = pyarrow("a list of values")
+    pa = library("pyarrow", "a list of values")
     try:
         array = pa.array(values, declared)
         values = values if pa.types.is_string(array.type) else list(values)

@@ -7,10 +7,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
+from os import PathLike
 from types import SimpleNamespace
 from typing import Any
 
-from keyfold._dicts import Dicts, array_of, pyarrow
+from keyfold._dicts import Dicts, array_of, library
 from keyfold._errors import InputError
 from keyfold._native import Source
 
@@ -66,12 +67,27 @@ def sources(data: Any, used: list[str], dicts: Dicts) -> _Sources:
         for part in data:
             yield from sources(_checked_part(part, data), used, dicts)
         return
+    elif isinstance(data, str | PathLike):
+        raise InputError(
+            "keyfold reads no files; open it with a reader such as polars.scan_parquet(path) or "
+            "pyarrow.dataset.dataset(path), and pass that"
+        )
     else:
         raise InputError(
             f"cannot read {type(data).__name__}; pass a table or frame of pyarrow, Polars, pandas "
             "or DuckDB, a dict of columns, a list of dicts, or an iterable of tables"
         )
     dicts.absent.clear()
+
+
+def schema_source(table: object, used: list[str]) -> Source:
+    """Opens what stands for its own schema."""
+    if not (_is_table(table) or (table and _holds_dicts(table))):
+        raise InputError(
+            f"`schema` is {type(table).__name__}; give an Arrow schema such as "
+            'pa.schema({"x": pa.int64()}), a table or frame, or none'
+        )
+    return next(sources(table, used, Dicts(used)))
 
 
 def _checked_part(part: object, whole: object) -> object:
@@ -111,7 +127,7 @@ def _columns(columns: Mapping[str, Any], used: list[str]) -> Source:
         return _converted(pa, names[place], column)
 
     def select(places: list[int]) -> object:
-        pa = pyarrow("a dict of columns")
+        pa = library("pyarrow", "a dict of columns")
         try:
             return pa.table({names[place]: column_of(pa, place) for place in places})
         except pa.ArrowException as error:
@@ -179,7 +195,7 @@ def _pandas(frame: Any, used: list[str]) -> _Sources:
     from_index = [name for name in used if name not in names and name in levels]
 
     def select(places: list[int]) -> object:
-        pa = pyarrow("a pandas frame")
+        pa = library("pyarrow", "a pandas frame")
         every = [frame.iloc[:, place] for place in places if place < len(names)]
         every += [frame.index.get_level_values(levels[name]) for name in from_index]
         chosen = [[*names, *from_index][place] for place in places]
@@ -193,7 +209,9 @@ def _polars(frame: Any, used: list[str]) -> _Sources:
         part = type(frame)([frame.to_series(place) for place in places])
         # Polars gives its Null type a buffer, which pyarrow forgives and arrow-rs does not.
         if any(kind.is_nested() and "Null" in str(kind) for kind in part.dtypes):
-            return pyarrow("a Polars column that holds Null").RecordBatchReader.from_stream(part)
+            return library(
+                "pyarrow", "a Polars column that holds Null"
+            ).RecordBatchReader.from_stream(part)
         return part
 
     yield _selected(frame.columns, used, select, frame.height)

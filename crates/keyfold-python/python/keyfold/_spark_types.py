@@ -10,8 +10,9 @@ from pyspark.sql import functions as f
 from pyspark.sql import types as t
 from pyspark.sql.pandas.types import to_arrow_type
 
-from keyfold._aggregator import Question
+from keyfold._conditions import columns_of
 from keyfold._errors import UnsupportedTypeError
+from keyfold._question import Question
 
 # Spark refuses these, so each becomes a type that holds all of its values.
 _WIDER = {
@@ -35,7 +36,18 @@ _MOST_DIGITS = 38
 _MISLEADING = {"pandas.period", "arrow.opaque"}
 # These cross as their storage, and would come back as no more than that.
 _OPAQUE = {"VariantType", "GeometryType", "GeographyType", "UserDefinedType"}
-_CARRYING = {"count", "first", "last", "to_list", "min_by", "max_by", "latest"}
+_CARRYING = {
+    "count",
+    "first",
+    "last",
+    "to_list",
+    "min_by",
+    "max_by",
+    "latest",
+    "top_by",
+    "bottom_by",
+    "concat",
+}
 
 
 def _parts(kind: t.DataType) -> Iterator[t.DataType]:
@@ -49,18 +61,25 @@ def _parts(kind: t.DataType) -> Iterator[t.DataType]:
 
 
 def _is_compared(column: str, question: Question) -> bool:
-    names, sorted_by = list(question.keys), [name for name, _ in question.order]
+    names = [*question.keys, *columns_of(question.where)]
+    sorted_by = [*(name for name, _ in question.order), *columns_of(question.having)]
     for name, agg in question.aggregates.items():
         is_carried = agg.function in _CARRYING and (
             name not in sorted_by or agg.function == "count"
         )
         names += [*agg.columns[is_carried:], *(term for term, _ in agg.order_by)]
+        names += columns_of(agg.subject)
+        names += [*columns_of(agg._condition), *(() if is_carried else agg.members or ())]
     return column in names
 
 
 def from_spark(column: str, kind: t.DataType, question: Question) -> pa.DataType:
     """The Arrow type of an input column, unless the question needs what that cannot say."""
-    uses = [agg.function for agg in question.aggregates.values() if column in agg.columns]
+    uses = [
+        agg.function
+        for agg in question.aggregates.values()
+        if column in (*agg.columns, *(agg.members or ()))
+    ]
     is_compared = _is_compared(column, question)
     for part in _parts(kind):
         collation = getattr(part, "collation", "UTF8_BINARY")

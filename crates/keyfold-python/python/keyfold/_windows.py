@@ -1,4 +1,7 @@
-"""The windows. Each is half-open, and adds `window_start` and `window_end` to the answer."""
+"""The windows. Each is half-open, and adds `window_start` and `window_end` to the answer.
+
+A length is a `timedelta`, or text such as "90s", "15m", "1h", "7d" or "1h30m".
+"""
 
 from __future__ import annotations
 
@@ -6,6 +9,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 from importlib import import_module
 from pathlib import Path
+
+from keyfold._units import Length, Zone, length, zone
 
 _ZERO = timedelta(0)
 
@@ -34,41 +39,47 @@ class WindowFn:
         return Path(tzdata.__path__[0], "zoneinfo") if built_in < tzdata.IANA_VERSION else None
 
 
-def fixed(column: str, size: timedelta, offset: timedelta = _ZERO) -> WindowFn:
+def fixed(column: str, size: Length, offset: Length = _ZERO) -> WindowFn:
     """Back-to-back windows of one size, counted from 1970 UTC plus `offset`."""
-    return WindowFn("fixed", column, size=size, offset=offset)
+    return WindowFn("fixed", column, size=length(size, "size"), offset=length(offset, "offset"))
 
 
-def sliding(column: str, size: timedelta, period: timedelta, offset: timedelta = _ZERO) -> WindowFn:
+def sliding(column: str, size: Length, period: Length, offset: Length = _ZERO) -> WindowFn:
     """Windows of one size that start once a period, counted from 1970 UTC plus `offset`."""
-    return WindowFn("sliding", column, size=size, period=period, offset=offset)
+    return WindowFn(
+        "sliding",
+        column,
+        size=length(size, "size"),
+        period=length(period, "period"),
+        offset=length(offset, "offset"),
+    )
 
 
-def sessions(column: str, gap: timedelta) -> WindowFn:
+def sessions(column: str, gap: Length) -> WindowFn:
     """One window for each burst of a key's rows that are less than `gap` apart."""
-    return WindowFn("sessions", column, gap=gap)
+    return WindowFn("sessions", column, gap=length(gap, "gap"))
 
 
-def days(column: str, count: int = 1, *, time_zone: str | None = None) -> WindowFn:
+def days(column: str, count: int = 1, *, time_zone: Zone = None) -> WindowFn:
     """Calendar days in `time_zone`, or else in the column's own zone or UTC.
 
     A timestamp with no zone is read as UTC. For newer rules of zones, upgrade the `tzdata` package.
     """
-    return WindowFn("days", column, count=count, time_zone=time_zone)
+    return WindowFn("days", column, count=count, time_zone=zone(time_zone))
 
 
 def weeks(
-    column: str, count: int = 1, *, time_zone: str | None = None, start_day: str = "monday"
+    column: str, count: int = 1, *, time_zone: Zone = None, start_day: str = "monday"
 ) -> WindowFn:
     """Calendar weeks from `start_day`, such as "sunday", in a zone as for `days`."""
-    return WindowFn("weeks", column, count=count, time_zone=time_zone, start_day=start_day)
+    return WindowFn("weeks", column, count=count, time_zone=zone(time_zone), start_day=start_day)
 
 
-def months(column: str, count: int = 1, *, time_zone: str | None = None) -> WindowFn:
+def months(column: str, count: int = 1, *, time_zone: Zone = None) -> WindowFn:
     """Calendar months, in a zone as for `days`."""
-    return WindowFn("months", column, count=count, time_zone=time_zone)
+    return WindowFn("months", column, count=count, time_zone=zone(time_zone))
 
 
-def years(column: str, count: int = 1, *, time_zone: str | None = None) -> WindowFn:
+def years(column: str, count: int = 1, *, time_zone: Zone = None) -> WindowFn:
     """Calendar years, in a zone as for `days`."""
-    return WindowFn("years", column, count=count, time_zone=time_zone)
+    return WindowFn("years", column, count=count, time_zone=zone(time_zone))

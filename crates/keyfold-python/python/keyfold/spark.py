@@ -18,10 +18,12 @@ from pyspark.sql.pandas.types import from_arrow_schema
 
 from keyfold import _native
 from keyfold._aggregates import Agg, OrderBy
-from keyfold._aggregator import HotKeys, Path, Question
 from keyfold._answer import Answer
+from keyfold._conditions import Filter
 from keyfold._errors import ArgumentError, ColumnError, FileError, InputError
+from keyfold._question import HotKeys, Path, Question
 from keyfold._spark_types import for_spark, from_spark, sort_key
+from keyfold._units import Size
 from keyfold._windows import WindowFn
 
 __all__ = ["combine_files_per_key", "combine_per_key"]
@@ -42,13 +44,15 @@ def combine_per_key(
     aggregates: Mapping[str, Agg],
     *,
     window: WindowFn | None = None,
+    where: Filter = None,
+    having: Filter = None,
     hot_keys: HotKeys = None,
     sorted: bool = False,
     order_by: OrderBy = None,
     limit: int | None = None,
     skip_null_timestamps: bool = False,
     threads: int | None = None,
-    memory_limit: int | None = None,
+    memory_limit: Size = None,
     spill_dir: Path | None = None,
     partitions: int | None = None,
 ) -> DataFrame:
@@ -56,7 +60,7 @@ def combine_per_key(
 
     `threads` and `memory_limit` apply to each task, which by default has a thread for each of its
     cores. `partitions` is the number of tasks that merge, by default Spark's default parallelism.
-    `first`, `last` and `to_list` need `order_by`, as a DataFrame's rows have no order.
+    `first`, `last`, `to_list` and `concat` need `order_by`, as a DataFrame's rows have no order.
     """
     question = Question(
         keys,
@@ -70,6 +74,8 @@ def combine_per_key(
         spill_dir,
         order_by=order_by,
         limit=limit,
+        where=where,
+        having=having,
     )
     if df.isStreaming:
         raise InputError("a streaming DataFrame has no end to wait for; use `foreachBatch`")
@@ -93,20 +99,22 @@ def combine_files_per_key(
     aggregates: Mapping[str, Agg],
     *,
     window: WindowFn | None = None,
+    where: Filter = None,
+    having: Filter = None,
     hot_keys: HotKeys = None,
     sorted: bool = False,
     order_by: OrderBy = None,
     limit: int | None = None,
     skip_null_timestamps: bool = False,
     threads: int | None = None,
-    memory_limit: int | None = None,
+    memory_limit: Size = None,
     spill_dir: Path | None = None,
     partitions: int | None = None,
 ) -> DataFrame:
     """Like `combine_per_key`, over Arrow IPC files that the executors read themselves.
 
-    No row crosses the JVM, which makes this the faster source. The files have one schema, and
-    the same paths on the driver and on every executor.
+    No row crosses the JVM, which makes this the faster source. The first file sets the schema.
+    All have the same paths on the driver and on every executor.
     """
     question = Question(
         keys,
@@ -120,6 +128,8 @@ def combine_files_per_key(
         spill_dir,
         order_by=order_by,
         limit=limit,
+        where=where,
+        having=having,
     )
     if isinstance(paths, str | os.PathLike) or not paths:
         raise ArgumentError("`paths` must be a list of one or more Arrow IPC files")
@@ -136,11 +146,11 @@ def combine_files_per_key(
     def read(numbers: _Batches) -> _Batches:
         for number in (number for batch in numbers for number in batch["id"].to_pylist()):
             file = _open_file(files[number])
-            if any(
-                file.schema.get_field_index(f.name) < 0 or file.schema.field(f.name).type != f.type
-                for f in job.schema
-            ):
-                raise InputError(f"{files[number]!r} does not have the columns of {files[0]!r}")
+            if missing := set(job.schema.names) - set(file.schema.names):
+                raise InputError(
+                    f"{files[number]!r} does not have the columns of {files[0]!r}: "
+                    f"it lacks {min(missing)!r}"
+                )
             for place in range(file.num_record_batches):
                 yield file.get_batch(place).select(job.schema.names)
 
@@ -148,7 +158,7 @@ def combine_files_per_key(
 
 
 def _start(schema: pa.Schema, question: Question) -> _native.Aggregator:
-    return _native.Aggregator(_native.Source.of_schema(schema, schema.names), question)
+    return question.start(_native.Source.of_schema(schema, schema.names))
 
 
 def _open_file(path: str) -> Any:
@@ -170,7 +180,7 @@ def _columns(question: Question, available: list[str]) -> list[str]:
     """The columns that a question reads. A count of all rows still needs one to count."""
     names = question.columns()
     for name, agg in question.aggregates.items():
-        if agg.function in ("first", "last", "to_list") and not agg.order_by:
+        if agg.function in ("first", "last", "to_list", "concat") and not agg.order_by:
             raise ArgumentError(f"{name!r} needs `order_by`, as rows on a cluster have no order")
     for name in names:
         if available.count(name) != 1:

@@ -4,12 +4,13 @@
 
 mod column;
 mod schema;
+mod state;
 mod stream;
 
 use std::sync::{Arc, Mutex};
 
 use arrow_array::ffi::{FFI_ArrowArray, FFI_ArrowSchema};
-use keyfold::__bindings::raw_field;
+use keyfold::__bindings::{raw_field, state_file_input, state_input};
 use keyfold::Error;
 use keyfold::arrow::array::{ArrayRef, NullArray, RecordBatch, RecordBatchOptions};
 use keyfold::arrow::buffer::BooleanBuffer;
@@ -21,8 +22,9 @@ use pyo3_arrow::ffi::to_schema_pycapsule;
 
 pub use self::schema::check_depth;
 use self::schema::used_fields;
+pub use self::state::{file_path, state_bytes};
 use self::stream::CStream;
-use crate::errors::reading;
+use crate::errors::{detached, reading};
 
 pub type Batches = Box<dyn Iterator<Item = keyfold::Result<RecordBatch>> + Send>;
 
@@ -146,6 +148,24 @@ impl Source {
             let capsule = schema.call_method0("__arrow_c_schema__")?.cast_into()?;
             Self::of(schema.py(), schema_in(&capsule)?, &used, std::iter::empty())
         })
+    }
+
+    /// The columns that some state was made from, if it tells.
+    #[staticmethod]
+    fn of_state(state: &Bound<'_, PyAny>, is_file: bool) -> PyResult<Option<Self>> {
+        let schema = if is_file {
+            let path = file_path(state)?;
+            detached(state.py(), || state_file_input(&path))?
+        } else {
+            let bytes = state_bytes(state)?;
+            detached(state.py(), || state_input(&bytes))?
+        };
+        Ok(schema.map(|schema| Self { schema, batches: Mutex::new(None) }))
+    }
+
+    fn null_columns(&self) -> Vec<String> {
+        let untyped = self.schema.fields().iter().filter(|field| field.data_type().is_null());
+        untyped.map(|field| field.name().clone()).collect()
     }
 
     /// So many rows of nulls, for when only a count or the names of the columns are needed.

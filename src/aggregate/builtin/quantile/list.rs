@@ -1,5 +1,6 @@
 //! A group's values, in chunks so that growing the list copies none.
 
+use crate::aggregate::scatter::make_room;
 use crate::schedule::share_out;
 use crate::tuning::Tuning;
 
@@ -21,6 +22,7 @@ impl<C: Copy + Ord + Default + Send + Sync> ValueList<C> {
             let chunk = std::mem::replace(&mut self.open, Vec::with_capacity(chunk_values));
             self.full.get_or_insert_default().push(chunk);
         }
+        make_room(&mut self.open, 1);
         self.open.push(code);
     }
 

@@ -1,5 +1,6 @@
 //! Exact quantiles: a group keeps its values, and selects among them at the end.
 
+mod discrete;
 mod kinds;
 mod list;
 mod share;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Decimal128Type, Decimal256Type};
 
+use self::discrete::{Discrete, OfStrings};
 use self::kinds::{Between, Decimals, Kind};
 use self::list::{ValueList, select};
 pub(super) use self::share::{Share, interpolate};
@@ -18,8 +20,9 @@ use crate::aggregate::accumulators::{Aggregate, Failure, Shift};
 use crate::aggregate::block::Block;
 use crate::aggregate::reducer::{Arguments, Reducer, Scratch};
 use crate::aggregate::saved::{unflatten, with_items};
-use crate::aggregate::values::Codes;
-use crate::column::{self, Floats, LogicalType, Selection, prefetch};
+use crate::aggregate::scatter::{each_appending, prefetch_end};
+use crate::aggregate::values::{Codes, Strings};
+use crate::column::{self, Floats, LogicalType, Selection};
 use crate::error::Result;
 use crate::tuning::Tuning;
 
@@ -57,6 +60,28 @@ pub fn bind(
                 Codes::new(&LogicalType::stored_as(data_type)).expect("the rest are scalars");
             arguments.reduced_by(Quantiles { kind, shares, as_list, tuning })
         }
+    })
+}
+
+pub fn bind_discrete(
+    shares: &[f64],
+    as_list: bool,
+    mut arguments: Arguments,
+    tuning: Tuning,
+) -> Result<Arc<dyn Aggregate>> {
+    let operand = arguments.operands.remove(0).comparable(Floats::OneNan);
+    let logical = operand.logical.clone();
+    arguments.operands.push(operand);
+    let shares = shares.iter().copied().map(Share::new).collect();
+    Ok(match (Codes::new(&logical), &logical.storage) {
+        (Some(codes), _) => {
+            arguments.reduced_by(Quantiles { kind: Discrete(codes), shares, as_list, tuning })
+        }
+        (None, DataType::Decimal128(..)) if !logical.has_categories() => {
+            let kind = Discrete(Decimals::<Decimal128Type>(logical.storage, PhantomData));
+            arguments.reduced_by(Quantiles { kind, shares, as_list, tuning })
+        }
+        _ => arguments.reduced_by(OfStrings { form: Strings::new(&logical)?, shares, as_list }),
     })
 }
 
@@ -105,17 +130,14 @@ impl<K: Kind> Reducer for Quantiles<K> {
         input: &K::Column,
         _: &mut Scratch,
     ) {
-        // A write that misses the cache holds up all later ones, so the lists' ends are asked for.
-        const AHEAD: usize = 24;
-        let groups = block.ids;
-        for (row, (&group, &code)) in groups.iter().zip(&*K::codes(input, block.rows)).enumerate() {
-            if let Some(&[near, .., far]) = groups.get(row + AHEAD..row + 2 * AHEAD) {
-                let open = &lists[near as usize].open;
-                prefetch(open, open.len());
-                prefetch(lists, far as usize);
-            }
-            lists[group as usize].push(code, self.tuning.chunk_values);
-        }
+        let codes = K::codes(input, block.rows);
+        each_appending(
+            lists,
+            block.ids,
+            &*codes,
+            |list| prefetch_end(&list.open),
+            |list, &code| list.push(code, self.tuning.chunk_values),
+        );
     }
 
     fn merge(&self, list: &mut Self::State, other: Self::State) {

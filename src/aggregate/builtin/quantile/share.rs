@@ -24,6 +24,12 @@ impl Share {
         ((place as u64).min(count - 1), place.fract())
     }
 
+    /// The rank of the least of `count` values with at least this share of them at or below it.
+    pub fn discrete_rank(self, count: u64) -> u64 {
+        ((u128::from(self.part) * u128::from(count)).div_ceil(self.whole.into()) as u64)
+            .saturating_sub(1)
+    }
+
     /// As `place`, with no rounding. The way to the next rank is a part and its whole.
     pub fn exact_place(self, count: u64) -> (u64, [u64; 2]) {
         let (place, whole) =

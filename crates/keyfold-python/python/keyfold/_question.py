@@ -1,0 +1,106 @@
+"""A question's arguments, checked and in the form that the extension reads."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from keyfold import _native
+from keyfold._aggregates import Agg, OrderBy, order_terms
+from keyfold._conditions import columns_of, condition_of
+from keyfold._errors import ArgumentError, ColumnError
+from keyfold._units import Size, size
+from keyfold._windows import WindowFn
+
+HotKeys: TypeAlias = int | Mapping[Any, int] | Callable[[Any], int] | None
+Path: TypeAlias = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class _Lookup:
+    """A mapping of hot keys as a function that can be pickled."""
+
+    spreads: dict[Any, int]
+
+    def __call__(self, key: object) -> int:
+        return self.spreads.get(key, 1)
+
+
+@dataclass
+class Question:
+    """The arguments of a question, in the form that the extension reads."""
+
+    keys: Any
+    aggregates: Any
+    window: WindowFn | None = None
+    hot_keys: HotKeys = None
+    sorted: bool = False
+    skip_null_timestamps: bool = False
+    threads: int | None = None
+    memory_limit: Size = None
+    spill_dir: Path | None = None
+    progress: Callable[[int], object] | None = None
+    source: int = 0
+    order_by: OrderBy = None
+    limit: int | None = None
+    where: Any = None
+    having: Any = None
+
+    def __post_init__(self) -> None:
+        self.where, self.having = (
+            condition_of(self.where, "where"),
+            condition_of(self.having, "having"),
+        )
+        self.memory_limit = size(self.memory_limit)
+        if self.keys is None or isinstance(self.keys, Mapping):
+            raise ArgumentError(
+                "`keys` is the name of a column or a list of those; for one group give []"
+            )
+        is_many = isinstance(self.keys, Iterable) and not isinstance(self.keys, str)
+        self.keys = list(self.keys) if is_many else [self.keys]
+        if not isinstance(self.aggregates, Mapping):
+            raise ArgumentError('`aggregates` must be a dict, such as {"rows": kf.count()}')
+        self.aggregates = dict(self.aggregates)
+        for name, agg in self.aggregates.items():
+            if not isinstance(name, str):
+                raise ArgumentError(f"an aggregate's name is text, not {name!r:.80}")
+            if not isinstance(agg, Agg):
+                raise ArgumentError(
+                    f'{name!r} must be an aggregate such as kf.sum("x"), not {agg!r:.80}'
+                )
+        if not isinstance(self.window, WindowFn | None):
+            raise ArgumentError(f"`window` must be one such as kf.fixed(…), not {self.window!r}")
+        if not (self.progress is None or callable(self.progress)):
+            raise ArgumentError(f"`progress` must be a function, not {self.progress!r}")
+        if isinstance(self.hot_keys, Mapping):
+            self.hot_keys = _Lookup(dict(self.hot_keys))
+
+    @property
+    def order(self) -> tuple[tuple[str, bool], ...]:
+        return order_terms(self.order_by)
+
+    def columns(self) -> list[str]:
+        """The columns that it reads."""
+        names = list(self.keys) + ([self.window.column] if self.window else [])
+        for agg in self.aggregates.values():
+            names += [*agg.columns, *(agg.members or ()), *(column for column, _ in agg.order_by)]
+            names += [*columns_of(agg._condition), *columns_of(agg.subject)]
+        names += columns_of(self.where)
+        for name in names:
+            if not isinstance(name, str):
+                raise ArgumentError(f"keys and windows take the names of columns, not {name!r:.80}")
+        return list(dict.fromkeys(names))
+
+    def start(self, source: _native.Source) -> _native.Aggregator:
+        try:
+            return _native.Aggregator(source, self)
+        except ColumnError as error:
+            if not re.match(r'no column "[^"]*[<>=(*+]', str(error)):
+                raise
+            raise ColumnError(
+                f'{error}; text only names a column, so write a condition as kf.col("x") > 1, and '
+                "add a column that is computed to the input"
+            ) from None

@@ -1,0 +1,82 @@
+//! Any number that a column can hold, exactly.
+
+use std::cmp::Ordering;
+use std::fmt;
+
+use num_bigint::BigInt;
+
+/// A float is written out past this many digits only as the float that it is.
+const FLOAT_DIGITS: usize = 17;
+
+#[derive(Clone, Debug)]
+pub(crate) enum Amount {
+    /// Digits, and how many of them follow the point.
+    Finite(BigInt, i32),
+    /// An infinity, or NaN.
+    Beyond(f64),
+}
+
+/// `digits × 10^places`, cut off towards zero.
+pub(super) fn shifted(digits: &BigInt, places: i32) -> BigInt {
+    let power = BigInt::from(10).pow(places.unsigned_abs());
+    if places < 0 { digits / power } else { digits * power }
+}
+
+impl Amount {
+    pub fn of_float(float: f64) -> Self {
+        if !float.is_finite() {
+            return Self::Beyond(float);
+        }
+        let (biased, fraction) =
+            ((float.to_bits() >> 52 & 0x7ff) as i32, float.to_bits() << 12 >> 12);
+        let mantissa = (fraction | u64::from(biased > 0) << 52) as i64;
+        let zeros = mantissa.trailing_zeros();
+        let Some(odd) = mantissa.checked_shr(zeros) else { return Self::Finite(BigInt::ZERO, 0) };
+        let digits = BigInt::from(if float < 0.0 { -odd } else { odd });
+        match biased.max(1) - 1075 + zeros as i32 {
+            twos @ 0.. => Self::Finite(digits << twos, 0),
+            twos => Self::Finite(digits * BigInt::from(5).pow(twos.unsigned_abs()), -twos),
+        }
+    }
+
+    pub fn nearest_float(&self) -> f64 {
+        match self {
+            Self::Finite(digits, scale) => {
+                format!("{digits}e{}", -scale).parse().unwrap_or(f64::NAN)
+            }
+            Self::Beyond(float) => *float,
+        }
+    }
+
+    /// NaN is the greatest.
+    pub fn compare(&self, other: &Self) -> Ordering {
+        let class = |amount: &Self| match *amount {
+            Self::Finite(..) => 0,
+            Self::Beyond(float) if float.is_nan() => 2,
+            Self::Beyond(float) => float.signum() as i8,
+        };
+        let (Self::Finite(ours, our_scale), Self::Finite(theirs, their_scale)) = (self, other)
+        else {
+            return class(self).cmp(&class(other));
+        };
+        let scale = our_scale.max(their_scale);
+        shifted(ours, scale - our_scale).cmp(&shifted(theirs, scale - their_scale))
+    }
+}
+
+/// Equal amounts print alike. This text is part of a question's fingerprint, so it must never change.
+impl fmt::Display for Amount {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let float = self.nearest_float();
+        let Self::Finite(digits, scale) = self else { return write!(f, "{float}") };
+        let places = *scale.max(&0) as usize;
+        let all = format!("{:0>1$}", shifted(digits, -scale.min(&0)).magnitude(), places + 1);
+        let (whole, fraction) = all.split_at(all.len() - places);
+        let fraction = fraction.trim_end_matches('0');
+        if fraction.len() > FLOAT_DIGITS && Self::of_float(float).compare(self).is_eq() {
+            return write!(f, "float {float:e}");
+        }
+        let sign = if *digits < BigInt::ZERO { "-" } else { "" };
+        write!(f, "{sign}{whole}{}{fraction}", if fraction.is_empty() { "" } else { "." })
+    }
+}

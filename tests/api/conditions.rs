@@ -1,0 +1,53 @@
+//! Conditions and typed answers, as Rust writes them. Python's tests hold comparisons to exact ones.
+
+use chrono::NaiveDate;
+use keyfold::arrow::array::{Date32Array, RecordBatchIterator};
+use keyfold::col;
+use keyfold::prelude::*;
+
+use crate::support::*;
+
+#[derive(Debug, Element, PartialEq)]
+struct Day {
+    rows: u8,
+    k: NaiveDate,
+}
+
+#[test]
+fn a_reader_is_filtered_and_its_answer_read_by_name() -> keyfold::Result<()> {
+    let batch =
+        table([("k", array(Date32Array::from(vec![Some(0), Some(1), Some(1), Some(2), None])))]);
+    let reader =
+        || RecordBatchIterator::new([Ok(batch.clone()), Ok(batch.clone())], batch.schema());
+    let day = NaiveDate::from_epoch_days(1).unwrap();
+    let answer =
+        count_by_key().filter(col("k").ge(day)).filter(col("k").le(day)).run_reader(reader())?;
+    assert_eq!(answer.rows::<Day>()?, [Day { rows: 4, k: day }]);
+    assert_eq!(answer.rows::<Row>()?, answer.to_rows()?);
+    refused!(count_by_key().run_reader(reader())?.rows::<Day>(), InvalidRow, "no `Option`");
+    refused!(answer.rows::<(String, i64)>(), UnsupportedType, "\"k\"");
+    Ok(())
+}
+
+#[test]
+fn a_condition_that_cannot_be_made_is_refused_at_the_start() {
+    let rows = [table([("k", ints([1]))])];
+    let ask = |condition| run(&count_by_key().filter(condition), &rows);
+    refused!(ask((0..100_000).fold(col("k").eq(1), |inner, _| !inner)), InvalidArgument, "nested");
+    refused!(ask(col("k").eq(vec![1])), InvalidArgument, "cannot be compared");
+    refused!(ask(col("k").is_in([col("k")])), InvalidArgument, "not the column");
+    refused!(
+        run(&GroupBy::all().aggregate("r", Agg::sum("k").keep_nulls()), &rows),
+        InvalidArgument,
+        "keep_nulls"
+    );
+}
+
+#[test]
+fn your_own_code_never_meets_a_rejected_row() {
+    let rows = [table([("k", ints([4, 0, 2, 2, 1]))])];
+    let inverses = keyfold::combine::over(|k: &i64| 4 / k, Sum);
+    let question =
+        GroupBy::all().filter(col("k").ne(0)).aggregate("r", Agg::custom(["k"], inverses));
+    assert_eq!(ask(&question, &rows), "9");
+}
