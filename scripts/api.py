@@ -75,7 +75,8 @@ def python_entries(name: str, item: object) -> Iterator[str]:
         for member in item.__all__:
             yield from python_entries(f"{name}.{member}", getattr(item, member))
     elif inspect.isclass(item):
-        yield from (f"python {name}: is a {base.__name__}" for base in item.__mro__[1:-1])
+        bases = (base.__name__ for base in item.__mro__[1:-1])
+        yield from (f"python {name}: is a {base}" for base in bases if not base.startswith("_"))
         if dataclasses.is_dataclass(item) and item is keyfold.Report:
             yield from (f"python {name}.{field.name}" for field in dataclasses.fields(item))
         for member, value in vars(item).items():

@@ -6,7 +6,8 @@ use arrow::array::{Array, ArrayData, ArrayRef, AsArray, RecordBatch, new_null_ar
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 
 use crate::column::{
-    Lesson, LogicalType, batch, cast_exactly, check_supported, find, from_raw, to_raw, true_field,
+    Lesson, LogicalType, batch, cast_exactly, check_supported, contains, find, from_raw, to_raw,
+    true_field,
 };
 use crate::error::{Error, Result};
 use crate::kernel::Rows;
@@ -164,11 +165,9 @@ impl Reading {
         let field = true_field(raw);
         let found = LogicalType::of(&field)?;
         let misfit = (!logical.admits(&found)).then(|| {
-            let advice = match logical.storage {
-                DataType::Null => {
-                    "declare a schema, as it held only nulls where that was taken from"
-                }
-                _ => "cast it, or declare the schema that all of the input has",
+            let advice = match contains(&logical.storage, &DataType::is_null) {
+                true => "declare a schema, as the input that set it had no values to tell a type",
+                false => "cast it, or declare the schema that all of the input has",
             };
             format!("column {name:?} has type {found}, not {logical}; {advice}")
         });

@@ -4,17 +4,17 @@ use std::sync::Arc;
 
 use arrow::array::{
     Array, ArrayRef, AsArray, FixedSizeListArray, GenericListArray, MapArray, OffsetSizeTrait,
-    StructArray, new_null_array,
+    StringArray, StructArray, new_null_array,
 };
 use arrow::buffer::OffsetBuffer;
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, FieldRef};
+use arrow::datatypes::{DataType, FieldRef, Float64Type};
 
 use super::arrays::offsets;
 use super::nested::reached;
 use super::plain::{Floats, canonical, plain};
 use super::text::{key_text, one_form, type_text};
-use super::types::{child_fields, is_text};
+use super::types::{child_fields, is_text, precision_and_scale};
 use crate::error::{Error, Result};
 
 pub(super) fn is_utc(zone: &str) -> bool {
@@ -109,8 +109,25 @@ pub(super) fn converted(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
             let entries = StructArray::try_new(fields.into(), parts.collect::<Result<_>>()?, None)?;
             Arc::new(MapArray::try_new(entry.clone(), offsets, entries, nulls, *sorted)?)
         }
+        // Arrow's own casts between the two round in ways that can undo each other.
+        (from, to) if from.is_decimal() && to.is_floating() => {
+            cast(&cast(&cast(array, &Utf8)?, &Float64)?, to)?
+        }
+        (from, to) if from.is_floating() && to.is_decimal() => exact_decimals(array, to)?,
         _ => cast(array, to)?,
     })
+}
+
+/// Null where a float has more places than the decimal.
+fn exact_decimals(floats: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    let places = precision_and_scale(to).map_or(0, |(_, scale)| scale.max(0));
+    // A float has as many decimal places as binary ones.
+    let fits = |float: &f64| (float * 2_f64.powi(places.into())).fract() == 0.0;
+    let text =
+        |float: Option<f64>| float.filter(fits).map(|float| format!("{float:.*}", places as usize));
+    let texts: StringArray =
+        cast(floats, &DataType::Float64)?.as_primitive::<Float64Type>().iter().map(text).collect();
+    Ok(cast(&texts, to)?)
 }
 
 fn list<O: OffsetSizeTrait>(lists: &GenericListArray<O>, to: &DataType) -> Result<ArrayRef> {

@@ -8,6 +8,7 @@ mod function;
 mod grid;
 mod value;
 
+#[doc(no_inline)]
 pub use chrono::Weekday;
 
 pub(crate) use self::clock::Clock;

@@ -66,9 +66,19 @@ fn as_fields(batch: &RecordBatch, fields: &Fields) -> keyfold::Result<ArrayRef> 
     let column = |field: &Arc<Field>| {
         let (name, wanted) = (field.name(), field.data_type());
         let mut column = batch[name.as_str()].clone();
-        // Who asks for narrower floats asks for rounding, though not for infinities.
+        // Who asks for floats, or narrower ones, asks for rounding, though not for infinities.
+        if column.data_type().is_decimal() && wanted.is_floating() {
+            column = cast(&cast(&column, &DataType::Utf8)?, &DataType::Float64)?;
+        }
         if column.data_type().is_floating() && *wanted == DataType::Float32 {
             column = rounded(&cast(&column, &DataType::Float64)?);
+        }
+        // And who asks for decimals means the digits that a float prints as.
+        if column.data_type().is_floating() && wanted.is_decimal() {
+            let decimals = cast(&cast(&column, &DataType::Utf8)?, wanted)?;
+            if cast(&cast(&decimals, &DataType::Utf8)?, column.data_type())? == column.clone() {
+                return Ok(decimals);
+            }
         }
         cast_exactly(name, &column, wanted)
     };

@@ -126,6 +126,36 @@ def test_chunks_whose_types_drift():
     assert running.finish().to_arrow()["total"].to_pylist() == [1, 2, 4]
 
 
+def test_floats_and_decimals_fit_each_other_exactly_or_not_at_all():
+    def last(*chunks):
+        tables = [pa.table({"x": chunk}) for chunk in chunks]
+        return kf.combine_per_key(tables, [], {"r": kf.last("x")}).to_pylist()[0]["r"]
+
+    decimals = pa.array([Decimal(1234567)], pa.decimal128(38, 18))
+    for value in (1234567.0, 1234.5, 1e15 + 0.5, 2.0**53 - 1, -0.0):
+        assert last(decimals, [value]) == Decimal(value)
+    assert last([0.5], decimals) == 1234567
+    for chunks in (
+        (decimals, [0.1]),
+        (decimals, [1e30]),
+        (decimals, [float("nan")]),
+        ([0.5], [Decimal("0.1")]),
+    ):
+        with pytest.raises(kf.InputError, match="does not fit"):
+            last(*chunks)
+    for given, wanted in ((Decimal("0.1"), 0.1), (0.1, Decimal("0.1"))):
+        answer = kf.combine_per_key({"x": [given]}, "x", {})
+        assert pa.table(answer, schema=pa.table({"x": [wanted]}).schema)["x"].to_pylist() == [
+            wanted
+        ]
+
+
+def test_pandas_gets_lists_of_polars_text():
+    lists = {"all": kf.to_list("s"), "rows": kf.to_list(["s"])}
+    frame = kf.combine_per_key(pl.DataFrame({"s": ["p"]}), "s", lists).to_pandas()
+    assert list(frame["all"][0]) == ["p"] and list(frame["rows"][0]) == [{"s": "p"}]
+
+
 def test_a_first_push_that_is_refused_sets_no_schema(tmp_path):
     running = kf.Aggregator(keys="k", aggregates=TOTAL)
     with pytest.raises(kf.InputError, match=r"'k' holds only nulls.*declare a schema"):

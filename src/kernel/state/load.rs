@@ -83,7 +83,8 @@ fn check_header(plan: &Plan, question: &str, header: &Header) -> Result<()> {
     if one_form(&header.question) != one_form(question) {
         let theirs = &header.question;
         return Err(Error::state(format!(
-            "it is for another question, {theirs:?}, and this one is {question:?}"
+            "it is for another question, {theirs:?}, and this one is {question:?}; \
+             both need the same keys, aggregates and types, which one declared schema ensures"
         )));
     }
     // Each piece would follow the one before, though their rows interleave.

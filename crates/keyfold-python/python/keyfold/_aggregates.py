@@ -9,13 +9,23 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias, cast
+from typing import Any, NoReturn, TypeAlias, cast
 
 from keyfold._conditions import Condition, Filter, condition_of
 from keyfold._errors import ArgumentError
 from keyfold._literals import Literal, literals
 
 Columns: TypeAlias = str | Sequence[str]
+
+_CALLED = {"weighted_mean": "mean", "top_by": "top", "bottom_by": "bottom"}
+
+
+def _advice(not_a_name: object) -> str:
+    if isinstance(not_a_name, Condition):
+        return "to count or pick rows, write kf.count(filter=…)"
+    if isinstance(not_a_name, list | tuple):
+        return "make an aggregate for each, or break ties with `order_by`"
+    return "add any that is computed to the input"
 
 
 @dataclass(frozen=True)
@@ -45,15 +55,16 @@ class Agg:
             object.__setattr__(self, "filter", condition_of(self.filter, "filter"))
         for name in (*self.columns, *(self.members or ()), *(name for name, _ in self.order_by)):
             if not isinstance(name, str):
-                advice = (
-                    "make an aggregate for each"
-                    if isinstance(name, list | tuple)
-                    else "add any that is computed to the input"
-                )
+                function = _CALLED.get(self.function, self.function)
                 raise ArgumentError(
-                    f"kf.{self.function.removeprefix('weighted_')} takes the name of a column, "
-                    f'such as "x", not {type(name).__name__}; {advice}'
+                    f'kf.{function} takes the name of a column, such as "x", not '
+                    f"{type(name).__name__}; {_advice(name)}"
                 )
+
+    def __gt__(self, _: object) -> NoReturn:
+        raise ArgumentError('name the aggregate, and then compare it as in kf.col("n") > 1')
+
+    __ge__ = __lt__ = __le__ = __gt__
 
     @property
     def _condition(self) -> Condition | None:
@@ -150,7 +161,9 @@ def mean(
         return Agg("mean", (), filter, subject=column)
     if weight is None:
         return Agg("mean", (column,), filter, exact=exact)
-    return Agg("weighted_mean", (column, weight), filter, exact=exact)
+    if exact:
+        raise ArgumentError("`exact` does not go with `weight`, whose products are rounded")
+    return Agg("weighted_mean", (column, weight), filter)
 
 
 def mode(column: str, *, filter: Filter = None) -> Agg:

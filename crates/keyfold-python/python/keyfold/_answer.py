@@ -8,6 +8,7 @@ from typing import Any
 
 from keyfold import _native
 from keyfold._dicts import library
+from keyfold._errors import UnsupportedTypeError
 
 _SHOWN_AT_AN_END = 10
 
@@ -88,6 +89,11 @@ class Answer:
 
     def to_polars(self) -> Any:
         """A Polars frame."""
+        for name, kind, _ in self._native.column_types():
+            if "Decimal256(" in kind or "Interval(" in kind:
+                raise UnsupportedTypeError(
+                    f"column {name!r} holds {kind}, which Polars cannot; cast what `to_arrow` gives"
+                )
         return library("polars", "`to_polars`").DataFrame(self.collect())
 
     def to_pandas(self) -> Any:
@@ -96,6 +102,9 @@ class Answer:
             library("pandas", "`to_pandas`"),
             library("pyarrow", "`to_pandas`"),
             self.to_arrow(),
+        )
+        table = table.cast(
+            pa.schema(field.with_type(_without_views(pa, field.type)) for field in table.schema)
         )
         frame = table.to_pandas(integer_object_nulls=True)
         for name, column in zip(table.column_names, table.columns, strict=True):
@@ -137,3 +146,20 @@ class Answer:
             f"<thead>{head}</thead><tbody>{body}</tbody></table>"
             f"<small>{count:,} {'row' if count == 1 else 'rows'}</small>"
         )
+
+
+def _without_views(pa: Any, kind: Any) -> Any:
+    """pyarrow cannot give pandas a view inside a list."""
+
+    def member(field: Any) -> Any:
+        return field.with_type(_without_views(pa, field.type))
+
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
+        return pa.large_list(member(kind.value_field))
+    if pa.types.is_struct(kind):
+        return pa.struct(map(member, kind))
+    if pa.types.is_map(kind):
+        return pa.map_(member(kind.key_field), member(kind.item_field))
+    if pa.types.is_string_view(kind):
+        return pa.large_string()
+    return pa.large_binary() if pa.types.is_binary_view(kind) else kind

@@ -75,7 +75,8 @@ def array_of(column: str, values: Sequence[Any], declared: Any = None) -> Any:
         if changed is None or (declared is not None and _is_only_retyped(pa, values, array)):
             return array
     except (TypeError, ValueError, OverflowError, NotImplementedError) as error:
-        raise InputError(f"cannot read the values of {column!r}: {error}") from error
+        advice = "; pass a pyarrow array of a wider type" if type(error) is OverflowError else ""
+        raise InputError(f"cannot read the values of {column!r}: {error}{advice}") from error
     raise InputError(
         f"row {changed}, field {column!r}: as {array.type}, {values[changed]!r:.80} would become "
         f"{array[changed].as_py()!r:.80}; give all of its values one type that holds them"

@@ -98,9 +98,19 @@ class Question:
         try:
             return _native.Aggregator(source, self)
         except ColumnError as error:
-            if not re.match(r'no column "[^"]*[<>=(*+]', str(error)):
+            missing = re.match(r'no column "([^"]*)"; the (\w+)', str(error))
+            if missing is None:
                 raise
-            raise ColumnError(
-                f'{error}; text only names a column, so write a condition as kf.col("x") > 1, and '
-                "add a column that is computed to the input"
-            ) from None
+            raise ColumnError(f"{error}{self._advice(*missing.groups())}") from None
+
+    def _advice(self, missing: str, place: str) -> str:
+        if place == "input" and missing in self.aggregates.keys() & columns_of(self.where):
+            return "; `having` picks groups by their aggregates"
+        if place == "answer" and missing in columns_of(self.having):
+            return "; `where` picks rows by the input's columns"
+        if re.search("[<>=(*+]", missing):
+            return (
+                '; text only names a column, so write a condition as kf.col("x") > 1, and add a '
+                "column that is computed to the input"
+            )
+        return ""

@@ -116,7 +116,9 @@ def _columns(columns: Mapping[str, Any], used: list[str]) -> Source:
         if name in (used or names[:1]) and (
             isinstance(column, str | bytes | Mapping) or not hasattr(column, "__len__")
         ):
-            raise InputError(f"{name!r} is not a column of values; put one row's dict in a list")
+            raise InputError(
+                f"{name!r} is not a column; make it a list, or put one row's dict in a list"
+            )
 
     def column_of(pa: Any, place: int) -> Any:
         column = values[place]
@@ -220,6 +222,13 @@ def _polars(frame: Any, used: list[str]) -> _Sources:
 def _lazy_frame(lazy: Any, used: list[str]) -> _Sources:
     import polars as pl
 
+    try:
+        yield from _collected(pl, lazy, used)
+    except pl.exceptions.PolarsError as error:
+        raise InputError(f"Polars could not make the frame: {error}") from error
+
+
+def _collected(pl: Any, lazy: Any, used: list[str]) -> _Sources:
     names = lazy.collect_schema().names()
     if not set(used) <= set(names):
         yield Source.of_nulls(names, 0)

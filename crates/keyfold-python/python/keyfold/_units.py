@@ -31,6 +31,8 @@ def _total(text: str, units: dict[str, int]) -> Fraction | None:
 def length(given: Length, argument: str) -> timedelta:
     if isinstance(given, timedelta):
         return given
+    if isinstance(given, str) and given.lstrip().startswith("-"):
+        raise ArgumentError(f"`{argument}` cannot be negative; add a whole window to an offset")
     total = _total(given, _MICROSECONDS) if isinstance(given, str) else None
     if total is None or total.denominator != 1 or total >= 1 << 63:
         raise ArgumentError(

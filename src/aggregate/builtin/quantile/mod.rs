@@ -22,7 +22,7 @@ use crate::aggregate::reducer::{Arguments, Reducer, Scratch};
 use crate::aggregate::saved::{unflatten, with_items};
 use crate::aggregate::scatter::{each_appending, prefetch_end};
 use crate::aggregate::values::{Codes, Strings};
-use crate::column::{self, Floats, LogicalType, Selection};
+use crate::column::{self, Floats, LogicalType, Selection, is_text};
 use crate::error::Result;
 use crate::tuning::Tuning;
 
@@ -41,6 +41,11 @@ pub fn bind(
     let operand = arguments.operands.remove(0);
     let operand = match operand.data_type() {
         kept if kept.is_temporal() || kept.is_decimal() => operand.wide_decimal(),
+        other if is_text(other) => {
+            let reason = "interpolating needs numbers; for one of the values, ask for \
+                          `discrete()` in Rust, or `interpolate=False` in Python";
+            return Err(operand.refuse(reason));
+        }
         _ => operand.numeric()?.comparable(Floats::OneNan),
     };
     let data_type = operand.data_type().clone();
