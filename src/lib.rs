@@ -64,8 +64,9 @@ pub use self::report::{HotKey, Report};
 /// For keyfold's own bindings. Nothing here is promised to stay.
 #[doc(hidden)]
 pub mod __bindings {
-    pub use crate::batch::{shown_cells, state_file_input, state_input};
+    pub use crate::batch::{merge_bytes, shown_cells, state_file_input, state_input};
     pub use crate::column::{MAX_DEPTH, cast_exactly, printable, raw_field, type_text};
+    pub use crate::schedule::{Projection, project};
 }
 
 /// What most programs need: `use keyfold::prelude::*;`.

@@ -31,6 +31,8 @@ pub(crate) struct Tuning {
     pub local_groups: usize,
     /// Keys that pack into this many bits index the table directly.
     pub dense_bits: u32,
+    /// Up to this many slots, an index takes far more than its keys need, to save probes.
+    pub roomy_slots: usize,
     /// Whether a string's constant bits are dropped wherever they lie, or only at its ends.
     pub gathers_bits: bool,
     /// How strings become two words.
@@ -60,6 +62,8 @@ pub(crate) struct Tuning {
     pub output_bytes: usize,
     /// Working state that is allowed under any memory limit, as less cannot make progress.
     pub least_memory: usize,
+    /// A memory limit feeds one thread for each so many bytes.
+    pub thread_memory: usize,
     /// Under a memory limit, the sorted runs that are merged at once, each with a batch in memory.
     pub sort_fan_in: usize,
     /// Small batches wait until they have this many rows, so that threads have enough to share.
@@ -81,6 +85,20 @@ pub(crate) struct Tuning {
 }
 
 impl Tuning {
+    /// These thresholds, which are for a few threads, fitted to `threads`.
+    pub fn for_threads(self, threads: usize) -> Self {
+        // Together, many workers' tables would take more than all the groups.
+        let crowding = (threads / 4).max(1).ilog2();
+        Self {
+            dense_bits: self.dense_bits.saturating_sub(crowding.min(4)),
+            roomy_slots: self.roomy_slots >> crowding.min(2),
+            // Each thread needs a few tasks in a wave, or it mostly waits for the others.
+            partition_bits: self.partition_bits + u32::from(threads > 16),
+            backlog_bytes: self.backlog_bytes << crowding,
+            queued_rows: self.queued_rows * (threads / 2).max(1),
+            ..self
+        }
+    }
     /// A smaller table stays in the nearest caches, where old groups do no harm.
     pub fn least_stale_groups(&self) -> usize {
         self.local_groups / 64
@@ -106,6 +124,7 @@ impl Default for Tuning {
             parallel_rows: 1 << 15,
             local_groups: 1 << 17,
             dense_bits: 22,
+            roomy_slots: 1 << 17,
             gathers_bits: has_fast_bit_gather(),
             heads: HeadReader { digest_mask: u64::MAX },
             joined_rows: 1 << 13,
@@ -121,6 +140,7 @@ impl Default for Tuning {
             output_rows: 1 << 15,
             output_bytes: 1 << 29,
             least_memory: 1 << 20,
+            thread_memory: 1 << 22,
             sort_fan_in: 64,
             queued_rows: 1 << 16,
             unsharded_values: 1 << 14,

@@ -260,7 +260,7 @@ def polars_engine(engine: str) -> Callable[[pa.Table], Planner]:
     return load
 
 
-def keyfold_engine(table: pa.Table) -> Planner:
+def keyfold_engine(table: pa.Table, threads: int | None = None) -> Planner:
     import keyfold as kf
 
     if "ts" in table.column_names:
@@ -278,7 +278,7 @@ def keyfold_engine(table: pa.Table) -> Planner:
         top = {"order_by": kf.descending("a0"), "limit": question.top} if question.top else {}
 
         def run() -> Fetch:
-            answer = kf.combine_per_key(table, question.keys, aggregates, window=window, **top)
+            answer = kf.combine_per_key(table, question.keys, aggregates, window=window, threads=threads, **top)
             return lambda: pa.table(answer).drop_columns(implied)
 
         return run

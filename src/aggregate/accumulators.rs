@@ -14,6 +14,9 @@ use super::input::POSITION_ROW_BITS;
 use crate::column::LogicalType;
 use crate::error::{Error, Result};
 
+/// About what a list takes for its first item.
+const LEAST_ALLOCATION: usize = 64;
+
 /// Rows in whatever form their aggregate loops over.
 pub type Input = Box<dyn Any + Send + Sync>;
 
@@ -31,6 +34,8 @@ pub trait Aggregate: Send + Sync {
     /// Whether [`Transfer::Copy`] works.
     fn can_copy(&self) -> bool;
 
+    fn footprint(&self) -> Footprint;
+
     /// The type of its results, if they are values of a column and so mean what those do.
     fn result_type(&self) -> Option<LogicalType> {
         None
@@ -39,6 +44,26 @@ pub trait Aggregate: Send + Sync {
     /// What format 1 saved, as this format would have.
     fn upgrade(&self, saved: &ArrayRef) -> Result<ArrayRef> {
         Ok(saved.clone())
+    }
+}
+
+/// What a memory limit must expect of an aggregate before it has seen a row.
+#[derive(Clone, Copy, Debug)]
+pub struct Footprint {
+    /// Those of a group that has had one row.
+    pub bytes: usize,
+    /// Whether a group may keep copies of its values beyond those.
+    pub keeps_values: bool,
+}
+
+impl Footprint {
+    /// Of a state that owns `heap` bytes from its first row on.
+    pub fn of<State>(heap: usize) -> Self {
+        let keeps_values = std::mem::needs_drop::<State>();
+        Self {
+            bytes: size_of::<State>() + heap + LEAST_ALLOCATION * usize::from(keeps_values),
+            keeps_values,
+        }
     }
 }
 

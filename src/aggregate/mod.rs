@@ -17,7 +17,7 @@ mod spec;
 mod values;
 
 pub(crate) use self::accumulators::{
-    Accumulators, Aggregate, Failure, Input, Shift, Transfer, prepared, same_kind,
+    Accumulators, Aggregate, Failure, Footprint, Input, Shift, Transfer, prepared, same_kind,
 };
 pub(crate) use self::block::{Block, Run};
 pub(crate) use self::input::{Binder, Operand, POSITION_ROW_BITS, Source};

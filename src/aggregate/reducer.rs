@@ -8,7 +8,7 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::nullif;
 
 use super::accumulators::{
-    Accumulators, Aggregate, Failure, Input, Shift, Transfer, prepared, same_kind,
+    Accumulators, Aggregate, Failure, Footprint, Input, Shift, Transfer, prepared, same_kind,
 };
 use super::block::Block;
 use super::input::Operand;
@@ -64,6 +64,11 @@ pub(super) trait Reducer: Send + Sync + 'static {
 
     /// The bytes that a state owns beyond its own size, which the memory limit must know.
     fn heap_size(state: &Self::State) -> usize;
+
+    /// The part of those that it takes at its first row, whatever the value.
+    fn first_heap_size(&self) -> usize {
+        0
+    }
 }
 
 /// What a reducer may keep from one block of a table to the next.
@@ -140,6 +145,10 @@ impl<R: Reducer> Aggregate for BuiltinAggregate<R> {
 
     fn can_copy(&self) -> bool {
         true
+    }
+
+    fn footprint(&self) -> Footprint {
+        Footprint::of::<R::State>(self.reducer.first_heap_size())
     }
 
     fn result_type(&self) -> Option<LogicalType> {
@@ -282,7 +291,8 @@ impl<R: Reducer> Accumulators for States<R> {
     }
 
     fn size(&self) -> usize {
-        self.states.capacity() * size_of::<R::State>()
+        size_of::<Self>()
+            + self.states.capacity() * size_of::<R::State>()
             + self.filled.as_ref().map_or(0, Vec::capacity)
             + self.scratch.recent.size()
             + self.states.iter().map(R::heap_size).sum::<usize>()

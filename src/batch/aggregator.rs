@@ -1,8 +1,7 @@
 //! A question that is being answered.
 
 use std::fmt;
-use std::fs::File;
-use std::io::{BufReader, BufWriter, Cursor, Read, Seek};
+
 use std::mem::take;
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -14,14 +13,16 @@ use super::answer::{Answer, AnswerStream};
 use super::files::replace_file;
 use super::intake::Intake;
 use super::question::Question;
-use super::state::{IN_MEMORY, State, StatePieces, check_partitions, write_all};
+use super::state::{State, StatePieces, check_partitions};
 use crate::error::{Error, Result};
-use crate::kernel::{Kernel, Rows, StateBatches, Take, verify_state};
+use crate::kernel::{Bytes, Kernel, Rows, Saving, Stored, Take};
 
-/// However few their rows, no more batches than this wait to be folded.
-const QUEUED_BATCHES: usize = 256;
+/// However few their rows, no more batches than this wait to be folded, for each thread.
+const QUEUED_BATCHES: usize = 128;
 /// A stream is read ahead only while its batches come this fast, as those of a table in memory do.
 const READ_AHEAD: Duration = Duration::from_millis(1);
+/// It is read for that long at a time for each so many threads, which fold it as much faster.
+const THREADS_A_READ: usize = 16;
 
 /// Takes batches one at a time, and saved state, and gives the answer. [`GroupBy::start`](crate::GroupBy::start) makes one.
 ///
@@ -143,9 +144,15 @@ impl Aggregator {
         self.enqueue(std::slice::from_ref(batch))?;
         let kernel = self.kernel()?;
         let is_enough = self.queued_rows >= kernel.tuning().queued_rows
-            || self.queue.len() >= QUEUED_BATCHES
-            || self.queued_bytes >= kernel.read_ahead_bytes() / 4;
-        if is_enough || self.intake.is_reordered() { self.catch_up() } else { Ok(()) }
+            || self.queue.len() >= QUEUED_BATCHES * kernel.most_threads()
+            || self.queued_bytes
+                >= kernel.read_ahead_bytes() / if kernel.has_limit() { 1 } else { 4 };
+        let has_limit = kernel.has_limit();
+        if is_enough || self.intake.is_reordered() {
+            return self.catch_up();
+        }
+        // A slice would keep all of its buffers alive, and those may hold other columns too.
+        self.queue.last_mut().filter(|_| has_limit).map_or(Ok(()), Rows::copy)
     }
 
     /// Adds all of these batches or, if [`push`](Self::push) would refuse one, none. It holds on to
@@ -173,10 +180,13 @@ impl Aggregator {
         let mut batches = batches.into_iter().fuse().map(|batch| batch.map_err(Into::into));
         self.work(|kernel, intake, question| {
             let most_bytes = kernel.read_ahead_bytes();
-            let mut current = read_ahead(&mut batches, intake, most_bytes)?;
+            let periods =
+                if kernel.has_limit() { 1 } else { kernel.most_threads().div_ceil(THREADS_A_READ) };
+            let mut current = read_ahead(&mut batches, intake, most_bytes, READ_AHEAD)?;
             while !current.is_empty() {
                 follow_order(kernel, intake, question)?;
-                let mut read = || read_ahead(&mut batches, intake, most_bytes);
+                let mut read =
+                    || read_ahead(&mut batches, intake, most_bytes, READ_AHEAD * periods as u32);
                 // Batches that come slowly are being made, and only one of those is held at a time.
                 let come_fast = current.len() > 1;
                 let mut next = None;
@@ -212,7 +222,7 @@ impl Aggregator {
             .into_answer()
     }
 
-    fn state_batches(&mut self, take: Take, most_bytes: usize) -> Result<StateBatches> {
+    fn saving(&mut self, take: Take, most_bytes: usize) -> Result<Saving> {
         self.kernel()?.check_savable()?;
         let question = self.question.describe(&self.intake.schema)?;
         let input = self.intake.specimen()?;
@@ -224,16 +234,15 @@ impl Aggregator {
     /// # Errors
     /// If a custom aggregate has no accumulator coder.
     pub fn state(&mut self) -> Result<State> {
-        write_all(self.state_batches(Take::Copy, usize::MAX)?, Vec::new(), IN_MEMORY.as_ref())
-            .map(State::trusted)
+        self.saving(Take::Copy, usize::MAX)?.whole().map(State::trusted)
     }
 
     /// The state in `count` parts, from 1 to 65,536, by a hash of the key that is the same in every
     /// process and release. Parts of one number can be merged and finished apart from the rest.
     pub fn state_partitions(&mut self, count: usize) -> Result<Vec<State>> {
         check_partitions(count)?;
-        StatePieces::new(self.state_batches(Take::Copy, usize::MAX)?, count, usize::MAX, None)
-            .whole()
+        let states = self.saving(Take::Copy, usize::MAX)?.partitions(count)?;
+        Ok(states.into_iter().map(State::trusted).collect())
     }
 
     /// Ends the aggregator with its [partitioned](Self::state_partitions) state as a stream, for a
@@ -261,19 +270,15 @@ impl Aggregator {
     /// ```
     pub fn into_state_pieces(mut self, count: usize, piece_bytes: usize) -> Result<StatePieces> {
         check_partitions(count)?;
-        let mut state = self.state_batches(Take::All, piece_bytes)?;
+        let mut state = self.saving(Take::All, piece_bytes)?;
         state.header.is_piece = true;
-        let turn = state.header.source.into();
-        Ok(StatePieces::new(state, count, piece_bytes, Some(turn)))
+        Ok(StatePieces::new(state, count, piece_bytes))
     }
 
     /// Writes the state to a file, within the memory limit. The file is replaced whole or not at all.
     pub fn save(&mut self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
-        replace_file(path, |file| {
-            write_all(self.state_batches(Take::Copy, usize::MAX)?, BufWriter::new(file), path)
-                .map(drop)
-        })
+        replace_file(path, |file| self.saving(Take::Copy, usize::MAX)?.write(file, path))
     }
 
     /// Adds the rows behind saved state.
@@ -281,30 +286,41 @@ impl Aggregator {
     /// # Errors
     /// [`Error::InvalidState`] if it is for another question. Nothing has then changed.
     pub fn merge(&mut self, state: &State) -> Result<()> {
-        self.merge_verified(Cursor::new(state.as_bytes()), IN_MEMORY.as_ref())
+        let bytes = Bytes::Memory(state.as_bytes().into());
+        self.merge_stored(&self.kernel()?.open_states(vec![bytes], Ok, true)?)
     }
 
     /// Like [`merge`](Self::merge), from a file and within the memory limit.
     pub fn merge_file(&mut self, path: impl AsRef<Path>) -> Result<()> {
-        let path = path.as_ref();
-        let mut file =
-            BufReader::new(File::open(path).map_err(|error| Error::io("open", path, error))?);
-        verify_state(&mut file, path)?;
-        self.merge_verified(file, path)
+        self.merge_stored(&self.kernel()?.open_states(
+            vec![path.as_ref()],
+            Bytes::of_file,
+            false,
+        )?)
     }
 
-    fn merge_verified(&mut self, mut input: impl Read + Seek, path: &Path) -> Result<()> {
+    /// Merges all of the states, or none.
+    fn merge_stored(&mut self, states: &[Stored<'_>]) -> Result<()> {
         self.catch_up()?;
         let question = self.question.describe(&self.intake.schema)?;
-        let mut checked = self.kernel()?.check_state(&question, &mut input, path)?;
-        checked.input.iter().try_for_each(|specimen| self.intake.admit(specimen))?;
+        let mut checked = self.kernel()?.check_states(&question, states)?;
+        self.intake.admit(states.iter().filter_map(|state| state.header.input.as_ref()))?;
         if self.intake.is_reordered() {
-            // Its groups were loaded in the order that held until now.
+            // Their groups were loaded in the order that held until now.
             self.catch_up()?;
-            checked = self.kernel()?.check_state(&question, &mut input, path)?;
+            checked = self.kernel()?.check_states(&question, states)?;
         }
-        self.work(|kernel, _, _| kernel.merge_state(checked, input, path))
+        self.work(|kernel, _, _| kernel.merge_states(checked))
     }
+}
+
+/// As [`Aggregator::merge`], of bytes that are verified in parallel and never copied.
+pub fn merge_bytes(running: &mut Aggregator, state: &[u8]) -> Result<()> {
+    running.merge_stored(&running.kernel()?.open_states(
+        vec![Bytes::Memory(state.into())],
+        Ok,
+        false,
+    )?)
 }
 
 /// Has the kernel compare by the categories that the input has shown so far.
@@ -320,15 +336,19 @@ fn read_ahead(
     batches: &mut impl Iterator<Item = Result<RecordBatch>>,
     intake: &mut Intake,
     most_bytes: usize,
+    most_time: Duration,
 ) -> Result<Vec<Rows>> {
     let started = Instant::now();
+    let (mut last, mut is_late) = (started, false);
     let mut ahead = Vec::new();
     let mut bytes = 0;
     while bytes < most_bytes
-        && (ahead.is_empty() || started.elapsed() < READ_AHEAD)
+        && (ahead.is_empty() || !is_late)
         && let Some(batch) = batches.next().transpose()?
     {
         let rows = intake.rows_of(&batch)?;
+        let now = Instant::now();
+        (is_late, last) = (now - last > READ_AHEAD || now - started > most_time, now);
         bytes += rows.bytes;
         ahead.extend(Some(rows).filter(|rows| rows.count > 0));
     }

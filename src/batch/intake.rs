@@ -105,11 +105,15 @@ impl Intake {
         batch(Arc::new(Schema::new(fields)), columns, 0)
     }
 
-    /// Holds the [specimen](Self::specimen) of some state to the schema, as a batch would be.
-    pub fn admit(&mut self, specimen: &RecordBatch) -> Result<()> {
-        self.all_or_nothing(|intake| intake.columns_of(specimen, true))
-            .map(drop)
-            .map_err(Error::state)
+    /// Holds the [specimens](Self::specimen) of some states to the schema, as batches would be.
+    pub fn admit<'a>(
+        &mut self,
+        mut specimens: impl Iterator<Item = &'a RecordBatch>,
+    ) -> Result<()> {
+        self.all_or_nothing(|intake| {
+            specimens.try_for_each(|specimen| intake.columns_of(specimen, true).map(drop))
+        })
+        .map_err(Error::state)
     }
 
     fn columns_of(&mut self, batch: &RecordBatch, is_state: bool) -> Result<Vec<ArrayRef>> {

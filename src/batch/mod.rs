@@ -12,7 +12,7 @@ mod question;
 mod state;
 
 pub use self::agg::Agg;
-pub use self::aggregator::Aggregator;
+pub use self::aggregator::{Aggregator, merge_bytes};
 pub use self::answer::{Answer, AnswerStream, shown_cells};
 pub(crate) use self::columns::check_schema;
 pub use self::group_by::GroupBy;

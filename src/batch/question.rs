@@ -1,6 +1,6 @@
 //! A question as data, and how it is bound to a schema.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
@@ -109,6 +109,9 @@ impl Question {
             let traits: Vec<_> = self.aggregates.iter().map(|(_, agg)| agg.traits()).collect();
             plan.add_order(&self.order, self.limit, &traits)?;
         }
+        if self.options.memory_limit.is_some() {
+            plan.most_keepers = self.most_keepers(&plan);
+        }
         plan.sources = lowering.binder.sources;
         plan.tests = lowering.binder.tests.into_iter().map(|(_, test)| test).collect();
         plan.filter =
@@ -117,6 +120,16 @@ impl Question {
             !self.aggregates.iter().any(|(_, aggregate)| aggregate.is_custom())
                 && !types.iter().any(|logical| is_interval(&logical.storage));
         Ok(plan)
+    }
+
+    fn most_keepers(&self, plan: &Plan) -> usize {
+        let mut keepers = BTreeMap::new();
+        for ((_, asked), (_, bound)) in self.aggregates.iter().zip(&plan.aggregates) {
+            for column in asked.columns().filter(|_| bound.footprint().keeps_values) {
+                *keepers.entry(column).or_insert(0) += 1;
+            }
+        }
+        keepers.into_values().max().unwrap_or(0)
     }
 
     /// All that decides what state means. This text is its fingerprint, so it must never change.

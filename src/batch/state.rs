@@ -1,10 +1,7 @@
 //! Saved state, whole or in pieces.
 
-use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
-use std::fs::File;
-use std::io::{BufReader, Cursor, Read, Seek, Write};
-use std::mem::take;
+use std::io::Write;
 use std::path::Path;
 
 use arrow::array::RecordBatch;
@@ -12,12 +9,9 @@ use arrow::datatypes::SchemaRef;
 
 use super::files::replace_file;
 use crate::error::{Error, Result};
-use crate::kernel::{StateBatches, StateWriter, read_state, verify_state};
+use crate::kernel::{Bytes, Saving, Stored, verify_state};
 
 const MAX_PARTITIONS: usize = 1 << 16;
-/// What errors call state that has no file.
-pub(super) const IN_MEMORY: &str = "state in memory";
-
 /// An [`Aggregator`](super::Aggregator)'s partial results, as bytes that every later release opens.
 ///
 /// They are an Arrow IPC stream with a checksum, described in `docs/state-format.md`.
@@ -35,7 +29,7 @@ impl State {
     /// [`Error::InvalidState`] if the bytes are truncated, damaged or from a newer release.
     pub fn from_bytes(bytes: impl Into<Vec<u8>>) -> Result<Self> {
         let bytes = bytes.into();
-        verify_state(Cursor::new(&bytes), IN_MEMORY.as_ref())?;
+        verify_state(&Bytes::Memory((&bytes).into()))?;
         Ok(Self(bytes))
     }
 
@@ -54,7 +48,8 @@ impl State {
 
     /// The keys and accumulators, to look at.
     pub fn to_batches(&self) -> Result<Vec<RecordBatch>> {
-        read_state(Cursor::new(&self.0), IN_MEMORY.as_ref())?.1.collect()
+        let stored = Stored::open(Bytes::Memory((&self.0).into()), None)?;
+        stored.batches().map(|number| stored.batch(number)).collect()
     }
 }
 
@@ -66,28 +61,17 @@ impl fmt::Debug for State {
 
 /// The columns that some state was made from, unless it is of format 1.
 pub fn state_input(state: &[u8]) -> Result<Option<SchemaRef>> {
-    input_of(Cursor::new(state), IN_MEMORY.as_ref())
+    input_of(Bytes::Memory(state.into()))
 }
 
 /// As [`state_input`], of a file.
 pub fn state_file_input(path: &Path) -> Result<Option<SchemaRef>> {
-    input_of(
-        BufReader::new(File::open(path).map_err(|error| Error::io("open", path, error))?),
-        path,
-    )
+    input_of(Bytes::of_file(path)?)
 }
 
-fn input_of(mut state: impl Read + Seek, path: &Path) -> Result<Option<SchemaRef>> {
-    verify_state(&mut state, path)?;
-    Ok(read_state(state, path)?.0.input.map(|specimen| specimen.schema()))
-}
-
-pub(super) fn write_all<W: Write>(state: StateBatches, out: W, path: &Path) -> Result<W> {
-    let mut writer = StateWriter::new(out, path, &state.schema, &state.header)?;
-    for batch in state.batches {
-        writer.write(&batch?)?;
-    }
-    writer.finish()
+fn input_of(state: Bytes<'_>) -> Result<Option<SchemaRef>> {
+    verify_state(&state)?;
+    Ok(Stored::open(state, None)?.header.input.map(|specimen| specimen.schema()))
 }
 
 pub(super) fn check_partitions(count: usize) -> Result<()> {
@@ -124,60 +108,16 @@ impl StatePiece {
 
 /// See [`Aggregator::into_state_pieces`](super::Aggregator::into_state_pieces).
 pub struct StatePieces {
-    state: StateBatches,
+    /// Gone after a failure.
+    state: Option<Saving>,
     count: usize,
     piece_bytes: usize,
-    turn: Option<u64>,
-    ready: VecDeque<StatePiece>,
+    ready: std::vec::IntoIter<(usize, Vec<u8>)>,
 }
 
 impl StatePieces {
-    pub(super) fn new(
-        state: StateBatches,
-        count: usize,
-        piece_bytes: usize,
-        turn: Option<u64>,
-    ) -> Self {
-        Self { state, count, piece_bytes, turn, ready: VecDeque::new() }
-    }
-
-    fn writer(&self) -> Result<StateWriter<'static, Vec<u8>>> {
-        StateWriter::new(Vec::new(), IN_MEMORY.as_ref(), &self.state.schema, &self.state.header)
-    }
-
-    /// Deals batches out until a piece's worth is held, and makes pieces of it all.
-    fn fill(&mut self) -> Result<()> {
-        let mut writers = BTreeMap::new();
-        let mut held = 0;
-        while held <= self.piece_bytes
-            && let Some(batch) = self.state.batches.next()
-        {
-            for (place, part) in self.state.partition(&batch?, self.count, self.turn)? {
-                let mut writer = writers.remove(&place).map_or_else(|| self.writer(), Ok)?;
-                let before = writer.written().len();
-                writer.write(&part)?;
-                held += writer.written().len() - before;
-                writers.insert(place, writer);
-            }
-        }
-        for (place, writer) in writers {
-            let partition = place % self.count;
-            let is_spread = place >= self.count;
-            self.ready.push_back(StatePiece {
-                partition,
-                is_spread,
-                state: State(writer.finish()?),
-            });
-        }
-        Ok(())
-    }
-
-    /// One state a partition, empty ones too.
-    pub(super) fn whole(mut self) -> Result<Vec<State>> {
-        let mut states = vec![State(self.writer()?.finish()?); self.count];
-        self.fill()?;
-        take(&mut self.ready).into_iter().for_each(|piece| states[piece.partition] = piece.state);
-        Ok(states)
+    pub(super) fn new(state: Saving, count: usize, piece_bytes: usize) -> Self {
+        Self { state: Some(state), count, piece_bytes, ready: Vec::new().into_iter() }
     }
 }
 
@@ -185,13 +125,19 @@ impl Iterator for StatePieces {
     type Item = Result<StatePiece>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        if self.ready.is_empty()
-            && let Err(error) = self.fill()
-        {
-            self.state.batches = Box::new(std::iter::empty());
-            return Some(Err(error));
+        if self.ready.len() == 0 {
+            let mut state = self.state.take()?;
+            match state.pieces(self.count, self.piece_bytes) {
+                Ok(pieces) => (self.state, self.ready) = (Some(state), pieces.into_iter()),
+                Err(error) => return Some(Err(error)),
+            }
         }
-        self.ready.pop_front().map(Ok)
+        let (place, bytes) = self.ready.next()?;
+        Some(Ok(StatePiece {
+            partition: place % self.count,
+            is_spread: place >= self.count,
+            state: State(bytes),
+        }))
     }
 }
 

@@ -1,36 +1,20 @@
 //! What all the threads of a run share.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::SchemaRef;
 
+use super::budget::Budget;
 use super::keys::KeyEncoder;
 use super::plan::Plan;
 use super::spill::Spill;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::options::RunOptions;
 use crate::schedule::Team;
 use crate::tuning::Tuning;
 
 /// Even with no limit, rows are taken this many bytes at a time at most.
 const MORSEL_BYTES: usize = 1 << 24;
-
-/// How a memory limit is shared out. The shares leave room for the copies that merging, spilling
-/// and growing a table make.
-#[derive(Clone, Copy)]
-pub(super) struct Budget {
-    pub limit: usize,
-    /// The rows that one thread works on.
-    pub morsel: usize,
-    /// One worker's own table.
-    pub local: usize,
-    /// All that waits in partitions.
-    pub store: usize,
-    /// One partition while it is merged.
-    pub partition: usize,
-    /// Output that waits for its reader.
-    pub output: usize,
-}
 
 pub(super) struct Context {
     pub plan: Plan,
@@ -42,36 +26,27 @@ pub(super) struct Context {
     pub tuning: Tuning,
     pub budget: Option<Budget>,
     pub spill: Spill,
-    /// A limit must leave each thread enough to work with.
     most_threads: usize,
+    state_schema: OnceLock<SchemaRef>,
 }
 
 impl Context {
     pub fn new(plan: Plan, options: &RunOptions) -> Result<Self> {
-        let tuning = options.tuning;
-        let team = Team::new(options)?;
+        let mut team = Team::new(options)?;
         let schema = plan.answer_schema()?;
         let spill = Spill::new(options);
-        let mut most_threads = usize::MAX;
-        let budget = match options.memory_limit {
-            None => None,
-            Some(0) => return Err(Error::argument("the memory limit must be more than zero")),
-            Some(limit) => {
-                plan.state_schema()?;
-                spill.check_dir()?;
-                let limit = limit.max(tuning.least_memory);
-                most_threads = team.size().min(limit / tuning.least_memory);
-                let share = limit / most_threads;
-                Some(Budget {
-                    limit,
-                    morsel: share / 64,
-                    local: share / 12,
-                    store: limit / 3,
-                    partition: share / 6,
-                    output: limit / 32,
-                })
-            }
-        };
+        let budget = options
+            .memory_limit
+            .map(|limit| Budget::new(limit, &plan, team.size(), &options.tuning));
+        let budget = budget.transpose()?;
+        let most_threads = budget.map_or(team.size(), |budget| budget.threads);
+        team.shrink(most_threads);
+        let mut tuning = options.tuning.for_threads(most_threads);
+        if let Some(budget) = budget {
+            plan.state_schema()?;
+            spill.check_dir()?;
+            tuning = budget.fit(tuning);
+        }
         let types = plan.grouping_fields().map(|field| field.data_type().clone());
         let encoder = Arc::new(KeyEncoder::new(types, tuning)?);
         Ok(Self {
@@ -84,24 +59,50 @@ impl Context {
             budget,
             spill,
             most_threads,
+            state_schema: OnceLock::new(),
         })
+    }
+
+    /// Fails for a user's combiner that cannot be saved.
+    pub fn state_schema(&self) -> Result<SchemaRef> {
+        if let Some(schema) = self.state_schema.get() {
+            return Ok(schema.clone());
+        }
+        let schema = Arc::new(self.plan.state_schema()?);
+        Ok(self.state_schema.get_or_init(|| schema).clone())
     }
 
     /// The threads that this many rows are worth.
     pub fn threads_for(&self, rows: u64) -> usize {
-        if rows < self.tuning.parallel_rows as u64 {
+        let parallel_rows = self.tuning.parallel_rows as u64;
+        if rows < parallel_rows {
             1
         } else {
-            self.team.size().min(self.most_threads)
+            self.most_threads.min((4 * rows / parallel_rows) as usize)
         }
+    }
+
+    pub fn most_threads(&self) -> usize {
+        self.most_threads
     }
 
     pub fn morsel_bytes(&self) -> usize {
         self.budget.map_or(MORSEL_BYTES, |budget| budget.morsel.min(MORSEL_BYTES))
     }
 
+    /// What some rows count as, against [`morsel_bytes`](Self::morsel_bytes) and a limit.
+    pub fn weight(&self, rows: usize, bytes: usize) -> usize {
+        self.budget.map_or(bytes, |budget| budget.weight(rows, bytes))
+    }
+
+    /// The most bytes of input or of output that wait, so that all threads have enough to do.
+    pub fn waiting_bytes(&self) -> usize {
+        let wanted = MORSEL_BYTES * (self.most_threads / 2).max(4);
+        self.budget.map_or(wanted, |budget| budget.waiting.min(wanted))
+    }
+
     /// The most bytes in a batch of the answer or of state.
     pub fn batch_bytes(&self) -> usize {
-        self.budget.map_or(usize::MAX, |budget| budget.output).min(self.tuning.output_bytes)
+        self.budget.map_or(usize::MAX, |budget| budget.batch).min(self.tuning.output_bytes)
     }
 }

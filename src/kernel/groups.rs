@@ -32,7 +32,9 @@ impl Groups {
     }
 
     pub fn size(&self) -> usize {
-        self.keys.size() + self.accs.iter().map(|accs| accs.size()).sum::<usize>()
+        size_of::<Self>()
+            + self.keys.size()
+            + self.accs.iter().map(|accs| accs.size()).sum::<usize>()
     }
 
     /// The bytes of each group.
@@ -71,9 +73,16 @@ impl Groups {
         self.take(cx, &counting(self.len()), Transfer::Copy)
     }
 
-    /// One part a bin.
-    pub fn split(mut self, cx: &Context, bins: &Bins) -> Result<Vec<Self>> {
-        bins.ranges().map(|bin| self.take(cx, &bins.order[bin], Transfer::Move)).collect()
+    /// A part for each bin that has any, with the bin's number.
+    pub fn split(
+        mut self,
+        cx: &Context,
+        bins: &Bins,
+    ) -> impl Iterator<Item = Result<(usize, Self)>> {
+        let filled = bins.ranges().enumerate().filter(|(_, bin)| !bin.is_empty());
+        filled.map(move |(number, bin)| {
+            Ok((number, self.take(cx, &bins.order[bin], Transfer::Move)?))
+        })
     }
 
     /// Consecutive parts of at most `most_bytes`, or of one group.
@@ -92,7 +101,7 @@ impl Groups {
         }
         bounds.push(self.len() as u32);
         let bins = Bins { order: counting(self.len()), bounds };
-        self.split(cx, &bins)
+        self.split(cx, &bins).map(|part| Ok(part?.1)).collect()
     }
 
     /// The groups as batches of the state's schema.

@@ -4,6 +4,7 @@
 //! holds what those cannot, and [`finish`] merges each partition and makes the answer.
 
 mod bins;
+mod budget;
 mod context;
 mod finish;
 mod groups;
@@ -21,9 +22,9 @@ mod table;
 mod tests;
 
 use std::collections::VecDeque;
-use std::io::{Read, Seek};
+
 use std::mem::replace;
-use std::path::Path;
+
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -37,14 +38,14 @@ use self::finish::{Goal, Output};
 use self::groups::Groups;
 use self::ingest::Reader;
 pub(crate) use self::order::Traits;
-use self::partition::Store;
+use self::partition::{Handoff, Store};
 use self::plan::row_after;
 pub(crate) use self::plan::{Plan, Spread};
 use self::rows::Make;
 pub(crate) use self::rows::Rows;
 pub(crate) use self::slices::Slicer;
-use self::state::{Checked, Header};
-pub(crate) use self::state::{StateBatches, StateWriter, read_state, verify_state};
+use self::state::Header;
+pub(crate) use self::state::{Bytes, Checked, Saving, Stored, verify_state};
 use crate::aggregate::Shift;
 use crate::error::Result;
 use crate::options::RunOptions;
@@ -93,7 +94,15 @@ impl Kernel {
 
     /// How many bytes of input are worth holding back so that threads get enough to share.
     pub fn read_ahead_bytes(&self) -> usize {
-        4 * self.cx.morsel_bytes()
+        self.cx.waiting_bytes()
+    }
+
+    pub fn most_threads(&self) -> usize {
+        self.cx.most_threads()
+    }
+
+    pub fn has_limit(&self) -> bool {
+        self.cx.budget.is_some()
     }
 
     /// Finds what `push` would refuse in a batch that follows `queued` other rows, under the plan
@@ -154,14 +163,11 @@ impl Kernel {
         if store.is_empty() {
             return Ok(());
         }
-        for saved in StateBatches::batches(&old, store, usize::MAX, threads)? {
+        for saved in Saving::batches(&old, store, usize::MAX, threads)? {
             let saved = saved?;
-            self.store.add_groups(Groups::load(
-                &self.cx,
-                saved.columns(),
-                saved.num_rows(),
-                Shift::default(),
-            )?);
+            let groups =
+                Groups::load(&self.cx, saved.columns(), saved.num_rows(), Shift::default())?;
+            self.store.receive(&self.cx, Handoff::unpartitioned(groups));
             self.compact()?;
         }
         self.cx.spill.bytes.fetch_add(old.spill.bytes.load(Relaxed), Relaxed);
@@ -242,7 +248,7 @@ impl Kernel {
         input: RecordBatch,
         take: Take,
         most_bytes: usize,
-    ) -> Result<StateBatches> {
+    ) -> Result<Saving> {
         let store = self.take(take)?;
         let header = Header {
             question,
@@ -251,30 +257,50 @@ impl Kernel {
             rows: self.reader.next_row,
             is_piece: false,
         };
-        StateBatches::new(&self.cx, store, header, most_bytes, self.threads())
+        Saving::new(&self.cx, store, header, most_bytes, self.threads())
     }
 
-    /// Reads verified state through, changing nothing.
-    pub fn check_state(
+    /// Verifies some states and finds their batches. `bytes` gives each one's.
+    pub fn open_states<'a, T: Send>(
+        &self,
+        states: Vec<T>,
+        bytes: impl Fn(T) -> Result<Bytes<'a>> + Sync,
+        are_verified: bool,
+    ) -> Result<Vec<Stored<'a>>> {
+        let (cx, limit) = (&*self.cx, self.cx.budget.map(|budget| budget.limit));
+        let open = |bytes: Bytes<'a>, threads| {
+            if !are_verified {
+                cx.team.sharing(threads, || verify_state(&bytes))?;
+            }
+            Stored::open(bytes, limit)
+        };
+        match <[T; 1]>::try_from(states) {
+            Ok([state]) => {
+                let bytes = bytes(state)?;
+                let threads = cx.threads_for(bytes.len() as u64 / 64);
+                Ok(vec![open(bytes, threads)?])
+            }
+            Err(states) => cx.team.map(cx.most_threads(), states, |state| open(bytes(state)?, 1)),
+        }
+    }
+
+    /// Reads states through, changing nothing.
+    pub fn check_states<'a>(
         &self,
         question: &str,
-        input: impl Read + Seek,
-        path: &Path,
-    ) -> Result<Checked> {
-        Checked::new(&self.cx, question, self.reader.next_row, input, path)
+        states: &'a [Stored<'a>],
+    ) -> Result<Checked<'a>> {
+        Checked::new(&self.cx, question, self.reader.next_row, states)
     }
 
-    /// Merges state that `check_state` passed. After an error the kernel must not be used.
-    pub fn merge_state(
-        &mut self,
-        state: Checked,
-        input: impl Read + Seek,
-        path: &Path,
-    ) -> Result<()> {
-        self.reader.next_row += state.own_rows;
-        state.for_each(&self.cx.clone(), input, path, |groups| {
-            self.loaded += (groups.size() / 16) as u64;
-            self.store.add_groups(groups);
+    /// Merges states that `check_states` passed. After an error the kernel must not be used.
+    pub fn merge_states(&mut self, states: Checked<'_>) -> Result<()> {
+        self.reader.next_row = states.next_row;
+        states.for_each(&self.cx.clone(), |handoffs| {
+            for handoff in handoffs {
+                self.loaded += (handoff.size() / 16) as u64;
+                self.store.receive(&self.cx, handoff);
+            }
             self.compact()
         })
     }

@@ -38,6 +38,8 @@ pub(crate) struct Plan {
     pub having: Option<Having>,
     /// For sessions, two more follow the user's: the first and the last time.
     pub aggregates: Vec<(Field, Arc<dyn Aggregate>)>,
+    /// Under a memory limit, the most aggregates that keep values of one column.
+    pub most_keepers: usize,
     pub spread: Option<Spread>,
     pub order: Option<Order>,
     /// The number that places this input among others.
@@ -278,12 +280,21 @@ impl Plan {
         self.aggregates.iter().map(|(_, aggregate)| aggregate.clone().accumulators()).collect()
     }
 
-    /// Slices that make up one window must meet in one partition.
+    /// A key's slices are dealt out in stretches of so many bits, which few windows reach across.
+    pub(super) fn stretch_bits(&self, tuning: &Tuning) -> u32 {
+        match self.slice_merge() {
+            SliceMerge::Sliding(rule) => {
+                let slices = rule.slices_of(0).end() + 1;
+                tuning.stretch_bits.max(slices.ilog2() + 1 + tuning.stretch_bits / 2)
+            }
+            _ => tuning.stretch_bits,
+        }
+    }
+
     pub(super) fn routing(&self, tuning: &Tuning) -> Routing {
         match self.slice_merge() {
             SliceMerge::None => Routing::Whole,
-            SliceMerge::Sliding(_) => Routing::WithoutSliceBits(64),
-            SliceMerge::Sessions { .. } => Routing::WithoutSliceBits(tuning.stretch_bits),
+            _ => Routing::WithoutSliceBits(self.stretch_bits(tuning)),
         }
     }
 

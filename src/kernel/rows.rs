@@ -2,7 +2,8 @@
 
 use arrow::array::ArrayRef;
 
-use crate::column::{concat_columns, contains, is_encoded, plain, slice_size};
+use super::bins::counting;
+use crate::column::{concat_columns, contains, gather, is_encoded, plain, slice_size};
 use crate::error::Result;
 
 /// The columns of a batch that the plan reads.
@@ -18,6 +19,12 @@ impl Rows {
         let bytes = size_of::<u64>() * count
             + columns.iter().map(|column| slice_size(column)).sum::<usize>();
         Self { columns, count, bytes }
+    }
+
+    /// Moves them into buffers of their own.
+    pub fn copy(&mut self) -> Result<()> {
+        let columns = self.columns.iter().map(plain).collect::<Result<Vec<_>>>()?;
+        gather(&columns, counting(self.count)).map(|copies| self.columns = copies)
     }
 
     /// Joining encoded columns would join their dictionaries too.

@@ -33,6 +33,16 @@ impl Table {
         Self { set: KeySet::new(keys, expected), accs }
     }
 
+    /// Several sets of groups as one. A lone set is left as it is.
+    pub fn merged(cx: &Context, mut parts: Vec<Groups>) -> Result<Groups> {
+        if parts.len() == 1 {
+            return Ok(parts.remove(0));
+        }
+        let mut table = Self::new(Groups::empty(cx), 0);
+        parts.into_iter().try_for_each(|groups| table.merge(cx, groups))?;
+        Ok(table.into_groups())
+    }
+
     pub fn len(&self) -> usize {
         self.set.keys().len()
     }

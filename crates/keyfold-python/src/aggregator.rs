@@ -1,8 +1,9 @@
 //! The aggregator, its input, and its state.
 
+use keyfold::__bindings::merge_bytes;
+use keyfold::Error;
 use keyfold::arrow::array::RecordBatch;
 use keyfold::arrow::datatypes::SchemaRef;
-use keyfold::{Error, State};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyCapsule, PyIterator};
 use pyo3::{PyTraverseError, PyVisit};
@@ -137,7 +138,7 @@ impl Aggregator {
 
     fn merge(&self, state: &Bound<'_, PyAny>) -> PyResult<()> {
         let bytes = state_bytes(state)?;
-        self.with(state.py(), |inner| inner.merge(&State::from_bytes(bytes)?))
+        self.with(state.py(), |inner| merge_bytes(inner, &bytes))
     }
 
     fn merge_file(&self, path: &Bound<'_, PyAny>) -> PyResult<()> {

@@ -156,6 +156,7 @@ impl<T: Send> Gate<T> {
         let outcome = detached(py, || work(&mut *self.value.lock().map_err(|_| Error::Poisoned)?));
         let call = std::mem::take(&mut self.line.calls(py).current);
         self.line.leave(py);
+        crate::allocator::tidy_later();
         if call.is_interrupted {
             // SAFETY: it only marks SIGINT as pending, and may be called at any time.
             unsafe { ffi::PyErr_SetInterrupt() };

@@ -3,6 +3,7 @@
 #![expect(missing_debug_implementations, reason = "no Rust code uses these types")]
 
 mod aggregator;
+mod allocator;
 mod answer;
 mod condition;
 mod errors;
@@ -11,10 +12,14 @@ mod gate;
 mod import;
 mod question;
 
-/// Page faults cost as much as the grouping itself on large answers, and this allocator keeps and
-/// reuses its pages.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+/// For `benches/cores.py`: the work, span and caller's seconds of a call, and its barriers.
+#[pyo3::pyfunction]
+fn project(call: &pyo3::Bound<'_, pyo3::PyAny>) -> pyo3::PyResult<(f64, f64, f64, u64)> {
+    let (outcome, run) = keyfold::__bindings::project(|| pyo3::types::PyAnyMethods::call0(call));
+    outcome.map(|_| {
+        (run.work.as_secs_f64(), run.span.as_secs_f64(), run.caller.as_secs_f64(), run.barriers)
+    })
+}
 
 #[pyo3::pymodule]
 mod _native {
@@ -26,4 +31,6 @@ mod _native {
     use super::answer::Answer;
     #[pymodule_export]
     use super::import::Source;
+    #[pymodule_export]
+    use super::project;
 }

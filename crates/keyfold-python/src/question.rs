@@ -190,16 +190,19 @@ fn pool(threads: usize) -> Option<Arc<ThreadPool>> {
     last.as_ref().map(|(_, pool)| pool.clone())
 }
 
+const FEW_THREADS: usize = 8;
+
 fn options(question: &Bound<'_, PyAny>, line: Line) -> PyResult<RunOptions> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let threads = get::<Option<usize>>(question, "threads")?.unwrap_or(cores);
-    let mut options = match (2..=cores).contains(&threads).then(|| pool(threads)).flatten() {
+    let limit = get::<Option<usize>>(question, "memory_limit")?;
+    // A run under a limit starts only the threads that it can feed, and their memory ends with it.
+    let is_shared = (2..=cores).contains(&threads) && (limit.is_none() || threads <= FEW_THREADS);
+    let mut options = match is_shared.then(|| pool(threads)).flatten() {
         Some(pool) => RunOptions::new().with_thread_pool(pool),
         None => RunOptions::new().with_threads(threads),
     };
-    options = get::<Option<usize>>(question, "memory_limit")?
-        .into_iter()
-        .fold(options, RunOptions::with_memory_limit);
+    options = limit.into_iter().fold(options, RunOptions::with_memory_limit);
     options = get::<Option<PathBuf>>(question, "spill_dir")?
         .into_iter()
         .fold(options, RunOptions::with_spill_dir);

@@ -119,6 +119,10 @@ impl<F: ValueForm<Value: Sync>> Reducer for Bins<F> {
         Ok(unflatten(saved, all.values().as_primitive::<Int64Type>().values().to_vec()))
     }
 
+    fn first_heap_size(&self) -> usize {
+        size_of::<i64>() * (self.edges.len() + 1)
+    }
+
     fn heap_size(counts: &Box<[i64]>) -> usize {
         size_of_val(&**counts)
     }

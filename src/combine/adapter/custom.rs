@@ -5,8 +5,8 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef};
 
 use crate::aggregate::{
-    Accumulators, Aggregate, Binder, Block, Failure, Input, Mask, Operand, Shift, Transfer,
-    prepared, same_kind, try_each,
+    Accumulators, Aggregate, Binder, Block, Failure, Footprint, Input, Mask, Operand, Shift,
+    Transfer, prepared, same_kind, try_each,
 };
 use crate::coder::{CoderRef, NullableCoder, short_type_name};
 use crate::column::{Selection, encode_in_parts, gather};
@@ -85,6 +85,11 @@ impl<In: 'static, F: CombineFn<In, Out: 'static>> Aggregate for Custom<In, F> {
         let mut accs = self.accumulator_coder()?.decode_all(saved)?;
         accs.iter_mut().flatten().for_each(|acc| (self.shift)(acc, shift));
         Ok(Box::new(Accs { accs, custom: self }))
+    }
+
+    fn footprint(&self) -> Footprint {
+        let combiner = self.combiner.get();
+        Footprint::of::<Option<F::Acc>>(combiner.heap_size(&combiner.create()))
     }
 
     fn can_copy(&self) -> bool {
@@ -185,7 +190,9 @@ impl<In: 'static, F: CombineFn<In, Out: 'static>> Accumulators for Accs<In, F> {
     }
 
     fn size(&self) -> usize {
-        self.accs.capacity() * size_of::<Option<F::Acc>>() + self.heap_sizes().sum::<usize>()
+        size_of::<Self>()
+            + self.accs.capacity() * size_of::<Option<F::Acc>>()
+            + self.heap_sizes().sum::<usize>()
     }
 
     fn add_sizes(&self, sizes: &mut [usize]) {

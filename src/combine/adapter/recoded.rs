@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::ArrayRef;
 
 use crate::aggregate::{
-    Accumulators, Aggregate, Block, Failure, Input, Shift, Transfer, same_kind,
+    Accumulators, Aggregate, Block, Failure, Footprint, Input, Shift, Transfer, same_kind,
 };
 use crate::coder::CoderRef;
 use crate::column::{conform, encode_in_parts};
@@ -49,6 +49,10 @@ impl Aggregate for Recoded<Arc<dyn Aggregate>> {
             inner: self.inner.clone().load(saved, shift)?,
             recode: self.recode.clone(),
         }))
+    }
+
+    fn footprint(&self) -> Footprint {
+        self.inner.footprint()
     }
 
     fn can_copy(&self) -> bool {

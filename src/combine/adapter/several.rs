@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::{Field, FieldRef, Fields};
 
 use crate::aggregate::{
-    Accumulators, Aggregate, Block, Failure, Input, Shift, Transfer, prepared, same_kind,
+    Accumulators, Aggregate, Block, Failure, Footprint, Input, Shift, Transfer, prepared, same_kind,
 };
 use crate::column::{align, record_of};
 use crate::error::Result;
@@ -39,6 +39,12 @@ impl Aggregate for Several<Arc<dyn Aggregate>> {
         let members = self.0.iter().cloned().zip(saved.as_struct().columns());
         let members = members.map(|(member, saved)| member.load(saved, shift));
         Ok(Box::new(Several(members.collect::<Result<_>>()?, self.1.clone())))
+    }
+
+    fn footprint(&self) -> Footprint {
+        let mut members = self.0.iter().map(|member| member.footprint());
+        let bytes = members.clone().map(|member| member.bytes).sum();
+        Footprint { bytes, keeps_values: members.any(|member| member.keeps_values) }
     }
 
     fn can_copy(&self) -> bool {

@@ -8,8 +8,9 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 
 use super::limit::limited;
+use super::ranges::sort_all;
 use super::results::Batches;
-use super::sort::merge_sorted;
+use super::runs::merge_sorted;
 use crate::error::Result;
 use crate::kernel::context::Context;
 use crate::report::Report;
@@ -29,12 +30,21 @@ impl Answering {
     pub fn begin(mut self) -> Result<Self> {
         let started = Instant::now();
         let cx = &self.cx;
-        self.batches = match cx.plan.order.as_ref().map(|order| order.limit) {
-            None => self.batches,
-            Some(None) => merge_sorted(cx, self.batches)?,
-            Some(Some(0)) => Box::new(std::iter::empty()),
-            Some(Some(limit)) => limited(cx, merge_sorted(cx, self.batches)?, limit),
-        };
+        if let Some(order) = &cx.plan.order {
+            self.batches = match order.limit {
+                Some(0) => Box::new(std::iter::empty()),
+                _ if cx.budget.is_some() => merge_sorted(cx, self.batches)?,
+                _ => {
+                    let batches: Vec<_> = self.batches.collect::<Result<_>>()?;
+                    let threads =
+                        cx.threads_for(batches.iter().map(|batch| batch.num_rows() as u64).sum());
+                    Box::new(sort_all(cx, batches, threads)?.into_iter().map(Ok))
+                }
+            };
+            if let Some(limit) = order.limit {
+                self.batches = limited(cx, self.batches, limit);
+            }
+        }
         self.report.phases[2].1 += started.elapsed();
         Ok(self)
     }

@@ -1,13 +1,15 @@
 //! The last stage: merged groups to the answer, a step a file.
 //!
 //! [`output`] takes each partition through the steps: slices to windows ([`sliding`] or
-//! [`sessions`]), [`select`], [`results`] and [`sort`]. [`answering`] then merges what was sorted,
-//! and ends it at the [`limit`].
+//! [`sessions`]), [`select`] and [`results`]. [`answering`] then puts it in order, by [`ranges`] or
+//! under a memory limit by [`runs`], and ends it at the [`limit`].
 
 mod answering;
 mod limit;
 mod output;
+mod ranges;
 mod results;
+mod runs;
 mod select;
 mod sessions;
 mod sliding;
@@ -16,4 +18,3 @@ mod timeline;
 
 pub(crate) use self::answering::Answering;
 pub(super) use self::output::{Goal, Output};
-pub(super) use self::results::Batches;

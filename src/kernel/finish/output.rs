@@ -12,15 +12,16 @@ use arrow::datatypes::SchemaRef;
 use super::results::Results;
 use super::select::{Cutoff, select};
 use super::sessions::sessions;
-use super::sliding::Slider;
-use super::sort::sort_batch;
+use super::sliding::{Slider, Wanted};
+use super::sort::{is_sorted_in_runs, sort_batch};
 use crate::error::Result;
 use crate::kernel::context::Context;
 use crate::kernel::groups::Groups;
 use crate::kernel::keys::Routing;
 use crate::kernel::order::Order;
-use crate::kernel::partition::{Merged, Partition, PartitionedRows, Store};
+use crate::kernel::partition::{Handoff, Merged, Partition, PartitionedRows, Store, free};
 use crate::kernel::slices::SliceMerge;
+use crate::kernel::spill::Stay;
 use crate::schedule::lock;
 
 #[derive(Clone)]
@@ -39,7 +40,7 @@ enum Task {
 #[derive(Default)]
 struct Made {
     batches: Vec<RecordBatch>,
-    open_sessions: Vec<Groups>,
+    open: Vec<Groups>,
 }
 
 /// What the threads share while they work through a store.
@@ -48,8 +49,14 @@ struct Pass {
     is_partitioned: bool,
     /// Whether there is too little to be worth waking other threads.
     is_small: bool,
+    /// Whether it has only what the pass before left open.
+    is_second: bool,
+    /// Whether the heavy partitions' turn has come.
+    is_alone: bool,
     waiting: Vec<PartitionedRows>,
     tasks: Mutex<VecDeque<Task>>,
+    /// Partitions that wait until no other is in memory.
+    heavy: Mutex<Vec<Partition>>,
     /// The groups of the partition that was merged last, which the next will resemble.
     expected: AtomicUsize,
     cutoff: Cutoff,
@@ -61,7 +68,10 @@ impl Pass {
         Ok(Self {
             routing: store.routing,
             is_partitioned: store.partitions.len() > 1 || cx.budget.is_some(),
+            is_alone: false,
             is_small: store.partitions.len() == 1,
+            is_second: store.routing != cx.plan.routing(&cx.tuning),
+            heavy: Mutex::default(),
             waiting: store.waiting,
             tasks: Mutex::new(store.partitions.into_iter().map(Task::Merge).collect()),
             expected: AtomicUsize::new(store.expected),
@@ -71,6 +81,11 @@ impl Pass {
 
     fn run(&self, cx: &Context, goal: &Goal, task: Task, made: &mut Made) -> Result<()> {
         match task {
+            Task::Merge(mut partition) if partition.is_heavy && !self.is_alone => {
+                partition.spill(cx, &self.waiting, Stay::Short)?;
+                lock(&self.heavy).push(partition);
+                Ok(())
+            }
             Task::Merge(partition) => match (self.merge(cx, partition, goal)?, goal) {
                 (None, _) => Ok(()),
                 (Some(groups), Goal::Answer) => self.make_windows(cx, groups, made),
@@ -116,19 +131,27 @@ impl Pass {
     }
 
     fn make_windows(&self, cx: &Context, groups: Groups, made: &mut Made) -> Result<()> {
+        let stretch_bits = match self.routing {
+            Routing::WithoutSliceBits(bits @ ..64) if self.is_partitioned => Some(bits),
+            _ => None,
+        };
         match cx.plan.slice_merge() {
             SliceMerge::None => self.answer(cx, groups, None, made),
             SliceMerge::Sliding(rule) => {
-                self.do_next(Task::Slide(Box::new(Slider::new(cx, rule, groups)?)));
+                let bits = cx.plan.stretch_bits(&cx.tuning);
+                let wanted = match stretch_bits {
+                    _ if self.is_second => Wanted::Across(bits),
+                    Some(bits) => Wanted::Within(bits),
+                    None => Wanted::All,
+                };
+                let mut slider = Slider::new(cx, rule, groups, wanted)?;
+                made.open.extend(slider.open_slices(cx)?);
+                self.do_next(Task::Slide(Box::new(slider)));
                 Ok(())
             }
             SliceMerge::Sessions { gap } => {
-                let stretch_bits = match self.routing {
-                    Routing::WithoutSliceBits(bits @ ..64) if self.is_partitioned => Some(bits),
-                    _ => None,
-                };
                 let [closed, open] = sessions(cx, groups, gap, stretch_bits)?;
-                made.open_sessions.push(open);
+                made.open.push(open);
                 self.answer(cx, closed, None, made)
             }
         }
@@ -153,7 +176,7 @@ impl Pass {
                 results = select(cx, results, terms, *limit, &self.cutoff)?;
             }
             for batch in results.into_batches(cx)? {
-                made.batches.push(if cx.plan.order.is_some() {
+                made.batches.push(if is_sorted_in_runs(cx) {
                     sort_batch(cx, &batch)?
                 } else {
                     batch
@@ -170,8 +193,8 @@ pub struct Output {
     goal: Goal,
     threads: usize,
     pass: Pass,
-    /// Sessions that may go on in another partition, for a second pass that keeps keys whole.
-    open_sessions: Option<Store>,
+    /// Slices whose windows may go on in another partition, for a second pass that keeps keys whole.
+    open: Option<Store>,
     ready: VecDeque<RecordBatch>,
 }
 
@@ -182,43 +205,71 @@ impl Output {
             cx,
             goal,
             threads,
-            open_sessions: None,
+            open: None,
             ready: VecDeque::new(),
         })
+    }
+
+    /// Those that its work is worth.
+    pub fn threads(&self) -> usize {
+        if self.pass.is_small || self.pass.is_alone { 1 } else { self.threads }
     }
 
     /// Does one wave of work, and says whether there was any.
     fn advance(&mut self) -> Result<bool> {
         let cx = &*self.cx;
         if lock(&self.pass.tasks).is_empty() {
-            self.pass.waiting.clear();
-            let Some(store) = self.open_sessions.take() else { return Ok(false) };
-            self.pass = Pass::new(cx, store, self.threads)?;
+            free(cx, self.threads, take(&mut self.pass.waiting))?;
+            let heavy = take(&mut *lock(&self.pass.heavy));
+            if heavy.is_empty() {
+                let Some(store) = self.open.take() else { return Ok(false) };
+                self.pass = Pass::new(cx, store, self.threads)?;
+            } else {
+                self.pass.is_alone = true;
+                lock(&self.pass.tasks).extend(heavy.into_iter().map(Task::Merge));
+            }
         }
-        let threads = if self.pass.is_small { 1 } else { self.threads };
+        let threads = self.threads();
         let (mut made, waiting): (Vec<_>, _) =
             ((0..threads).map(|_| Made::default()).collect(), AtomicUsize::new(0));
         cx.team.wave(&mut made, &self.pass.tasks, |made, task| {
-            let before = (made.batches.len(), made.open_sessions.len());
+            let before = (made.batches.len(), made.open.len());
             self.pass.run(cx, &self.goal, task, made)?;
-            let Some(budget) = cx.budget else { return Ok(ControlFlow::Continue(())) };
             let batches = made.batches[before.0..].iter().map(RecordBatch::get_array_memory_size);
-            let bytes =
-                batches.chain(made.open_sessions[before.1..].iter().map(Groups::size)).sum();
-            let is_enough = waiting.fetch_add(bytes, Relaxed) + bytes > budget.output;
+            let bytes = batches.chain(made.open[before.1..].iter().map(Groups::size)).sum();
+            let is_enough = waiting.fetch_add(bytes, Relaxed) + bytes > cx.waiting_bytes();
             Ok(if is_enough { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
         })?;
-        for mut made in made {
-            self.ready.extend(take(&mut made.batches));
-            for groups in made.open_sessions.into_iter().filter(|groups| groups.len() > 0) {
-                let store = self
-                    .open_sessions
-                    .get_or_insert_with(|| Store::new(cx, Routing::WithoutSliceBits(64)));
-                store.add_groups(groups);
+        for made in made {
+            self.ready.extend(made.batches);
+            for groups in made.open.into_iter().filter(|groups| groups.len() > 0) {
+                let store =
+                    self.open.get_or_insert_with(|| Store::new(cx, Routing::WithoutSliceBits(64)));
+                store.receive(cx, Handoff::unpartitioned(groups));
                 store.compact(cx, self.threads)?;
             }
         }
         Ok(true)
+    }
+
+    /// Works until some batches are ready or there are no more.
+    fn fill(&mut self) -> Result<()> {
+        while self.ready.is_empty() {
+            let advanced = self.advance().inspect_err(|_| {
+                lock(&self.pass.tasks).clear();
+                lock(&self.pass.heavy).clear();
+                (self.open, self.ready) = (None, VecDeque::new());
+            });
+            if !advanced? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// The batches that one wave makes, or none at the end.
+    pub fn next_wave(&mut self) -> Result<VecDeque<RecordBatch>> {
+        self.fill().map(|()| take(&mut self.ready))
     }
 }
 
@@ -226,17 +277,6 @@ impl Iterator for Output {
     type Item = Result<RecordBatch>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        while self.ready.is_empty() {
-            match self.advance() {
-                Ok(true) => {}
-                Ok(false) => return None,
-                Err(error) => {
-                    lock(&self.pass.tasks).clear();
-                    (self.open_sessions, self.ready) = (None, VecDeque::new());
-                    return Some(Err(error));
-                }
-            }
-        }
-        self.ready.pop_front().map(Ok)
+        self.fill().map(|()| self.ready.pop_front()).transpose()
     }
 }

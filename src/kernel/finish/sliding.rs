@@ -16,15 +16,26 @@ use std::ops::Range;
 
 use super::timeline::by_key_and_slice;
 use crate::aggregate::Transfer;
+use crate::column::places_where;
 use crate::error::Result;
 use crate::kernel::bins::{Bins, counting};
 use crate::kernel::context::Context;
 use crate::kernel::groups::Groups;
 use crate::window::Periodic;
 
+/// Which windows to make, where stretches of `2^bits` slices are all that is sure to be whole.
+#[derive(Clone, Copy)]
+pub enum Wanted {
+    All,
+    Within(u32),
+    /// Those that reach from one stretch into the next.
+    Across(u32),
+}
+
 /// Puts sliding windows together from slices, a batch at a time, since they may be many more.
 pub struct Slider {
     rule: Periodic,
+    wanted: Wanted,
     groups: Groups,
     bins: Bins,
     slices: Vec<i64>,
@@ -59,7 +70,7 @@ impl Side {
 }
 
 impl Slider {
-    pub fn new(cx: &Context, rule: Periodic, mut groups: Groups) -> Result<Self> {
+    pub fn new(cx: &Context, rule: Periodic, mut groups: Groups, wanted: Wanted) -> Result<Self> {
         let (bins, slices) = by_key_and_slice(cx, &groups.keys);
         let sizes = groups.sizes();
         let empty = groups.regroup(cx, &[0], &[], &[], Transfer::Copy)?;
@@ -73,6 +84,7 @@ impl Slider {
         }
         Ok(Self {
             rule,
+            wanted,
             groups,
             bins,
             slices,
@@ -82,6 +94,22 @@ impl Slider {
             window: i64::MIN,
             places: 0..0,
         })
+    }
+
+    /// Whether the slices of some windows lie in two stretches.
+    fn cross(&self, first: i64, last: i64, bits: u32) -> bool {
+        self.rule.slices_of(first).start() >> bits != self.rule.slices_of(last).end() >> bits
+    }
+
+    /// Copies of the slices that windows left for a second pass need.
+    pub fn open_slices(&mut self, cx: &Context) -> Result<Option<Groups>> {
+        let Wanted::Within(bits) = self.wanted else { return Ok(None) };
+        let is_open = |&slice: &i64| {
+            let windows = self.rule.windows_of(slice);
+            !windows.is_empty() && self.cross(*windows.start(), *windows.end(), bits)
+        };
+        let open = places_where(self.slices.iter().map(is_open));
+        self.groups.take(cx, &open, Transfer::Copy).map(Some)
     }
 
     pub fn is_done(&self) -> bool {
@@ -103,10 +131,18 @@ impl Slider {
                 self.places.start += 1;
                 continue;
             }
+            let is_wanted = match self.wanted {
+                Wanted::All => true,
+                Wanted::Within(bits) => !self.cross(window, window, bits),
+                Wanted::Across(bits) => self.cross(window, window, bits),
+            };
+            self.window = window + 1;
+            if !is_wanted {
+                continue;
+            }
             let last = *self.rule.slices_of(window).end();
             let mut later = self.places.end.max(self.places.start)..key_end;
             self.places.end = later.find(|&place| slice(place) > last).unwrap_or(key_end);
-            self.window = window + 1;
             return Some((window, self.places.clone()));
         }
         None

@@ -1,26 +1,79 @@
-//! An answer in order: each batch is sorted where it is made, and the batches are then merged.
-
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-use std::sync::Arc;
+//! Puts one batch of the answer in order.
+//!
+//! Rows are sorted by a *word* each, which puts them roughly in order. Only those with equal words
+//! are told apart by their keys as bytes, which are not made until then.
 
 use arrow::array::RecordBatch;
-use arrow::error::ArrowError;
-use arrow_select::concat::concat_batches;
-use arrow_select::interleave::interleave_record_batch;
 
-use super::results::Batches;
-use crate::column::{ByteColumn, Floats, batch, canonical, compact, gather, slice_size};
+use crate::column::{ByteColumn, Floats, Ranks, Scalar, batch, canonical, gather, slice_size};
 use crate::error::Result;
 use crate::kernel::bins::counting;
 use crate::kernel::context::Context;
-use crate::kernel::order::Term;
+use crate::kernel::order::{Order, Term};
+
+fn order(cx: &Context) -> &Order {
+    cx.plan.order.as_ref().expect("only an answer with an order is sorted")
+}
+
+/// Whether each batch is sorted where it is made: to cut it at a limit, or to be merged from disk.
+pub fn is_sorted_in_runs(cx: &Context) -> bool {
+    cx.plan.order.as_ref().is_some_and(|order| order.limit.is_some() || cx.budget.is_some())
+}
 
 /// The terms of the order, as bytes that sort as they do.
-fn sort_keys(cx: &Context, batch: &RecordBatch) -> Result<ByteColumn> {
-    let order = cx.plan.order.as_ref().expect("only an answer with an order is sorted");
+pub fn sort_keys(cx: &Context, batch: &RecordBatch) -> Result<ByteColumn> {
     let column = |term: &Term| canonical(batch.column(term.column), Floats::OneNanOneZero);
-    order.collation.encode(&order.terms.iter().map(column).collect::<Result<Vec<_>>>()?)
+    order(cx).collation.encode(&order(cx).terms.iter().map(column).collect::<Result<Vec<_>>>()?)
+}
+
+/// The ranks of the first term, if those are quick to make and tell most values apart.
+pub fn first_ranks(cx: &Context, batch: &RecordBatch) -> Result<Option<Vec<u64>>> {
+    let is_scalar = |term: &&Term| {
+        term.sorts_as_stored && Scalar::of(batch.column(term.column).data_type()).is_some()
+    };
+    let ranks = |term: &Term| Ok(Ranks::of(batch.column(term.column), term.descends)?.ranks);
+    order(cx).terms.first().filter(is_scalar).map(ranks).transpose()
+}
+
+/// Eight bytes of a key from `at` on, as a number that sorts as they do.
+pub fn word_at(keys: &ByteColumn, row: usize, at: usize) -> u64 {
+    keys.padded(row).skip(at).first_word().swap_bytes()
+}
+
+/// Sorts rows by as many bits of their words as fit beside their numbers. Calls `tied` with each
+/// run that those leave equal, and the number of the words' leading bytes that it is sure to share.
+fn sort_by_words(rows: &mut [u32], words: &[u64], mut tied: impl FnMut(&mut [u32], usize)) {
+    let differing = words.iter().fold(0, |bits, word| bits | word ^ words[0]);
+    if differing == 0 {
+        return tied(rows, 8);
+    }
+    let (shared, row_bits) = (differing.leading_zeros(), rows.len().next_power_of_two().ilog2());
+    let packed =
+        words.iter().zip(0..).map(|(word, place)| word << shared >> row_bits << row_bits | place);
+    let mut packed: Vec<u64> = packed.collect();
+    packed.sort_unstable();
+    let sorted: Vec<_> =
+        packed.iter().map(|packed| rows[(packed & ((1 << row_bits) - 1)) as usize]).collect();
+    rows.copy_from_slice(&sorted);
+    let mut start = 0;
+    for run in packed.chunk_by(|a, b| (a ^ b) >> row_bits == 0) {
+        if run.len() > 1 {
+            tied(&mut rows[start..][..run.len()], (shared + 64 - row_bits).min(64) as usize / 8);
+        }
+        start += run.len();
+    }
+}
+
+/// Sorts rows whose keys share their first `at` bytes.
+fn sort_by_bytes(rows: &mut [u32], keys: &ByteColumn, at: usize) {
+    const FEW_ROWS: usize = 16;
+    /// Past this, a word at a time is no faster than comparing, and could overflow the stack.
+    const DEEPEST: usize = 256;
+    if rows.len() <= FEW_ROWS || at >= DEEPEST {
+        return rows.sort_unstable_by_key(|&row| keys.value(row as usize));
+    }
+    let words: Vec<_> = rows.iter().map(|&row| word_at(keys, row as usize, at)).collect();
+    sort_by_words(rows, &words, |tied, shared| sort_by_bytes(tied, keys, at + shared));
 }
 
 /// The rows in order, as far as the limit.
@@ -28,147 +81,23 @@ pub fn sort_batch(cx: &Context, unsorted: &RecordBatch) -> Result<RecordBatch> {
     if unsorted.num_rows() < 2 {
         return Ok(unsorted.clone());
     }
-    let keys = sort_keys(cx, unsorted)?;
-    let key = |&row: &u32| keys.value(row as usize);
     let mut rows = counting(unsorted.num_rows());
-    if let Some(limit) = cx.plan.limit().filter(|&limit| limit < rows.len()) {
-        rows.select_nth_unstable_by_key(limit, key);
-        rows.truncate(limit);
+    let mut keys = None;
+    let mut by_bytes = |tied: &mut [u32], _| {
+        if let Ok(keys) = keys.get_or_insert_with(|| sort_keys(cx, unsorted)) {
+            sort_by_bytes(tied, keys, 0);
+        }
+    };
+    match first_ranks(cx, unsorted)? {
+        Some(ranks) => sort_by_words(&mut rows, &ranks, by_bytes),
+        None => by_bytes(&mut rows, 0),
     }
-    rows.sort_unstable_by_key(key);
+    keys.transpose()?;
+    rows.truncate(cx.plan.limit().unwrap_or(usize::MAX));
     let count = rows.len();
     batch(unsorted.schema(), gather(unsorted.columns(), rows)?, count)
 }
 
-fn row_bytes(batch: &RecordBatch) -> usize {
+pub fn row_bytes(batch: &RecordBatch) -> usize {
     1 + batch.columns().iter().map(|column| slice_size(column)).sum::<usize>() / batch.num_rows()
-}
-
-/// Merges batches that are each sorted.
-pub fn merge_sorted(cx: &Arc<Context>, batches: Batches) -> Result<Batches> {
-    let in_memory = |batch| Box::new(std::iter::once(Ok(batch))) as Batches;
-    let mut runs: Vec<Batches> = if cx.budget.is_some() {
-        batches.map(|batch| spilled(cx, in_memory(batch?))).collect::<Result<_>>()?
-    } else {
-        joined(cx, batches.collect::<Result<_>>()?)?.into_iter().map(in_memory).collect()
-    };
-    while cx.budget.is_some() && runs.len() > cx.tuning.sort_fan_in {
-        let merged = Merge::new(cx, runs.drain(..cx.tuning.sort_fan_in).collect())?;
-        runs.push(spilled(cx, Box::new(merged))?);
-    }
-    Ok(if runs.len() == 1 { runs.remove(0) } else { Box::new(Merge::new(cx, runs)?) })
-}
-
-/// Short runs as one, since merging them would give a short batch for each.
-fn joined(cx: &Context, runs: Vec<RecordBatch>) -> Result<Vec<RecordBatch>> {
-    let rows: usize = runs.iter().map(RecordBatch::num_rows).sum();
-    let bytes = || runs.iter().map(|run| run.num_rows() * row_bytes(run)).sum::<usize>();
-    if runs.len() < 2 || rows > cx.tuning.output_rows || bytes() > cx.batch_bytes() {
-        return Ok(runs);
-    }
-    Ok(vec![sort_batch(cx, &concat_batches(&cx.results_schema, &runs)?)?])
-}
-
-/// Moves a run to disk, in small batches.
-fn spilled(cx: &Arc<Context>, run: Batches) -> Result<Batches> {
-    let mut chunks = Vec::new();
-    for whole in run {
-        let whole = whole?;
-        let step = (4 * cx.batch_bytes() / cx.tuning.sort_fan_in / row_bytes(&whole)).max(1);
-        for start in (0..whole.num_rows()).step_by(step) {
-            let part = whole.slice(start, step.min(whole.num_rows() - start));
-            chunks.push(cx.spill.write(&batch(
-                part.schema(),
-                part.columns().iter().map(compact).collect::<Result<_>>()?,
-                part.num_rows(),
-            )?)?);
-        }
-    }
-    let cx = cx.clone();
-    Ok(Box::new(chunks.into_iter().map(move |chunk| cx.spill.read(&chunk))))
-}
-
-/// A run's current batch, and the next row of it.
-struct Cursor {
-    rest: Batches,
-    batch: RecordBatch,
-    keys: ByteColumn,
-    row_bytes: usize,
-    row: usize,
-}
-
-impl Cursor {
-    fn open(cx: &Context, mut rest: Batches) -> Result<Option<Self>> {
-        let Some(batch) = rest.next().transpose()? else { return Ok(None) };
-        Ok(Some(Self {
-            rest,
-            keys: sort_keys(cx, &batch)?,
-            row_bytes: row_bytes(&batch),
-            batch,
-            row: 0,
-        }))
-    }
-}
-
-struct Merge {
-    cx: Arc<Context>,
-    cursors: Vec<Cursor>,
-}
-
-impl Merge {
-    fn new(cx: &Arc<Context>, runs: Vec<Batches>) -> Result<Self> {
-        let cursors = runs.into_iter().filter_map(|run| Cursor::open(cx, run).transpose());
-        Ok(Self { cx: cx.clone(), cursors: cursors.collect::<Result<_>>()? })
-    }
-
-    /// Takes rows until the batch is full or a cursor needs its next one.
-    fn step(&mut self) -> Result<RecordBatch> {
-        let cx = &*self.cx;
-        let cursors = &self.cursors;
-        cx.team.report_progress()?;
-        let at = |run: usize, row: usize| Reverse((cursors[run].keys.value(row), run, row));
-        let mut heap: BinaryHeap<_> =
-            (0..cursors.len()).map(|run| at(run, cursors[run].row)).collect();
-        let mut picks = Vec::new();
-        let mut bytes = 0;
-        while let Some(mut least) = heap.peek_mut() {
-            let Reverse((_, run, row)) = *least;
-            picks.push((run, row));
-            bytes += cursors[run].row_bytes;
-            if row + 1 == cursors[run].batch.num_rows()
-                || picks.len() == cx.tuning.output_rows
-                || bytes >= cx.batch_bytes()
-            {
-                break;
-            }
-            *least = at(run, row + 1);
-        }
-        drop(heap);
-        let sources: Vec<_> = cursors.iter().map(|cursor| &cursor.batch).collect();
-        let merged = loop {
-            match interleave_record_batch(&sources, &picks) {
-                // The rows that were picked are larger than their batches' average.
-                Err(ArrowError::OffsetOverflowError(_)) if picks.len() > 1 => {
-                    picks.truncate(picks.len() / 2)
-                }
-                merged => break merged?,
-            }
-        };
-        picks.iter().for_each(|&(run, _)| self.cursors[run].row += 1);
-        if let Some(run) =
-            self.cursors.iter().position(|cursor| cursor.row == cursor.batch.num_rows())
-        {
-            let next = Cursor::open(cx, self.cursors.swap_remove(run).rest)?;
-            self.cursors.extend(next);
-        }
-        Ok(merged)
-    }
-}
-
-impl Iterator for Merge {
-    type Item = Result<RecordBatch>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        (!self.cursors.is_empty()).then(|| self.step().inspect_err(|_| self.cursors.clear()))
-    }
 }

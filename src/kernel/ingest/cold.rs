@@ -35,7 +35,10 @@ impl ColdRows {
     pub fn add_columns(&mut self, cx: &Context, columns: Vec<ArrayRef>) -> Result<Option<Handoff>> {
         self.columns.push(columns);
         let is_enough = self.keys.len() > cx.tuning.morsel_rows / 4 * 3
-            || PartitionedRows::size_of(&self.keys, &self.columns.concat()) >= cx.morsel_bytes()
+            || cx.weight(
+                self.keys.len(),
+                PartitionedRows::size_of(&self.keys, &self.columns.concat()),
+            ) >= cx.morsel_bytes()
             || self.columns.len() >= MOST_PARTS;
         if is_enough { self.hand_off(cx) } else { Ok(None) }
     }

@@ -47,7 +47,12 @@ impl Reader {
     pub fn morsels<'a>(&mut self, cx: &Context, batches: &'a [Rows]) -> Result<Morsels<'a>> {
         let rows: usize = batches.iter().map(|batch| batch.count).sum();
         let workers = cx.threads_for(rows as u64);
-        let least_morsels = if workers > 1 { 2 * workers } else { 1 };
+        // A wave ends with its last morsel, which the more workers wait for, the more it matters.
+        let least_morsels = match workers {
+            1 => 1,
+            2..=4 => 2 * workers,
+            _ => 4 * workers,
+        };
         let most_rows = cx.tuning.morsel_rows.min(rows.div_ceil(least_morsels));
         let queue = cut(cx, batches, most_rows, self.next_row);
         self.next_row = row_after(self.next_row, rows as u64)?;
@@ -154,12 +159,13 @@ impl Reader {
 
     /// Moves all that the workers hold into the store.
     pub fn flush(&mut self, cx: &Context, store: &mut Store, threads: usize) -> Result<()> {
-        let has_work = cx.plan.spread.is_some() || self.workers.iter().any(Worker::has_cold_rows);
-        let flush =
-            |worker: &mut Worker| worker.hand_off_cold(cx).and_then(|()| worker.take_groups(cx));
-        for groups in cx.team.map(if has_work { threads } else { 1 }, &mut self.workers, flush)? {
-            store.add_groups(groups);
-        }
+        let groups: usize = self.workers.iter().map(Worker::groups).sum();
+        let has_work = cx.plan.spread.is_some()
+            || groups > cx.tuning.local_groups
+            || self.workers.iter().any(Worker::has_cold_rows);
+        cx.team.map(if has_work { threads } else { 1 }, &mut self.workers, |worker| {
+            worker.flush(cx)
+        })?;
         self.hand_off(cx, store);
         Ok(())
     }
@@ -193,17 +199,17 @@ fn cut<'a>(
     let mut queue = VecDeque::new();
     while !rest.is_empty() {
         let batches;
-        (batches, rest) =
-            rest.split_at(joinable(rest, cx.tuning.joined_rows, most_rows, most_bytes).max(1));
+        (batches, rest) = rest.split_at(joinable(cx, rest, most_rows, most_bytes).max(1));
         let rows: usize = batches.iter().map(|batch| batch.count).sum();
         let bytes: usize = batches.iter().map(|batch| batch.bytes).sum();
-        let morsels = rows.div_ceil(most_rows).max(bytes.div_ceil(most_bytes)).max(1);
+        let morsels =
+            rows.div_ceil(most_rows).max(cx.weight(rows, bytes).div_ceil(most_bytes)).max(1);
         let step = rows.div_ceil(morsels).max(1);
         queue.extend((0..rows).step_by(step).map(|start| Morsel {
             batches,
             start,
             rows: step.min(rows - start),
-            bytes: bytes / morsels,
+            bytes: cx.weight(rows, bytes) / morsels,
             first_row: first_row + start as u64,
         }));
         first_row += rows as u64;
@@ -212,7 +218,8 @@ fn cut<'a>(
 }
 
 /// How many of the first batches are small, and fit one morsel together.
-fn joinable(batches: &[Rows], small_rows: usize, most_rows: usize, most_bytes: usize) -> usize {
+fn joinable(cx: &Context, batches: &[Rows], most_rows: usize, most_bytes: usize) -> usize {
+    let small_rows = cx.tuning.joined_rows;
     let mut rows = 0;
     let mut bytes = 0;
     let fits = |batch: &&Rows| {
@@ -221,7 +228,7 @@ fn joinable(batches: &[Rows], small_rows: usize, most_rows: usize, most_bytes: u
         batch.count < small_rows
             && batch.can_join()
             && rows <= most_rows.min(2 * small_rows)
-            && bytes <= most_bytes
+            && cx.weight(rows, bytes) <= most_bytes
     };
     batches.iter().take_while(fits).count()
 }

@@ -34,6 +34,7 @@ pub struct Morsel<'a> {
     pub batches: &'a [Rows],
     pub start: usize,
     pub rows: usize,
+    /// Their [weight](Context::weight).
     pub bytes: usize,
     /// Its place in the whole input.
     pub first_row: u64,
@@ -357,7 +358,7 @@ impl Worker {
     }
 
     /// Empties the table.
-    pub fn take_groups(&mut self, cx: &Context) -> Result<Groups> {
+    fn take_groups(&mut self, cx: &Context) -> Result<Groups> {
         let mut table = replace(&mut self.table, Table::new(Groups::empty(cx), 0));
         if let Some(partials) = &mut self.partials {
             replace(partials, Partials::new(cx)).collapse(&mut table)?;
@@ -382,8 +383,15 @@ impl Worker {
         !self.cold.is_empty()
     }
 
-    pub fn hand_off_cold(&mut self, cx: &Context) -> Result<()> {
+    pub fn groups(&self) -> usize {
+        self.table.len()
+    }
+
+    /// Hands off all that it holds.
+    pub fn flush(&mut self, cx: &Context) -> Result<()> {
         self.handoffs.extend(replace(&mut self.cold, ColdRows::new(cx)).hand_off(cx)?);
+        let groups = self.take_groups(cx)?;
+        self.handoffs.push(Handoff::unpartitioned(groups));
         Ok(())
     }
 }

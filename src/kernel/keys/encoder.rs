@@ -18,7 +18,7 @@ use crate::tuning::Tuning;
 /// Turns key columns into keys and back. One is shared by all the threads of a run.
 pub struct KeyEncoder {
     shapes: Vec<Shape>,
-    tuning: Tuning,
+    pub(super) tuning: Tuning,
     current: Mutex<(Vec<Stats>, Arc<Layout>)>,
 }
 

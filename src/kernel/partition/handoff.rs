@@ -1,6 +1,9 @@
-//! What a worker hands to the store. The worker partitions it, so that this happens in parallel.
+//! What a worker hands to the store. The worker partitions and measures it, so that this happens in
+//! parallel.
 
+use super::census::Census;
 use super::rows::PartitionedRows;
+use crate::column::Selection;
 use crate::error::Result;
 use crate::kernel::bins::Bins;
 use crate::kernel::context::Context;
@@ -9,37 +12,49 @@ use crate::kernel::keys::Routing;
 
 pub enum Handoff {
     Rows(PartitionedRows),
-    /// One part a partition, and their bytes in all.
-    Groups(Vec<Groups>, usize),
-    /// Too few to be worth parting yet.
-    Unpartitioned(Groups),
+    Groups(PartitionedGroups),
+    /// Too few to be worth parting yet, and their bytes.
+    Unpartitioned(Groups, usize),
 }
 
 impl Handoff {
     pub fn of_groups(cx: &Context, groups: Groups) -> Result<Self> {
-        if groups.len() < cx.tuning.local_groups / 8 && cx.budget.is_none() {
-            return Ok(Self::Unpartitioned(groups));
+        if groups.len() < cx.tuning.local_groups / 8
+            && (cx.budget.is_none() || groups.len() < 1 << cx.tuning.partition_bits)
+        {
+            return Ok(Self::unpartitioned(groups));
         }
-        let parts = partition(cx, groups, cx.plan.routing(&cx.tuning), cx.tuning.partition_bits)?;
-        let size = parts.iter().map(Groups::size).sum();
-        Ok(Self::Groups(parts, size))
+        PartitionedGroups::new(cx, groups, cx.plan.routing(&cx.tuning), cx.tuning.partition_bits)
+            .map(Self::Groups)
+    }
+
+    pub fn unpartitioned(groups: Groups) -> Self {
+        let size = groups.size();
+        Self::Unpartitioned(groups, size)
     }
 
     pub fn size(&self) -> usize {
         match self {
             Self::Rows(rows) => rows.size,
-            Self::Groups(_, size) => *size,
-            Self::Unpartitioned(groups) => groups.size(),
+            Self::Groups(groups) => groups.size,
+            Self::Unpartitioned(_, size) => *size,
         }
     }
 }
 
-pub(super) fn partition(
-    cx: &Context,
-    groups: Groups,
-    routing: Routing,
-    bits: u32,
-) -> Result<Vec<Groups>> {
-    let bins = Bins::of_routes(&groups.keys.routes(routing), 0, bits);
-    groups.split(cx, &bins)
+pub struct PartitionedGroups {
+    /// Each with its partition. None is empty.
+    pub(super) parts: Vec<(usize, Groups)>,
+    pub(super) size: usize,
+    pub(super) hashes: Vec<u64>,
+}
+
+impl PartitionedGroups {
+    pub(super) fn new(cx: &Context, groups: Groups, routing: Routing, bits: u32) -> Result<Self> {
+        let bins = Bins::of_routes(&groups.keys.routes(routing), 0, bits);
+        let hashes =
+            Census::hashes(&groups.keys, Selection::Listed(&bins.order[..bins.bounds[1] as usize]));
+        let parts: Vec<_> = groups.split(cx, &bins).collect::<Result<_>>()?;
+        Ok(Self { size: parts.iter().map(|(_, part)| part.size()).sum(), parts, hashes })
+    }
 }

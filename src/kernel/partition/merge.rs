@@ -1,11 +1,12 @@
 //! One partition: its share of the keys, in memory and on disk, and how that is merged.
 
-use std::mem::{replace, take};
+use std::mem::take;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::{Field, Schema};
 
+use super::merger::{Merger, take_groups};
 use super::rows::PartitionedRows;
 use crate::aggregate::Shift;
 use crate::column::{Selection, batch, compact, concat_columns, key_text};
@@ -14,7 +15,7 @@ use crate::kernel::bins::Bins;
 use crate::kernel::context::Context;
 use crate::kernel::groups::Groups;
 use crate::kernel::keys::{Keys, Routing};
-use crate::kernel::spill::Chunk;
+use crate::kernel::spill::{Chunk, Stay};
 use crate::kernel::table::Table;
 
 /// A partition that is too large to merge is split on this many more bits of its routes.
@@ -34,6 +35,8 @@ pub struct Partition {
     bits: u32,
     pub groups: Vec<Groups>,
     spilled: Vec<Spilled>,
+    /// Whether it has a key too large for a thread's share of a limit, so that it is merged alone.
+    pub is_heavy: bool,
 }
 
 pub enum Merged {
@@ -43,7 +46,7 @@ pub enum Merged {
 
 impl Partition {
     pub fn new(place: Option<usize>, bits: u32) -> Self {
-        Self { place, bits, groups: Vec::new(), spilled: Vec::new() }
+        Self { place, bits, groups: Vec::new(), spilled: Vec::new(), is_heavy: false }
     }
 
     pub fn add(&mut self, groups: Groups) {
@@ -68,39 +71,50 @@ impl Partition {
             .filter(|(_, rows)| !rows.is_empty())
     }
 
-    /// Takes out what is in memory, as one table.
+    /// Gives a merger what is in memory.
+    fn feed(
+        &self,
+        groups: Vec<Groups>,
+        waiting: &[PartitionedRows],
+        merger: &mut Merger<'_, impl FnMut(&mut Table, usize) -> Result<()>>,
+    ) -> Result<()> {
+        groups.into_iter().try_for_each(|groups| merger.add_groups(groups))?;
+        self.own_rows(waiting).try_for_each(|(all, rows)| {
+            merger.add_rows(&all.keys, &all.inputs, rows.clone(), all.bytes_of(&rows))
+        })
+    }
+
+    /// The groups to make room for, given about how many a partition has.
+    fn room(&self, waiting: &[PartitionedRows], expected: usize) -> usize {
+        let rows = self.own_rows(waiting).map(|(_, rows)| rows.len());
+        let most = self.groups.iter().map(Groups::len).chain(rows).sum();
+        if self.spilled.is_empty() { most } else { usize::MAX }.min(expected + expected / 16)
+    }
+
+    /// Takes out what is in memory, merged. What a limit has no room for is spilled.
     pub fn merge_memory(
         &mut self,
         cx: &Context,
         waiting: &[PartitionedRows],
         expected: usize,
-    ) -> Result<Table> {
-        if self.groups.first().is_none_or(|first| first.may_repeat) {
-            self.groups.insert(0, Groups::empty(cx));
-        }
-        let mut parts = take(&mut self.groups).into_iter();
-        let first = parts.next().expect("there is one at least");
-        let incoming = parts
-            .as_slice()
-            .iter()
-            .map(Groups::len)
-            .chain(self.own_rows(waiting).map(|(_, rows)| rows.len()));
-        let most = first.len() + incoming.sum::<usize>();
-        let mut table = Table::new(
-            first,
-            if self.spilled.is_empty() { most } else { usize::MAX }.min(expected + expected / 16),
-        );
-        parts.try_for_each(|groups| table.merge(cx, groups))?;
-        self.own_rows(waiting)
-            .try_for_each(|(all, rows)| table.add_rows(cx, &all.keys, &all.inputs, rows.into()))?;
-        Ok(table)
+    ) -> Result<Groups> {
+        let (room, groups) = (self.room(waiting, expected), take(&mut self.groups));
+        let mut overflow = Self::new(None, 0);
+        let spill =
+            |table: &mut Table, _| overflow.spill_groups(cx, take_groups(cx, table), Stay::Long);
+        let mut merger = Merger::new(cx, room, spill);
+        self.feed(groups, waiting, &mut merger)?;
+        let merged = merger.finish().into_groups();
+        self.spilled.append(&mut overflow.spilled);
+        self.is_heavy |= overflow.is_heavy;
+        Ok(merged)
     }
 
     /// Moves what is in memory to disk.
-    pub fn spill(&mut self, cx: &Context, waiting: &[PartitionedRows]) -> Result<()> {
+    pub fn spill(&mut self, cx: &Context, waiting: &[PartitionedRows], stay: Stay) -> Result<()> {
         if !self.groups.is_empty() {
-            let groups = self.merge_memory(cx, &[], 0)?.into_groups();
-            self.spill_groups(cx, groups)?;
+            let groups = self.merge_memory(cx, &[], 0)?;
+            self.spill_groups(cx, groups, stay)?;
         }
         let mut runs = self.own_rows(waiting).peekable();
         while runs.peek().is_some() {
@@ -119,16 +133,17 @@ impl Partition {
             let columns = [cx.encoder.columns(&keys)?, columns].concat();
             let field = |column: &ArrayRef| Field::new("", column.data_type().clone(), true);
             let schema = Arc::new(Schema::new(columns.iter().map(field).collect::<Vec<_>>()));
-            self.spilled.push(Spilled::Rows(cx.spill.write(&batch(schema, columns, rows)?)?));
+            self.spilled.push(Spilled::Rows(cx.spill.write(&batch(schema, columns, rows)?, stay)?));
         }
         Ok(())
     }
 
-    fn spill_groups(&mut self, cx: &Context, groups: Groups) -> Result<()> {
+    fn spill_groups(&mut self, cx: &Context, groups: Groups, stay: Stay) -> Result<()> {
         if groups.len() > 0 {
-            let schema = Arc::new(cx.plan.state_schema()?);
-            for batch in groups.save(cx, &schema, cx.batch_bytes())? {
-                self.spilled.push(Spilled::Groups(cx.spill.write(&batch)?));
+            for batch in groups.save(cx, &cx.state_schema()?, cx.batch_bytes())? {
+                let chunk = cx.spill.write(&batch, stay)?;
+                self.is_heavy |= cx.budget.is_some_and(|budget| chunk.len() > budget.partition);
+                self.spilled.push(Spilled::Groups(chunk));
             }
         }
         Ok(())
@@ -142,57 +157,70 @@ impl Partition {
         routing: Routing,
         expected: usize,
     ) -> Result<Merged> {
-        let expected = cx.budget.map_or(expected, |budget| expected.min(budget.partition / 256));
-        let mut table = self.merge_memory(cx, waiting, expected)?;
+        let (room, groups) = (self.room(waiting, expected), take(&mut self.groups));
         let mut parts = Vec::new();
-        for spilled in take(&mut self.spilled) {
-            if self.outgrows(cx, &table, routing)? {
-                let full = replace(&mut table, Table::new(Groups::empty(cx), 0));
-                self.split(cx, full.into_groups(), routing, &mut parts)?;
+        let mut merger = Merger::new(cx, room, |table: &mut Table, coming| {
+            match self.may_grow(cx, table, coming, routing)? {
+                true => Ok(()),
+                false => self.split(cx, take_groups(cx, table), routing, &mut parts),
             }
+        });
+        self.feed(groups, waiting, &mut merger)?;
+        for spilled in &self.spilled {
             match spilled {
                 Spilled::Groups(chunk) => {
-                    let saved = cx.spill.read(&chunk)?;
-                    table.merge(
-                        cx,
-                        Groups::load(cx, saved.columns(), saved.num_rows(), Shift::default())?,
-                    )?;
+                    let saved = cx.spill.read(chunk)?;
+                    let groups =
+                        Groups::load(cx, saved.columns(), saved.num_rows(), Shift::default())?;
+                    drop(saved);
+                    merger.add_groups(groups)?;
                 }
                 Spilled::Rows(chunk) => {
-                    let rows = cx.spill.read(&chunk)?;
+                    let rows = cx.spill.read(chunk)?;
                     let (keys, columns) =
                         rows.columns().split_at(rows.num_columns() - cx.plan.sources.len());
                     let keys = cx.encoder.pack_columns(keys, rows.num_rows())?;
-                    table.add_rows(
-                        cx,
+                    merger.add_rows(
                         &keys,
                         &cx.plan.prepare(columns)?,
-                        Selection::all(keys.len()),
+                        0..keys.len(),
+                        chunk.len(),
                     )?;
                 }
             }
         }
-        if parts.is_empty() && !self.outgrows(cx, &table, routing)? {
+        let table = merger.finish();
+        let is_large = cx.budget.is_some_and(|budget| table.size() > 2 * budget.partition);
+        if parts.is_empty() && (!is_large || self.may_grow(cx, &table, 0, routing)?) {
             return Ok(Merged::Whole(table.into_groups()));
         }
         self.split(cx, table.into_groups(), routing, &mut parts)?;
+        parts.retain(|part| !part.spilled.is_empty());
         Ok(Merged::Split(parts))
     }
 
-    /// Whether the table should be split. One that cannot be, as it has one key, may take the limit.
-    fn outgrows(&self, cx: &Context, table: &Table, routing: Routing) -> Result<bool> {
-        let Some((budget, size)) = cx.budget.map(|budget| (budget, table.size())) else {
-            return Ok(false);
-        };
-        if size <= budget.partition || table.len() == 0 {
-            return Ok(false);
-        }
-        let routes = table.set.keys().routes(routing);
-        if self.bits + SPLIT_BITS <= 64 && routes.iter().any(|&route| route != routes[0]) {
+    fn can_split(&self, routes: &[u64]) -> bool {
+        self.bits + SPLIT_BITS <= 64 && routes.iter().any(|&route| route != routes[0])
+    }
+
+    /// Whether a table that has filled a thread's share may take `coming` bytes more.
+    fn may_grow(
+        &self,
+        cx: &Context,
+        table: &Table,
+        coming: usize,
+        routing: Routing,
+    ) -> Result<bool> {
+        let Some(budget) = cx.budget.filter(|_| self.is_heavy) else { return Ok(false) };
+        let size = table.size() + coming;
+        if size <= budget.alone / 2 || table.len() == 0 {
             return Ok(true);
         }
-        if size <= budget.limit {
+        if self.can_split(&table.set.keys().routes(routing)) {
             return Ok(false);
+        }
+        if size <= budget.alone {
+            return Ok(true);
         }
         let key = cx.encoder.columns(&table.set.keys().take(Selection::all(1)))?;
         Err(Error::MemoryLimit {
@@ -208,9 +236,15 @@ impl Partition {
         routing: Routing,
         parts: &mut Vec<Self>,
     ) -> Result<()> {
-        parts.resize_with(1 << SPLIT_BITS, || Self::new(None, self.bits + SPLIT_BITS));
-        let bins = Bins::of_routes(&groups.keys.routes(routing), self.bits, SPLIT_BITS);
-        let mut parts = parts.iter_mut().zip(groups.split(cx, &bins)?);
-        parts.try_for_each(|(part, groups)| part.spill_groups(cx, groups))
+        let routes = groups.keys.routes(routing);
+        let bits = self.bits.min(64 - SPLIT_BITS);
+        parts.resize_with(1 << SPLIT_BITS, || Self::new(None, bits + SPLIT_BITS));
+        let (bins, size) = (Bins::of_routes(&routes, bits, SPLIT_BITS), groups.size());
+        groups.split(cx, &bins).try_for_each(|part| {
+            let (place, groups) = part?;
+            // A split that leaves most of the bytes together has found a large key.
+            parts[place].is_heavy |= groups.len() == routes.len() || 4 * groups.size() > 3 * size;
+            parts[place].spill_groups(cx, groups, Stay::Short)
+        })
     }
 }

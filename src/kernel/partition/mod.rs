@@ -3,8 +3,10 @@
 //! All rows and groups of one key meet in one partition, so partitions merge apart from each other,
 //! in parallel, and each in a table small enough for the cache.
 
+mod census;
 mod handoff;
 mod merge;
+mod merger;
 mod prune;
 mod rows;
 mod store;
@@ -12,4 +14,4 @@ mod store;
 pub(super) use self::handoff::Handoff;
 pub(super) use self::merge::{Merged, Partition};
 pub(super) use self::rows::PartitionedRows;
-pub(super) use self::store::Store;
+pub(super) use self::store::{Store, free};

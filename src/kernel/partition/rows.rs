@@ -4,12 +4,16 @@ use std::ops::Range;
 
 use arrow::array::ArrayRef;
 
+use super::census::Census;
 use crate::aggregate::Input;
 use crate::column::{Selection, gather, slice_size};
 use crate::error::Result;
 use crate::kernel::bins::Bins;
 use crate::kernel::context::Context;
 use crate::kernel::keys::Keys;
+
+/// About what an aggregate's input takes with no rows.
+const INPUT_BYTES: usize = 256;
 
 pub struct PartitionedRows {
     pub keys: Keys,
@@ -18,6 +22,8 @@ pub struct PartitionedRows {
     /// One a row, if a limit can [prune](super::prune) by them.
     pub tags: Vec<u32>,
     pub size: usize,
+    /// For the [`Census`], until the store has taken them.
+    pub hashes: Vec<u64>,
     bounds: Vec<u32>,
 }
 
@@ -31,9 +37,14 @@ impl PartitionedRows {
             None => Vec::new(),
         };
         let columns = gather(columns, order)?;
-        let size =
+        let hashes = Census::hashes(&keys, Selection::all(bounds[1] as usize));
+        let mut size =
             Self::size_of(&keys, &columns) + size_of_val(&tags[..]) + size_of_val(&bounds[..]);
-        Ok(Self { inputs: cx.plan.prepare(&columns)?, size, keys, columns, tags, bounds })
+        if cx.budget.is_some() {
+            // Aggregates of one column may each have a wider copy of it.
+            size += cx.plan.aggregates.len().saturating_sub(1) * (INPUT_BYTES + 8 * keys.len());
+        }
+        Ok(Self { inputs: cx.plan.prepare(&columns)?, size, hashes, keys, columns, tags, bounds })
     }
 
     pub fn size_of(keys: &Keys, columns: &[ArrayRef]) -> usize {

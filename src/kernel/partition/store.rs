@@ -6,13 +6,16 @@
 use std::mem::take;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::handoff::{Handoff, partition};
+use super::census::Census;
+use super::handoff::{Handoff, PartitionedGroups};
 use super::merge::Partition;
 use super::rows::PartitionedRows;
 use crate::error::Result;
 use crate::kernel::context::Context;
 use crate::kernel::groups::Groups;
-use crate::kernel::keys::{KeySet, Keys, Routing};
+use crate::kernel::keys::Routing;
+use crate::kernel::spill::Stay;
+use crate::kernel::table::Table;
 
 pub struct Store {
     pub routing: Routing,
@@ -28,6 +31,8 @@ pub struct Store {
     next_look: usize,
     /// About how many groups a partition has.
     pub expected: usize,
+    /// Of the keys in memory.
+    census: Census,
 }
 
 impl Store {
@@ -42,6 +47,7 @@ impl Store {
             bytes: 0,
             next_look,
             expected: 0,
+            census: Census::default(),
         }
     }
 
@@ -49,26 +55,24 @@ impl Store {
         self.unpartitioned.is_empty() && self.partitions.is_empty()
     }
 
-    pub fn add_groups(&mut self, groups: Groups) {
-        if groups.len() > 0 {
-            (self.items, self.bytes) = (self.items + groups.len(), self.bytes + groups.size());
-            self.unpartitioned.push(groups);
-        }
-    }
-
     pub fn receive(&mut self, cx: &Context, handoff: Handoff) {
         let size = handoff.size();
         match handoff {
-            Handoff::Unpartitioned(groups) => return self.add_groups(groups),
-            Handoff::Rows(rows) => {
+            Handoff::Unpartitioned(groups, _) if groups.len() == 0 => return,
+            Handoff::Unpartitioned(groups, _) => {
+                self.items += groups.len();
+                self.unpartitioned.push(groups);
+            }
+            Handoff::Rows(mut rows) => {
                 self.open_partitions(cx.tuning.partition_bits);
                 self.items += rows.keys.len();
+                self.census.add(&take(&mut rows.hashes));
                 self.waiting.push(rows);
             }
-            Handoff::Groups(parts, _) => {
+            Handoff::Groups(groups) => {
                 self.open_partitions(cx.tuning.partition_bits);
-                self.items += parts.iter().map(Groups::len).sum::<usize>();
-                self.deal(parts);
+                self.items += groups.parts.iter().map(|(_, part)| part.len()).sum::<usize>();
+                self.deal(groups);
             }
         }
         self.bytes += size;
@@ -81,24 +85,33 @@ impl Store {
         }
     }
 
-    fn deal(&mut self, parts: Vec<Groups>) {
-        self.partitions.iter_mut().zip(parts).for_each(|(partition, part)| partition.add(part));
+    fn deal(&mut self, groups: PartitionedGroups) {
+        self.census.add(&groups.hashes);
+        groups.parts.into_iter().for_each(|(place, part)| self.partitions[place].add(part));
     }
 
     /// Sorts the unpartitioned groups into the partitions, of which `2^bits` are opened if there are none.
     fn sort_out(&mut self, cx: &Context, threads: usize, bits: u32) -> Result<()> {
         self.open_partitions(bits);
-        let unpartitioned = take(&mut self.unpartitioned);
-        let routing = self.routing;
-        match self.partitions.len().ilog2() {
-            0 => unpartitioned.into_iter().for_each(|groups| self.partitions[0].add(groups)),
-            bits => {
-                let split = cx
-                    .team
-                    .map(threads, unpartitioned, |groups| partition(cx, groups, routing, bits))?;
-                split.into_iter().for_each(|parts| self.deal(parts));
+        let (routing, bits) = (self.routing, self.partitions.len().ilog2());
+        if bits == 0 {
+            self.unpartitioned.drain(..).for_each(|groups| self.partitions[0].add(groups));
+            return Ok(());
+        }
+        // Parting a few groups would multiply what each set of accumulators costs, so they are joined.
+        let mut lots: Vec<(usize, Vec<Groups>)> = Vec::new();
+        let enough = (self.items / threads).min(cx.tuning.block_rows << 3);
+        for groups in self.unpartitioned.drain(..) {
+            match lots.last_mut().filter(|(count, _)| count + groups.len() <= enough) {
+                Some((count, lot)) => {
+                    *count += groups.len();
+                    lot.push(groups);
+                }
+                None => lots.push((groups.len(), vec![groups])),
             }
         }
+        let part = |(_, lot)| PartitionedGroups::new(cx, Table::merged(cx, lot)?, routing, bits);
+        cx.team.map(threads, lots, part)?.into_iter().for_each(|groups| self.deal(groups));
         Ok(())
     }
 
@@ -115,7 +128,7 @@ impl Store {
             return Ok(());
         }
         self.sort_out(cx, threads, cx.tuning.partition_bits)?;
-        self.expected = self.estimate_groups(cx);
+        self.expected = self.census.count();
         let groups = self.expected * self.partitions.len();
         let item_bytes = match self.waiting.last() {
             Some(rows) => rows.size / rows.keys.len(),
@@ -134,47 +147,34 @@ impl Store {
         Ok(())
     }
 
-    /// Counts the keys of one partition, which all the others resemble.
-    fn estimate_groups(&self, cx: &Context) -> usize {
-        let mut set = KeySet::new(Keys::new(cx.encoder.layout()), self.expected);
-        let waiting = self.waiting.iter().map(|rows| (&rows.keys, rows.rows_of(0)));
-        for (keys, rows) in self.partitions[0]
-            .groups
-            .iter()
-            .map(|groups| (&groups.keys, 0..groups.len()))
-            .chain(waiting)
-        {
-            set.lookup(&cx.encoder, keys, rows.start, true, &mut vec![0; rows.len()]);
-        }
-        set.keys().len()
-    }
-
     fn merge(&mut self, cx: &Context, threads: usize) -> Result<()> {
         let waiting = take(&mut self.waiting);
         let expected = self.expected;
         let made = AtomicUsize::new(0);
         let merge = |partition: &mut Partition| {
-            let groups = partition.merge_memory(cx, &waiting, expected)?.into_groups();
+            let groups = partition.merge_memory(cx, &waiting, expected)?;
             let measures = (groups.len(), groups.size());
             partition.add(groups);
             // The estimate may have been too low, or a group may be far larger than its rows.
             let bytes = made.fetch_add(measures.1, Relaxed) + measures.1;
             if cx.budget.is_some_and(|budget| bytes > budget.store) {
-                return partition.spill(cx, &[]).map(|()| (0, 0));
+                return partition.spill(cx, &[], Stay::Long).map(|()| (0, 0));
             }
             Ok(measures)
         };
         let measures = cx.team.map(threads, &mut self.partitions, merge)?;
         (self.items, self.bytes) =
             measures.into_iter().fold((0, 0), |all, one| (all.0 + one.0, all.1 + one.1));
-        Ok(())
+        free(cx, threads, waiting)
     }
 
     fn spill(&mut self, cx: &Context, threads: usize) -> Result<()> {
         let waiting = take(&mut self.waiting);
-        cx.team.map(threads, &mut self.partitions, |partition| partition.spill(cx, &waiting))?;
-        (self.items, self.bytes) = (0, 0);
-        Ok(())
+        cx.team.map(threads, &mut self.partitions, |partition| {
+            partition.spill(cx, &waiting, Stay::Long)
+        })?;
+        (self.items, self.bytes, self.census) = (0, 0, Census::default());
+        free(cx, threads, waiting)
     }
 
     /// Puts everything into partitions, as few as keep `threads` busy and tables in the cache.
@@ -191,11 +191,12 @@ impl Store {
 
     /// A copy that shares nothing that changes. Ours is merged first, so repeated copies stay cheap.
     pub fn fork(&mut self, cx: &Context, threads: usize) -> Result<Self> {
-        if self.partitions.is_empty() && self.items <= 4 * cx.tuning.local_groups {
-            let mut all = Partition::new(None, 0);
-            take(&mut self.unpartitioned).into_iter().for_each(|groups| all.add(groups));
+        let is_small = self.bytes <= cx.tuning.serial_bytes
+            || threads == 1 && self.items <= 4 * cx.tuning.local_groups && cx.budget.is_none();
+        if self.partitions.is_empty() && is_small {
+            let all = Table::merged(cx, take(&mut self.unpartitioned))?;
             (self.items, self.bytes) = (0, 0);
-            self.add_groups(all.merge_memory(cx, &[], 0)?.into_groups());
+            self.receive(cx, Handoff::unpartitioned(all));
         } else {
             self.sort_out(cx, threads, cx.tuning.partition_bits)?;
             match cx.budget {
@@ -213,7 +214,13 @@ impl Store {
                 .team
                 .map(threads, &mut self.partitions, |partition| partition.copy(cx))?,
             waiting: Vec::new(),
+            census: self.census.clone(),
             ..*self
         })
     }
+}
+
+/// Giving pages back takes long enough to be worth sharing.
+pub fn free(cx: &Context, threads: usize, waiting: Vec<PartitionedRows>) -> Result<()> {
+    cx.team.map(threads, waiting, |_| Ok(())).map(drop)
 }

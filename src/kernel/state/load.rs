@@ -1,92 +1,104 @@
 //! State on its way into a kernel. All of it is checked before any is merged.
 
-use std::io::{Read, Seek};
 use std::ops::RangeInclusive;
-use std::path::Path;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::{FieldRef, Int64Type, Schema};
 
-use super::format::{Header, read};
+use super::header::Header;
+use super::stream::Stored;
 use crate::aggregate::{Shift, Source};
 use crate::column::{cast_exactly, one_form, type_text};
 use crate::error::{Error, Result};
 use crate::kernel::context::Context;
 use crate::kernel::groups::Groups;
+use crate::kernel::partition::Handoff;
 use crate::kernel::plan::{Plan, row_after};
 use crate::kernel::slices::SliceMerge;
 
-/// State that has been checked, and so can be merged without being refused halfway.
-pub(crate) struct Checked {
-    /// See [`Header::input`].
-    pub input: Option<RecordBatch>,
-    /// Places the state's rows after ours, if both are of one source.
-    shift: Shift,
-    /// The rows by which it moves our own place in the input on.
-    pub(in crate::kernel) own_rows: u64,
-    /// Kept, unless a memory limit means that it must be read again.
-    groups: Option<Vec<Groups>>,
+/// About what reading one batch takes at its peak.
+const READING_BYTES: usize = 1 << 24;
+
+/// States that have been checked, and so can be merged without being refused halfway.
+pub(crate) struct Checked<'a> {
+    /// Each batch, with what places its rows after ours if both are of one source.
+    batches: Vec<(&'a Stored<'a>, usize, Shift)>,
+    /// Our own place in the input, after them.
+    pub(in crate::kernel) next_row: u64,
+    /// Kept, unless a memory limit means that they must be read again.
+    groups: Option<Vec<Handoff>>,
+    threads: usize,
 }
 
-impl Checked {
-    /// Reads verified state through, for a kernel whose next row is `next_row`.
+impl<'a> Checked<'a> {
+    /// Reads states through, for a kernel whose next row is `next_row`.
     pub(in crate::kernel) fn new(
         cx: &Context,
         question: &str,
-        next_row: u64,
-        input: impl Read + Seek,
-        path: &Path,
+        mut next_row: u64,
+        states: &'a [Stored<'a>],
     ) -> Result<Self> {
-        let (header, batches) = read(input, path)?;
-        check_header(&cx.plan, question, &header)?;
-        row_after(next_row, header.rows)?;
-        let is_own = header.source == cx.plan.source;
-        let shift = Shift { source: header.source, rows: if is_own { next_row } else { 0 } };
-        let schema = cx.plan.state_schema()?;
-        let mut kept = cx.budget.is_none().then(Vec::new);
-        for batch in batches {
-            let groups =
-                load(cx, &schema, &header, shift, &batch?).map_err(|error| match error {
-                    Error::InvalidState { .. } => error,
-                    other => Error::state(other),
-                })?;
-            if let Some(kept) = &mut kept {
-                kept.push(groups);
+        let (mut batches, mut last) = (Vec::new(), question);
+        for state @ Stored { header, .. } in states {
+            if header.question != last {
+                check_question(question, &header.question)?;
+                last = &header.question;
             }
+            check_order(&cx.plan, header)?;
+            let (is_own, after) =
+                (header.source == cx.plan.source, row_after(next_row, header.rows)?);
+            let shift = Shift { source: header.source, rows: if is_own { next_row } else { 0 } };
+            batches.extend(state.batches().map(|number| (state, number, shift)));
+            next_row = if is_own { after } else { next_row };
         }
-        Ok(Self {
-            input: header.input,
-            shift,
-            own_rows: if is_own { header.rows } else { 0 },
-            groups: kept,
-        })
+        let bytes: usize = states.iter().map(Stored::len).sum();
+        let affordable =
+            cx.budget.map_or(usize::MAX, |budget| (budget.limit / READING_BYTES).max(1));
+        let threads = cx.threads_for(bytes as u64 / 8).min(affordable);
+        let check = |&batch: &_| {
+            let groups = read(cx, batch)?;
+            cx.budget.is_none().then(|| Handoff::of_groups(cx, groups)).transpose()
+        };
+        let groups = cx.team.map(threads, &batches, check)?.into_iter().collect();
+        Ok(Self { batches, next_row, groups, threads })
     }
 
-    /// Gives `take` the groups, a batch at a time. `input` is what was checked.
+    /// Gives `take` the groups, some batches at a time.
     pub(in crate::kernel) fn for_each(
         self,
         cx: &Context,
-        input: impl Read + Seek,
-        path: &Path,
-        mut take: impl FnMut(Groups) -> Result<()>,
+        mut take: impl FnMut(Vec<Handoff>) -> Result<()>,
     ) -> Result<()> {
         if let Some(groups) = self.groups {
-            return groups.into_iter().try_for_each(take);
+            return take(groups);
         }
-        let schema = cx.plan.state_schema()?;
-        let (header, mut batches) = read(input, path)?;
-        batches.try_for_each(|batch| take(load(cx, &schema, &header, self.shift, &batch?)?))
+        let load = |&batch: &_| read(cx, batch).and_then(|groups| Handoff::of_groups(cx, groups));
+        self.batches
+            .chunks(self.threads)
+            .try_for_each(|some| take(cx.team.map(self.threads, some, load)?))
     }
 }
 
-fn check_header(plan: &Plan, question: &str, header: &Header) -> Result<()> {
-    if one_form(&header.question) != one_form(question) {
-        let theirs = &header.question;
+fn read(cx: &Context, (state, number, shift): (&Stored<'_>, usize, Shift)) -> Result<Groups> {
+    load(cx, &*cx.state_schema()?, &state.header, shift, &state.batch(number)?).map_err(|error| {
+        match error {
+            Error::InvalidState { .. } => error,
+            other => Error::state(other),
+        }
+    })
+}
+
+fn check_question(question: &str, theirs: &str) -> Result<()> {
+    if one_form(theirs) != one_form(question) {
         return Err(Error::state(format!(
             "it is for another question, {theirs:?}, and this one is {question:?}; \
              both need the same keys, aggregates and types, which one declared schema ensures"
         )));
     }
+    Ok(())
+}
+
+fn check_order(plan: &Plan, header: &Header) -> Result<()> {
     // Each piece would follow the one before, though their rows interleave.
     let is_shifted = header.is_piece && header.source == plan.source && header.rows > 0;
     let merges_slices = !matches!(plan.slice_merge(), SliceMerge::None);
@@ -129,6 +141,9 @@ fn load(
 fn as_field(column: &ArrayRef, field: &FieldRef) -> Result<ArrayRef> {
     let found = column.data_type();
     let wanted = field.data_type();
+    if found == wanted {
+        return Ok(column.clone());
+    }
     if one_form(&type_text(found)) != one_form(&type_text(wanted)) {
         let name = field.name();
         return Err(Error::state(format!("its column {name:?} has type {found}, not {wanted}")));

@@ -1,10 +1,15 @@
 //! Saved state: its bytes, and its way out of a kernel and into one.
 
-mod format;
+mod bytes;
+mod header;
 mod load;
 mod save;
+mod stream;
+mod trailer;
 
-pub(super) use self::format::Header;
-pub(crate) use self::format::{StateWriter, read as read_state, verify as verify_state};
-pub(super) use self::load::Checked;
-pub(crate) use self::save::StateBatches;
+pub(crate) use self::bytes::Bytes;
+pub(super) use self::header::Header;
+pub(crate) use self::load::Checked;
+pub(crate) use self::save::Saving;
+pub(crate) use self::stream::Stored;
+pub(crate) use self::trailer::verify as verify_state;

@@ -1,8 +1,10 @@
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 VERSION: str
+
+def project(call: Callable[[], object]) -> tuple[float, float, float, int]: ...
 
 class Source:
     def __init__(self, data: object, used: list[str]) -> None: ...

@@ -21,6 +21,8 @@ const KEYS_A_STRAY: usize = 16;
 
 #[derive(Default)]
 pub(super) struct Flat {
+    /// See [`Tuning::roomy_slots`](crate::tuning::Tuning::roomy_slots).
+    roomy_slots: usize,
     /// The id of a key, or [`ABSENT`].
     slots: Vec<u32>,
     /// Whether many keys of the last block were not in their first slots.
@@ -32,6 +34,10 @@ pub(super) struct Flat {
 }
 
 impl Flat {
+    pub fn new(roomy_slots: usize) -> Self {
+        Self { roomy_slots, ..Self::default() }
+    }
+
     pub fn size(&self) -> usize {
         size_of_val(self.slots.as_slice())
     }
@@ -72,7 +78,7 @@ impl Flat {
     ) {
         let count = held.len();
         // The larger an index is, the more its cache misses outweigh its branches.
-        let roomy = (SPARSE * count).min(1 << 17).max(3 * count.min(1 << 17));
+        let roomy = (SPARSE * count).min(self.roomy_slots).max(3 * count.min(self.roomy_slots));
         let wanted = roomy.max(2 * count.max(expected)).max((count + incoming) * 3 / 2 + 2);
         if self.slots.len() < wanted {
             self.slots = vec![ABSENT; wanted.next_power_of_two()];
@@ -270,7 +276,7 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(seed);
         let expected = rng.choice([0, 40]).unwrap();
         let keys = rng.choice([3, 60, 9000]).unwrap();
-        let mut flat = Flat::default();
+        let mut flat = Flat::new(1 << 17);
         let mut held = Vec::new();
         let mut known = HashMap::new();
         for _ in 0..40 {

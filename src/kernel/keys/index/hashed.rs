@@ -22,10 +22,10 @@ pub(super) struct Hashed {
 }
 
 impl Hashed {
-    pub fn new(held: &Keys, expected: usize) -> Self {
+    pub fn new(held: &Keys, expected: usize, roomy_slots: usize) -> Self {
         let digests =
             if held.layout.width > MOST_WORDS { digests(held, 0..held.len()) } else { Vec::new() };
-        Self { flat: Flat::default(), digests, expected }
+        Self { flat: Flat::new(roomy_slots), digests, expected }
     }
 
     pub fn size(&self) -> usize {

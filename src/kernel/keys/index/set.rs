@@ -103,7 +103,7 @@ impl KeySet {
                 held.words.iter().zip(1..).for_each(|(&key, id)| slots[key as usize] = id);
                 Index::Direct(slots)
             } else {
-                Index::Hashed(Hashed::new(held, self.expected))
+                Index::Hashed(Hashed::new(held, self.expected, encoder.tuning.roomy_slots))
             }
         });
         match index {

@@ -1,21 +1,24 @@
-//! Runs tasks on a run's threads in short waves, so that the calling thread keeps control.
+//! Runs tasks on a run's threads in waves, between which the calling thread has control.
 
 use std::cell::Cell;
 use std::collections::VecDeque;
 use std::ops::ControlFlow;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+use super::projection;
+use super::wave::{Wave, lock};
 use crate::error::{Error, Result};
 use crate::options::{Progress, RunOptions, Threads};
 
 const MAX_THREADS: usize = 1024;
-/// How long workers go on before the caller may report progress or cancel.
-const WAVE: Duration = Duration::from_millis(100);
+/// How often the caller is told of progress, and may cancel.
+const PROGRESS_PERIOD: Duration = Duration::from_millis(100);
 
 thread_local! {
     /// Whether this thread is one of several in a wave.
@@ -40,14 +43,10 @@ impl Drop for Membership {
 /// Maps the parts of one heavy task, with the help of idle threads if the run has any.
 pub(crate) fn share_out<T: Send, R: Send>(parts: Vec<T>, work: impl Fn(T) -> R + Sync) -> Vec<R> {
     match IN_TEAM.get() {
+        true if projection::is_on() => projection::share_out(parts, work),
         true => parts.into_par_iter().map(&work).collect(),
         false => parts.into_iter().map(work).collect(),
     }
-}
-
-/// A panic under one of our locks reaches the caller anyway, so poison has nothing to add.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// The threads of one run, and its line to the caller.
@@ -82,6 +81,13 @@ impl Team {
             rows_done: AtomicU64::new(0),
             most_at_once: AtomicUsize::new(1),
         })
+    }
+
+    /// Leaves out the threads past `most`, where the pool is the run's own.
+    pub fn shrink(&mut self, most: usize) {
+        if let Threads::Count(count) = &mut self.threads {
+            *count = most.min(*count);
+        }
     }
 
     pub fn size(&self) -> usize {
@@ -144,8 +150,8 @@ impl Team {
         Ok(())
     }
 
-    /// Has each worker take tasks from the front of the queue until it is empty, the wave's time is
-    /// up, or `work` says to break. One worker runs on the calling thread.
+    /// Has each worker take tasks from the front of the queue, until it is empty or `work` says to
+    /// break. The wave may end sooner. One worker runs on the calling thread.
     ///
     /// Of several failures the earliest task's is returned, as a single thread would find it.
     pub fn wave<W: Send, T: Send>(
@@ -165,35 +171,58 @@ impl Team {
         work: impl Fn(&mut W, T) -> Result<ControlFlow<()>> + Sync,
         meanwhile: impl FnOnce(),
     ) -> Result<()> {
-        let started = Instant::now();
-        let stop = AtomicBool::new(false);
-        let taken = AtomicUsize::new(0);
         let is_alone = workers.len() > 1 && self.is_forked();
         let workers = if is_alone { &mut workers[..1] } else { workers };
         let in_team = workers.len() > 1;
-        let next = || lock(tasks).pop_front().map(|task| (taken.fetch_add(1, Relaxed), task));
+        // A caller that works too can report progress only between waves.
+        let is_free = in_team && rayon::current_thread_index().is_none();
+        let is_timed = self.progress.is_some() && !is_free;
+        let wave = Wave::new(tasks, is_timed.then(|| Instant::now() + PROGRESS_PERIOD));
         let run = |worker: &mut W| {
             let _membership = Membership::new(in_team);
-            while !stop.load(Relaxed)
-                && let Some((number, task)) = next()
-            {
-                let outcome = work(worker, task);
-                if !matches!(outcome, Ok(ControlFlow::Continue(()))) || started.elapsed() > WAVE {
-                    stop.store(true, Relaxed);
-                    return outcome.err().map(|error| (number, error));
-                }
-            }
-            None
+            while wave.step(|task| work(worker, task)) {}
         };
         self.most_at_once.fetch_max(workers.len(), Relaxed);
-        let mut failure = None;
         if let [worker] = workers {
-            failure = run(worker);
+            run(worker);
+        } else if projection::is_on() {
+            let _membership = Membership::new(true);
+            let count = workers.len();
+            let step = |worker: usize| wave.step(|task| work(&mut workers[worker], task));
+            projection::wave(count, step, meanwhile);
         } else {
-            let failures = workers.par_iter_mut().with_max_len(1).filter_map(run);
-            self.in_pool(|| failure = failures.min_by_key(|(number, _)| *number), meanwhile)?;
+            let (running, ended) = channel::<()>();
+            let work = || {
+                let _running = running;
+                workers.par_iter_mut().with_max_len(1).for_each(run);
+            };
+            self.in_pool(work, || {
+                meanwhile();
+                while is_free
+                    && self.progress.is_some()
+                    && ended.recv_timeout(PROGRESS_PERIOD) == Err(RecvTimeoutError::Timeout)
+                {
+                    if let Err(cancelled) = self.report_progress() {
+                        return wave.fail(usize::MAX, cancelled);
+                    }
+                }
+            })?;
         }
-        failure.map_or_else(|| self.report_progress(), |(_, error)| Err(error))
+        wave.outcome().and_then(|()| self.report_progress())
+    }
+
+    /// Does one task, which may [share its parts out](share_out) among `threads`.
+    pub fn sharing<R: Send>(
+        &self,
+        threads: usize,
+        work: impl FnOnce() -> Result<R> + Send,
+    ) -> Result<R> {
+        let mut results: Vec<_> = (0..threads).map(|_| None).collect();
+        self.wave(&mut results, &Mutex::new([work].into()), |result, work| {
+            *result = Some(work()?);
+            Ok(ControlFlow::Continue(()))
+        })?;
+        Ok(results.into_iter().flatten().next().expect("a wave does its first task"))
     }
 
     /// Runs every task on up to `threads` threads, and returns the results in order.

@@ -1,0 +1,74 @@
+//! Page faults cost as much as the grouping itself on large answers, so the allocator is mimalloc,
+//! which keeps and reuses its pages. It gives them back only while it is in use, though, so once
+//! large blocks have stopped being freed, a thread of ours has it give back all that it can.
+
+#![expect(unsafe_code, reason = "an allocator is an unsafe trait")]
+
+use std::alloc::{GlobalAlloc, Layout};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread::{self, Thread};
+use std::time::Duration;
+
+use mimalloc::MiMalloc;
+
+const LARGE_BYTES: usize = 1 << 16;
+/// A run that follows another within this time finds its pages still there.
+const QUIET: Duration = Duration::from_secs(1);
+
+static HAS_FREED: AtomicBool = AtomicBool::new(false);
+static SWEEPER: OnceLock<Thread> = OnceLock::new();
+
+struct Allocator;
+
+#[global_allocator]
+static ALLOCATOR: Allocator = Allocator;
+
+// SAFETY: every call is passed on unchanged, and waking a thread does not allocate.
+unsafe impl GlobalAlloc for Allocator {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller keeps the same contract.
+        unsafe { MiMalloc.alloc(layout) }
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: as above.
+        unsafe { MiMalloc.alloc_zeroed(layout) }
+    }
+
+    unsafe fn realloc(&self, pointer: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        // SAFETY: as above.
+        unsafe { MiMalloc.realloc(pointer, layout, size) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: as above.
+        unsafe { MiMalloc.dealloc(pointer, layout) };
+        if layout.size() >= LARGE_BYTES && !HAS_FREED.load(Relaxed) {
+            HAS_FREED.store(true, Relaxed);
+            SWEEPER.get().inspect(|sweeper| sweeper.unpark());
+        }
+    }
+}
+
+fn sweep() {
+    loop {
+        if HAS_FREED.load(Relaxed) {
+            while HAS_FREED.swap(false, Relaxed) {
+                thread::sleep(QUIET);
+            }
+            // SAFETY: any thread may call it at any time.
+            unsafe { libmimalloc_sys::mi_collect(true) };
+        }
+        thread::park();
+    }
+}
+
+/// Starts the thread once some run has been large, so that small ones leave a process with one thread.
+pub fn tidy_later() {
+    static IS_STARTED: AtomicBool = AtomicBool::new(false);
+    if HAS_FREED.load(Relaxed) && !IS_STARTED.swap(true, Relaxed) {
+        let sweeper = thread::Builder::new().name("keyfold-sweeper".to_owned()).spawn(sweep);
+        sweeper.into_iter().for_each(|sweeper| _ = SWEEPER.set(sweeper.thread().clone()));
+    }
+}

@@ -1,0 +1,41 @@
+//! Counts the distinct keys of the first partition, which all the others resemble.
+//!
+//! Workers hash those keys as they hand them over, so the store only has to sift the hashes.
+
+use hashbrown::HashSet;
+
+use crate::column::Selection;
+use crate::kernel::keys::{Keys, Routing};
+
+/// With half as many, the count is within about 2%.
+const MOST_HASHES: usize = 1 << 12;
+
+#[derive(Clone, Default)]
+pub struct Census {
+    /// Those with at least `zeros` of some bits unset, which are one in `2^zeros`.
+    hashes: HashSet<u64>,
+    zeros: u32,
+}
+
+impl Census {
+    pub fn hashes(keys: &Keys, rows: Selection<'_>) -> Vec<u64> {
+        keys.take(rows).routes(Routing::Whole)
+    }
+
+    pub fn add(&mut self, hashes: &[u64]) {
+        let is_kept = |hash: u64, zeros: u32| (hash >> 24).trailing_zeros() >= zeros;
+        for &hash in hashes {
+            if is_kept(hash, self.zeros)
+                && self.hashes.insert(hash)
+                && self.hashes.len() > MOST_HASHES
+            {
+                self.zeros += 1;
+                self.hashes.retain(|&hash| is_kept(hash, self.zeros));
+            }
+        }
+    }
+
+    pub fn count(&self) -> usize {
+        self.hashes.len() << self.zeros
+    }
+}

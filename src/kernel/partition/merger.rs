@@ -1,0 +1,99 @@
+//! A table that a partition's pieces are merged into, and that knows when a limit finds it full.
+
+use std::mem::replace;
+use std::ops::Range;
+
+use crate::aggregate::Input;
+use crate::error::Result;
+use crate::kernel::budget::Budget;
+use crate::kernel::context::Context;
+use crate::kernel::groups::Groups;
+use crate::kernel::keys::Keys;
+use crate::kernel::table::Table;
+
+/// `when_full` is given the table and the weight that is about to be added. It may take the groups.
+pub(super) struct Merger<'a, F> {
+    cx: &'a Context,
+    table: Table,
+    /// Room is made for so many groups.
+    expected: usize,
+    /// At least the table's size, which takes a pass over its groups to learn.
+    bound: usize,
+    when_full: F,
+}
+
+impl<'a, F: FnMut(&mut Table, usize) -> Result<()>> Merger<'a, F> {
+    pub fn new(cx: &'a Context, expected: usize, when_full: F) -> Self {
+        let most = |budget: Budget| budget.partition / 2 / budget.weight(1, 64);
+        let expected = expected.min(cx.budget.map_or(usize::MAX, most));
+        Self { cx, table: Table::new(Groups::empty(cx), 0), expected, bound: 0, when_full }
+    }
+
+    fn make_room(&mut self, weight: impl FnOnce() -> usize) -> Result<()> {
+        let Some(budget) = self.cx.budget else { return Ok(()) };
+        let weight = weight();
+        if self.bound + weight > budget.partition && self.table.len() > 0 {
+            // A table that is nearly full counts as full, or it would be measured for each piece.
+            self.bound = self.table.size();
+            if self.bound + weight.max(budget.partition / 8) > budget.partition {
+                (self.when_full)(&mut self.table, weight)?;
+                self.bound = self.table.size();
+            }
+        }
+        self.bound += 2 * weight;
+        Ok(())
+    }
+
+    /// Begins the table with groups that are distinct, if it has none yet.
+    fn begin(&mut self, first: Groups) {
+        self.table = Table::new(first, replace(&mut self.expected, 0));
+    }
+
+    pub fn add_groups(&mut self, groups: Groups) -> Result<()> {
+        self.make_room(|| groups.size())?;
+        match self.table.len() {
+            0 if !groups.may_repeat => {
+                self.begin(groups);
+                return Ok(());
+            }
+            0 => self.begin(Groups::empty(self.cx)),
+            _ => {}
+        }
+        self.table.merge(self.cx, groups)
+    }
+
+    /// `bytes` are those of the rows.
+    pub fn add_rows(
+        &mut self,
+        keys: &Keys,
+        inputs: &[Input],
+        rows: Range<usize>,
+        bytes: usize,
+    ) -> Result<()> {
+        let weight = self.cx.weight(rows.len(), bytes);
+        let steps = self.cx.budget.map_or(1, |budget| 1 + 4 * weight / budget.partition.max(1));
+        let step = rows.len().div_ceil(steps).max(1);
+        for start in rows.clone().step_by(step) {
+            self.make_room(|| weight / steps)?;
+            if self.table.len() == 0 {
+                self.begin(Groups::empty(self.cx));
+            }
+            self.table.add_rows(
+                self.cx,
+                keys,
+                inputs,
+                (start..rows.end.min(start + step)).into(),
+            )?;
+        }
+        Ok(())
+    }
+
+    pub fn finish(self) -> Table {
+        self.table
+    }
+}
+
+/// Empties a table.
+pub(super) fn take_groups(cx: &Context, table: &mut Table) -> Groups {
+    replace(table, Table::new(Groups::empty(cx), 0)).into_groups()
+}

@@ -1,0 +1,84 @@
+//! What saved state says about itself, in its schema's metadata. See `docs/state-format.md`.
+
+use std::collections::HashMap;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::Schema;
+use arrow::ipc::reader::StreamReader;
+use arrow::ipc::writer::StreamWriter;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::error::{Error, Result};
+
+pub(super) const VERSION: u32 = 2;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Header {
+    pub question: String,
+    /// No rows of the columns that it read, which shows their logical types. Format 1 lacks it.
+    pub input: Option<RecordBatch>,
+    pub source: u32,
+    /// The rows of that source behind it.
+    pub rows: u64,
+    /// Whether other states hold other slices of the same keys and rows.
+    pub is_piece: bool,
+}
+
+impl Header {
+    pub(super) fn metadata(&self) -> Result<HashMap<String, String>> {
+        let entries = [
+            ("version", VERSION.to_string()),
+            ("question", self.question.clone()),
+            ("fingerprint", format!("{:016x}", xxh3_64(self.question.as_bytes()))),
+            ("source", self.source.to_string()),
+            ("rows", self.rows.to_string()),
+        ];
+        let piece = self.is_piece.then(|| ("piece", "true".to_owned()));
+        let input = self.input.as_ref().map(to_text).transpose()?.map(|text| ("input", text));
+        let entries = entries.into_iter().chain(piece).chain(input);
+        Ok(entries.map(|(key, value)| (format!("keyfold.{key}"), value)).collect())
+    }
+
+    pub(super) fn of(schema: &Schema) -> Result<Self> {
+        fn entry<T: std::str::FromStr>(schema: &Schema, key: &str) -> Result<T> {
+            let value =
+                schema.metadata().get(&format!("keyfold.{key}")).and_then(|text| text.parse().ok());
+            value.ok_or_else(|| Error::state(format!("its {key} is missing or garbled")))
+        }
+        let version = entry(schema, "version")?;
+        check_version(version)?;
+        let input = || {
+            from_text(&entry::<String>(schema, "input")?)
+                .ok_or_else(|| Error::state("its input is garbled"))
+        };
+        Ok(Self {
+            input: (version > 1).then(input).transpose()?,
+            question: entry(schema, "question")?,
+            source: entry(schema, "source")?,
+            rows: entry(schema, "rows")?,
+            is_piece: schema.metadata().contains_key("keyfold.piece"),
+        })
+    }
+}
+
+/// A batch as an IPC stream in Base64.
+fn to_text(batch: &RecordBatch) -> Result<String> {
+    let mut stream = StreamWriter::try_new(Vec::new(), batch.schema_ref())?;
+    stream.write(batch)?;
+    Ok(BASE64_STANDARD.encode(stream.into_inner()?))
+}
+
+fn from_text(text: &str) -> Option<RecordBatch> {
+    let bytes = BASE64_STANDARD.decode(text).ok()?;
+    StreamReader::try_new(&bytes[..], None).ok()?.next()?.ok()
+}
+
+pub(super) fn check_version(version: u32) -> Result<()> {
+    if (1..=VERSION).contains(&version) {
+        return Ok(());
+    }
+    Err(Error::state(format!(
+        "it has format version {version} and this release reads up to version {VERSION}, so it is from a newer release, or damaged"
+    )))
+}
