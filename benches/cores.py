@@ -128,7 +128,9 @@ def main() -> None:
     parser.add_argument("--only", default="", help="a pattern for the names of cases")
     parser.add_argument("--data", type=Path, help="a folder that keeps the tables")
     args = parser.parse_args()
-    print("| Case | 1: ms | 2, real | 2 | 16 | 64 | 64: span ms | caller ms | work | barriers | MiB |")
+    print(
+        "| Case | 1: ms | 2, real | 2 | 16 | 64 | 64: span ms | caller ms | work | barriers | MiB |"
+    )
     print("|---" + "|--:" * 10 + "|")
     with tempfile.TemporaryDirectory() as folder:
         suites = suite_cases(Recipe(args.rows, 1), args.data or Path(folder), args.repeats)

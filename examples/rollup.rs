@@ -1,53 +1,76 @@
-//! Rolls January up from weekly state files, without reading any flight twice.
+//! Folds each day of January once, and then answers new questions from the saved state alone.
 
 mod january;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use january::Outcome;
 use keyfold::arrow::array::{AsArray, BooleanArray, RecordBatch};
 use keyfold::arrow::compute::filter_record_batch;
 use keyfold::arrow::datatypes::{Int64Type, SchemaRef};
+use keyfold::col;
 use keyfold::prelude::*;
 
-/// A median or a distinct count cannot be worked out from weekly answers, but can from weekly state.
-fn question() -> GroupBy {
-    GroupBy::new(["carrier"])
-        .aggregate("flights", Agg::count())
-        .aggregate("median_delay", Agg::median("arr_delay"))
-        .aggregate("planes", Agg::count_distinct("tailnum"))
-        .sorted()
+const ZONE: &str = "America/New_York";
+
+/// A quantile or a distinct count cannot be worked out from daily answers, but can from daily state.
+fn save_each_day(
+    schema: &SchemaRef,
+    batches: &[RecordBatch],
+    folder: &Path,
+) -> Outcome<Vec<PathBuf>> {
+    let daily = GroupBy::new(["origin", "carrier"])
+        .window("time_hour", CalendarWindows::days(1).with_time_zone(ZONE))
+        .aggregate("p95", Agg::quantile("arr_delay", 0.95))
+        .aggregate("miles", Agg::mean("distance"))
+        .aggregate("planes", Agg::count_distinct("tailnum"));
+    let save = |today: i64| {
+        let (mut running, file) =
+            (daily.start(schema.clone())?, folder.join(format!("{today}.keyfold")));
+        for batch in batches {
+            let is_today =
+                BooleanArray::from_unary(batch["day"].as_primitive::<Int64Type>(), |day| {
+                    day == today
+                });
+            running.push(&filter_record_batch(batch, &is_today)?)?;
+        }
+        running.save(&file)?;
+        Ok(file)
+    };
+    (1..=31).map(save).collect()
 }
 
-fn week_by_week(schema: &SchemaRef, batches: &[RecordBatch], folder: &Path) -> Outcome<Answer> {
-    let file = |week| folder.join(format!("week-{week}.keyfold"));
-    for week in 0..5 {
-        let mut running = question().start(schema.clone())?;
-        for batch in batches {
-            let is_this_week =
-                BooleanArray::from_unary(batch["day"].as_primitive::<Int64Type>(), |day| {
-                    (day - 1) / 7 == week
-                });
-            running.push(&filter_record_batch(batch, &is_this_week)?)?;
-        }
-        running.save(file(week))?;
-    }
-    let mut month = question().start(schema.clone())?;
-    (0..5).try_for_each(|week| month.merge_file(file(week)))?;
-    Ok(month.finish()?)
+/// None of these is the question that was saved.
+fn later_questions() -> [GroupBy; 2] {
+    let weeks_at_jfk = GroupBy::all()
+        .filter(col("origin").eq("JFK"))
+        .window("time_hour", CalendarWindows::weeks(1).with_time_zone(ZONE))
+        .aggregate("p99", Agg::quantile("arr_delay", 0.99))
+        .aggregate("miles", Agg::sum("distance"));
+    let airports_and_total = GroupBy::rollup(["origin"])
+        .aggregate("median", Agg::median("arr_delay"))
+        .aggregate("planes", Agg::count_distinct("tailnum"));
+    [weeks_at_jfk.sorted(), airports_and_total.sorted()]
 }
 
 fn main() -> Outcome {
-    let (schema, batches) = january::read()?;
-    println!("{}", week_by_week(&schema, &batches, tempfile::tempdir()?.path())?);
+    let ((schema, batches), folder) = (january::read()?, tempfile::tempdir()?);
+    let mut month = Aggregator::load(save_each_day(&schema, &batches, folder.path())?)?;
+    println!("Loaded {month}");
+    for question in later_questions() {
+        println!("{:.1}", month.ask(&question)?);
+    }
     Ok(())
 }
 
 #[test]
-fn the_roll_up_equals_one_pass() -> Outcome {
-    let (schema, batches) = january::read()?;
-    let rolled_up = week_by_week(&schema, &batches, tempfile::tempdir()?.path())?;
-    assert_eq!(rolled_up.num_rows(), 16);
-    assert_eq!(rolled_up.to_rows()?, question().run(schema, &batches)?.to_rows()?);
+fn the_state_answers_as_the_rows_do() -> Outcome {
+    let ((schema, batches), folder) = (january::read()?, tempfile::tempdir()?);
+    let mut month = Aggregator::load(save_each_day(&schema, &batches, folder.path())?)?;
+    for (question, groups) in later_questions().into_iter().zip([5, 4]) {
+        let answer = month.ask(&question)?.to_rows()?;
+        assert_eq!(answer.len(), groups);
+        assert_eq!(answer, question.run(schema.clone(), &batches)?.to_rows()?);
+    }
     Ok(())
 }

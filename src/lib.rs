@@ -54,7 +54,7 @@ pub mod window;
 pub use arrow;
 
 pub use self::batch::{
-    Agg, Aggregator, Answer, AnswerStream, GroupBy, HotKeys, State, StatePiece, StatePieces,
+    Agg, Aggregator, Answer, AnswerStream, GroupBy, HotKeys, Saved, State, StatePiece, StatePieces,
 };
 pub use self::condition::{Col, Condition, Term, col};
 pub use self::error::{Error, Result};
@@ -64,8 +64,9 @@ pub use self::report::{HotKey, Report};
 /// For keyfold's own bindings. Nothing here is promised to stay.
 #[doc(hidden)]
 pub mod __bindings {
-    pub use crate::batch::{merge_bytes, shown_cells, state_file_input, state_input};
+    pub use crate::batch::{input_of, merge_saved, saved_input, share_work, shown_cells};
     pub use crate::column::{MAX_DEPTH, cast_exactly, printable, raw_field, type_text};
+    pub use crate::kernel::Place;
     pub use crate::schedule::{Projection, project};
 }
 

@@ -278,7 +278,9 @@ def keyfold_engine(table: pa.Table, threads: int | None = None) -> Planner:
         top = {"order_by": kf.descending("a0"), "limit": question.top} if question.top else {}
 
         def run() -> Fetch:
-            answer = kf.combine_per_key(table, question.keys, aggregates, window=window, threads=threads, **top)
+            answer = kf.combine_per_key(
+                table, question.keys, aggregates, window=window, threads=threads, **top
+            )
             return lambda: pa.table(answer).drop_columns(implied)
 
         return run

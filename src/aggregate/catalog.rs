@@ -7,13 +7,26 @@ use super::builtin::{
     quantile, sum, top, top_by, weighted,
 };
 use super::spec::Modifier::{Discrete, Exact, KeepNulls, OrderBy, Population, Record, Wrapping};
-use super::spec::{Function, Gives, NoRows, Spec, TypedInput};
+use super::spec::{Function, Gives, NoRows, Spec, Takes, TypedInput};
 use super::values::End;
 use crate::column::Use::{Carry, Compute, Equate, Order};
+
+/// The built-in of this name. A discrete quantile has the name of the plain one, and an option.
+pub fn named(name: &str) -> Option<&'static Function> {
+    #[rustfmt::skip]
+    let all = [
+        &COUNT, &SUM, &MEAN, &MIN, &MAX, &ANY, &ALL, &VARIANCE, &STDDEV, &COVARIANCE, &CORR,
+        &QUANTILE, &QUANTILES, &APPROX_QUANTILE, &TOP, &BOTTOM, &FIRST, &LAST, &TO_LIST, &MIN_BY,
+        &MAX_BY, &LATEST, &COUNT_DISTINCT, &APPROX_COUNT_DISTINCT, &WEIGHTED_MEAN, &MODE,
+        &HISTOGRAM, &CONCAT, &TOP_BY, &BOTTOM_BY,
+    ];
+    all.into_iter().find(|function| function.name == name)
+}
 
 pub static COUNT: Function = Function {
     name: "count",
     uses: &[Carry],
+    takes: Takes::Nothing,
     gives: Gives::Computed,
     modifiers: &[],
     no_rows: NoRows::Zero,
@@ -26,6 +39,7 @@ pub static COUNT: Function = Function {
 pub static SUM: Function = Function {
     name: "sum",
     uses: &[Compute],
+    takes: Takes::Nothing,
     gives: Gives::Computed,
     modifiers: &[Exact, Wrapping],
     no_rows: NoRows::Null,
@@ -38,6 +52,7 @@ pub static SUM: Function = Function {
 pub static MEAN: Function = Function {
     name: "mean",
     uses: &[Compute],
+    takes: Takes::Nothing,
     gives: Gives::Computed,
     modifiers: &[Exact],
     no_rows: NoRows::Null,
@@ -54,6 +69,7 @@ fn sum_options(spec: &Spec, is_mean: bool) -> sum::Options {
 pub static MIN: Function = Function {
     name: "min",
     uses: &[Order],
+    takes: Takes::Nothing,
     gives: Gives::Value,
     modifiers: &[],
     no_rows: NoRows::Null,
@@ -66,6 +82,7 @@ pub static MIN: Function = Function {
 pub static MAX: Function = Function {
     name: "max",
     uses: &[Order],
+    takes: Takes::Nothing,
     gives: Gives::Value,
     modifiers: &[],
     no_rows: NoRows::Null,
@@ -78,6 +95,7 @@ pub static MAX: Function = Function {
 pub static ANY: Function = Function {
     name: "any",
     uses: &[Compute],
+    takes: Takes::Nothing,
     gives: Gives::Computed,
     modifiers: &[],
     no_rows: NoRows::Null,
@@ -90,6 +108,7 @@ pub static ANY: Function = Function {
 pub static ALL: Function = Function {
     name: "all",
     uses: &[Compute],
+    takes: Takes::Nothing,
     gives: Gives::Computed,
     modifiers: &[],
     no_rows: NoRows::Null,
@@ -102,6 +121,7 @@ pub static ALL: Function = Function {
 pub static VARIANCE: Function = Function {
     name: "variance",
     uses: &[Compute],
+    takes: Takes::Nothing,
     gives: Gives::Computed,
     modifiers: &[Population],
     no_rows: NoRows::Null,
@@ -114,6 +134,7 @@ pub static VARIANCE: Function = Function {
 pub static STDDEV: Function = Function {
     name: "stddev",
     uses: &[Compute],
+    takes: Takes::Nothing,
     gives: Gives::Computed,
     modifiers: &[Population],
     no_rows: NoRows::Null,
@@ -126,6 +147,7 @@ pub static STDDEV: Function = Function {
 pub static COVARIANCE: Function = Function {
     name: "covariance",
     uses: &[Compute, Compute],
+    takes: Takes::Nothing,
     gives: Gives::Computed,
     modifiers: &[Population],
     no_rows: NoRows::Null,
@@ -138,6 +160,7 @@ pub static COVARIANCE: Function = Function {
 pub static CORR: Function = Function {
     name: "corr",
     uses: &[Compute, Compute],
+    takes: Takes::Nothing,
     gives: Gives::Computed,
     modifiers: &[],
     no_rows: NoRows::Null,
@@ -150,6 +173,7 @@ pub static CORR: Function = Function {
 pub static QUANTILE: Function = Function {
     name: "quantile",
     uses: &[Compute],
+    takes: Takes::Share,
     gives: Gives::Computed,
     modifiers: &[],
     no_rows: NoRows::Null,
@@ -162,6 +186,7 @@ pub static QUANTILE: Function = Function {
 pub static QUANTILES: Function = Function {
     name: "quantiles",
     uses: &[Compute],
+    takes: Takes::Shares,
     gives: Gives::Computed,
     modifiers: &[],
     no_rows: NoRows::EmptyList,
@@ -174,6 +199,7 @@ pub static QUANTILES: Function = Function {
 pub static APPROX_QUANTILE: Function = Function {
     name: "approx_quantile",
     uses: &[Compute],
+    takes: Takes::Share,
     gives: Gives::Computed,
     modifiers: &[],
     no_rows: NoRows::Null,
@@ -186,6 +212,7 @@ pub static APPROX_QUANTILE: Function = Function {
 pub static TOP: Function = Function {
     name: "top",
     uses: &[Order],
+    takes: Takes::Count,
     gives: Gives::Values,
     modifiers: &[],
     no_rows: NoRows::EmptyList,
@@ -198,6 +225,7 @@ pub static TOP: Function = Function {
 pub static BOTTOM: Function = Function {
     name: "bottom",
     uses: &[Order],
+    takes: Takes::Count,
     gives: Gives::Values,
     modifiers: &[],
     no_rows: NoRows::EmptyList,
@@ -210,6 +238,7 @@ pub static BOTTOM: Function = Function {
 pub static FIRST: Function = Function {
     name: "first",
     uses: &[Carry],
+    takes: Takes::Nothing,
     gives: Gives::Value,
     modifiers: &[OrderBy, KeepNulls, Record],
     no_rows: NoRows::Null,
@@ -222,6 +251,7 @@ pub static FIRST: Function = Function {
 pub static LAST: Function = Function {
     name: "last",
     uses: &[Carry],
+    takes: Takes::Nothing,
     gives: Gives::Value,
     modifiers: &[OrderBy, KeepNulls, Record],
     no_rows: NoRows::Null,
@@ -234,6 +264,7 @@ pub static LAST: Function = Function {
 pub static TO_LIST: Function = Function {
     name: "to_list",
     uses: &[Carry],
+    takes: Takes::Nothing,
     gives: Gives::Values,
     modifiers: &[OrderBy, Record],
     no_rows: NoRows::EmptyList,
@@ -246,6 +277,7 @@ pub static TO_LIST: Function = Function {
 pub static MIN_BY: Function = Function {
     name: "min_by",
     uses: &[Carry, Order],
+    takes: Takes::Nothing,
     gives: Gives::Value,
     modifiers: &[OrderBy, KeepNulls, Record],
     no_rows: NoRows::Null,
@@ -258,6 +290,7 @@ pub static MIN_BY: Function = Function {
 pub static MAX_BY: Function = Function {
     name: "max_by",
     uses: &[Carry, Order],
+    takes: Takes::Nothing,
     gives: Gives::Value,
     modifiers: &[OrderBy, KeepNulls, Record],
     no_rows: NoRows::Null,
@@ -270,6 +303,7 @@ pub static MAX_BY: Function = Function {
 pub static LATEST: Function = Function {
     name: "latest",
     uses: &[Carry, Order],
+    takes: Takes::Nothing,
     gives: Gives::Value,
     modifiers: &[OrderBy, KeepNulls, Record],
     no_rows: NoRows::Null,
@@ -282,6 +316,7 @@ pub static LATEST: Function = Function {
 pub static COUNT_DISTINCT: Function = Function {
     name: "count_distinct",
     uses: &[Equate],
+    takes: Takes::Nothing,
     gives: Gives::Computed,
     modifiers: &[Record],
     no_rows: NoRows::Zero,
@@ -294,6 +329,7 @@ pub static COUNT_DISTINCT: Function = Function {
 pub static APPROX_COUNT_DISTINCT: Function = Function {
     name: "approx_count_distinct",
     uses: &[Equate],
+    takes: Takes::Nothing,
     gives: Gives::Computed,
     modifiers: &[],
     no_rows: NoRows::Zero,
@@ -306,6 +342,7 @@ pub static APPROX_COUNT_DISTINCT: Function = Function {
 pub static WEIGHTED_MEAN: Function = Function {
     name: "weighted_mean",
     uses: &[Compute, Compute],
+    takes: Takes::Nothing,
     gives: Gives::Computed,
     modifiers: &[],
     no_rows: NoRows::Null,
@@ -318,6 +355,7 @@ pub static WEIGHTED_MEAN: Function = Function {
 pub static MODE: Function = Function {
     name: "mode",
     uses: &[Order],
+    takes: Takes::Nothing,
     gives: Gives::Value,
     modifiers: &[],
     no_rows: NoRows::Null,
@@ -330,6 +368,7 @@ pub static MODE: Function = Function {
 pub static HISTOGRAM: Function = Function {
     name: "histogram",
     uses: &[Order],
+    takes: Takes::Edges,
     gives: Gives::Computed,
     modifiers: &[],
     no_rows: NoRows::Zero,
@@ -342,6 +381,7 @@ pub static HISTOGRAM: Function = Function {
 pub static DISCRETE_QUANTILE: Function = Function {
     name: "quantile",
     uses: &[Order],
+    takes: Takes::Share,
     gives: Gives::Value,
     modifiers: &[Discrete],
     no_rows: NoRows::Null,
@@ -356,6 +396,7 @@ pub static DISCRETE_QUANTILE: Function = Function {
 pub static DISCRETE_QUANTILES: Function = Function {
     name: "quantiles",
     uses: &[Order],
+    takes: Takes::Shares,
     gives: Gives::Values,
     modifiers: &[Discrete],
     no_rows: NoRows::EmptyList,
@@ -370,6 +411,7 @@ pub static DISCRETE_QUANTILES: Function = Function {
 pub static CONCAT: Function = Function {
     name: "concat",
     uses: &[Carry],
+    takes: Takes::Separator,
     gives: Gives::Computed,
     modifiers: &[OrderBy],
     no_rows: NoRows::Null,
@@ -382,6 +424,7 @@ pub static CONCAT: Function = Function {
 pub static TOP_BY: Function = Function {
     name: "top_by",
     uses: &[Carry, Order],
+    takes: Takes::Count,
     gives: Gives::Values,
     modifiers: &[OrderBy, Record],
     no_rows: NoRows::EmptyList,
@@ -394,6 +437,7 @@ pub static TOP_BY: Function = Function {
 pub static BOTTOM_BY: Function = Function {
     name: "bottom_by",
     uses: &[Carry, Order],
+    takes: Takes::Count,
     gives: Gives::Values,
     modifiers: &[OrderBy, Record],
     no_rows: NoRows::EmptyList,

@@ -7,6 +7,7 @@ mod accumulators;
 mod block;
 mod builtin;
 pub(crate) mod catalog;
+mod derive;
 mod input;
 mod mask;
 mod recent;
@@ -20,7 +21,8 @@ pub(crate) use self::accumulators::{
     Accumulators, Aggregate, Failure, Footprint, Input, Shift, Transfer, prepared, same_kind,
 };
 pub(crate) use self::block::{Block, Run};
+pub(crate) use self::derive::{Derivation, Part};
 pub(crate) use self::input::{Binder, Operand, POSITION_ROW_BITS, Source};
 pub(crate) use self::mask::Mask;
 pub(crate) use self::scatter::try_each;
-pub(crate) use self::spec::{Function, Gives, Parameter, Spec, TypedInput};
+pub(crate) use self::spec::{Function, Gives, Parameter, Spec, Takes, TypedInput};

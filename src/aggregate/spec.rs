@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
+use serde::{Deserialize, Serialize};
 
 use super::accumulators::Aggregate;
 use super::input::{Binder, Operand};
@@ -15,9 +16,10 @@ use crate::error::{Error, Result};
 /// A row of the catalog. It has no `Default`, so that a new built-in must answer every question.
 pub(crate) struct Function {
     /// Part of a saved question, so it must never change.
-    pub(super) name: &'static str,
+    pub name: &'static str,
     /// What it does with each of its columns.
     pub uses: &'static [Use],
+    pub takes: Takes,
     pub gives: Gives,
     pub(super) modifiers: &'static [Modifier],
     pub(super) no_rows: NoRows,
@@ -27,6 +29,17 @@ pub(crate) struct Function {
     /// Whether it needs the values themselves, or can work on any coder's encoding of them.
     pub needs_native: bool,
     pub(super) bind: fn(&Spec, Arguments, &mut Binder) -> Result<Arc<dyn Aggregate>>,
+}
+
+/// Its kind of [`Parameter`].
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Takes {
+    Nothing,
+    Count,
+    Share,
+    Shares,
+    Separator,
+    Edges,
 }
 
 /// What a result is made of.
@@ -71,15 +84,32 @@ pub(crate) enum TypedInput {
 }
 
 /// What a built-in is told beside its columns.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum Parameter {
+    #[default]
     None,
     Count(usize),
     Share(f64),
     Shares(Vec<f64>),
     Separator(String),
-    /// Or why they are not values.
-    Edges(Result<Vec<Literal>, String>),
+    Edges(Vec<Literal>),
+    /// Why it could not be made, which is told when the question starts.
+    Refused(String),
+}
+
+impl Parameter {
+    pub fn is_for(&self, function: &Function) -> bool {
+        function.takes
+            == match self {
+                Self::None => Takes::Nothing,
+                Self::Count(_) => Takes::Count,
+                Self::Share(_) => Takes::Share,
+                Self::Shares(_) => Takes::Shares,
+                Self::Separator(_) => Takes::Separator,
+                Self::Edges(_) | Self::Refused(_) => Takes::Edges,
+            }
+    }
 }
 
 /// A built-in with its options, before it is bound to columns.
@@ -139,8 +169,11 @@ impl Spec {
     }
 
     pub(super) fn edges(&self) -> Result<&[Literal]> {
-        let Parameter::Edges(edges) = &self.parameter else { return Ok(&[]) };
-        edges.as_deref().map_err(Error::argument)
+        match &self.parameter {
+            Parameter::Edges(edges) => Ok(edges),
+            Parameter::Refused(reason) => Err(Error::argument(reason)),
+            _ => Ok(&[]),
+        }
     }
 
     pub(super) fn shares(&self) -> &[f64] {
@@ -232,13 +265,13 @@ impl fmt::Display for Spec {
         flags.iter().filter(|(set, _)| *set).try_for_each(|(_, flag)| f.write_str(flag))?;
         f.write_str(self.function.name)?;
         match &self.parameter {
-            Parameter::None => Ok(()),
+            Parameter::None | Parameter::Refused(_) => Ok(()),
             Parameter::Count(count) => write!(f, "[{count}]"),
             Parameter::Share(share) => write!(f, "[{share}]"),
             Parameter::Shares(shares) => write!(f, "{shares:?}"),
             Parameter::Separator(text) => write!(f, "[{}]", quoted(text)),
             Parameter::Edges(edges) => {
-                let edges: Vec<_> = edges.iter().flatten().map(Literal::to_string).collect();
+                let edges: Vec<_> = edges.iter().map(Literal::to_string).collect();
                 write!(f, "[{}]", edges.join(", "))
             }
         }

@@ -37,15 +37,15 @@ type Lower =
 #[must_use]
 pub struct Agg {
     /// For a user's combiner, only its options count.
-    spec: Spec,
-    custom: Option<(String, Lower)>,
-    columns: Vec<String>,
+    pub(super) spec: Spec,
+    pub(super) custom: Option<(String, Lower)>,
+    pub(super) columns: Vec<String>,
     /// The columns that make a struct with the first.
-    members: Vec<String>,
+    pub(super) members: Vec<String>,
     /// What it reads in place of a column.
-    subject: Option<Condition>,
-    filter: Option<Condition>,
-    order: Vec<(String, bool)>,
+    pub(super) subject: Option<Condition>,
+    pub(super) filter: Option<Condition>,
+    pub(super) order: Vec<(String, bool)>,
 }
 
 macro_rules! constructors {
@@ -58,7 +58,7 @@ macro_rules! constructors {
 }
 
 impl Agg {
-    fn builtin(spec: Spec, columns: Vec<String>) -> Self {
+    pub(super) fn builtin(spec: Spec, columns: Vec<String>) -> Self {
         Self {
             spec,
             custom: None,
@@ -118,7 +118,7 @@ impl Agg {
         /// The commonest value; of several, the least.
         mode(column) => catalog::MODE.spec();
         /// A list of counts: below the first edge, from each edge up to the next, and from the last on.
-        histogram(column; edges: impl IntoIterator<Item: Into<Term>>) => catalog::HISTOGRAM.with(Parameter::Edges(Term::literals(edges)));
+        histogram(column; edges: impl IntoIterator<Item: Into<Term>>) => catalog::HISTOGRAM.with(Term::literals(edges).map_or_else(Parameter::Refused, Parameter::Edges));
         /// The texts, joined.
         concat(column; separator: impl Into<String>) => catalog::CONCAT.with(Parameter::Separator(separator.into()));
         /// The first value.
@@ -375,6 +375,11 @@ impl Agg {
             .custom
             .as_ref()
             .map_or_else(|| self.spec.to_string(), |(name, _)| format!("custom {name}"));
+        function + &self.describe_rows(column)
+    }
+
+    /// The text of what it reads: its columns, its filter and its order.
+    pub(super) fn describe_rows(&self, column: &dyn Fn(&str) -> String) -> String {
         let mut columns: Vec<_> = self.columns.iter().map(|name| column(name)).collect();
         if let Some(first) = columns.first_mut().filter(|_| self.spec.has_record) {
             let members: String =
@@ -382,7 +387,7 @@ impl Agg {
             *first = format!("[{first}{members}]");
         }
         columns.extend(self.subject.iter().map(Condition::describe));
-        let mut text = format!("{function}({})", columns.join(", "));
+        let mut text = format!("({})", columns.join(", "));
         text.extend(self.filter.iter().map(|filter| format!(" where {}", filter.describe())));
         let direction = |descends: &bool| if *descends { "descending" } else { "ascending" };
         text.extend(

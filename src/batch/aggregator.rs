@@ -1,28 +1,26 @@
 //! A question that is being answered.
 
 use std::fmt;
-
 use std::mem::take;
 use std::path::Path;
-use std::time::{Duration, Instant};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 
 use super::answer::{Answer, AnswerStream};
+use super::coarser::Coarser;
 use super::files::replace_file;
 use super::intake::Intake;
-use super::question::Question;
+use super::question::{Question, ROLLED_UP};
+use super::read_ahead::ReadAhead;
+use super::record::QuestionRecord;
 use super::state::{State, StatePieces, check_partitions};
+use crate::column::one_form;
 use crate::error::{Error, Result};
-use crate::kernel::{Bytes, Kernel, Rows, Saving, Stored, Take};
+use crate::kernel::{Header, Kernel, Place, Rows, Saving, Stored, Take};
 
 /// However few their rows, no more batches than this wait to be folded, for each thread.
 const QUEUED_BATCHES: usize = 128;
-/// A stream is read ahead only while its batches come this fast, as those of a table in memory do.
-const READ_AHEAD: Duration = Duration::from_millis(1);
-/// It is read for that long at a time for each so many threads, which fold it as much faster.
-const THREADS_A_READ: usize = 16;
 
 /// Takes batches one at a time, and saved state, and gives the answer. [`GroupBy::start`](crate::GroupBy::start) makes one.
 ///
@@ -48,8 +46,8 @@ const THREADS_A_READ: usize = 16;
 /// # Ok::<(), keyfold::Error>(())
 /// ```
 pub struct Aggregator {
-    question: Question,
-    intake: Intake,
+    pub(super) question: Question,
+    pub(super) intake: Intake,
     output: SchemaRef,
     /// Gone after a failure, and its spill files with it.
     kernel: Option<Kernel>,
@@ -60,12 +58,19 @@ pub struct Aggregator {
 
 impl Aggregator {
     pub(super) fn new(question: Question, input: SchemaRef) -> Result<Self> {
+        question.sets.iter().try_for_each(|sets| sets.numbers(&question.keys).map(drop))?;
         let intake = question.intake(&input)?;
         let kernel = Kernel::new(question.plan(&intake)?, &question.options)?;
+        let output = match question.awaits_rollup() {
+            true => Coarser::new(&question, kernel.plan(), &intake, &question)?
+                .plan()
+                .answer_schema()?,
+            false => kernel.plan().answer_schema()?,
+        };
         Ok(Self {
             question,
             intake,
-            output: kernel.schema().clone(),
+            output,
             kernel: Some(kernel),
             queue: Vec::new(),
             queued_rows: 0,
@@ -78,7 +83,7 @@ impl Aggregator {
         self.output.clone()
     }
 
-    fn kernel(&self) -> Result<&Kernel> {
+    pub(super) fn kernel(&self) -> Result<&Kernel> {
         self.kernel.as_ref().ok_or(Error::Poisoned)
     }
 
@@ -111,8 +116,38 @@ impl Aggregator {
         self.kernel()?.team().allow_cancelling().map(|()| taken)
     }
 
+    /// A kernel with the groups of a coarser question. What fails in making it leaves ours whole.
+    pub(super) fn coarser(&mut self, asked: &Question, take: Take) -> Result<Kernel> {
+        let fine = self.question.plan(&self.intake)?;
+        let coarser = Coarser::new(&self.question, &fine, &self.intake, asked)?;
+        coarser.filled(self.take(take, |kernel| kernel.outflow(take))?)
+    }
+
+    /// Takes out of the kernel whose groups are the answer's, which for a rollup is made first.
+    fn take_answered<R>(
+        &mut self,
+        take: Take,
+        out: impl FnOnce(&mut Kernel, Take) -> Result<R>,
+    ) -> Result<R> {
+        match self.question.awaits_rollup() {
+            true => out(&mut self.coarser(&self.question.clone(), take)?, Take::All),
+            false => self.take(take, |kernel| out(kernel, take)),
+        }
+    }
+
+    /// Fails if it holds partitions of a rollup, whose finer groups are gone.
+    pub(super) fn check_fine(&self) -> Result<()> {
+        match self.question.is_rolled_up {
+            true => Err(Error::argument(
+                "this aggregator holds partitions of a rollup, so it can only merge more of those and finish",
+            )),
+            false => Ok(()),
+        }
+    }
+
     /// Queues all of the batches, or refuses them all.
     fn enqueue(&mut self, batches: &[RecordBatch]) -> Result<()> {
+        self.check_fine()?;
         let kernel = self.kernel.as_ref().ok_or(Error::Poisoned)?;
         let mut before = self.queued_rows;
         let checked = self.intake.all_or_nothing(|intake| {
@@ -177,16 +212,14 @@ impl Aggregator {
         &mut self,
         batches: impl IntoIterator<Item = Result<RecordBatch, E>>,
     ) -> Result<()> {
+        self.check_fine()?;
         let mut batches = batches.into_iter().fuse().map(|batch| batch.map_err(Into::into));
         self.work(|kernel, intake, question| {
-            let most_bytes = kernel.read_ahead_bytes();
-            let periods =
-                if kernel.has_limit() { 1 } else { kernel.most_threads().div_ceil(THREADS_A_READ) };
-            let mut current = read_ahead(&mut batches, intake, most_bytes, READ_AHEAD)?;
+            let ahead = ReadAhead::new(kernel);
+            let mut current = ahead.briefly().read(&mut batches, intake)?;
             while !current.is_empty() {
                 follow_order(kernel, intake, question)?;
-                let mut read =
-                    || read_ahead(&mut batches, intake, most_bytes, READ_AHEAD * periods as u32);
+                let mut read = || ahead.read(&mut batches, intake);
                 // Batches that come slowly are being made, and only one of those is held at a time.
                 let come_fast = current.len() > 1;
                 let mut next = None;
@@ -212,21 +245,31 @@ impl Aggregator {
 
     /// The answer a batch at a time, which keeps it within the memory limit too.
     pub fn finish_stream(mut self) -> Result<AnswerStream> {
-        self.take(Take::All, |kernel| kernel.answer(Take::All))?.begin().map(AnswerStream::new)
+        self.take_answered(Take::All, Kernel::answer)?.begin().map(AnswerStream::new)
     }
 
     /// The answer so far. More input may follow.
     pub fn snapshot(&mut self) -> Result<Answer> {
         self.kernel()?.check_copyable()?;
-        AnswerStream::new(self.take(Take::Copy, |kernel| kernel.answer(Take::Copy))?.begin()?)
-            .into_answer()
+        AnswerStream::new(self.take_answered(Take::Copy, Kernel::answer)?.begin()?).into_answer()
     }
 
-    fn saving(&mut self, take: Take, most_bytes: usize) -> Result<Saving> {
+    fn header(&self, question: &Question) -> Result<Header> {
         self.kernel()?.check_savable()?;
-        let question = self.question.describe(&self.intake.schema)?;
-        let input = self.intake.specimen()?;
-        self.take(take, |kernel| kernel.state(question, input, take, most_bytes))
+        let data = serde_json::to_string(&QuestionRecord::of(&question.as_saved()))
+            .map_err(Error::custom)?;
+        Header::new(question.describe(&self.intake.schema)?, data, &self.intake.specimen()?)
+    }
+
+    fn saving(&mut self) -> Result<Saving> {
+        let header = self.header(&self.question)?;
+        self.take(Take::Copy, |kernel| kernel.state(header, Take::Copy, usize::MAX))
+    }
+
+    /// Parts are finished apart, so a rollup's are those of its answer's groups.
+    fn saving_in_parts(&mut self, take: Take, most_bytes: usize) -> Result<Saving> {
+        let header = self.header(&self.question.rolled_up())?;
+        self.take_answered(take, |kernel, take| kernel.state(header, take, most_bytes))
     }
 
     /// A copy of the state so far, which any aggregator of the same question can merge.
@@ -234,14 +277,16 @@ impl Aggregator {
     /// # Errors
     /// If a custom aggregate has no accumulator coder.
     pub fn state(&mut self) -> Result<State> {
-        self.saving(Take::Copy, usize::MAX)?.whole().map(State::trusted)
+        self.saving()?.whole().map(State::trusted)
     }
 
     /// The state in `count` parts, from 1 to 65,536, by a hash of the key that is the same in every
     /// process and release. Parts of one number can be merged and finished apart from the rest.
+    ///
+    /// Those of a rollup hold the groups of its sets, and merge only with each other.
     pub fn state_partitions(&mut self, count: usize) -> Result<Vec<State>> {
         check_partitions(count)?;
-        let states = self.saving(Take::Copy, usize::MAX)?.partitions(count)?;
+        let states = self.saving_in_parts(Take::Copy, usize::MAX)?.partitions(count)?;
         Ok(states.into_iter().map(State::trusted).collect())
     }
 
@@ -270,7 +315,7 @@ impl Aggregator {
     /// ```
     pub fn into_state_pieces(mut self, count: usize, piece_bytes: usize) -> Result<StatePieces> {
         check_partitions(count)?;
-        let mut state = self.saving(Take::All, piece_bytes)?;
+        let mut state = self.saving_in_parts(Take::All, piece_bytes)?;
         state.header.is_piece = true;
         Ok(StatePieces::new(state, count, piece_bytes))
     }
@@ -278,7 +323,7 @@ impl Aggregator {
     /// Writes the state to a file, within the memory limit. The file is replaced whole or not at all.
     pub fn save(&mut self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
-        replace_file(path, |file| self.saving(Take::Copy, usize::MAX)?.write(file, path))
+        replace_file(path, |file| self.saving()?.write(file, path))
     }
 
     /// Adds the rows behind saved state.
@@ -286,25 +331,46 @@ impl Aggregator {
     /// # Errors
     /// [`Error::InvalidState`] if it is for another question. Nothing has then changed.
     pub fn merge(&mut self, state: &State) -> Result<()> {
-        let bytes = Bytes::Memory(state.as_bytes().into());
-        self.merge_stored(&self.kernel()?.open_states(vec![bytes], Ok, true)?)
+        self.merge_all(&[Place::Verified(state.as_bytes())])
     }
 
     /// Like [`merge`](Self::merge), from a file and within the memory limit.
     pub fn merge_file(&mut self, path: impl AsRef<Path>) -> Result<()> {
-        self.merge_stored(&self.kernel()?.open_states(
-            vec![path.as_ref()],
-            Bytes::of_file,
-            false,
-        )?)
+        self.merge_all(&[Place::File(path.as_ref())])
     }
 
     /// Merges all of the states, or none.
-    fn merge_stored(&mut self, states: &[Stored<'_>]) -> Result<()> {
+    pub(super) fn merge_all(&mut self, places: &[Place<'_>]) -> Result<()> {
         self.catch_up()?;
+        let states = self.kernel()?.open_states(places)?;
+        let is_rolled_up = |state: &Stored<'_>| state.header.question.starts_with(ROLLED_UP);
+        if self.question.awaits_rollup() && states.iter().any(is_rolled_up) {
+            if !self.kernel()?.is_untouched() {
+                return Err(Error::state(
+                    "it is a partition of a rollup, which only a new aggregator can take",
+                ));
+            }
+            let mut rolled_up = Self::new(self.question.rolled_up(), self.intake.schema.clone())?;
+            return rolled_up.merge_stored(&states).map(|()| *self = rolled_up);
+        }
+        self.merge_stored(&states).map_err(|error| {
+            let question = self.question.describe(&self.intake.schema).unwrap_or_default();
+            let other = states
+                .iter()
+                .position(|state| one_form(&state.header.question) != one_form(&question));
+            other
+                .filter(|_| places.len() > 1)
+                .into_iter()
+                .fold(error, |error, place| places[place].named_in(error))
+        })
+    }
+
+    fn merge_stored(&mut self, states: &[Stored<'_>]) -> Result<()> {
         let question = self.question.describe(&self.intake.schema)?;
         let mut checked = self.kernel()?.check_states(&question, states)?;
-        self.intake.admit(states.iter().filter_map(|state| state.header.input.as_ref()))?;
+        let alike = states.chunk_by(|a, b| a.header.has_input_of(&b.header));
+        let specimens = alike.filter_map(|alike| alike[0].header.specimen().transpose());
+        self.intake.admit(specimens.collect::<Result<Vec<_>>>()?.iter())?;
         if self.intake.is_reordered() {
             // Their groups were loaded in the order that held until now.
             self.catch_up()?;
@@ -312,15 +378,6 @@ impl Aggregator {
         }
         self.work(|kernel, _, _| kernel.merge_states(checked))
     }
-}
-
-/// As [`Aggregator::merge`], of bytes that are verified in parallel and never copied.
-pub fn merge_bytes(running: &mut Aggregator, state: &[u8]) -> Result<()> {
-    running.merge_stored(&running.kernel()?.open_states(
-        vec![Bytes::Memory(state.into())],
-        Ok,
-        false,
-    )?)
 }
 
 /// Has the kernel compare by the categories that the input has shown so far.
@@ -331,32 +388,19 @@ fn follow_order(kernel: &mut Kernel, intake: &mut Intake, question: &Question) -
     Ok(())
 }
 
-/// The next batch, and those that follow it at once.
-fn read_ahead(
-    batches: &mut impl Iterator<Item = Result<RecordBatch>>,
-    intake: &mut Intake,
-    most_bytes: usize,
-    most_time: Duration,
-) -> Result<Vec<Rows>> {
-    let started = Instant::now();
-    let (mut last, mut is_late) = (started, false);
-    let mut ahead = Vec::new();
-    let mut bytes = 0;
-    while bytes < most_bytes
-        && (ahead.is_empty() || !is_late)
-        && let Some(batch) = batches.next().transpose()?
-    {
-        let rows = intake.rows_of(&batch)?;
-        let now = Instant::now();
-        (is_late, last) = (now - last > READ_AHEAD || now - started > most_time, now);
-        bytes += rows.bytes;
-        ahead.extend(Some(rows).filter(|rows| rows.count > 0));
-    }
-    Ok(ahead)
-}
-
 impl fmt::Debug for Aggregator {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Aggregator").field("question", &self.question).finish_non_exhaustive()
+    }
+}
+
+/// What it holds: its keys, window, condition and aggregates.
+impl fmt::Display for Aggregator {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "groups {}",
+            self.question.summary(&self.intake.schema).unwrap_or_else(|error| error.to_string())
+        )
     }
 }

@@ -1,19 +1,24 @@
 //! How a question is put.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchReader};
 use arrow::datatypes::{Field, SchemaRef};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::agg::Agg;
 use super::aggregator::Aggregator;
 use super::answer::Answer;
 use super::hot_keys::{HotKeys, spread};
 use super::question::Question;
-use crate::coder::{CoderRegistry, Row, rows_of};
+use super::record::QuestionRecord;
+use super::sets::Sets;
+use crate::coder::{CoderRegistry, Element, Row, rows_of};
+use crate::combine::CombineFn;
 use crate::condition::Condition;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::options::RunOptions;
 use crate::window::WindowFn;
 
@@ -21,6 +26,8 @@ use crate::window::WindowFn;
 ///
 /// The answer has the keys, then `window_start` and `window_end` if there are windows, then the
 /// aggregates. Null keys are one group, as are the two zeros and all NaNs. No rows give no groups.
+///
+/// It is plain data, which serde reads and writes without its options, source and hot keys.
 ///
 /// ```
 /// use std::time::Duration;
@@ -35,7 +42,7 @@ use crate::window::WindowFn;
 #[derive(Clone, Default)]
 #[must_use]
 pub struct GroupBy {
-    question: Question,
+    pub(super) question: Question,
 }
 
 impl GroupBy {
@@ -48,6 +55,80 @@ impl GroupBy {
     /// Groups by no column, so all rows, or all of a window, are one group.
     pub fn all() -> Self {
         Self::default()
+    }
+
+    /// Groups by all of these keys, then by all but the last, and so on down to none, as SQL's
+    /// `ROLLUP` does and in one pass. See [`grouping_sets`](Self::grouping_sets) for the answer.
+    ///
+    /// ```
+    /// use keyfold::arrow::array::record_batch;
+    /// use keyfold::prelude::*;
+    ///
+    /// let flights = record_batch!(("origin", Utf8, ["EWR", "JFK", "JFK"]))?;
+    /// let question = GroupBy::rollup(["origin"]).aggregate("flights", Agg::count()).sorted();
+    /// let rows = question.run(flights.schema(), &[flights])?.rows::<(Option<String>, i64, i64)>()?;
+    /// assert_eq!(rows[1..], [(Some("JFK".to_owned()), 0, 2), (None, 1, 3)]);
+    /// # Ok::<(), keyfold::Error>(())
+    /// ```
+    pub fn rollup(keys: impl IntoIterator<Item: Into<String>>) -> Self {
+        Self::new(keys).in_sets(Sets::Rollup)
+    }
+
+    /// Groups by every subset of these keys. See [`grouping_sets`](Self::grouping_sets).
+    pub fn cube(keys: impl IntoIterator<Item: Into<String>>) -> Self {
+        Self::new(keys).in_sets(Sets::Cube)
+    }
+
+    /// Groups by each of up to 4,096 sets of keys, in one pass.
+    ///
+    /// The answer has every key, in order of first mention, and null where a row's set leaves it
+    /// out. The Int64 column `grouping` follows, with a bit set for each key that is left out, the
+    /// first key's highest.
+    pub fn grouping_sets(sets: impl IntoIterator<Item: IntoIterator<Item: Into<String>>>) -> Self {
+        let sets: Vec<Vec<_>> =
+            sets.into_iter().map(|set| set.into_iter().map(Into::into).collect()).collect();
+        let mut met = HashSet::new();
+        Self::new(sets.iter().flatten().filter(|key| met.insert(*key))).in_sets(Sets::Listed(sets))
+    }
+
+    fn in_sets(self, sets: Sets) -> Self {
+        Self { question: Question { sets: Some(sets), ..self.question } }
+    }
+
+    /// The columns that it groups by.
+    pub fn keys(&self) -> &[String] {
+        &self.question.keys
+    }
+
+    /// Its aggregates, with their names.
+    pub fn aggregates(&self) -> &[(String, Agg)] {
+        &self.question.aggregates
+    }
+
+    /// Its column of times, and that column's windows.
+    pub fn windows(&self) -> Option<(&str, &WindowFn)> {
+        self.question.window.as_ref().map(|(time, windows)| (time.as_str(), windows))
+    }
+
+    /// Gives the [custom](Agg::custom) aggregate of this name its combiner, which a question that
+    /// was read from data lacks.
+    ///
+    /// # Errors
+    /// If it has no such aggregate.
+    pub fn with_combiner<In: Element, F: CombineFn<In, Out: Element>>(
+        mut self,
+        name: &str,
+        combiner: F,
+    ) -> Result<Self> {
+        let found = self
+            .question
+            .aggregates
+            .iter_mut()
+            .find(|(known, agg)| known == name && agg.is_custom());
+        let (_, agg) = found
+            .ok_or_else(|| Error::argument(format!("no custom aggregate is named {name:?}")))?;
+        agg.custom = Agg::custom(&agg.columns, combiner).custom;
+        Ok(self)
     }
 
     /// Adds a column of this name to the answer.
@@ -181,5 +262,18 @@ impl GroupBy {
 impl fmt::Debug for GroupBy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.question.fmt(f)
+    }
+}
+
+impl Serialize for GroupBy {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        QuestionRecord::of(&self.question).serialize(out)
+    }
+}
+
+impl<'a> Deserialize<'a> for GroupBy {
+    fn deserialize<D: Deserializer<'a>>(data: D) -> Result<Self, D::Error> {
+        let question = QuestionRecord::deserialize(data)?.read();
+        question.map(|question| Self { question }).map_err(serde::de::Error::custom)
     }
 }

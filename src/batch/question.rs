@@ -9,9 +9,10 @@ use arrow::datatypes::Schema;
 use super::agg::Agg;
 use super::columns::{bind_to_input, typed_name};
 use super::intake::Intake;
+use super::sets::Sets;
 use crate::aggregate::{Binder, POSITION_ROW_BITS};
 use crate::coder::CoderRegistry;
-use crate::column::{find, is_interval, plain_type, quoted};
+use crate::column::{find, is_interval, plain_type, printable, quoted};
 use crate::combine::Lowering;
 use crate::condition::Condition;
 use crate::error::{Error, Result};
@@ -19,9 +20,15 @@ use crate::kernel::{Plan, Slicer, Spread};
 use crate::options::RunOptions;
 use crate::window::{Clock, Grid, WindowFn};
 
+/// What the text of a rolled-up question begins with.
+pub(super) const ROLLED_UP: &str = "sets ";
+
 #[derive(Clone, Default)]
 pub(super) struct Question {
     pub keys: Vec<String>,
+    pub sets: Option<Sets>,
+    /// Whether its groups are those of its sets. Until then they are those of all its keys.
+    pub is_rolled_up: bool,
     pub aggregates: Vec<(String, Agg)>,
     pub window: Option<(String, WindowFn)>,
     pub filter: Option<Condition>,
@@ -49,6 +56,21 @@ impl Question {
             keys.chain(operands).chain(window).chain(tested).map(|name| Ok(find(schema, name)?.0));
         let used = used.collect::<Result<BTreeSet<_>>>()?;
         Intake::new(schema.project(&Vec::from_iter(used))?, |name| self.compares(name))
+    }
+
+    /// Whether its groups must still be rolled up to give its answer.
+    pub fn awaits_rollup(&self) -> bool {
+        self.sets.is_some() && !self.is_rolled_up
+    }
+
+    /// The question whose groups are those of its answer.
+    pub fn rolled_up(&self) -> Self {
+        Self { is_rolled_up: self.sets.is_some(), ..self.clone() }
+    }
+
+    /// Without what only shapes answers.
+    pub fn as_saved(&self) -> Self {
+        Self { having: None, sorted: false, order: Vec::new(), limit: None, ..self.clone() }
     }
 
     fn has_order(&self) -> bool {
@@ -89,6 +111,9 @@ impl Question {
             let (column, field) = find(schema, name)?;
             plan.add_key(column, field, &types[column])?;
         }
+        if self.is_rolled_up {
+            plan.add_grouping();
+        }
         let mut lowering = Lowering {
             binder: Binder { tuning: self.options.tuning, ..Binder::default() },
             registry: &self.registry,
@@ -104,8 +129,10 @@ impl Question {
                 Slicer::new(column, field, grid, self.skips_null_timestamps, plan.can_copy());
             plan.add_windows(slicer, field, &mut lowering.binder)?;
         }
-        self.having.iter().try_for_each(|having| plan.add_having(having))?;
-        if self.has_order() {
+        if let Some(having) = self.having.as_ref().filter(|_| !self.awaits_rollup()) {
+            plan.add_having(having)?;
+        }
+        if self.has_order() && !self.awaits_rollup() {
             let traits: Vec<_> = self.aggregates.iter().map(|(_, agg)| agg.traits()).collect();
             plan.add_order(&self.order, self.limit, &traits)?;
         }
@@ -134,11 +161,21 @@ impl Question {
 
     /// All that decides what state means. This text is its fingerprint, so it must never change.
     pub fn describe(&self, schema: &Schema) -> Result<String> {
-        let column = |name: &str| typed_name(schema, name);
-        let mut text = format!(
-            "by ({})",
-            self.keys.iter().map(|name| column(name)).collect::<Vec<_>>().join(", ")
-        );
+        self.text(schema, &|name| typed_name(schema, name))
+    }
+
+    /// What its state holds, for people.
+    pub fn summary(&self, schema: &Schema) -> Result<String> {
+        self.text(schema, &quoted).map(|text| printable(&text))
+    }
+
+    fn text(&self, schema: &Schema, column: &dyn Fn(&str) -> String) -> Result<String> {
+        let mut text = match self.sets.as_ref().filter(|_| self.is_rolled_up) {
+            Some(sets) => format!("{ROLLED_UP}{:?} ", sets.numbers(&self.keys)?),
+            None => String::new(),
+        };
+        let keys: Vec<_> = self.keys.iter().map(|name| column(name)).collect();
+        text += &format!("by ({})", keys.join(", "));
         if let Some((time, grid)) = self.grid(schema)? {
             text += &format!(" in {grid} of {}", column(schema.field(time).name()));
         }
@@ -146,7 +183,7 @@ impl Question {
         text.extend(
             self.aggregates
                 .iter()
-                .map(|(name, agg)| format!("; {} = {}", quoted(name), agg.describe(&column))),
+                .map(|(name, agg)| format!("; {} = {}", quoted(name), agg.describe(column))),
         );
         Ok(text)
     }
@@ -156,6 +193,7 @@ impl fmt::Debug for Question {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("GroupBy")
             .field("keys", &self.keys)
+            .field("sets", &self.sets)
             .field("window", &self.window)
             .field("filter", &self.filter)
             .field("aggregates", &self.aggregates)

@@ -5,13 +5,13 @@ use std::io::Write;
 use std::path::Path;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
 
 use super::files::replace_file;
 use crate::error::{Error, Result};
-use crate::kernel::{Bytes, Saving, Stored, verify_state};
+use crate::kernel::{Place, Saving};
 
 const MAX_PARTITIONS: usize = 1 << 16;
+
 /// An [`Aggregator`](super::Aggregator)'s partial results, as bytes that every later release opens.
 ///
 /// They are an Arrow IPC stream with a checksum, described in `docs/state-format.md`.
@@ -29,7 +29,7 @@ impl State {
     /// [`Error::InvalidState`] if the bytes are truncated, damaged or from a newer release.
     pub fn from_bytes(bytes: impl Into<Vec<u8>>) -> Result<Self> {
         let bytes = bytes.into();
-        verify_state(&Bytes::Memory((&bytes).into()))?;
+        Place::Bytes(&bytes).verify()?;
         Ok(Self(bytes))
     }
 
@@ -48,7 +48,7 @@ impl State {
 
     /// The keys and accumulators, to look at.
     pub fn to_batches(&self) -> Result<Vec<RecordBatch>> {
-        let stored = Stored::open(Bytes::Memory((&self.0).into()), None)?;
+        let stored = self.place().open(None)?;
         stored.batches().map(|number| stored.batch(number)).collect()
     }
 }
@@ -59,19 +59,38 @@ impl fmt::Debug for State {
     }
 }
 
-/// The columns that some state was made from, unless it is of format 1.
-pub fn state_input(state: &[u8]) -> Result<Option<SchemaRef>> {
-    input_of(Bytes::Memory(state.into()))
+/// Saved state: a [`State`], or the path of a file.
+pub trait Saved: Sealed {}
+
+/// It is not exported, which seals [`Saved`].
+pub trait Sealed {
+    fn place(&self) -> Place<'_>;
 }
 
-/// As [`state_input`], of a file.
-pub fn state_file_input(path: &Path) -> Result<Option<SchemaRef>> {
-    input_of(Bytes::of_file(path)?)
+impl<T: Sealed> Saved for T {}
+
+impl<P: AsRef<Path>> Sealed for P {
+    fn place(&self) -> Place<'_> {
+        Place::File(self.as_ref())
+    }
 }
 
-fn input_of(state: Bytes<'_>) -> Result<Option<SchemaRef>> {
-    verify_state(&state)?;
-    Ok(Stored::open(state, None)?.header.input.map(|specimen| specimen.schema()))
+impl Sealed for State {
+    fn place(&self) -> Place<'_> {
+        Place::Verified(&self.0)
+    }
+}
+
+impl Sealed for &State {
+    fn place(&self) -> Place<'_> {
+        Place::Verified(&self.0)
+    }
+}
+
+impl Sealed for Place<'_> {
+    fn place(&self) -> Place<'_> {
+        *self
+    }
 }
 
 pub(super) fn check_partitions(count: usize) -> Result<()> {

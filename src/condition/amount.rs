@@ -4,11 +4,15 @@ use std::cmp::Ordering;
 use std::fmt;
 
 use num_bigint::BigInt;
+use serde::{Deserialize, Serialize};
 
 /// A float is written out past this many digits only as the float that it is.
 const FLOAT_DIGITS: usize = 17;
+/// More than any float or decimal has.
+const MOST_DIGITS: usize = 400;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
 pub(crate) enum Amount {
     /// Digits, and how many of them follow the point.
     Finite(BigInt, i32),
@@ -78,5 +82,30 @@ impl fmt::Display for Amount {
         }
         let sign = if *digits < BigInt::ZERO { "-" } else { "" };
         write!(f, "{sign}{whole}{}{fraction}", if fraction.is_empty() { "" } else { "." })
+    }
+}
+
+impl From<Amount> for String {
+    fn from(amount: Amount) -> Self {
+        amount.to_string()
+    }
+}
+
+impl TryFrom<String> for Amount {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let (whole, fraction) = text.split_once('.').unwrap_or((&text, ""));
+        let amount = match text.strip_prefix("float ") {
+            _ if text.len() > MOST_DIGITS || text.contains('_') => None,
+            Some(float) => float.parse().ok().map(Self::of_float),
+            None if ["NaN", "inf", "-inf"].contains(&whole) => text.parse().ok().map(Self::Beyond),
+            None => [whole, fraction]
+                .concat()
+                .parse()
+                .ok()
+                .map(|digits| Self::Finite(digits, fraction.len() as i32)),
+        };
+        amount.ok_or_else(|| format!("{:?} is not a number", format!("{text:.40}")))
     }
 }

@@ -10,6 +10,7 @@ use arrow::array::{
 };
 use arrow::datatypes::{DataType, Decimal128Type, Decimal256Type, Float64Type, TimeUnit, i256};
 use num_bigint::BigInt;
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::amount::{Amount, shifted};
 use crate::column::{
@@ -18,7 +19,8 @@ use crate::column::{
 use crate::error::{Error, Result};
 
 /// Only values of one kind compare.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum Kind {
     Null,
     Boolean,
@@ -100,13 +102,19 @@ pub(super) fn amount_at(array: &ArrayRef, row: usize) -> Result<Amount> {
     Ok(Amount::Finite(stored * factor, scale))
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum Literal {
     Null,
     Boolean(bool),
     Text(String),
     Bytes(Vec<u8>),
-    Amount(Kind, Amount),
+    Amount(#[serde(deserialize_with = "kind_with_amounts")] Kind, Amount),
+}
+
+fn kind_with_amounts<'a, D: Deserializer<'a>>(data: D) -> Result<Kind, D::Error> {
+    let refuse = || serde::de::Error::custom("only numbers and times are amounts");
+    Some(Kind::deserialize(data)?).filter(|kind| kind.has_amounts()).ok_or_else(refuse)
 }
 
 impl Literal {

@@ -15,7 +15,8 @@ use arrow::buffer::BooleanBuffer;
 pub(crate) use self::bind::Test;
 use self::bind::{Find, bind};
 pub(crate) use self::literal::{Kind, Literal};
-use self::tree::{Node, Operator};
+pub(crate) use self::tree::Node;
+use self::tree::Operator;
 use crate::coder::{CoderRegistry, IntoElement};
 use crate::column::{MAX_DEPTH, printable};
 use crate::error::Result;
@@ -166,6 +167,35 @@ impl Condition {
         let ((mut all, ours), (more, theirs)) = (parts(self), parts(other));
         all.extend(more);
         Self::nested(if is_all { Node::All(all) } else { Node::Any(all) }, ours.max(theirs))
+    }
+
+    pub(crate) fn to_node(&self) -> Node {
+        self.node.clone()
+    }
+
+    /// Holds data from outside to the rules of conditions that are built.
+    pub(crate) fn of_node(node: Node) -> Self {
+        let (parts, is_all) = match node {
+            Node::Not(inner) => return !Self::of_node(*inner),
+            Node::All(parts) => (parts, true),
+            Node::Any(parts) => (parts, false),
+            leaf => return Self::leaf(leaf),
+        };
+        let joined =
+            parts.into_iter().map(Self::of_node).reduce(|all, part| all.join(part, is_all));
+        joined.unwrap_or_else(|| Self::leaf(Node::Refused("a condition joins no parts".to_owned())))
+    }
+
+    fn demands(&self) -> &[Node] {
+        if let Node::All(parts) = &self.node { parts } else { std::slice::from_ref(&self.node) }
+    }
+
+    /// What it demands of rows that are `known` to have passed another condition.
+    pub(crate) fn beyond(&self, known: Option<&Self>) -> Option<Self> {
+        let known: Vec<_> =
+            known.into_iter().flat_map(Self::demands).map(Node::to_string).collect();
+        let more = self.demands().iter().filter(|demand| !known.contains(&demand.to_string()));
+        more.cloned().map(Self::of_node).reduce(BitAnd::bitand)
     }
 
     /// With an earlier one, if there is one.

@@ -3,16 +3,24 @@
 use std::cmp::Ordering;
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use super::literal::Literal;
 use crate::column::quoted;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Operator {
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Operator {
+    #[serde(rename = "==")]
     Eq,
+    #[serde(rename = "!=")]
     Ne,
+    #[serde(rename = "<")]
     Lt,
+    #[serde(rename = "<=")]
     Le,
+    #[serde(rename = ">")]
     Gt,
+    #[serde(rename = ">=")]
     Ge,
 }
 
@@ -33,8 +41,9 @@ impl Operator {
     }
 }
 
-#[derive(Clone, Debug)]
-pub(super) enum Node {
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Node {
     IsTrue(String),
     IsNull(String),
     IsIn(String, Vec<Literal>),

@@ -5,6 +5,7 @@
 
 mod bins;
 mod budget;
+mod coarsen;
 mod context;
 mod finish;
 mod groups;
@@ -22,16 +23,13 @@ mod table;
 mod tests;
 
 use std::collections::VecDeque;
-
 use std::mem::replace;
-
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
-
+use self::coarsen::Fine;
+pub(crate) use self::coarsen::{Coarsening, GroupingSet, Outflow};
 use self::context::Context;
 pub(crate) use self::finish::Answering;
 use self::finish::{Goal, Output};
@@ -44,8 +42,8 @@ pub(crate) use self::plan::{Plan, Spread};
 use self::rows::Make;
 pub(crate) use self::rows::Rows;
 pub(crate) use self::slices::Slicer;
-use self::state::Header;
-pub(crate) use self::state::{Bytes, Checked, Saving, Stored, verify_state};
+pub use self::state::Place;
+pub(crate) use self::state::{Checked, Header, Saving, Stored};
 use crate::aggregate::Shift;
 use crate::error::Result;
 use crate::options::RunOptions;
@@ -69,6 +67,8 @@ pub(crate) struct Kernel {
     loaded: u64,
     folding: Duration,
     compacting: Duration,
+    /// That of the kernel whose groups it took.
+    inherited: Option<Report>,
 }
 
 impl Kernel {
@@ -81,11 +81,17 @@ impl Kernel {
             loaded: 0,
             folding: Duration::ZERO,
             compacting: Duration::ZERO,
+            inherited: None,
         })
     }
 
-    pub fn schema(&self) -> &SchemaRef {
-        &self.cx.schema
+    pub fn plan(&self) -> &Plan {
+        &self.cx.plan
+    }
+
+    /// Whether it has had no rows and no groups.
+    pub fn is_untouched(&self) -> bool {
+        self.reader.rows == 0 && self.loaded == 0
     }
 
     pub fn tuning(&self) -> &Tuning {
@@ -99,6 +105,11 @@ impl Kernel {
 
     pub fn most_threads(&self) -> usize {
         self.cx.most_threads()
+    }
+
+    /// The threads that copying or summing so many bytes is worth.
+    pub fn threads_for_bytes(&self, bytes: u64) -> usize {
+        self.cx.threads_for(bytes / 64)
     }
 
     pub fn has_limit(&self) -> bool {
@@ -198,9 +209,53 @@ impl Kernel {
     pub fn answer(&mut self, take: Take) -> Result<Answering> {
         let started = Instant::now();
         let store = self.take(take)?;
-        let strategy = self.strategy(&store);
+        let mut report = self.report(&store);
         let batches = Box::new(Output::new(self.cx.clone(), store, Goal::Answer, self.threads())?);
-        let report = Report {
+        report.phases[2].1 += started.elapsed();
+        Ok(Answering::new(self.cx.clone(), batches, report))
+    }
+
+    /// Its groups, for a coarser kernel to [take in](Self::take_in).
+    pub fn outflow(&mut self, take: Take) -> Result<Outflow> {
+        let started = Instant::now();
+        let store = self.take(take)?;
+        let mut report = self.report(&store);
+        let output = Output::new(self.cx.clone(), store, Goal::Groups, self.threads())?;
+        report.phases[2].1 += started.elapsed();
+        Ok(Outflow { cx: self.cx.clone(), output, report, next_row: self.reader.next_row })
+    }
+
+    /// Fills a new kernel from a finer one.
+    pub fn take_in(&mut self, mut fine: Outflow, how: &Coarsening) -> Result<()> {
+        let (started, cx, threads) = (Instant::now(), self.cx.clone(), fine.output.threads());
+        cx.team.rows_done.store(fine.cx.team.rows_done.load(Relaxed), Relaxed);
+        while let parts = fine.output.next_groups()?
+            && !parts.is_empty()
+        {
+            let mut parts =
+                cx.team.map(threads, parts, |part| Fine::new(&fine.cx, &cx, how, part))?;
+            for (place, set) in how.sets.iter().enumerate() {
+                let regroup = |part: &mut Fine| part.regroup(&cx, set, place + 1 == how.sets.len());
+                self.receive(cx.team.map(threads, &mut parts, regroup)?)?;
+            }
+        }
+        cx.spill.bytes.fetch_add(fine.cx.spill.bytes.load(Relaxed), Relaxed);
+        cx.team.most_at_once.fetch_max(fine.cx.team.most_at_once.load(Relaxed), Relaxed);
+        fine.report.phases[2].1 += started.elapsed();
+        (self.inherited, self.reader.next_row) = (Some(fine.report), fine.next_row);
+        Ok(())
+    }
+
+    fn receive(&mut self, handoffs: Vec<Handoff>) -> Result<()> {
+        for handoff in handoffs {
+            self.loaded += (handoff.size() / 16) as u64;
+            self.store.receive(&self.cx, handoff);
+        }
+        self.compact()
+    }
+
+    fn report(&self, store: &Store) -> Report {
+        self.inherited.clone().unwrap_or_else(|| Report {
             rows: self.reader.rows,
             groups: 0,
             threads: 0,
@@ -208,12 +263,11 @@ impl Kernel {
             phases: [
                 ("fold", self.folding),
                 ("merge and spill", self.compacting),
-                ("finish", started.elapsed()),
+                ("finish", Duration::ZERO),
             ],
-            strategy,
+            strategy: self.strategy(store),
             hot_keys: self.reader.hot_keys(&self.cx),
-        };
-        Ok(Answering::new(self.cx.clone(), batches, report))
+        })
     }
 
     fn strategy(&self, store: &Store) -> String {
@@ -241,47 +295,22 @@ impl Kernel {
         if self.cx.plan.can_copy() { Ok(()) } else { self.check_savable() }
     }
 
-    /// The state, in batches of at most `most_bytes`.
-    pub fn state(
-        &mut self,
-        question: String,
-        input: RecordBatch,
-        take: Take,
-        most_bytes: usize,
-    ) -> Result<Saving> {
+    /// The state, in batches of at most `most_bytes`. The header is told its source and rows.
+    pub fn state(&mut self, mut header: Header, take: Take, most_bytes: usize) -> Result<Saving> {
         let store = self.take(take)?;
-        let header = Header {
-            question,
-            input: Some(input),
-            source: self.cx.plan.source,
-            rows: self.reader.next_row,
-            is_piece: false,
-        };
+        (header.source, header.rows) = (self.cx.plan.source, self.reader.next_row);
         Saving::new(&self.cx, store, header, most_bytes, self.threads())
     }
 
-    /// Verifies some states and finds their batches. `bytes` gives each one's.
-    pub fn open_states<'a, T: Send>(
-        &self,
-        states: Vec<T>,
-        bytes: impl Fn(T) -> Result<Bytes<'a>> + Sync,
-        are_verified: bool,
-    ) -> Result<Vec<Stored<'a>>> {
+    /// Verifies some states and finds their batches.
+    pub fn open_states<'a>(&self, places: &[Place<'a>]) -> Result<Vec<Stored<'a>>> {
         let (cx, limit) = (&*self.cx, self.cx.budget.map(|budget| budget.limit));
-        let open = |bytes: Bytes<'a>, threads| {
-            if !are_verified {
-                cx.team.sharing(threads, || verify_state(&bytes))?;
-            }
-            Stored::open(bytes, limit)
+        let &[place] = places else {
+            let open = |place: &Place<'a>| place.open(limit).map_err(|error| place.named_in(error));
+            return cx.team.map(cx.most_threads(), places, open);
         };
-        match <[T; 1]>::try_from(states) {
-            Ok([state]) => {
-                let bytes = bytes(state)?;
-                let threads = cx.threads_for(bytes.len() as u64 / 64);
-                Ok(vec![open(bytes, threads)?])
-            }
-            Err(states) => cx.team.map(cx.most_threads(), states, |state| open(bytes(state)?, 1)),
-        }
+        let stored = cx.team.sharing(self.threads_for_bytes(place.len()), || place.open(limit))?;
+        Ok(vec![stored])
     }
 
     /// Reads states through, changing nothing.
@@ -296,12 +325,6 @@ impl Kernel {
     /// Merges states that `check_states` passed. After an error the kernel must not be used.
     pub fn merge_states(&mut self, states: Checked<'_>) -> Result<()> {
         self.reader.next_row = states.next_row;
-        states.for_each(&self.cx.clone(), |handoffs| {
-            for handoff in handoffs {
-                self.loaded += (handoff.size() / 16) as u64;
-                self.store.receive(&self.cx, handoff);
-            }
-            self.compact()
-        })
+        states.for_each(&self.cx.clone(), |handoffs| self.receive(handoffs))
     }
 }

@@ -83,6 +83,12 @@ impl Plan {
         Ok(())
     }
 
+    /// The key that tells a rollup's sets apart. No input has it, so such a plan takes only groups.
+    pub fn add_grouping(&mut self) {
+        self.keys.push((usize::MAX, Field::new("grouping", DataType::Int64, false)));
+        self.key_types.push(LogicalType::stored_as(DataType::Int64));
+    }
+
     /// The type of its results is found by asking it for none.
     pub fn add_aggregate(
         &mut self,
@@ -226,7 +232,7 @@ impl Plan {
         self.windows.as_ref().map_or(SliceMerge::None, |slicer| slicer.merge)
     }
 
-    pub(super) fn has_sessions(&self) -> bool {
+    pub fn has_sessions(&self) -> bool {
         matches!(self.slice_merge(), SliceMerge::Sessions { .. })
     }
 
@@ -235,7 +241,7 @@ impl Plan {
         &self.aggregates[..self.aggregates.len() - 2 * usize::from(self.has_sessions())]
     }
 
-    pub(super) fn answer_schema(&self) -> Result<SchemaRef> {
+    pub fn answer_schema(&self) -> Result<SchemaRef> {
         let mut fields: Vec<_> = self.keys.iter().map(|(_, field)| field.clone()).collect();
         if let Some(windows) = &self.windows {
             fields.extend(

@@ -28,7 +28,7 @@ pub(crate) struct Slicer {
     name: String,
     /// The plain type of the times.
     pub(super) data_type: DataType,
-    pub(super) grid: Grid,
+    pub grid: Grid,
     skips_nulls: bool,
     pub(super) merge: SliceMerge,
     /// Whether a row is copied into each of its windows, which then stand in place of slices.

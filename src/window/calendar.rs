@@ -104,7 +104,7 @@ impl Calendar {
         start
     }
 
-    fn start(&self, window: i64) -> i64 {
+    pub(super) fn start(&self, window: i64) -> i64 {
         (i128::from(self.start_second(window)) * NANOS / self.tick_nanos) as i64
     }
 

@@ -12,10 +12,10 @@ use crate::error::{Error, Result};
 /// How a time column counts.
 #[derive(Clone, Debug)]
 pub(crate) struct Clock {
-    pub(super) tick: Duration,
+    pub tick: Duration,
     /// The bounds that a window may have.
     pub(super) bounds: RangeInclusive<i64>,
-    pub(super) zone: Option<String>,
+    pub zone: Option<String>,
     pub(super) is_date: bool,
 }
 

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use chrono::Weekday;
+use serde::{Deserialize, Serialize};
 
 /// The most sliding windows that one row may lie in.
 pub const MAX_WINDOWS_PER_ROW: u64 = 1_000_000;
@@ -76,8 +77,9 @@ impl Sessions {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum CalendarUnit {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum CalendarUnit {
     Days,
     Weeks,
     Months,

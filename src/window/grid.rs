@@ -22,9 +22,9 @@ use crate::error::{Error, Result};
 /// Windows `[offset + n * period, offset + n * period + size)`, numbered by `n`.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Periodic {
-    size: i64,
-    period: i64,
-    offset: i64,
+    pub(super) size: i64,
+    pub(super) period: i64,
+    pub(super) offset: i64,
 }
 
 impl Periodic {
@@ -50,7 +50,7 @@ impl Periodic {
     }
 
     /// Where within a period the windows end, if not at its edge. Each period is then two slices.
-    fn cut(&self) -> Option<i64> {
+    pub(super) fn cut(&self) -> Option<i64> {
         Some(self.size % self.period).filter(|&cut| cut != 0)
     }
 
@@ -72,7 +72,7 @@ impl Periodic {
         }
     }
 
-    fn start(&self, window: i128) -> i128 {
+    pub(super) fn start(&self, window: i128) -> i128 {
         window * i128::from(self.period) + i128::from(self.offset)
     }
 

@@ -4,19 +4,24 @@
 
 mod calendar;
 mod clock;
+mod coarser;
 mod function;
 mod grid;
+mod record;
 mod value;
 
 #[doc(no_inline)]
 pub use chrono::Weekday;
 
 pub(crate) use self::clock::Clock;
+pub(crate) use self::coarser::Reslicer;
+pub(crate) use self::function::CalendarUnit;
 pub use self::function::{
     CalendarWindows, FixedWindows, GlobalWindows, MAX_WINDOWS_PER_ROW, Sessions, SlidingWindows,
     WindowFn,
 };
 pub(crate) use self::grid::{Grid, Periodic, Rule, span_of};
+pub(crate) use self::record::WindowRecord;
 pub use self::value::{
     GlobalWindow, IntervalWindow, PaneInfo, Timestamp, TimestampedValue, Timing, Window,
     WindowedValue,

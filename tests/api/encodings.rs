@@ -18,8 +18,13 @@ fn partitioned_state_holds_only_its_own_views() -> keyfold::Result<()> {
     let mut running =
         GroupBy::new(["k"]).aggregate("first", Agg::first("v")).start(batch.schema())?;
     running.push(&batch)?;
-    let parts: usize = running.state_partitions(20)?.iter().map(|s| s.as_bytes().len()).sum();
-    assert!(parts < 2 * running.state()?.as_bytes().len(), "{parts}");
+    let mut bytes = |count| {
+        running
+            .state_partitions(count)
+            .map(|all| all.iter().map(|s| s.as_bytes().len()).sum::<usize>())
+    };
+    let parts = bytes(20)?;
+    assert!(parts < 2 * bytes(1)?, "{parts}");
     Ok(())
 }
 

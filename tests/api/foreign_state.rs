@@ -1,5 +1,6 @@
 //! State that another program wrote by `docs/state-format.md`: its checksum holds, whatever it says.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use keyfold::arrow::array::{ArrayRef, RecordBatch};
@@ -17,14 +18,15 @@ fn start() -> Aggregator {
     count_by_key().window("t", Sessions::with_gap_duration(ms(10))).start(row().schema()).unwrap()
 }
 
-/// The state of one row, with changed columns, claiming to stand for `rows`.
-fn written(rows: u64, change: impl FnOnce(&mut Vec<ArrayRef>)) -> State {
-    let mut running = start();
-    running.push(&row()).unwrap();
-    let saved = running.state().unwrap().to_batches().unwrap().remove(0);
-    let (mut columns, mut metadata) = (saved.columns().to_vec(), saved.schema().metadata().clone());
-    change(&mut columns);
-    metadata.insert("keyfold.rows".to_owned(), rows.to_string());
+/// Some state's first batch, changed and written anew, with the trailer of format 1.
+fn rewritten(
+    state: &State,
+    change: impl FnOnce(&mut Vec<ArrayRef>, &mut HashMap<String, String>),
+) -> State {
+    let saved = state.to_batches().unwrap().remove(0);
+    let (mut columns, mut metadata) =
+        (saved.columns().to_vec(), saved.schema().metadata().clone().into());
+    change(&mut columns, &mut metadata);
     let fields = columns.iter().map(|column| Field::new("", column.data_type().clone(), true));
     let schema = Arc::new(Schema::new(Vec::from_iter(fields)).with_metadata(metadata));
     let mut stream = StreamWriter::try_new(Vec::new(), &schema).unwrap();
@@ -34,6 +36,26 @@ fn written(rows: u64, change: impl FnOnce(&mut Vec<ArrayRef>)) -> State {
     bytes.extend(xxhash_rust::xxh3::xxh3_64(&bytes).to_le_bytes());
     bytes.extend(b"KEYFOLD\n");
     State::from_bytes(bytes).unwrap()
+}
+
+/// For aggregates that both formats save alike. `question` may change its text.
+pub fn in_first_format(state: &State, question: impl FnOnce(String) -> String) -> State {
+    rewritten(state, |_, metadata| {
+        metadata.retain(|key, _| !["keyfold.data", "keyfold.input"].contains(&key.as_str()));
+        metadata.insert("keyfold.version".to_owned(), "1".to_owned());
+        let text = metadata.get_mut("keyfold.question").unwrap();
+        *text = question(text.clone());
+    })
+}
+
+/// The state of one row, with changed columns, claiming to stand for `rows`.
+fn written(rows: u64, change: impl FnOnce(&mut Vec<ArrayRef>)) -> State {
+    let mut running = start();
+    running.push(&row()).unwrap();
+    rewritten(&running.state().unwrap(), |columns, metadata| {
+        change(columns);
+        metadata.insert("keyfold.rows".to_owned(), rows.to_string());
+    })
 }
 
 #[test]
@@ -57,5 +79,37 @@ fn a_source_takes_no_more_rows_than_its_limit() -> keyfold::Result<()> {
     running.push(&row())?;
     refused!(running.push(&row()), TooLarge, "2^40");
     assert_eq!(shown(&running.finish()?), "a 3 13 2");
+    Ok(())
+}
+
+/// Ends a stream and its version as format 2 does, if they are under a block long.
+pub fn sealed(mut bytes: Vec<u8>) -> Vec<u8> {
+    let hash = xxhash_rust::xxh3::xxh3_64;
+    bytes.extend(hash(&hash(&bytes).to_le_bytes()).to_le_bytes());
+    bytes.extend(b"KEYFOLD\n");
+    bytes
+}
+
+#[test]
+fn a_buffer_that_claims_too_much_is_refused_unread() -> keyfold::Result<()> {
+    const LZ4_MAGIC: [u8; 4] = [4, 0x22, 0x4d, 0x18];
+    let batch = table([("v", ints((0..60_000).map(|n| n * 7919 % 60_013)))]);
+    let question = GroupBy::all().aggregate("median", Agg::median("v"));
+    let mut running = question.start(batch.schema())?;
+    running.push(&batch)?;
+    let state = running.state()?;
+    let claiming = |claim: i64| {
+        let mut bytes = state.as_bytes()[..state.as_bytes().len() - 16].to_vec();
+        let honest = [&480_000_i64.to_le_bytes()[..], &LZ4_MAGIC].concat();
+        let place = bytes.windows(honest.len()).position(|bytes| bytes == honest).unwrap();
+        bytes[place..place + 8].copy_from_slice(&claim.to_le_bytes());
+        State::from_bytes(sealed(bytes)).unwrap()
+    };
+    running.merge(&claiming(480_000))?;
+    for claim in [1 << 40, i64::MAX, -2] {
+        refused!(running.merge(&claiming(claim)), InvalidState, "claims more bytes");
+    }
+    let limited = question.with_options(RunOptions::new().with_memory_limit(1 << 20));
+    refused!(limited.load([claiming(20 << 20)]), MemoryLimit);
     Ok(())
 }

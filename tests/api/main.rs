@@ -2,6 +2,7 @@
 
 mod aggregates;
 mod cases;
+mod coarser;
 mod coded;
 mod coders;
 mod combine;
@@ -19,6 +20,7 @@ mod january;
 mod logical_types;
 mod order;
 mod state;
+mod stored;
 mod support;
 mod transforms;
 mod windows;

@@ -14,7 +14,7 @@ use keyfold::prelude::*;
 
 use crate::support::*;
 
-fn rows() -> RecordBatch {
+pub fn rows() -> RecordBatch {
     let numbers = || (0..1500_i64).map(|n| (n % 11 > 0).then_some(n * n % 1009 - 300));
     let as_type = |data_type| cast(&ints(numbers()), &data_type).unwrap();
     let extremes = [f64::MAX, f64::MAX, 1e-300, 0.1, 1e40, -f64::MAX, -f64::MAX];
@@ -33,7 +33,7 @@ fn rows() -> RecordBatch {
     ])
 }
 
-fn fixtures() -> Vec<(&'static str, GroupBy)> {
+pub fn fixtures() -> Vec<(&'static str, GroupBy)> {
     let with = |aggregates: Vec<Agg>| {
         (0..).zip(aggregates).fold(GroupBy::new(["k"]), |question, (n, agg)| {
             question.aggregate(format!("a{n}"), agg)
@@ -113,7 +113,7 @@ pub fn fixture_path(version: u32, name: &str) -> PathBuf {
 }
 
 /// What format 2 added.
-fn analyst() -> GroupBy {
+pub fn analyst() -> GroupBy {
     use keyfold::col;
     let all = [
         Agg::share(col("x").gt(0.1) | col("s").is_in(["a", "b"])),
@@ -341,7 +341,7 @@ fn state_comes_in_batches_that_a_reader_with_a_limit_can_hold() -> keyfold::Resu
 
 #[test]
 fn a_session_stays_whole_when_a_limit_splits_its_state() -> keyfold::Result<()> {
-    let batch = table([("t", times((0..8000).map(|n| 9 * n)))]);
+    let batch = table([("t", times((0..40_000).map(|n| 9 * n)))]);
     let question = GroupBy::all()
         .window("t", Sessions::with_gap_duration(ms(10)))
         .aggregate("rows", Agg::count());
@@ -352,6 +352,6 @@ fn a_session_stays_whole_when_a_limit_splits_its_state() -> keyfold::Result<()> 
     reader.merge(&writer.state()?)?;
     let answer = reader.finish()?;
     assert!(answer.report().spilled_bytes() > 0);
-    assert_eq!(shown(&answer), "0 72001 8000");
+    assert_eq!(shown(&answer), "0 360001 40000");
     Ok(())
 }

@@ -1,19 +1,20 @@
 //! The aggregator, its input, and its state.
 
-use keyfold::__bindings::merge_bytes;
-use keyfold::Error;
+use keyfold::__bindings::{input_of, merge_saved, share_work};
 use keyfold::arrow::array::RecordBatch;
 use keyfold::arrow::datatypes::SchemaRef;
+use keyfold::{Error, State};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyCapsule, PyIterator};
 use pyo3::{PyTraverseError, PyVisit};
 use pyo3_arrow::ffi::to_schema_pycapsule;
 
 use crate::answer::Answer;
+use crate::bytes::{Part, to_python};
 use crate::errors::{detached, exception, reading};
 use crate::gate::{Caller, Gate, Line};
-use crate::import::{Source, file_path, state_bytes};
-use crate::question::group_by;
+use crate::import::{Given, Source, file_path};
+use crate::question::{group_by, plain_question};
 
 /// The batches of each `Source` that a Python iterator gives. Its exceptions are raised as they are.
 fn batches_of(sources: Py<PyIterator>) -> impl Iterator<Item = keyfold::Result<RecordBatch>> {
@@ -50,6 +51,17 @@ impl Aggregator {
         self.with_slot(py, |slot| slot.as_mut().map(work))
     }
 
+    fn as_bytes<'py>(
+        &self,
+        py: Python<'py>,
+        states: &[State],
+    ) -> PyResult<Vec<Bound<'py, PyBytes>>> {
+        let bytes = states.iter().map(|state| state.as_bytes().len()).sum();
+        to_python(py, states, |parts| {
+            self.with(py, |inner| share_work(inner, bytes, parts, Part::copy))
+        })
+    }
+
     fn ending<R: Send>(
         &self,
         py: Python<'_>,
@@ -67,6 +79,20 @@ impl Aggregator {
         let built = reading(py, "ArgumentError", || group_by(&question, &line))?;
         let inner = detached(py, || built.start(source.schema.clone()))?;
         Ok(Self { schema: inner.schema(), gate: Gate::new(Some(inner), line, question.unbind()) })
+    }
+
+    /// Each state comes with whether it is a file.
+    #[staticmethod]
+    fn load(states: Vec<(Bound<'_, PyAny>, bool)>, question: Bound<'_, PyAny>) -> PyResult<Self> {
+        let (py, line) = (question.py(), Line::default());
+        let built = reading(py, "ArgumentError", || group_by(&question, &line))?;
+        let given = states.iter().map(|(state, is_file)| Given::new(state, *is_file));
+        let given = given.collect::<PyResult<Vec<_>>>()?;
+        let gate = Gate::new(None, line, question.unbind());
+        let schema = gate.enter(py, Caller::Python, |slot| {
+            Ok(slot.insert(built.load(given.iter().map(Given::place))?).schema())
+        })?;
+        Ok(Self { gate, schema })
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
@@ -109,7 +135,7 @@ impl Aggregator {
     }
 
     fn state<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
-        Ok(PyBytes::new(py, self.with(py, keyfold::Aggregator::state)?.as_bytes()))
+        Ok(self.as_bytes(py, &[self.with(py, keyfold::Aggregator::state)?])?.remove(0))
     }
 
     fn state_partitions<'py>(
@@ -117,8 +143,7 @@ impl Aggregator {
         count: &Bound<'py, PyAny>,
     ) -> PyResult<Vec<Bound<'py, PyBytes>>> {
         let (py, count) = (count.py(), reading(count.py(), "ArgumentError", || count.extract())?);
-        let states = self.with(py, |inner| inner.state_partitions(count))?;
-        Ok(states.iter().map(|state| PyBytes::new(py, state.as_bytes())).collect())
+        self.as_bytes(py, &self.with(py, |inner| inner.state_partitions(count))?)
     }
 
     fn state_pieces(
@@ -136,14 +161,29 @@ impl Aggregator {
         self.with(py, |inner| inner.save(path))
     }
 
-    fn merge(&self, state: &Bound<'_, PyAny>) -> PyResult<()> {
-        let bytes = state_bytes(state)?;
-        self.with(state.py(), |inner| merge_bytes(inner, &bytes))
+    fn merge(&self, state: &Bound<'_, PyAny>, is_file: bool) -> PyResult<()> {
+        let given = Given::new(state, is_file)?;
+        self.with(state.py(), |inner| merge_saved(inner, given.place()))
     }
 
-    fn merge_file(&self, path: &Bound<'_, PyAny>) -> PyResult<()> {
-        let (py, path) = (path.py(), file_path(path)?);
-        self.with(py, |inner| inner.merge_file(path))
+    fn ask(&self, question: &Bound<'_, PyAny>, as_stream: bool) -> PyResult<Answer> {
+        let py = question.py();
+        let asked = reading(py, "ArgumentError", || plain_question(question))?;
+        if !as_stream {
+            return self.with(py, |inner| inner.ask(&asked).map(Answer::whole));
+        }
+        Ok(Answer::streaming(py, self.with(py, |inner| inner.ask_stream(&asked))?, &self.gate))
+    }
+
+    /// The columns that it reads.
+    fn input(&self, py: Python<'_>) -> PyResult<Source> {
+        self.with(py, |inner| Ok(Source::empty(input_of(inner))))
+    }
+
+    fn summary(&self, py: Python<'_>) -> PyResult<String> {
+        self.with_slot(py, |slot| {
+            Some(Ok(slot.as_ref().map_or("finished".to_owned(), ToString::to_string)))
+        })
     }
 }
 

@@ -5,12 +5,14 @@
 mod aggregator;
 mod allocator;
 mod answer;
+mod bytes;
 mod condition;
 mod errors;
 mod export;
 mod gate;
 mod import;
 mod question;
+mod record;
 
 /// For `benches/cores.py`: the work, span and caller's seconds of a call, and its barriers.
 #[pyo3::pyfunction]
@@ -33,4 +35,6 @@ mod _native {
     use super::import::Source;
     #[pymodule_export]
     use super::project;
+    #[pymodule_export]
+    use super::record::{question_json, saved_json, whole_json};
 }

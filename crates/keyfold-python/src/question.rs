@@ -29,7 +29,7 @@ fn expected(name: &str) -> &'static str {
         "spill_dir" => "the path of a folder",
         "size" | "period" | "offset" | "gap" => "a length of time that is not negative",
         "time_zone" => "a name such as \"Europe/Oslo\", or a ZoneInfo",
-        "separator" | "start_day" | "column" | "columns" | "keys" | "members" => "text",
+        "separator" | "start_day" | "column" | "columns" | "keys" | "sets" | "members" => "text",
         _ => "True or False",
     }
 }
@@ -216,10 +216,17 @@ fn options(question: &Bound<'_, PyAny>, line: Line) -> PyResult<RunOptions> {
     }))
 }
 
-pub fn group_by(question: &Bound<'_, PyAny>, line: &Line) -> PyResult<GroupBy> {
-    let mut built = GroupBy::new(get::<Vec<String>>(question, "keys")?)
-        .with_source(get(question, "source")?)
-        .with_options(options(question, line.clone())?);
+/// What a question is as data: all but its options, its source and its hot keys.
+pub fn plain_question(question: &Bound<'_, PyAny>) -> PyResult<GroupBy> {
+    let keys: Vec<String> = get(question, "keys")?;
+    let mut built = match get::<Option<Bound<'_, PyAny>>>(question, "sets")? {
+        None => GroupBy::new(keys),
+        Some(sets) => match get::<String>(&sets, "kind")?.as_str() {
+            "rollup" => GroupBy::rollup(keys),
+            "cube" => GroupBy::cube(keys),
+            _ => GroupBy::grouping_sets(get::<Vec<Vec<String>>>(&sets, "sets")?),
+        },
+    };
     for (name, agg) in get::<Bound<'_, PyDict>>(question, "aggregates")? {
         built = built.aggregate(name.extract::<String>()?, aggregate(&agg)?);
     }
@@ -241,7 +248,13 @@ pub fn group_by(question: &Bound<'_, PyAny>, line: &Line) -> PyResult<GroupBy> {
     for (column, descends) in order {
         built = if descends { built.order_by_descending(column) } else { built.order_by(column) };
     }
-    built = get::<Option<usize>>(question, "limit")?.into_iter().fold(built, GroupBy::limit);
+    Ok(get::<Option<usize>>(question, "limit")?.into_iter().fold(built, GroupBy::limit))
+}
+
+pub fn group_by(question: &Bound<'_, PyAny>, line: &Line) -> PyResult<GroupBy> {
+    let built = plain_question(question)?
+        .with_source(get(question, "source")?)
+        .with_options(options(question, line.clone())?);
     let hot_keys = question.getattr("hot_keys")?;
     if !hot_keys.is_callable() {
         return Ok(built.with_hot_keys(get::<Option<i64>>(question, "hot_keys")?.unwrap_or(0)));

@@ -215,3 +215,12 @@ def test_the_driver_needs_no_spill_folder(frame):
         frame, "word", {}, memory_limit=1 << 30, spill_dir="/absent"
     )
     assert answer.columns == ["word"]
+
+
+@pytest.mark.parametrize("hot_keys", [None, 2])
+def test_a_rollup(frame, hot_keys):
+    keys, window = kf.rollup("flag", "day"), kf.sessions("time", DAY)
+    answer = keyfold.spark.combine_per_key(
+        frame, keys, FEW, window=window, hot_keys=hot_keys, sorted=True
+    )
+    check(answer, TABLE, keys, FEW, window=window)

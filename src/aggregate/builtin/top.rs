@@ -88,7 +88,8 @@ impl<L: ValueForm> Reducer for Top<L> {
     }
 
     fn merge(&self, heap: &mut Heap<L>, other: Heap<L>) {
-        if heap.is_empty() {
+        // A longer top may be merged into this one.
+        if heap.is_empty() && other.len() <= self.n {
             *heap = other;
         } else {
             other.iter().for_each(|value| self.offer(heap, L::view(value)));

@@ -109,7 +109,7 @@ impl<R: ValueForm, V: ValueForm> Reducer for TopBy<R, V> {
     }
 
     fn merge(&self, heap: &mut Heap<R, V>, other: Heap<R, V>) {
-        if heap.is_empty() {
+        if heap.is_empty() && other.len() <= self.n {
             *heap = other;
         } else {
             other.into_iter().for_each(|entry| self.offer(heap, entry));

@@ -29,6 +29,8 @@ pub enum Goal {
     Answer,
     /// In this schema, in batches of at most so many bytes.
     State(SchemaRef, usize),
+    /// Merged and as they are, for [`Output::next_groups`].
+    Groups,
 }
 
 enum Task {
@@ -41,6 +43,7 @@ enum Task {
 struct Made {
     batches: Vec<RecordBatch>,
     open: Vec<Groups>,
+    merged: Vec<Groups>,
 }
 
 /// What the threads share while they work through a store.
@@ -89,6 +92,10 @@ impl Pass {
             Task::Merge(partition) => match (self.merge(cx, partition, goal)?, goal) {
                 (None, _) => Ok(()),
                 (Some(groups), Goal::Answer) => self.make_windows(cx, groups, made),
+                (Some(groups), Goal::Groups) => {
+                    made.merged.push(groups);
+                    Ok(())
+                }
                 (Some(groups), Goal::State(schema, most_bytes)) => {
                     made.batches.extend(groups.save(cx, schema, *most_bytes)?);
                     Ok(())
@@ -196,6 +203,7 @@ pub struct Output {
     /// Slices whose windows may go on in another partition, for a second pass that keeps keys whole.
     open: Option<Store>,
     ready: VecDeque<RecordBatch>,
+    merged: Vec<Groups>,
 }
 
 impl Output {
@@ -207,6 +215,7 @@ impl Output {
             threads,
             open: None,
             ready: VecDeque::new(),
+            merged: Vec::new(),
         })
     }
 
@@ -233,15 +242,17 @@ impl Output {
         let (mut made, waiting): (Vec<_>, _) =
             ((0..threads).map(|_| Made::default()).collect(), AtomicUsize::new(0));
         cx.team.wave(&mut made, &self.pass.tasks, |made, task| {
-            let before = (made.batches.len(), made.open.len());
+            let before = (made.batches.len(), made.open.len(), made.merged.len());
             self.pass.run(cx, &self.goal, task, made)?;
             let batches = made.batches[before.0..].iter().map(RecordBatch::get_array_memory_size);
-            let bytes = batches.chain(made.open[before.1..].iter().map(Groups::size)).sum();
+            let groups = made.open[before.1..].iter().chain(&made.merged[before.2..]);
+            let bytes = batches.chain(groups.map(Groups::size)).sum();
             let is_enough = waiting.fetch_add(bytes, Relaxed) + bytes > cx.waiting_bytes();
             Ok(if is_enough { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
         })?;
         for made in made {
             self.ready.extend(made.batches);
+            self.merged.extend(made.merged);
             for groups in made.open.into_iter().filter(|groups| groups.len() > 0) {
                 let store =
                     self.open.get_or_insert_with(|| Store::new(cx, Routing::WithoutSliceBits(64)));
@@ -254,7 +265,7 @@ impl Output {
 
     /// Works until some batches are ready or there are no more.
     fn fill(&mut self) -> Result<()> {
-        while self.ready.is_empty() {
+        while self.ready.is_empty() && self.merged.is_empty() {
             let advanced = self.advance().inspect_err(|_| {
                 lock(&self.pass.tasks).clear();
                 lock(&self.pass.heavy).clear();
@@ -270,6 +281,11 @@ impl Output {
     /// The batches that one wave makes, or none at the end.
     pub fn next_wave(&mut self) -> Result<VecDeque<RecordBatch>> {
         self.fill().map(|()| take(&mut self.ready))
+    }
+
+    /// Likewise its groups. No key is in two of all those that it gives.
+    pub fn next_groups(&mut self) -> Result<Vec<Groups>> {
+        self.fill().map(|()| take(&mut self.merged))
     }
 }
 

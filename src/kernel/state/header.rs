@@ -13,11 +13,12 @@ use crate::error::{Error, Result};
 
 pub(super) const VERSION: u32 = 2;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Header {
     pub question: String,
-    /// No rows of the columns that it read, which shows their logical types. Format 1 lacks it.
-    pub input: Option<RecordBatch>,
+    /// The question as JSON, and its [specimen](Self::specimen). Format 1 has neither.
+    pub data: Option<String>,
+    pub(super) input: Option<String>,
     pub source: u32,
     /// The rows of that source behind it.
     pub rows: u64,
@@ -26,7 +27,22 @@ pub(crate) struct Header {
 }
 
 impl Header {
-    pub(super) fn metadata(&self) -> Result<HashMap<String, String>> {
+    pub fn new(question: String, data: String, specimen: &RecordBatch) -> Result<Self> {
+        Ok(Self { question, data: Some(data), input: Some(to_text(specimen)?), ..Self::default() })
+    }
+
+    /// No rows of the columns that it read, which shows their logical types.
+    pub fn specimen(&self) -> Result<Option<RecordBatch>> {
+        let read =
+            |text: &String| from_text(text).ok_or_else(|| Error::state("its input is garbled"));
+        self.input.as_ref().map(read).transpose()
+    }
+
+    pub fn has_input_of(&self, other: &Self) -> bool {
+        self.input == other.input
+    }
+
+    pub(super) fn metadata(&self) -> HashMap<String, String> {
         let entries = [
             ("version", VERSION.to_string()),
             ("question", self.question.clone()),
@@ -34,10 +50,17 @@ impl Header {
             ("source", self.source.to_string()),
             ("rows", self.rows.to_string()),
         ];
-        let piece = self.is_piece.then(|| ("piece", "true".to_owned()));
-        let input = self.input.as_ref().map(to_text).transpose()?.map(|text| ("input", text));
-        let entries = entries.into_iter().chain(piece).chain(input);
-        Ok(entries.map(|(key, value)| (format!("keyfold.{key}"), value)).collect())
+        let optional = [
+            ("piece", self.is_piece.then(|| "true".to_owned())),
+            ("data", self.data.clone()),
+            ("input", self.input.clone()),
+        ];
+        let present = optional.into_iter().filter_map(|(key, value)| Some((key, value?)));
+        entries
+            .into_iter()
+            .chain(present)
+            .map(|(key, value)| (format!("keyfold.{key}"), value))
+            .collect()
     }
 
     pub(super) fn of(schema: &Schema) -> Result<Self> {
@@ -48,12 +71,9 @@ impl Header {
         }
         let version = entry(schema, "version")?;
         check_version(version)?;
-        let input = || {
-            from_text(&entry::<String>(schema, "input")?)
-                .ok_or_else(|| Error::state("its input is garbled"))
-        };
         Ok(Self {
-            input: (version > 1).then(input).transpose()?,
+            input: (version > 1).then(|| entry(schema, "input")).transpose()?,
+            data: (version > 1).then(|| entry(schema, "data")).transpose()?,
             question: entry(schema, "question")?,
             source: entry(schema, "source")?,
             rows: entry(schema, "rows")?,

@@ -3,13 +3,13 @@
 mod bytes;
 mod header;
 mod load;
+mod place;
 mod save;
 mod stream;
 mod trailer;
 
-pub(crate) use self::bytes::Bytes;
-pub(super) use self::header::Header;
+pub(crate) use self::header::Header;
 pub(crate) use self::load::Checked;
+pub use self::place::Place;
 pub(crate) use self::save::Saving;
 pub(crate) use self::stream::Stored;
-pub(crate) use self::trailer::verify as verify_state;

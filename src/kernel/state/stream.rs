@@ -33,7 +33,7 @@ fn writer(schema: &Schema, compresses: bool) -> Result<StreamWriter<Vec<u8>>> {
 
 /// What a stream begins with.
 pub(super) fn encode_schema(schema: &Schema, header: &Header) -> Result<Vec<u8>> {
-    Ok(take(writer(&schema.clone().with_metadata(header.metadata()?), false)?.get_mut()))
+    Ok(take(writer(&schema.clone().with_metadata(header.metadata()), false)?.get_mut()))
 }
 
 /// A batch, after any dictionaries that it has.

@@ -43,7 +43,7 @@ from keyfold._aggregates import (
     top,
     variance,
 )
-from keyfold._aggregator import Aggregator, combine_per_key
+from keyfold._aggregator import Aggregator, combine_per_key, load
 from keyfold._answer import Answer, Report
 from keyfold._conditions import Col, Condition, col
 from keyfold._errors import (
@@ -58,6 +58,8 @@ from keyfold._errors import (
     UnsupportedTypeError,
 )
 from keyfold._native import VERSION as _VERSION
+from keyfold._records import from_json, to_json
+from keyfold._sets import GroupingSets, cube, grouping_sets, rollup
 from keyfold._windows import WindowFn, days, fixed, months, sessions, sliding, weeks, years
 
 __version__ = _VERSION
@@ -72,6 +74,7 @@ __all__ = [
     "Descending",
     "Error",
     "FileError",
+    "GroupingSets",
     "InputError",
     "MemoryLimitError",
     "Report",
@@ -91,13 +94,17 @@ __all__ = [
     "count",
     "count_distinct",
     "covariance",
+    "cube",
     "days",
     "descending",
     "first",
     "fixed",
+    "from_json",
+    "grouping_sets",
     "histogram",
     "last",
     "latest",
+    "load",
     "max",
     "max_by",
     "mean",
@@ -108,10 +115,12 @@ __all__ = [
     "months",
     "quantile",
     "quantiles",
+    "rollup",
     "sessions",
     "sliding",
     "stddev",
     "sum",
+    "to_json",
     "to_list",
     "top",
     "variance",

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn, TypeAlias, cast
 
-from keyfold._conditions import Condition, Filter, condition_of
+from keyfold._conditions import Condition, Filter, columns_of, condition_of
 from keyfold._errors import ArgumentError
 from keyfold._literals import Literal, literals
 
@@ -51,8 +51,10 @@ class Agg:
     edges: tuple[Literal, ...] = ()
 
     def __post_init__(self) -> None:
-        if not isinstance(self.filter, str):
-            object.__setattr__(self, "filter", condition_of(self.filter, "filter"))
+        # A boolean column is kept as its name, so that equal aggregates compare as equal.
+        picks = condition_of(self.filter, "filter")
+        is_column = picks is not None and picks._operator == "is_true"
+        object.__setattr__(self, "filter", next(columns_of(picks)) if is_column else picks)
         for name in (*self.columns, *(self.members or ()), *(name for name, _ in self.order_by)):
             if not isinstance(name, str):
                 function = _CALLED.get(self.function, self.function)

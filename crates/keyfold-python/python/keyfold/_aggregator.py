@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable, Mapping
+from types import EllipsisType
 from itertools import chain
 from threading import RLock
 
@@ -11,8 +13,10 @@ from keyfold._aggregates import Agg, OrderBy
 from keyfold._answer import Answer
 from keyfold._conditions import Filter
 from keyfold._dicts import Dicts
-from keyfold._errors import InputError, StateError
+from keyfold._errors import ArgumentError, InputError
 from keyfold._question import HotKeys, Path, Question
+from keyfold._records import from_json
+from keyfold._sets import GroupingSets, Keys
 from keyfold._sources import is_whole, schema_source, sources
 from keyfold._units import Size
 from keyfold._windows import WindowFn
@@ -20,7 +24,7 @@ from keyfold._windows import WindowFn
 
 def combine_per_key(
     data: object,
-    keys: str | Iterable[str],
+    keys: Keys,
     aggregates: Mapping[str, Agg],
     *,
     window: WindowFn | None = None,
@@ -41,7 +45,8 @@ def combine_per_key(
     Args:
         data: A table or frame of pyarrow, Polars, pandas or DuckDB, lazy or not; an iterable of
             those; a dict of columns; a list of dicts; or anything else that speaks Arrow.
-        keys: The columns to group by. Nulls are one key, as are the two zeros and all NaNs.
+        keys: The columns to group by, or a `rollup`, `cube` or `grouping_sets` of them. Nulls are
+            one key, as are the two zeros and all NaNs.
         aggregates: The answer's other columns, by name.
         window: Also groups by these windows.
         where: Takes only the rows where this holds, such as `kf.col("delay") > 15`.
@@ -114,7 +119,7 @@ class Aggregator:
     def __init__(
         self,
         schema: object = None,
-        keys: str | Iterable[str] | None = None,
+        keys: Keys | None = None,
         aggregates: Mapping[str, Agg] | None = None,
         *,
         window: WindowFn | None = None,
@@ -170,6 +175,9 @@ class Aggregator:
                 f"column {untyped[0]!r} holds only nulls, which tell no type; declare a schema"
             )
         work(native)
+        self._adopt(native, source)
+
+    def _adopt(self, native: _native.Aggregator, source: _native.Source) -> None:
         self._started, self._dicts = native, Dicts(self._used, source)
         self._dicts.absent.clear()
 
@@ -181,16 +189,32 @@ class Aggregator:
 
     def _merge(self, state: object, is_file: bool) -> None:
         def merge(native: _native.Aggregator) -> None:
-            (native.merge_file if is_file else native.merge)(state)
+            native.merge(state, is_file)
 
         if self._started is None:
             with self._starting:
                 if self._started is None:
-                    source = _native.Source.of_state(state, is_file)
-                    if source is None:
-                        raise StateError("state of format 1 has no schema; declare one")
-                    return self._begin(source, merge)
+                    return self._begin(_native.Source.of_state(state, is_file), merge)
         merge(self._running)
+
+    @property
+    def keys(self) -> list[str] | GroupingSets:
+        """The columns that it groups by, or their rollup."""
+        return self._question.sets or list(self._question.keys)
+
+    @property
+    def aggregates(self) -> dict[str, Agg]:
+        """Its aggregates, by name."""
+        return dict(self._question.aggregates)
+
+    @property
+    def window(self) -> WindowFn | None:
+        """Its windows."""
+        return self._question.window
+
+    def __repr__(self) -> str:
+        held = "no input yet" if self._started is None else self._started.summary()
+        return f"<keyfold.Aggregator: {held}>"
 
     def push(self, data: object) -> None:
         """Adds rows. Nothing changes if a table in memory is refused, or a stream's first batch.
@@ -219,6 +243,38 @@ class Aggregator:
         """The answer so far. More input may follow."""
         return Answer(self._running.snapshot())
 
+    def ask(
+        self,
+        keys: Keys | None = None,
+        aggregates: Mapping[str, Agg] | None = None,
+        *,
+        window: WindowFn | EllipsisType | None = ...,
+        where: Filter = None,
+        having: Filter = None,
+        sorted: bool = False,
+        order_by: OrderBy = None,
+        limit: int | None = None,
+    ) -> Answer:
+        """Answers another question from the state so far, which stays as it was.
+
+        Keys, aggregates and window that are left out are as saved, and `window=None` drops the
+        windows. It takes any of the keys, a rollup of them, or a `where` on them; windows that
+        whole saved ones make up; and the saved aggregates under any names. It also takes another
+        quantile of a kept column, `stddev` for `variance`, the `sum` and `count` of a `mean`, and a
+        shorter `top`. Anything else is an `ArgumentError` that lists what is held.
+        """
+        question = Question(
+            self.keys if keys is None else keys,
+            self.aggregates if aggregates is None else aggregates,
+            self.window if window is ... else window,
+            sorted=sorted,
+            order_by=order_by,
+            limit=limit,
+            where=where,
+            having=having,
+        )
+        return Answer(self._running.ask(question, self._question.memory_limit is not None))
+
     def state(self) -> bytes:
         """The state so far. An aggregator of the same question merges it, in any later release."""
         return self._running.state()
@@ -238,3 +294,38 @@ class Aggregator:
     def merge_file(self, path: Path) -> None:
         """Like `merge`, from a file and within the memory limit."""
         self._merge(path, is_file=True)
+
+
+def load(
+    states: Path | bytes | Iterable[Path | bytes],
+    *,
+    threads: int | None = None,
+    memory_limit: Size = None,
+    spill_dir: Path | None = None,
+) -> Aggregator:
+    """Merges saved states of one question, as paths or bytes, and reads the question from them.
+
+    The aggregator that it gives answers `ask` and takes more rows. No code is run from a file.
+
+    >>> import keyfold as kf
+    >>> day = kf.Aggregator(keys="origin", aggregates={"p95": kf.quantile("delay", 0.95)})
+    >>> day.push({"origin": ["EWR", "JFK", "JFK"], "delay": [2, 4, 9]})
+    >>> kf.load(day.state()).ask([], {"median": kf.median("delay")}).to_pylist()
+    [{'median': 4.0}]
+    """
+    one = str | os.PathLike | bytes | bytearray | memoryview
+    many = [states] if isinstance(states, one) or not isinstance(states, Iterable) else list(states)
+    if not many:
+        raise ArgumentError("there is no state to load, and so no question; give one or more")
+    if others := [state for state in many if not isinstance(state, one)]:
+        raise ArgumentError(
+            f"`load` takes paths, or bytes that `state()` gave, not {others[0]!r:.80}"
+        )
+    given: list[tuple[object, bool]] = [
+        (state, isinstance(state, str | os.PathLike)) for state in many
+    ]
+    saved = from_json(_native.saved_json(*given[0]))
+    loaded = Aggregator(**saved, threads=threads, memory_limit=memory_limit, spill_dir=spill_dir)
+    native = _native.Aggregator.load(given, loaded._question)
+    loaded._adopt(native, native.input())
+    return loaded

@@ -16,10 +16,10 @@ class _Logic:
     """What a condition and a boolean column share."""
 
     def __and__(self, other: Condition | Col) -> Condition:
-        return _joined("and", self, other)
+        return joined("and", self, other)
 
     def __or__(self, other: Condition | Col) -> Condition:
-        return _joined("or", self, other)
+        return joined("or", self, other)
 
     __rand__, __ror__ = __and__, __or__
 
@@ -138,11 +138,11 @@ def _operand(given: object) -> Condition:
     )
 
 
-def _joined(operator: str, *sides: object) -> Condition:
-    parts: tuple[Condition, ...] = ()
+def joined(operator: str, *sides: object) -> Condition:
+    parts: list[Condition] = []
     for side in map(_operand, sides):
         parts += side._parts if side._operator == operator else (side,)
-    return _nested(operator, parts)
+    return _nested(operator, tuple(parts))
 
 
 def _nested(operator: str, parts: tuple[Condition, ...]) -> Condition:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+from fractions import Fraction
 from typing import Any, TypeAlias
 from uuid import UUID
 
@@ -15,6 +16,13 @@ Literal: TypeAlias = tuple[str, Any]
 
 _MICROSECOND = timedelta(microseconds=1)
 _MOST_DIGITS = 76
+_FLOAT_PLACES = 17
+_TIME_TYPES = {
+    "local_time": "Timestamp({})",
+    "instant": 'Timestamp({}, "+00:00")',
+    "time_of_day": "Time64({})",
+    "duration": "Duration({})",
+}
 
 
 def literal(value: Any) -> Literal:
@@ -32,7 +40,7 @@ def literal(value: Any) -> Literal:
         case bool():
             return "Boolean", value
         case float():
-            return "Float64", value
+            return _float(value)
         case int() | Decimal():
             return _decimal(Decimal(value))
         case str():
@@ -71,11 +79,41 @@ def _count(span: timedelta, nanoseconds: int) -> tuple[str, int]:
     return ("ns", 1000 * count + nanoseconds) if nanoseconds else ("us", count)
 
 
+def literal_of_record(record: Any) -> Literal:
+    """Reads a value of a question's JSON."""
+    match record:
+        case {"amount": ["number", text]}:
+            is_float = (
+                text.startswith("float ")
+                or len(text.lstrip("-").replace(".", "")) > _MOST_DIGITS + 1
+            )
+            return (
+                _float(float(text.removeprefix("float "))) if is_float else _decimal(Decimal(text))
+            )
+        case {"amount": [kind, seconds]}:
+            count = Fraction(seconds) * 10**6
+            unit, count = ("us", count) if count.denominator == 1 else ("ns", count * 1000)
+            return _TIME_TYPES[kind].format(unit), int(count)
+        case {"bytes": numbers}:
+            return literal(bytes(numbers))
+        case {"boolean": value} | {"text": value}:
+            return literal(value)
+    return literal(None)
+
+
+def _float(value: float) -> Literal:
+    """Equal numbers make equal conditions, so a float that is a short decimal is given as one."""
+    is_short = abs(value) < 2**53 and (value * 2**_FLOAT_PLACES).is_integer()
+    return _decimal(Decimal(value)) if is_short else ("Float64", value)
+
+
 def _decimal(value: Decimal) -> Literal:
     sign, digits, exponent = value.as_tuple()
     if not isinstance(exponent, int):
         return "Float64", float("nan" if value.is_nan() else value)
     if len(digits) + max(exponent, 0) > _MOST_DIGITS or -exponent > _MOST_DIGITS:
         raise ArgumentError(f"{value:.3e} has more than {_MOST_DIGITS} digits; give it as a float")
-    text = "-" * sign + "".join(map(str, digits)) + "0" * exponent
+    while exponent < 0 and not (digits and digits[-1]):
+        digits, exponent = digits[:-1], exponent + 1
+    text = "-" * (sign and any(digits)) + "".join(map(str, digits or [0])) + "0" * exponent
     return f"Decimal256({_MOST_DIGITS}, {max(-exponent, 0)})", text

@@ -12,6 +12,7 @@ from keyfold import _native
 from keyfold._aggregates import Agg, OrderBy, order_terms
 from keyfold._conditions import columns_of, condition_of
 from keyfold._errors import ArgumentError, ColumnError
+from keyfold._sets import GroupingSets
 from keyfold._units import Size, size
 from keyfold._windows import WindowFn
 
@@ -48,6 +49,7 @@ class Question:
     limit: int | None = None
     where: Any = None
     having: Any = None
+    sets: GroupingSets | None = None
 
     def __post_init__(self) -> None:
         self.where, self.having = (
@@ -55,6 +57,8 @@ class Question:
             condition_of(self.having, "having"),
         )
         self.memory_limit = size(self.memory_limit)
+        if isinstance(self.keys, GroupingSets):
+            self.sets, self.keys = self.keys, self.keys.keys
         if self.keys is None or isinstance(self.keys, Mapping):
             raise ArgumentError(
                 "`keys` is the name of a column or a list of those; for one group give []"

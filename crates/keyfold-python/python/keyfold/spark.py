@@ -7,7 +7,7 @@ the rows, and a last stage merges and finishes it. See `docs/spark.md`.
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -22,6 +22,7 @@ from keyfold._answer import Answer
 from keyfold._conditions import Filter
 from keyfold._errors import ArgumentError, ColumnError, FileError, InputError
 from keyfold._question import HotKeys, Path, Question
+from keyfold._sets import Keys
 from keyfold._spark_types import for_spark, from_spark, sort_key
 from keyfold._units import Size
 from keyfold._windows import WindowFn
@@ -40,7 +41,7 @@ _Batches = Iterator[pa.RecordBatch]
 
 def combine_per_key(
     df: DataFrame,
-    keys: str | Iterable[str],
+    keys: Keys,
     aggregates: Mapping[str, Agg],
     *,
     window: WindowFn | None = None,
@@ -95,7 +96,7 @@ def combine_per_key(
 def combine_files_per_key(
     spark: SparkSession,
     paths: Sequence[Path],
-    keys: str | Iterable[str],
+    keys: Keys,
     aggregates: Mapping[str, Agg],
     *,
     window: WindowFn | None = None,
@@ -238,7 +239,9 @@ class _Job:
         if not (question.sorted or question.order or question.limit is not None):
             return answer
         terms = [(self.answer.names.index(name), descends) for name, descends in question.order]
-        ties = range(len(question.keys) + (question.window is not None))
+        ties = range(
+            len(question.keys) + (question.sets is not None) + (question.window is not None)
+        )
         columns = [
             sort_key(answer[place], answer.schema[place].dataType, descends)
             for place, descends in [*terms, *((place, False) for place in ties)]
@@ -277,7 +280,7 @@ class _Job:
         for batch in pieces:
             for row, is_spread in enumerate(batch["is_spread"].to_pylist()):
                 if is_spread:
-                    aggregator.merge(batch["state"][row].as_py())
+                    aggregator.merge(batch["state"][row].as_py(), False)
                 else:
                     yield batch.slice(row, 1)
         yield from self.pieces(aggregator)
@@ -286,7 +289,7 @@ class _Job:
         aggregator, schema = self.start(hot_keys=None), self.numbered_answer()
         for batch in pieces:
             for state in batch["state"]:
-                aggregator.merge(state.as_py())
+                aggregator.merge(state.as_py(), False)
         for batch in pa.RecordBatchReader.from_stream(Answer(aggregator.finish(True))):
             whole = batch.rename_columns(schema.names).cast(schema)
             yield from (

@@ -10,7 +10,7 @@ mod stream;
 use std::sync::{Arc, Mutex};
 
 use arrow_array::ffi::{FFI_ArrowArray, FFI_ArrowSchema};
-use keyfold::__bindings::{raw_field, state_file_input, state_input};
+use keyfold::__bindings::{raw_field, saved_input};
 use keyfold::Error;
 use keyfold::arrow::array::{ArrayRef, NullArray, RecordBatch, RecordBatchOptions};
 use keyfold::arrow::buffer::BooleanBuffer;
@@ -22,7 +22,7 @@ use pyo3_arrow::ffi::to_schema_pycapsule;
 
 pub use self::schema::check_depth;
 use self::schema::used_fields;
-pub use self::state::{file_path, state_bytes};
+pub use self::state::{Given, file_path};
 use self::stream::CStream;
 use crate::errors::{detached, reading};
 
@@ -100,6 +100,10 @@ impl Source {
         })
     }
 
+    pub fn empty(schema: SchemaRef) -> Self {
+        Self { schema, batches: Mutex::new(None) }
+    }
+
     /// Takes the batches, with an empty one that can have the schema checked if there are none.
     pub fn batches(&self) -> Batches {
         let mut batches = self.batches.lock().ok().and_then(|mut batches| batches.take());
@@ -150,17 +154,11 @@ impl Source {
         })
     }
 
-    /// The columns that some state was made from, if it tells.
+    /// The columns that some state was made from.
     #[staticmethod]
-    fn of_state(state: &Bound<'_, PyAny>, is_file: bool) -> PyResult<Option<Self>> {
-        let schema = if is_file {
-            let path = file_path(state)?;
-            detached(state.py(), || state_file_input(&path))?
-        } else {
-            let bytes = state_bytes(state)?;
-            detached(state.py(), || state_input(&bytes))?
-        };
-        Ok(schema.map(|schema| Self { schema, batches: Mutex::new(None) }))
+    fn of_state(state: &Bound<'_, PyAny>, is_file: bool) -> PyResult<Self> {
+        let given = Given::new(state, is_file)?;
+        detached(state.py(), || saved_input(given.place())).map(Self::empty)
     }
 
     fn null_columns(&self) -> Vec<String> {

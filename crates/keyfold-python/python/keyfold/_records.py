@@ -1,0 +1,164 @@
+"""Questions as JSON. The library decides its form, which `docs/state-format.md` specifies."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import timedelta
+from typing import Any
+
+from keyfold import _native
+from keyfold._aggregates import Agg, OrderBy, descending
+from keyfold._conditions import Condition, Filter, joined
+from keyfold._errors import ArgumentError
+from keyfold._literals import literal_of_record
+from keyfold._question import Question
+from keyfold._sets import GroupingSets, Keys, grouping_sets
+from keyfold._windows import WindowFn
+
+_DAYS = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
+_PARAMETERS = {"count": "n", "share": "q", "shares": "q", "separator": "separator"}
+
+
+def to_json(
+    keys: Keys,
+    aggregates: Mapping[str, Agg],
+    *,
+    window: WindowFn | None = None,
+    where: Filter = None,
+    having: Filter = None,
+    sorted: bool = False,
+    order_by: OrderBy = None,
+    limit: int | None = None,
+    skip_null_timestamps: bool = False,
+) -> str:
+    """A question as JSON, which `from_json` and Rust's serde read."""
+    question = Question(
+        keys,
+        aggregates,
+        window,
+        sorted=sorted,
+        skip_null_timestamps=skip_null_timestamps,
+        order_by=order_by,
+        limit=limit,
+        where=where,
+        having=having,
+    )
+    return _native.question_json(question)
+
+
+def from_json(text: str) -> dict[str, Any]:
+    """The keyword arguments of the question that `to_json` wrote.
+
+    >>> import keyfold as kf
+    >>> question = kf.from_json(kf.to_json("city", {"n": kf.count()}))
+    >>> kf.combine_per_key({"city": ["Oslo", "Oslo"]}, **question).to_pylist()
+    [{'city': 'Oslo', 'n': 2}]
+    """
+    record = json.loads(_native.whole_json(text))
+    options = {
+        "window": record["window"] and _window(*record["window"]),
+        "where": _condition(record["where"]),
+        "having": _condition(record["having"]),
+        "sorted": record["sorted"],
+        "order_by": [descending(name) if down else name for name, down in record["order_by"]],
+        "skip_null_timestamps": record["skip_null_timestamps"],
+    }
+    return {
+        "keys": _keys(record["keys"], record["sets"]),
+        "aggregates": {each["name"]: _aggregate(each) for each in record["aggregates"]},
+        **{name: value for name, value in options.items() if isinstance(value, Condition) or value},
+        **({} if record["limit"] is None else {"limit": record["limit"]}),
+    }
+
+
+def _variant(record: Any) -> tuple[str, Any]:
+    """The name of one of several forms, and what it holds."""
+    return (record, None) if isinstance(record, str) else next(iter(record.items()))
+
+
+def _keys(keys: list[str], sets: Any) -> Keys:
+    if sets is None:
+        return keys
+    kind, lists = _variant(sets)
+    return GroupingSets(kind, tuple(keys)) if lists is None else grouping_sets(*lists)
+
+
+class _FineLength(timedelta):
+    """Carries nanoseconds beside what it inherits, as pandas' Timedelta does."""
+
+    nanoseconds = 0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return (*super().__reduce__(), vars(self))
+
+
+def _length(record: dict[str, int]) -> timedelta:
+    microseconds, nanoseconds = divmod(record["nanos"], 1000)
+    if not nanoseconds:
+        return timedelta(seconds=record["secs"], microseconds=microseconds)
+    length = _FineLength(seconds=record["secs"], microseconds=microseconds)
+    length.nanoseconds = nanoseconds
+    return length
+
+
+def _window(column: str, record: Any) -> WindowFn | None:
+    kind, parts = _variant(record)
+    if kind == "global":
+        return None
+    if kind != "calendar":
+        lengths: dict[str, Any] = {name: _length(length) for name, length in parts.items()}
+        return WindowFn(kind, column, **lengths)
+    day = next(day for day in _DAYS if day.startswith(parts["start_day"].lower()))
+    return WindowFn(
+        parts["unit"], column, count=parts["count"], time_zone=parts["time_zone"], start_day=day
+    )
+
+
+def _condition(record: Any) -> Condition | None:
+    return None if record is None else _node(record)
+
+
+def _node(record: Any) -> Condition:
+    match _variant(record):
+        case ("is_true" | "is_null") as operator, name:
+            return Condition(operator, (name,))
+        case "is_in", [name, values]:
+            return Condition("is_in", (name,), tuple(map(literal_of_record, values)))
+        case "value", [name, operator, value]:
+            return Condition(operator, (name,), (literal_of_record(value),))
+        case "columns", [left, operator, right]:
+            return Condition(operator, (left, right))
+        case "not", inner:
+            return ~_node(inner)
+        case ("all" | "any") as kind, parts:
+            return joined("and" if kind == "all" else "or", *map(_node, parts))
+        case _, reason:
+            raise ArgumentError(reason)
+
+
+def _aggregate(record: dict[str, Any]) -> Agg:
+    if "custom" in record["options"]:
+        raise ArgumentError(
+            f"{record['name']!r} needs the combiner {record['function']!r}, which only Rust can run"
+        )
+    flags: dict[str, Any] = dict.fromkeys(record["options"], True)
+    agg = Agg(
+        record["function"],
+        tuple(record["columns"]),
+        _condition(record["filter"]),
+        tuple((name, down) for name, down in record["order_by"]),
+        members=None if record["members"] is None else tuple(record["members"]),
+        subject=_condition(record["subject"]),
+        **flags,
+    )
+    match _variant(record["parameter"]):
+        case "none", _:
+            return agg
+        case "edges", edges:
+            return replace(agg, edges=tuple(map(literal_of_record, edges)))
+        case "refused", reason:
+            raise ArgumentError(reason)
+        case kind, value:
+            return replace(agg, **{_PARAMETERS[kind]: tuple(value) if kind == "shares" else value})

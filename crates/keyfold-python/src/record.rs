@@ -1,0 +1,38 @@
+//! Questions as JSON, whose form the library decides.
+
+use keyfold::{Error, GroupBy};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use crate::errors::{detached, reading};
+use crate::import::Given;
+use crate::question::plain_question;
+
+fn invalid(error: serde_json::Error) -> PyErr {
+    PyValueError::new_err(format!("this is not a question's JSON: {error}"))
+}
+
+#[pyfunction]
+pub fn question_json(question: &Bound<'_, PyAny>) -> PyResult<String> {
+    reading(question.py(), "ArgumentError", || {
+        serde_json::to_string(&plain_question(question)?).map_err(invalid)
+    })
+}
+
+/// The same question, checked and with nothing left out.
+#[pyfunction]
+pub fn whole_json(text: &Bound<'_, PyAny>) -> PyResult<String> {
+    reading(text.py(), "ArgumentError", || {
+        let question: GroupBy =
+            serde_json::from_str(&text.extract::<String>()?).map_err(invalid)?;
+        serde_json::to_string(&question).map_err(invalid)
+    })
+}
+
+#[pyfunction]
+pub fn saved_json(state: &Bound<'_, PyAny>, is_file: bool) -> PyResult<String> {
+    let given = Given::new(state, is_file)?;
+    detached(state.py(), || {
+        serde_json::to_string(&GroupBy::of_saved(given.place())?).map_err(Error::custom)
+    })
+}

@@ -1,0 +1,56 @@
+//! Reads a stream ahead of its folding, while that costs little.
+
+use std::time::{Duration, Instant};
+
+use arrow::array::RecordBatch;
+
+use super::intake::Intake;
+use crate::error::Result;
+use crate::kernel::{Kernel, Rows};
+
+/// A stream is read ahead only while its batches come this fast, as those of a table in memory do.
+const PERIOD: Duration = Duration::from_millis(1);
+/// It is read for that long at a time for each so many threads, which fold it as much faster.
+const THREADS_A_PERIOD: usize = 16;
+
+#[derive(Clone, Copy)]
+pub(super) struct ReadAhead {
+    most_bytes: usize,
+    most_time: Duration,
+}
+
+impl ReadAhead {
+    pub fn new(kernel: &Kernel) -> Self {
+        let periods =
+            if kernel.has_limit() { 1 } else { kernel.most_threads().div_ceil(THREADS_A_PERIOD) };
+        Self { most_bytes: kernel.read_ahead_bytes(), most_time: PERIOD * periods as u32 }
+    }
+
+    /// For the first read, during which no thread has anything to fold.
+    pub fn briefly(self) -> Self {
+        Self { most_time: PERIOD, ..self }
+    }
+
+    /// The next batch, and those that follow it at once.
+    pub fn read(
+        self,
+        batches: &mut impl Iterator<Item = Result<RecordBatch>>,
+        intake: &mut Intake,
+    ) -> Result<Vec<Rows>> {
+        let started = Instant::now();
+        let (mut last, mut is_late) = (started, false);
+        let mut ahead = Vec::new();
+        let mut bytes = 0;
+        while bytes < self.most_bytes
+            && (ahead.is_empty() || !is_late)
+            && let Some(batch) = batches.next().transpose()?
+        {
+            let rows = intake.rows_of(&batch)?;
+            let now = Instant::now();
+            (is_late, last) = (now - last > PERIOD || now - started > self.most_time, now);
+            bytes += rows.bytes;
+            ahead.extend(Some(rows).filter(|rows| rows.count > 0));
+        }
+        Ok(ahead)
+    }
+}

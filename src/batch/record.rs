@@ -1,0 +1,182 @@
+//! A question as plain data, which serde reads and writes. `docs/state-format.md` specifies it.
+
+use serde::{Deserialize, Serialize};
+
+use super::agg::Agg;
+use super::question::Question;
+use super::sets::Sets;
+use crate::aggregate::{Parameter, catalog};
+use crate::condition::{Condition, Node};
+use crate::error::Error;
+use crate::window::WindowRecord;
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct QuestionRecord {
+    pub keys: Vec<String>,
+    pub sets: Option<Sets>,
+    pub window: Option<(String, WindowRecord)>,
+    #[serde(rename = "where")]
+    pub filter: Option<Node>,
+    pub skip_null_timestamps: bool,
+    pub aggregates: Vec<AggRecord>,
+    pub having: Option<Node>,
+    pub sorted: bool,
+    pub order_by: Vec<(String, bool)>,
+    pub limit: Option<usize>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct AggRecord {
+    pub name: String,
+    /// A built-in's name, or with the option `custom`, a combiner's.
+    pub function: String,
+    pub parameter: Parameter,
+    pub options: Vec<Flag>,
+    pub columns: Vec<String>,
+    pub members: Option<Vec<String>>,
+    pub subject: Option<Node>,
+    pub filter: Option<Node>,
+    pub order_by: Vec<(String, bool)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Flag {
+    Exact,
+    Wrapping,
+    Population,
+    Discrete,
+    KeepNulls,
+    Custom,
+}
+
+fn node(condition: &Option<Condition>) -> Option<Node> {
+    condition.as_ref().map(Condition::to_node)
+}
+
+impl QuestionRecord {
+    pub fn of(question: &Question) -> Self {
+        Self {
+            keys: question.keys.clone(),
+            sets: question.sets.clone(),
+            window: question
+                .window
+                .as_ref()
+                .map(|(time, windows)| (time.clone(), WindowRecord::of(windows))),
+            filter: node(&question.filter),
+            skip_null_timestamps: question.skips_null_timestamps,
+            aggregates: question
+                .aggregates
+                .iter()
+                .map(|(name, agg)| AggRecord::of(name, agg))
+                .collect(),
+            having: node(&question.having),
+            sorted: question.sorted,
+            order_by: question.order.clone(),
+            limit: question.limit,
+        }
+    }
+
+    pub fn read(self) -> Result<Question, String> {
+        let window = self.window.map(|(time, record)| record.read().map(|windows| (time, windows)));
+        Ok(Question {
+            keys: self.keys,
+            sets: self.sets,
+            window: window.transpose()?,
+            filter: self.filter.map(Condition::of_node),
+            skips_null_timestamps: self.skip_null_timestamps,
+            aggregates: self
+                .aggregates
+                .into_iter()
+                .map(AggRecord::read)
+                .collect::<Result<_, _>>()?,
+            having: self.having.map(Condition::of_node),
+            sorted: self.sorted,
+            order: self.order_by,
+            limit: self.limit,
+            ..Question::default()
+        })
+    }
+}
+
+impl AggRecord {
+    fn of(name: &str, agg: &Agg) -> Self {
+        let spec = &agg.spec;
+        let flags = [
+            (spec.exact, Flag::Exact),
+            (spec.wrapping, Flag::Wrapping),
+            (spec.population, Flag::Population),
+            (spec.discrete, Flag::Discrete),
+            (spec.keeps_nulls, Flag::KeepNulls),
+            (agg.is_custom(), Flag::Custom),
+        ];
+        Self {
+            name: name.to_owned(),
+            function: agg.custom.as_ref().map_or(spec.function.name, |(name, _)| name).to_owned(),
+            parameter: spec.parameter.clone(),
+            options: flags
+                .into_iter()
+                .filter_map(|(is_set, flag)| is_set.then_some(flag))
+                .collect(),
+            columns: agg.columns.clone(),
+            members: spec.has_record.then(|| agg.members.clone()),
+            subject: node(&agg.subject),
+            filter: node(&agg.filter),
+            order_by: agg.order.clone(),
+        }
+    }
+
+    fn read(self) -> Result<(String, Agg), String> {
+        let plain = if self.options.contains(&Flag::Custom) {
+            self.absent_combiner()
+        } else {
+            self.builtin()?
+        };
+        let agg = self.options.iter().fold(plain, |agg, flag| match flag {
+            Flag::Exact => agg.exact(),
+            Flag::Wrapping => agg.wrapping(),
+            Flag::Population => agg.population(),
+            Flag::Discrete => agg.discrete(),
+            Flag::KeepNulls => agg.keep_nulls(),
+            Flag::Custom => agg,
+        });
+        let agg = Agg {
+            subject: self.subject.map(Condition::of_node),
+            filter: self.filter.map(Condition::of_node),
+            order: self.order_by,
+            ..self.members.into_iter().fold(agg, Agg::and_columns)
+        };
+        Ok((self.name, agg))
+    }
+
+    fn builtin(&self) -> Result<Agg, String> {
+        let Self { name, function: called, .. } = self;
+        let function = catalog::named(called)
+            .ok_or_else(|| format!("{name:?}: no aggregate is called {called:?}"))?;
+        let has_columns = match (self.columns.len(), &self.subject) {
+            (0, None) => function.name == catalog::COUNT.name,
+            (0, Some(_)) => function.name == catalog::MEAN.name,
+            (count, subject) => count == function.uses.len() && subject.is_none(),
+        };
+        if !(has_columns && self.parameter.is_for(function)) {
+            return Err(format!(
+                "{name:?} has other columns or another parameter than {called} takes"
+            ));
+        }
+        Ok(Agg::builtin(function.with(self.parameter.clone()), self.columns.clone()))
+    }
+
+    /// Data holds no code, so this can only say what is missing.
+    fn absent_combiner(&self) -> Agg {
+        let refusal = format!(
+            "{:?} needs the combiner {:?}, which is code and so was not saved; in Rust, give it to \
+             `GroupBy::with_combiner`",
+            self.name, self.function
+        );
+        Agg::lowered(self.function.clone(), &self.columns, move |_, _| {
+            Err(Error::argument(&refusal))
+        })
+    }
+}

@@ -1,0 +1,58 @@
+//! A window function as plain data.
+
+use std::time::Duration;
+
+use chrono::Weekday;
+use serde::{Deserialize, Serialize};
+
+use super::function::{
+    CalendarUnit, CalendarWindows, FixedWindows, Sessions, SlidingWindows, WindowFn,
+};
+
+/// It leaves out a folder of zone rules, which belongs to one machine.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub(crate) enum WindowRecord {
+    Global,
+    Fixed { size: Duration, offset: Duration },
+    Sliding { size: Duration, period: Duration, offset: Duration },
+    Sessions { gap: Duration },
+    Calendar { unit: CalendarUnit, count: u32, start_day: String, time_zone: Option<String> },
+}
+
+impl WindowRecord {
+    pub fn of(windows: &WindowFn) -> Self {
+        match *windows {
+            WindowFn::Global => Self::Global,
+            WindowFn::Fixed(FixedWindows { size, offset }) => Self::Fixed { size, offset },
+            WindowFn::Sliding(SlidingWindows { size, period, offset }) => {
+                Self::Sliding { size, period, offset }
+            }
+            WindowFn::Sessions(Sessions { gap }) => Self::Sessions { gap },
+            WindowFn::Calendar(CalendarWindows { unit, count, start_day, ref zone, .. }) => {
+                Self::Calendar {
+                    unit,
+                    count,
+                    start_day: start_day.to_string(),
+                    time_zone: zone.clone(),
+                }
+            }
+        }
+    }
+
+    pub fn read(self) -> Result<WindowFn, String> {
+        Ok(match self {
+            Self::Global => WindowFn::Global,
+            Self::Fixed { size, offset } => FixedWindows { size, offset }.into(),
+            Self::Sliding { size, period, offset } => {
+                SlidingWindows { size, period, offset }.into()
+            }
+            Self::Sessions { gap } => Sessions { gap }.into(),
+            Self::Calendar { unit, count, start_day: day, time_zone: zone } => {
+                let start_day: Weekday =
+                    day.parse().map_err(|_| format!("{day:?} is no day of the week"))?;
+                CalendarWindows { unit, count, start_day, zone, zone_rules: None }.into()
+            }
+        })
+    }
+}
