@@ -247,6 +247,14 @@ impl Error {
         self
     }
 
+    /// Blames saved state for what went wrong in reading it.
+    pub(crate) fn in_state(self) -> Self {
+        match self {
+            Self::InvalidState { .. } | Self::MemoryLimit { .. } | Self::Io { .. } => self,
+            other => Self::state(other),
+        }
+    }
+
     /// Names the step, unless a step inside it is already named.
     pub(crate) fn in_step(self, name: &str) -> Self {
         match self {

@@ -84,8 +84,8 @@ pub mod prelude {
         WindowInto, WithKeys, WithTimestamps,
     };
     pub use crate::window::{
-        CalendarWindows, FixedWindows, GlobalWindows, IntervalWindow, Sessions, SlidingWindows,
-        Timestamp, TimestampedValue, WindowedValue,
+        CalendarWindows, FixedWindows, GlobalWindows, IntervalWindow, Panes, Sessions,
+        SlidingWindows, Timestamp, TimestampedValue, WindowedValue,
     };
     pub use crate::{Agg, Aggregator, Answer, GroupBy, RunOptions, State};
 }

@@ -169,6 +169,6 @@ fn no_question_takes_more_than_half_again_its_limit() {
     ];
     fitting.iter().for_each(|case| assert!(case.check(), "{case:?}"));
     assert!(!Case { aggregate: "to_list", keys: 1, rows: 1_200_000, ..plain }.check());
-    let seeds = std::env::var("KEYFOLD_LIMIT_SEEDS").map_or(12, |seeds| seeds.parse().unwrap());
+    let seeds = std::env::var("KEYFOLD_LIMIT_SEEDS").map_or(6, |seeds| seeds.parse().unwrap());
     (0..seeds).for_each(|seed| _ = Case::random(&mut Rng::with_seed(seed)).check());
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::mem::take;
 use std::path::Path;
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::SchemaRef;
 
 use super::answer::{Answer, AnswerStream};
@@ -54,6 +54,10 @@ pub struct Aggregator {
     queue: Vec<Rows>,
     queued_rows: usize,
     queued_bytes: usize,
+    /// Whether it has had a push or an advance, after which a stream cannot be restored.
+    pub(super) has_begun: bool,
+    /// The dropped rows that a stream keeps, in the intake's columns.
+    pub(super) dropped: Vec<Vec<ArrayRef>>,
 }
 
 impl Aggregator {
@@ -75,6 +79,8 @@ impl Aggregator {
             queue: Vec::new(),
             queued_rows: 0,
             queued_bytes: 0,
+            has_begun: false,
+            dropped: Vec::new(),
         })
     }
 
@@ -88,7 +94,7 @@ impl Aggregator {
     }
 
     /// Folds what is queued and then does `work`. An error or a panic in either poisons.
-    fn work<R>(
+    pub(super) fn work<R>(
         &mut self,
         work: impl FnOnce(&mut Kernel, &mut Intake, &Question) -> Result<R>,
     ) -> Result<R> {
@@ -135,6 +141,16 @@ impl Aggregator {
         }
     }
 
+    /// Fails for a stream.
+    pub(super) fn check_bounded(&self, call: &str) -> Result<()> {
+        match self.question.panes {
+            Some(_) => Err(Error::argument(format!(
+                "a stream has no {call}; `advance` gives its panes, and `state` a checkpoint"
+            ))),
+            None => Ok(()),
+        }
+    }
+
     /// Fails if it holds partitions of a rollup, whose finer groups are gone.
     pub(super) fn check_fine(&self) -> Result<()> {
         match self.question.is_rolled_up {
@@ -148,22 +164,29 @@ impl Aggregator {
     /// Queues all of the batches, or refuses them all.
     fn enqueue(&mut self, batches: &[RecordBatch]) -> Result<()> {
         self.check_fine()?;
-        let kernel = self.kernel.as_ref().ok_or(Error::Poisoned)?;
-        let mut before = self.queued_rows;
-        let checked = self.intake.all_or_nothing(|intake| {
-            let check = |batch| {
+        let kernel = self.kernel.as_mut().ok_or(Error::Poisoned)?;
+        let (mut before, mut dropped) = (self.queued_rows, Vec::new());
+        let admitted = self.intake.all_or_nothing(|intake| {
+            let admit = |batch| {
                 let rows = intake.rows_of(batch)?;
                 let another =
                     intake.is_reordered().then(|| self.question.plan(intake)).transpose()?;
-                kernel.check(&rows, before as u64, another.as_ref())?;
+                let admission = kernel.admit(&rows, before as u64, another.as_ref())?;
+                if self.question.keeps_dropped() && !admission.dropped.is_empty() {
+                    dropped.push(rows.take(admission.dropped.clone())?);
+                }
                 before += rows.count;
-                Ok(rows)
+                Ok((rows, admission))
             };
-            batches.iter().map(check).collect::<Result<Vec<_>>>()
+            batches.iter().map(admit).collect::<Result<Vec<_>>>()
         })?;
-        self.queued_rows = before;
-        self.queued_bytes += checked.iter().map(|rows| rows.bytes).sum::<usize>();
-        self.queue.extend(checked);
+        (self.queued_rows, self.has_begun) = (before, true);
+        self.dropped.append(&mut dropped);
+        for (rows, admission) in admitted {
+            kernel.note(&admission);
+            self.queued_bytes += rows.bytes;
+            self.queue.push(rows);
+        }
         Ok(())
     }
 
@@ -199,6 +222,9 @@ impl Aggregator {
 
     /// For input that is the whole of a run, whose rows need no check ahead of their folding.
     pub(super) fn push_only(&mut self, batches: &[RecordBatch]) -> Result<()> {
+        if self.question.panes.is_some() {
+            return self.enqueue(batches);
+        }
         self.queue =
             batches.iter().map(|batch| self.intake.rows_of(batch)).collect::<Result<_>>()?;
         Ok(())
@@ -214,6 +240,10 @@ impl Aggregator {
     ) -> Result<()> {
         self.check_fine()?;
         let mut batches = batches.into_iter().fuse().map(|batch| batch.map_err(Into::into));
+        if self.question.panes.is_some() {
+            let pushed = batches.try_for_each(|batch| self.push_all(&[batch?]));
+            return pushed.inspect_err(|_| self.kernel = None);
+        }
         self.work(|kernel, intake, question| {
             let ahead = ReadAhead::new(kernel);
             let mut current = ahead.briefly().read(&mut batches, intake)?;
@@ -250,6 +280,7 @@ impl Aggregator {
 
     /// The answer so far. More input may follow.
     pub fn snapshot(&mut self) -> Result<Answer> {
+        self.check_bounded("snapshot")?;
         self.kernel()?.check_copyable()?;
         AnswerStream::new(self.take_answered(Take::Copy, Kernel::answer)?.begin()?).into_answer()
     }
@@ -258,24 +289,34 @@ impl Aggregator {
         self.kernel()?.check_savable()?;
         let data = serde_json::to_string(&QuestionRecord::of(&question.as_saved()))
             .map_err(Error::custom)?;
-        Header::new(question.describe(&self.intake.schema)?, data, &self.intake.specimen()?)
+        let specimen = self.intake.specimen()?;
+        let specimen =
+            specimen.project(&question.as_saved().used_columns(specimen.schema_ref())?)?;
+        Header::new(question.describe(&self.intake.schema)?, data, &specimen)
     }
 
     fn saving(&mut self) -> Result<Saving> {
+        if !self.dropped.is_empty() {
+            return Err(Error::argument(
+                "a checkpoint does not hold dropped rows; call `take_dropped` first",
+            ));
+        }
         let header = self.header(&self.question)?;
         self.take(Take::Copy, |kernel| kernel.state(header, Take::Copy, usize::MAX))
     }
 
     /// Parts are finished apart, so a rollup's are those of its answer's groups.
     fn saving_in_parts(&mut self, take: Take, most_bytes: usize) -> Result<Saving> {
+        self.check_bounded("partitions")?;
         let header = self.header(&self.question.rolled_up())?;
         self.take_answered(take, |kernel, take| kernel.state(header, take, most_bytes))
     }
 
-    /// A copy of the state so far, which any aggregator of the same question can merge.
+    /// A copy of the state so far, which any aggregator of the same question can merge. A stream's is
+    /// a checkpoint, which a new one merges to go on from here.
     ///
     /// # Errors
-    /// If a custom aggregate has no accumulator coder.
+    /// If a custom aggregate has no accumulator coder, or dropped rows wait to be taken.
     pub fn state(&mut self) -> Result<State> {
         self.saving()?.whole().map(State::trusted)
     }
@@ -343,6 +384,9 @@ impl Aggregator {
     pub(super) fn merge_all(&mut self, places: &[Place<'_>]) -> Result<()> {
         self.catch_up()?;
         let states = self.kernel()?.open_states(places)?;
+        if self.question.panes.is_some() {
+            return self.restore(&states);
+        }
         let is_rolled_up = |state: &Stored<'_>| state.header.question.starts_with(ROLLED_UP);
         if self.question.awaits_rollup() && states.iter().any(is_rolled_up) {
             if !self.kernel()?.is_untouched() {
@@ -363,6 +407,25 @@ impl Aggregator {
                 .into_iter()
                 .fold(error, |error, place| places[place].named_in(error))
         })
+    }
+
+    /// A new kernel takes the checkpoint, so that one which is refused changes nothing.
+    fn restore(&mut self, states: &[Stored<'_>]) -> Result<()> {
+        let ([state], false) = (states, self.has_begun) else {
+            return Err(Error::state(
+                "a stream goes on from one checkpoint, and only before any push or advance; start a new one",
+            ));
+        };
+        let question = &self.question;
+        let kernel = self.intake.all_or_nothing(|intake| {
+            let specimen = state.header.specimen()?.map(|specimen| intake.widened(&specimen));
+            intake.admit(specimen.transpose()?.iter())?;
+            intake.take_reordering();
+            let mut kernel = Kernel::new(question.plan(intake)?, &question.options)?;
+            kernel.restore(&question.describe(&intake.schema)?, state).map(|()| kernel)
+        })?;
+        (self.kernel, self.has_begun) = (Some(kernel), true);
+        Ok(())
     }
 
     fn merge_stored(&mut self, states: &[Stored<'_>]) -> Result<()> {

@@ -29,6 +29,10 @@ pub struct Answer {
 }
 
 impl Answer {
+    pub(super) fn new(schema: SchemaRef, batches: Vec<RecordBatch>, report: Report) -> Self {
+        Self { schema, batches, report }
+    }
+
     /// The schema of every batch. It is whole even if there are none.
     pub fn schema(&self) -> SchemaRef {
         self.schema.clone()

@@ -20,7 +20,7 @@ use crate::combine::CombineFn;
 use crate::condition::Condition;
 use crate::error::{Error, Result};
 use crate::options::RunOptions;
-use crate::window::WindowFn;
+use crate::window::{Panes, WindowFn};
 
 /// A question about record batches: what to group by, and what to compute for each group.
 ///
@@ -140,6 +140,12 @@ impl GroupBy {
     /// Also groups by the windows of a timestamp or date column. Their bounds have its type.
     pub fn window(self, time: impl Into<String>, windows: impl Into<WindowFn>) -> Self {
         Self { question: Question { window: Some((time.into(), windows.into())), ..self.question } }
+    }
+
+    /// Makes it a stream's question, whose windows an [`advance`](Aggregator::advance) closes. The
+    /// answer has `pane_index` and `pane_timing` after the window's bounds.
+    pub fn with_panes(self, panes: Panes) -> Self {
+        Self { question: Question { panes: Some(panes), ..self.question } }
     }
 
     /// Takes only the rows where a condition holds, as SQL's `WHERE` does. Another call narrows

@@ -105,6 +105,21 @@ impl Intake {
         batch(Arc::new(Schema::new(fields)), columns, 0)
     }
 
+    /// A specimen with our own for the columns that it lacks, such as those only dropped rows need.
+    pub fn widened(&self, specimen: &RecordBatch) -> Result<RecordBatch> {
+        let own = self.specimen()?;
+        let column = |(field, column): (&Arc<Field>, &ArrayRef)| match find(
+            specimen.schema_ref(),
+            field.name(),
+        ) {
+            Ok((place, field)) => (field.clone(), specimen.column(place).clone()),
+            Err(_) => (field.as_ref().clone(), column.clone()),
+        };
+        let (fields, columns): (Vec<_>, _) =
+            own.schema_ref().fields().iter().zip(own.columns()).map(column).unzip();
+        batch(Arc::new(Schema::new(fields)), columns, 0)
+    }
+
     /// Holds the [specimens](Self::specimen) of some states to the schema, as batches would be.
     pub fn admit<'a>(
         &mut self,

@@ -17,6 +17,7 @@ mod record;
 mod sets;
 mod state;
 mod stored;
+mod stream;
 
 pub use self::agg::Agg;
 pub use self::aggregator::Aggregator;

@@ -18,7 +18,7 @@ use crate::condition::Condition;
 use crate::error::{Error, Result};
 use crate::kernel::{Plan, Slicer, Spread};
 use crate::options::RunOptions;
-use crate::window::{Clock, Grid, WindowFn};
+use crate::window::{Clock, Firing, Grid, Panes, WindowFn};
 
 /// What the text of a rolled-up question begins with.
 pub(super) const ROLLED_UP: &str = "sets ";
@@ -31,6 +31,7 @@ pub(super) struct Question {
     pub is_rolled_up: bool,
     pub aggregates: Vec<(String, Agg)>,
     pub window: Option<(String, WindowFn)>,
+    pub panes: Option<Panes>,
     pub filter: Option<Condition>,
     pub having: Option<Condition>,
     pub skips_null_timestamps: bool,
@@ -48,14 +49,31 @@ pub(super) struct Question {
 impl Question {
     /// What takes the columns that the question reads out of batches like this schema.
     pub fn intake(&self, schema: &Schema) -> Result<Intake> {
+        Intake::new(schema.project(&self.used_columns(schema)?)?, |name| self.compares(name))
+    }
+
+    /// Their places, in order.
+    pub fn used_columns(&self, schema: &Schema) -> Result<Vec<usize>> {
         let keys = self.keys.iter().map(String::as_str);
         let operands = self.aggregates.iter().flat_map(|(_, aggregate)| aggregate.columns());
         let window = self.window.iter().map(|(time, _)| time.as_str());
         let tested = self.filter.iter().flat_map(Condition::columns).map(|(name, _)| name);
-        let used =
-            keys.chain(operands).chain(window).chain(tested).map(|name| Ok(find(schema, name)?.0));
-        let used = used.collect::<Result<BTreeSet<_>>>()?;
-        Intake::new(schema.project(&Vec::from_iter(used))?, |name| self.compares(name))
+        let all = schema
+            .fields()
+            .iter()
+            .filter(|_| self.keeps_dropped())
+            .map(|field| field.name().as_str());
+        let used = keys
+            .chain(operands)
+            .chain(window)
+            .chain(tested)
+            .chain(all)
+            .map(|name| Ok(find(schema, name)?.0));
+        Ok(Vec::from_iter(used.collect::<Result<BTreeSet<_>>>()?))
+    }
+
+    pub fn keeps_dropped(&self) -> bool {
+        self.panes.is_some_and(|panes| panes.keeps_dropped)
     }
 
     /// Whether its groups must still be rolled up to give its answer.
@@ -70,7 +88,8 @@ impl Question {
 
     /// Without what only shapes answers.
     pub fn as_saved(&self) -> Self {
-        Self { having: None, sorted: false, order: Vec::new(), limit: None, ..self.clone() }
+        let panes = self.panes.map(|panes| Panes { keeps_dropped: false, ..panes });
+        Self { panes, having: None, sorted: false, order: Vec::new(), limit: None, ..self.clone() }
     }
 
     fn has_order(&self) -> bool {
@@ -95,9 +114,31 @@ impl Question {
 
     fn grid(&self, schema: &Schema) -> Result<Option<(usize, Grid)>> {
         let Some((name, window_fn)) = &self.window else { return Ok(None) };
-        let (column, field) = find(schema, name)?;
-        let clock = Clock::of_column(name, &plain_type(field.data_type()))?;
-        Ok(Grid::new(window_fn, &clock)?.map(|grid| (column, grid)))
+        let column = find(schema, name)?.0;
+        Ok(Grid::new(window_fn, &self.clock(schema)?)?.map(|grid| (column, grid)))
+    }
+
+    pub fn clock(&self, schema: &Schema) -> Result<Clock> {
+        let (name, _) = self
+            .window
+            .as_ref()
+            .ok_or_else(|| Error::argument("panes need windows to close; give a window too"))?;
+        Clock::of_column(name, &plain_type(find(schema, name)?.1.data_type()))
+    }
+
+    fn firing(&self, schema: &Schema) -> Result<Option<Firing>> {
+        let Some(panes) = &self.panes else { return Ok(None) };
+        if self.options.memory_limit.is_some() {
+            return Err(Error::argument(
+                "panes take no memory limit, as a stream holds only its unexpired windows and never spills",
+            ));
+        }
+        if self.sets.is_some() {
+            return Err(Error::argument(
+                "a rollup has no panes; start a stream for each set of keys",
+            ));
+        }
+        Firing::new(panes, &self.clock(schema)?).map(Some)
     }
 
     pub fn plan(&self, intake: &Intake) -> Result<Plan> {
@@ -129,6 +170,7 @@ impl Question {
                 Slicer::new(column, field, grid, self.skips_null_timestamps, plan.can_copy());
             plan.add_windows(slicer, field, &mut lowering.binder)?;
         }
+        self.firing(schema)?.into_iter().try_for_each(|firing| plan.add_panes(firing))?;
         if let Some(having) = self.having.as_ref().filter(|_| !self.awaits_rollup()) {
             plan.add_having(having)?;
         }
@@ -179,6 +221,7 @@ impl Question {
         if let Some((time, grid)) = self.grid(schema)? {
             text += &format!(" in {grid} of {}", column(schema.field(time).name()));
         }
+        text.extend(self.firing(schema)?.map(|firing| format!(" with {firing}")));
         text.extend(self.filter.iter().map(|filter| format!(" where {}", filter.describe())));
         text.extend(
             self.aggregates
@@ -195,6 +238,7 @@ impl fmt::Debug for Question {
             .field("keys", &self.keys)
             .field("sets", &self.sets)
             .field("window", &self.window)
+            .field("panes", &self.panes)
             .field("filter", &self.filter)
             .field("aggregates", &self.aggregates)
             .finish_non_exhaustive()

@@ -21,9 +21,12 @@ pub(super) struct ReadAhead {
 
 impl ReadAhead {
     pub fn new(kernel: &Kernel) -> Self {
-        let periods =
-            if kernel.has_limit() { 1 } else { kernel.most_threads().div_ceil(THREADS_A_PERIOD) };
-        Self { most_bytes: kernel.read_ahead_bytes(), most_time: PERIOD * periods as u32 }
+        if kernel.has_limit() {
+            return Self { most_bytes: kernel.read_ahead_bytes(), most_time: PERIOD };
+        }
+        // Little can be made in so short a time, so more than that was in memory already.
+        let periods = kernel.most_threads().div_ceil(THREADS_A_PERIOD);
+        Self { most_bytes: usize::MAX, most_time: PERIOD * periods as u32 }
     }
 
     /// For the first read, during which no thread has anything to fold.

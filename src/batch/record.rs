@@ -1,5 +1,7 @@
 //! A question as plain data, which serde reads and writes. `docs/state-format.md` specifies it.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use super::agg::Agg;
@@ -8,7 +10,7 @@ use super::sets::Sets;
 use crate::aggregate::{Parameter, catalog};
 use crate::condition::{Condition, Node};
 use crate::error::Error;
-use crate::window::WindowRecord;
+use crate::window::{Panes, WindowRecord};
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -16,6 +18,7 @@ pub(super) struct QuestionRecord {
     pub keys: Vec<String>,
     pub sets: Option<Sets>,
     pub window: Option<(String, WindowRecord)>,
+    pub panes: Option<PanesRecord>,
     #[serde(rename = "where")]
     pub filter: Option<Node>,
     pub skip_null_timestamps: bool,
@@ -39,6 +42,14 @@ pub(super) struct AggRecord {
     pub subject: Option<Node>,
     pub filter: Option<Node>,
     pub order_by: Vec<(String, bool)>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct PanesRecord {
+    allowed_lateness: Duration,
+    discarding: bool,
+    keep_dropped: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -65,6 +76,11 @@ impl QuestionRecord {
                 .window
                 .as_ref()
                 .map(|(time, windows)| (time.clone(), WindowRecord::of(windows))),
+            panes: question.panes.map(|panes| PanesRecord {
+                allowed_lateness: panes.lateness,
+                discarding: panes.discards,
+                keep_dropped: panes.keeps_dropped,
+            }),
             filter: node(&question.filter),
             skip_null_timestamps: question.skips_null_timestamps,
             aggregates: question
@@ -85,6 +101,11 @@ impl QuestionRecord {
             keys: self.keys,
             sets: self.sets,
             window: window.transpose()?,
+            panes: self.panes.map(|panes| Panes {
+                lateness: panes.allowed_lateness,
+                discards: panes.discarding,
+                keeps_dropped: panes.keep_dropped,
+            }),
             filter: self.filter.map(Condition::of_node),
             skips_null_timestamps: self.skip_null_timestamps,
             aggregates: self

@@ -65,6 +65,12 @@ impl Aggregator {
 
     /// As [`ask`](Self::ask), a batch at a time, which keeps the answer within the memory limit too.
     pub fn ask_stream(&mut self, question: &GroupBy) -> Result<AnswerStream> {
+        self.check_bounded("`ask`")?;
+        if question.question.panes.is_some() {
+            return Err(Error::argument(
+                "`ask` answers all at once, so its question takes no panes",
+            ));
+        }
         self.check_fine()?;
         self.kernel()?.check_copyable()?;
         let mut coarser = self.coarser(&question.question, Take::Copy)?;

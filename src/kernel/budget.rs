@@ -6,6 +6,10 @@ use crate::tuning::Tuning;
 
 /// A thread holds about this many sets of accumulators at once, as it deals groups out.
 const SETS_A_THREAD: usize = 256;
+/// What a table's index takes for a key.
+const INDEX_BYTES: usize = 16;
+/// Splitting a partition on disk takes about this many times as long as merging it.
+const MOST_SHARES: usize = 6;
 
 /// The shares leave room for the copies that merging, spilling and growing a table make.
 #[derive(Clone, Copy)]
@@ -62,6 +66,13 @@ impl Budget {
     /// The most that folding some rows of so many bytes can add to a table.
     pub fn weight(&self, rows: usize, bytes: usize) -> usize {
         bytes * self.copies + rows * self.group_bytes
+    }
+
+    /// The threads' shares that merging so many groups takes, or one if splitting them is the lesser cost.
+    pub fn shares_for(&self, groups: usize, key_bytes: usize) -> usize {
+        let bytes = groups * (key_bytes + self.group_bytes + INDEX_BYTES);
+        let shares = (bytes + bytes / 2).div_ceil(self.partition.max(1));
+        if (1..=MOST_SHARES.min(self.threads)).contains(&shares) { shares } else { 1 }
     }
 
     /// Thresholds under which what does not follow the groups stays small beside the shares.

@@ -54,10 +54,9 @@ impl Groups {
         transfer: Transfer,
     ) -> Result<Self> {
         let mut accs = cx.plan.accumulators();
-        for (new, old) in accs.iter_mut().zip(&mut self.accs) {
-            new.reserve(keys.len());
-            new.absorb(keys.len(), to, old.as_mut(), from, transfer)?;
-        }
+        accs.truncate(self.accs.len());
+        accs.iter_mut().for_each(|accs| accs.reserve(keys.len()));
+        absorb_all(&mut accs, keys.len(), to, &mut self.accs, from, transfer)?;
         Ok(Self {
             keys: self.keys.take(Selection::Listed(keys)),
             accs,
@@ -128,6 +127,30 @@ impl Groups {
         let accs = accs.collect::<Result<_>>()?;
         Ok(Self { keys: cx.encoder.pack_columns(keys, rows)?, accs, may_repeat: false })
     }
+}
+
+/// New accumulators, with some of these groups in this order.
+pub(super) fn taken(
+    cx: &Context,
+    accs: &mut [Box<dyn Accumulators>],
+    groups: &[u32],
+    transfer: Transfer,
+) -> Result<Vec<Box<dyn Accumulators>>> {
+    let (mut taken, to) = (cx.plan.accumulators(), counting(groups.len()));
+    absorb_all(&mut taken, groups.len(), &to, accs, groups, transfer).map(|()| taken)
+}
+
+/// [`Accumulators::absorb`], for each aggregate.
+pub(super) fn absorb_all(
+    ours: &mut [Box<dyn Accumulators>],
+    total: usize,
+    to: &[u32],
+    theirs: &mut [Box<dyn Accumulators>],
+    from: &[u32],
+    transfer: Transfer,
+) -> Result<()> {
+    let mut pairs = ours.iter_mut().zip(theirs);
+    pairs.try_for_each(|(ours, theirs)| ours.absorb(total, to, theirs.as_mut(), from, transfer))
 }
 
 /// Batches of whole columns followed by columns that come in parts.

@@ -18,6 +18,7 @@ mod rows;
 mod slices;
 mod spill;
 mod state;
+mod stream;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -28,6 +29,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use arrow::array::ArrayRef;
+
 use self::coarsen::Fine;
 pub(crate) use self::coarsen::{Coarsening, GroupingSet, Outflow};
 use self::context::Context;
@@ -37,15 +40,17 @@ use self::groups::Groups;
 use self::ingest::Reader;
 pub(crate) use self::order::Traits;
 use self::partition::{Handoff, Store};
-use self::plan::row_after;
 pub(crate) use self::plan::{Plan, Spread};
 use self::rows::Make;
 pub(crate) use self::rows::Rows;
-pub(crate) use self::slices::Slicer;
+pub(crate) use self::slices::{Admission, Slicer};
 pub use self::state::Place;
 pub(crate) use self::state::{Checked, Header, Saving, Stored};
+use self::state::{check_question, conformed};
+pub(crate) use self::stream::Marks;
+use self::stream::Stream;
 use crate::aggregate::Shift;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::options::RunOptions;
 use crate::report::Report;
 use crate::schedule::{Team, lock};
@@ -69,6 +74,7 @@ pub(crate) struct Kernel {
     compacting: Duration,
     /// That of the kernel whose groups it took.
     inherited: Option<Report>,
+    stream: Option<Stream>,
 }
 
 impl Kernel {
@@ -76,6 +82,7 @@ impl Kernel {
         let cx = Arc::new(Context::new(plan, options)?);
         Ok(Self {
             reader: Reader::default(),
+            stream: cx.plan.firing.map(|_| Stream::new(&cx, Marks::default())),
             store: Store::new(&cx, cx.plan.routing(&cx.tuning)),
             cx,
             loaded: 0,
@@ -118,10 +125,13 @@ impl Kernel {
 
     /// Finds what `push` would refuse in a batch that follows `queued` other rows, under the plan
     /// that it will have by then if that is `another`.
-    pub fn check(&self, batch: &Rows, queued: u64, another: Option<&Plan>) -> Result<()> {
-        let first_row = self.reader.next_row + queued;
-        row_after(first_row, batch.count as u64)?;
-        another.unwrap_or(&self.cx.plan).check(&batch.columns, first_row)
+    ///
+    /// A stream must then be [told](Self::note) what it was admitted as.
+    pub fn admit(&self, batch: &Rows, queued: u64, another: Option<&Plan>) -> Result<Admission> {
+        let (plan, first_row) = (another.unwrap_or(&self.cx.plan), self.reader.next_row + queued);
+        plan.row_after(first_row, batch.count as u64)?;
+        self.stream.iter().zip(another).for_each(|(stream, plan)| stream.take_effect(plan));
+        plan.admit(&batch.columns, first_row)
     }
 
     fn threads(&self) -> usize {
@@ -171,6 +181,13 @@ impl Kernel {
         self.cx = Arc::new(Context::new(plan, options)?);
         self.cx.team.rows_done.store(old.team.rows_done.load(Relaxed), Relaxed);
         self.reader = self.reader.successor();
+        if let Some(mut stream) = self.stream.take() {
+            let is_empty = store.is_empty() && stream.marks.watermark.is_none();
+            let batches =
+                if is_empty { Vec::new() } else { stream.batches(&old, store, threads)? };
+            return self
+                .resume(stream.marks, batches.iter().map(|batch| Ok(batch.columns().to_vec())));
+        }
         if store.is_empty() {
             return Ok(());
         }
@@ -207,6 +224,9 @@ impl Kernel {
 
     /// The answer's batches, and a report that lacks what only reading them can tell.
     pub fn answer(&mut self, take: Take) -> Result<Answering> {
+        if self.marks().watermark.is_some() {
+            return self.advance(None);
+        }
         let started = Instant::now();
         let store = self.take(take)?;
         let mut report = self.report(&store);
@@ -254,6 +274,10 @@ impl Kernel {
         self.compact()
     }
 
+    pub fn report_so_far(&self) -> Report {
+        self.report(&self.store)
+    }
+
     fn report(&self, store: &Store) -> Report {
         self.inherited.clone().unwrap_or_else(|| Report {
             rows: self.reader.rows,
@@ -299,7 +323,13 @@ impl Kernel {
     pub fn state(&mut self, mut header: Header, take: Take, most_bytes: usize) -> Result<Saving> {
         let store = self.take(take)?;
         (header.source, header.rows) = (self.cx.plan.source, self.reader.next_row);
-        Saving::new(&self.cx, store, header, most_bytes, self.threads())
+        let threads = self.threads();
+        let Some(stream) = &mut self.stream else {
+            return Saving::new(&self.cx, store, header, most_bytes, threads);
+        };
+        header.stream = Some(serde_json::to_string(&stream.marks).map_err(Error::custom)?);
+        let batches = stream.batches(&self.cx, store, threads)?;
+        Ok(Saving::of_batches(&self.cx, Stream::schema(&self.cx)?, batches, header))
     }
 
     /// Verifies some states and finds their batches.
@@ -326,5 +356,71 @@ impl Kernel {
     pub fn merge_states(&mut self, states: Checked<'_>) -> Result<()> {
         self.reader.next_row = states.next_row;
         states.for_each(&self.cx.clone(), |handoffs| self.receive(handoffs))
+    }
+}
+
+/// What only a stream does.
+impl Kernel {
+    /// How far it is. Without panes, nowhere.
+    pub fn marks(&self) -> Marks {
+        self.stream.as_ref().map_or_else(Marks::default, |stream| stream.marks)
+    }
+
+    pub fn note(&mut self, rows: &Admission) {
+        self.stream.iter_mut().for_each(|stream| stream.note(rows));
+    }
+
+    /// The panes that are due at a watermark, or with none at the end of the stream.
+    pub fn advance(&mut self, watermark: Option<i64>) -> Result<Answering> {
+        let (started, cx, threads) = (Instant::now(), self.cx.clone(), self.threads());
+        let mut stream = self.stream.take().expect("only a stream advances");
+        let recent =
+            stream.needs_recent(&cx, watermark).then(|| self.take(Take::All)).transpose()?;
+        let mut report = self.report(recent.as_ref().unwrap_or(&self.store));
+        if recent.is_some() {
+            self.reader.restart();
+            self.loaded = 0;
+        }
+        let batches = stream.advance(&cx, watermark, recent, threads)?;
+        self.stream = Some(stream);
+        report.rows = cx.team.rows_done.load(Relaxed);
+        report.phases[2].1 += started.elapsed();
+        Ok(Answering::new(cx, Box::new(batches.into_iter().map(Ok)), report))
+    }
+
+    /// Makes a new stream go on from a checkpoint. After an error it must not be used.
+    pub fn restore(&mut self, question: &str, state: &Stored<'_>) -> Result<()> {
+        let (cx, header) = (self.cx.clone(), &state.header);
+        check_question(question, &header.question)?;
+        if header.source != cx.plan.source && cx.plan.follows_input_order() {
+            let source = header.source;
+            return Err(Error::state(format!(
+                "its rows are in the order of source {source}; give this stream that source"
+            )));
+        }
+        let marks = header.stream.as_deref().and_then(|marks| serde_json::from_str(marks).ok());
+        let marks = marks.ok_or_else(|| Error::state("its watermark is missing or garbled"))?;
+        self.reader.next_row = cx.plan.row_after(0, header.rows)?;
+        let schema = Stream::schema(&cx)?;
+        let batches =
+            state.batches().map(|number| conformed(&cx, &schema, header, &state.batch(number)?));
+        self.resume(marks, batches).map_err(Error::in_state)
+    }
+
+    fn resume(
+        &mut self,
+        marks: Marks,
+        batches: impl Iterator<Item = Result<Vec<ArrayRef>>>,
+    ) -> Result<()> {
+        let (cx, mut stream) = (self.cx.clone(), Stream::new(&self.cx, marks));
+        for columns in batches {
+            let recent = stream.restore(&cx, &columns?)?.into_iter();
+            self.receive(
+                recent.map(|groups| Handoff::of_groups(&cx, groups)).collect::<Result<_>>()?,
+            )?;
+        }
+        stream.take_effect(&cx.plan);
+        self.stream = Some(stream);
+        Ok(())
     }
 }

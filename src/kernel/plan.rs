@@ -8,7 +8,7 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 
 use super::keys::Routing;
 use super::order::{Having, Order, Pruning, Term, Traits};
-use super::slices::{SliceMerge, Slicer};
+use super::slices::{Admission, SliceMerge, Slicer};
 use crate::aggregate::{
     Accumulators, Aggregate, Binder, Input, POSITION_ROW_BITS, Source, catalog,
 };
@@ -18,6 +18,7 @@ use crate::column::{
 use crate::condition::{Condition, Test, passing};
 use crate::error::{Error, Result};
 use crate::tuning::Tuning;
+use crate::window::{Firing, Grid};
 
 /// How many partial accumulators each key asks for, given the key columns and their length.
 pub(crate) type Spread = Arc<dyn Fn(&[ArrayRef], usize) -> Result<Vec<i64>> + Send + Sync>;
@@ -28,6 +29,8 @@ pub(crate) struct Plan {
     pub keys: Vec<(usize, Field)>,
     pub key_types: Vec<LogicalType>,
     pub windows: Option<Slicer>,
+    /// Makes it a stream's.
+    pub firing: Option<Firing>,
     pub sources: Vec<Source>,
     /// Those that the sources name.
     pub tests: Vec<Test>,
@@ -121,6 +124,21 @@ impl Plan {
         Ok(())
     }
 
+    /// Comes right after the windows.
+    pub fn add_panes(&mut self, firing: Firing) -> Result<()> {
+        if firing.lateness > 0 && !firing.discards && !self.can_copy() {
+            return Err(Error::argument(
+                "accumulating panes with a lateness copy accumulators, so a combiner needs \
+                 `duplicate` or an `accumulator_coder`; give it one, or make the panes discarding",
+            ));
+        }
+        let slicer = self.windows.as_mut();
+        let slicer = slicer
+            .ok_or_else(|| Error::argument("panes need windows to close; give a window too"))?;
+        (slicer.first_live, self.firing) = (Some(i64::MIN.into()), Some(firing));
+        Ok(())
+    }
+
     /// The type of a column of the answer.
     fn logical(&self, answer: &Schema, column: usize) -> LogicalType {
         let result = || self.aggregates[self.aggregate_at(column)?].1.result_type();
@@ -185,7 +203,8 @@ impl Plan {
             // be needed in place of one that `having` drops.
             let can_skip = !read.iter().any(|&place| traits[place].can_overflow)
                 && matches!(self.slice_merge(), SliceMerge::None)
-                && self.having.is_none();
+                && self.having.is_none()
+                && self.firing.is_none();
             let leading = order.terms.first().filter(|term| term.descends && can_skip);
             let leading = leading.and_then(|term| self.aggregate_at(term.column));
             order.pruning =
@@ -207,9 +226,10 @@ impl Plan {
         column.checked_sub(self.leading_columns())
     }
 
-    /// The keys and the window's bounds, which come before the answer's aggregates.
+    /// The keys, the window's bounds and the pane, which come before the answer's aggregates.
     pub(super) fn leading_columns(&self) -> usize {
-        self.keys.len() + 2 * usize::from(self.windows.is_some())
+        self.keys.len()
+            + 2 * (usize::from(self.windows.is_some()) + usize::from(self.firing.is_some()))
     }
 
     pub(super) fn limit(&self) -> Option<usize> {
@@ -248,6 +268,10 @@ impl Plan {
                 ["window_start", "window_end"]
                     .map(|name| Field::new(name, windows.data_type.clone(), false)),
             );
+        }
+        if self.firing.is_some() {
+            let pane = [("pane_index", DataType::Int64), ("pane_timing", DataType::Utf8)];
+            fields.extend(pane.map(|(name, data_type)| Field::new(name, data_type, false)));
         }
         fields.extend(self.visible().iter().map(|(field, _)| field.clone()));
         let repeated = (0..fields.len())
@@ -352,26 +376,36 @@ impl Plan {
         Ok(projected)
     }
 
-    /// Finds what [`project`](Self::project) would refuse in a batch.
-    pub(super) fn check(&self, batch: &[ArrayRef], first_row: u64) -> Result<()> {
-        let Some(slicer) = &self.windows else { return Ok(()) };
-        let check =
-            |picked: Option<&BooleanBuffer>| slicer.check(&batch[slicer.column], picked, first_row);
-        match (check(None), &self.filter) {
-            (Err(_), Some(filter)) => check(Some(&passing(filter(batch)?))),
-            (outcome, _) => outcome,
-        }
+    /// Finds what [`project`](Self::project) would refuse in a batch, or leave out of a stream.
+    pub(super) fn admit(&self, batch: &[ArrayRef], first_row: u64) -> Result<Admission> {
+        let Some(slicer) = &self.windows else { return Ok(Admission::default()) };
+        let admit =
+            |picked: Option<&BooleanBuffer>| slicer.admit(&batch[slicer.column], picked, first_row);
+        let Some(filter) = &self.filter else { return admit(None) };
+        // Only a stream counts rows, so others need the filter only to excuse one.
+        let unfiltered = self.firing.is_none().then(|| admit(None).ok()).flatten();
+        unfiltered.map_or_else(|| admit(Some(&passing(filter(batch)?))), Ok)
+    }
+
+    pub(super) fn stream(&self) -> (&Grid, Firing) {
+        let found = self.windows.as_ref().zip(self.firing);
+        found.map(|(slicer, firing)| (&slicer.grid, firing)).expect("it is asked of a stream")
+    }
+
+    pub(super) fn follows_input_order(&self) -> bool {
+        self.sources.contains(&Source::Position)
+    }
+
+    /// The place in the input that follows `rows` from `first` on.
+    pub(super) fn row_after(&self, first: u64, rows: u64) -> Result<u64> {
+        let is_endless = self.firing.is_some() && !self.follows_input_order();
+        let bits = if is_endless { 63 } else { POSITION_ROW_BITS };
+        let too_many = || Error::too_large(format!("one source takes at most 2^{bits} rows"));
+        first.checked_add(rows).filter(|&next| next <= 1 << bits).ok_or_else(too_many)
     }
 }
 
 fn saved_field((field, aggregate): &(Field, Arc<dyn Aggregate>)) -> Result<Field> {
     let none = aggregate.clone().accumulators().save()?;
     Ok(Field::new(field.name(), none[0].data_type().clone(), true))
-}
-
-/// The place in the input that follows `rows` from `first` on.
-pub(super) fn row_after(first: u64, rows: u64) -> Result<u64> {
-    let too_many =
-        || Error::too_large(format!("one source takes at most 2^{POSITION_ROW_BITS} rows"));
-    first.checked_add(rows).filter(|&next| next <= 1 << POSITION_ROW_BITS).ok_or_else(too_many)
 }

@@ -21,10 +21,14 @@ impl Rows {
         Self { columns, count, bytes }
     }
 
+    /// Copies of some rows, in plain columns.
+    pub fn take(&self, rows: Vec<u32>) -> Result<Vec<ArrayRef>> {
+        gather(&self.columns.iter().map(plain).collect::<Result<Vec<_>>>()?, rows)
+    }
+
     /// Moves them into buffers of their own.
     pub fn copy(&mut self) -> Result<()> {
-        let columns = self.columns.iter().map(plain).collect::<Result<Vec<_>>>()?;
-        gather(&columns, counting(self.count)).map(|copies| self.columns = copies)
+        self.take(counting(self.count)).map(|copies| self.columns = copies)
     }
 
     /// Joining encoded columns would join their dictionaries too.

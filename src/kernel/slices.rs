@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::ops::RangeInclusive;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use arrow::array::{Array, ArrayRef};
 use arrow::buffer::{BooleanBuffer, NullBuffer};
@@ -33,6 +34,18 @@ pub(crate) struct Slicer {
     pub(super) merge: SliceMerge,
     /// Whether a row is copied into each of its windows, which then stand in place of slices.
     copies_rows: bool,
+    /// In a stream, the first window that has not expired. It moves only between pushes.
+    pub(super) first_live: Option<AtomicI64>,
+}
+
+/// What a stream makes of some rows.
+#[derive(Default)]
+pub(crate) struct Admission {
+    pub latest_time: Option<i64>,
+    /// No window that takes one of them ends before this.
+    pub next_due: Option<i64>,
+    pub missed_windows: u64,
+    pub dropped: Vec<u32>,
 }
 
 impl Slicer {
@@ -59,6 +72,7 @@ impl Slicer {
             skips_nulls,
             merge,
             copies_rows,
+            first_live: None,
         }
     }
 
@@ -116,13 +130,51 @@ impl Slicer {
         Ok(then(&times, kept, span))
     }
 
-    pub(super) fn check(
+    fn first_live(&self) -> Option<i64> {
+        self.first_live.as_ref().map(|window| window.load(Relaxed))
+    }
+
+    /// Whether a window of a time in this span may have expired.
+    fn reaches_expired(&self, span: &RangeInclusive<i64>) -> bool {
+        self.first_live().is_some_and(|first_live| self.first_window(span) < first_live)
+    }
+
+    fn first_window(&self, span: &RangeInclusive<i64>) -> i64 {
+        *self.grid.windows_at(*span.start(), self.grid.slice(*span.start())).start()
+    }
+
+    /// Finds what [`assign`](Self::assign) would refuse, and in a stream what it would leave out.
+    pub(super) fn admit(
         &self,
         times: &ArrayRef,
         picked: Option<&BooleanBuffer>,
         first_row: u64,
-    ) -> Result<()> {
-        self.checked(times, picked, first_row, |_, _, _| ())
+    ) -> Result<Admission> {
+        self.checked(times, picked, first_row, |times, kept, span| {
+            let Some(first_live) = self.first_live().filter(|_| !times.is_empty()) else {
+                return Admission::default();
+            };
+            let mut found = Admission { latest_time: Some(*span.end()), ..Admission::default() };
+            let mut first_taker = None;
+            if self.reaches_expired(&span) || self.grid.has_holes() {
+                for (place, (&time, slice)) in
+                    times.iter().zip(self.grid.slices(times, span)).enumerate()
+                {
+                    let (first, last) = self.grid.windows_at(time, slice).into_inner();
+                    let taker = first.max(first_live);
+                    found.missed_windows += taker.min(last + 1).saturating_sub(first).max(0) as u64;
+                    if taker <= last {
+                        first_taker = Some(taker.min(first_taker.unwrap_or(taker)));
+                    } else if first <= last {
+                        found.dropped.push(kept.as_ref().map_or(place as u32, |kept| kept[place]));
+                    }
+                }
+            } else {
+                first_taker = Some(self.first_window(&span));
+            }
+            found.next_due = first_taker.map(|window| self.grid.bounds(&[window]).1[0]);
+            found
+        })
     }
 
     /// The slices, and the row that each is for unless they are one a row.
@@ -133,16 +185,28 @@ impl Slicer {
         first_row: u64,
     ) -> Result<(Vec<i64>, Option<Vec<u32>>)> {
         self.checked(times, picked, first_row, |times, kept, span| {
-            let slices = if times.is_empty() { Vec::new() } else { self.grid.slices(times, span) };
-            if !self.copies_rows {
+            if times.is_empty() {
+                return (Vec::new(), kept);
+            }
+            let loses_rows =
+                self.reaches_expired(&span) || self.first_live.is_some() && self.grid.has_holes();
+            let slices = self.grid.slices(times, span);
+            if !self.copies_rows && !loses_rows {
                 return (slices, kept);
             }
-            let row = |place: usize| kept.as_ref().map_or(place as u32, |kept| kept[place]);
-            let copies = |(place, &slice)| {
-                self.grid.windows_of(slice).map(move |window| (window, row(place)))
-            };
-            let (windows, rows) = slices.iter().enumerate().flat_map(copies).unzip();
-            (windows, Some(rows))
+            let first_live = self.first_live().unwrap_or(i64::MIN);
+            let (mut numbers, mut rows) =
+                (Vec::with_capacity(times.len()), Vec::with_capacity(times.len()));
+            for (place, (&time, slice)) in times.iter().zip(slices).enumerate() {
+                let (first, last) = self.grid.windows_at(time, slice).into_inner();
+                match first.max(first_live)..=last {
+                    live if self.copies_rows => numbers.extend(live),
+                    live if live.is_empty() => {}
+                    _ => numbers.push(slice),
+                }
+                rows.resize(numbers.len(), kept.as_ref().map_or(place as u32, |kept| kept[place]));
+            }
+            (numbers, Some(rows))
         })
     }
 

@@ -2,7 +2,7 @@
 
 use super::bins::counting;
 use super::context::Context;
-use super::groups::Groups;
+use super::groups::{Groups, absorb_all};
 use super::keys::{KeySet, Keys};
 use crate::aggregate::{Accumulators, Block, Input, Transfer};
 use crate::column::Selection;
@@ -39,7 +39,7 @@ impl Table {
             return Ok(parts.remove(0));
         }
         let mut table = Self::new(Groups::empty(cx), 0);
-        parts.into_iter().try_for_each(|groups| table.merge(cx, groups))?;
+        parts.into_iter().try_for_each(|groups| table.merge(cx, groups).map(drop))?;
         Ok(table.into_groups())
     }
 
@@ -84,13 +84,10 @@ impl Table {
         self.accs.iter_mut().zip(inputs).try_for_each(|(accs, input)| accs.settle(input))
     }
 
-    pub fn merge(&mut self, cx: &Context, mut other: Groups) -> Result<()> {
+    /// Returns the ids that the other groups have here.
+    pub fn merge(&mut self, cx: &Context, mut other: Groups) -> Result<Vec<u32>> {
         let to = self.set.ids_of_all(&cx.encoder, &other.keys, cx.tuning.block_rows);
-        let total = self.len();
-        let from = counting(to.len());
-        let mut pairs = self.accs.iter_mut().zip(&mut other.accs);
-        pairs.try_for_each(|(ours, theirs)| {
-            ours.absorb(total, &to, theirs.as_mut(), &from, Transfer::Move)
-        })
+        let (total, from) = (self.len(), counting(to.len()));
+        absorb_all(&mut self.accs, total, &to, &mut other.accs, &from, Transfer::Move).map(|()| to)
     }
 }

@@ -42,7 +42,7 @@ pub use self::provider::{
     NestedValueProvider, RuntimeValueProvider, StaticValueProvider, ValueProvider,
 };
 pub use self::run::PipelineResult;
-pub(crate) use self::stamps::{Panes, Stamps, Times, Windows};
+pub(crate) use self::stamps::{PaneInfos, Stamps, Times, Windows};
 pub(crate) use self::transform::named;
 pub use self::transform::{PTransform, Transform};
 pub(crate) use self::windowing::{WindowForm, Windowing};

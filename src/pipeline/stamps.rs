@@ -99,7 +99,7 @@ impl Windows {
 }
 
 #[derive(Clone)]
-pub(crate) enum Panes {
+pub(crate) enum PaneInfos {
     Same(PaneInfo),
     Each(Arc<[PaneInfo]>),
 }
@@ -108,7 +108,9 @@ pub(crate) enum Panes {
 pub(crate) struct Stamps {
     pub times: Times,
     pub windows: Windows,
-    pub panes: Panes,
+    pub panes: PaneInfos,
+    /// In a stream, how many of its watermarks came before these elements.
+    pub arrival: usize,
 }
 
 impl Stamps {
@@ -116,46 +118,49 @@ impl Stamps {
     pub const NONE: Self = Self {
         times: Times::Same(Timestamp::MIN.millis()),
         windows: Windows::GLOBAL,
-        panes: Panes::Same(PaneInfo::NO_FIRING),
+        panes: PaneInfos::Same(PaneInfo::NO_FIRING),
+        arrival: 0,
     };
 
     /// Whether all elements have the same, so that they serve for any rows.
     pub fn are_uniform(&self) -> bool {
         use Times::Same;
-        matches!((&self.times, &self.panes), (Same(_), Panes::Same(_)))
+        matches!((&self.times, &self.panes), (Same(_), PaneInfos::Same(_)))
             && matches!(self.windows, Windows::At(Same(_)) | Windows::Known(Same(_), Same(_)))
     }
 
     pub fn take(&self, rows: &[u32]) -> Self {
         let panes = match &self.panes {
-            Panes::Same(pane) => Panes::Same(*pane),
-            Panes::Each(panes) => {
-                Panes::Each(rows.iter().map(|&row| panes[row as usize]).collect())
+            PaneInfos::Same(pane) => PaneInfos::Same(*pane),
+            PaneInfos::Each(panes) => {
+                PaneInfos::Each(rows.iter().map(|&row| panes[row as usize]).collect())
             }
         };
         Self {
             times: self.times.take(rows),
             windows: self.windows.map(|times| times.take(rows)),
             panes,
+            arrival: self.arrival,
         }
     }
 
     pub fn slice(&self, rows: Range<usize>) -> Self {
         let panes = match &self.panes {
-            Panes::Same(pane) => Panes::Same(*pane),
-            Panes::Each(panes) => Panes::Each(panes[rows.clone()].into()),
+            PaneInfos::Same(pane) => PaneInfos::Same(*pane),
+            PaneInfos::Each(panes) => PaneInfos::Each(panes[rows.clone()].into()),
         };
         Self {
             times: self.times.slice(&rows),
             windows: self.windows.map(|times| times.slice(&rows)),
             panes,
+            arrival: self.arrival,
         }
     }
 
     pub fn pane(&self, row: usize) -> PaneInfo {
         match &self.panes {
-            Panes::Same(pane) => *pane,
-            Panes::Each(panes) => panes[row],
+            PaneInfos::Same(pane) => *pane,
+            PaneInfos::Each(panes) => panes[row],
         }
     }
 }

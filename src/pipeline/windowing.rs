@@ -1,10 +1,12 @@
 //! How a collection is windowed, and the windows of its elements.
 
+use std::sync::Arc;
+
 use super::bundle::Bundle;
 use super::stamps::{Times, Windows};
 use crate::coder::CoderRef;
 use crate::error::Result;
-use crate::window::{Clock, Grid, Rule, WindowFn, WindowedValue, span_of};
+use crate::window::{Clock, Grid, Panes, Rule, WindowFn, WindowedValue, span_of};
 
 /// The rows that one bundle may grow to when its elements are copied into their windows.
 const MOST_COPIES: usize = 1 << 20;
@@ -26,6 +28,9 @@ pub(crate) struct Windowing {
     /// Whether a grouping has merged its sessions, which the next one must not do again.
     pub is_merged: bool,
     pub form: WindowForm,
+    pub panes: Panes,
+    /// Those of the stream that its elements come from, if they do.
+    pub watermarks: Option<Arc<[i64]>>,
 }
 
 impl Windowing {

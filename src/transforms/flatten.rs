@@ -45,12 +45,20 @@ impl<T: 'static> PTransform<PCollectionList<T>> for Flatten {
         let differs = |input: &&PCollection<T>| {
             input.windowing.window_fn != windowing.window_fn
                 || input.windowing.is_merged != windowing.is_merged
+                || input.windowing.panes != windowing.panes
         };
         if let Some(other) = inputs.iter().find(differs) {
             let (first, other) = (first.get_name(), other.get_name());
             return Err(Error::argument(format!(
                 "{first:?} and {other:?} are windowed differently; apply `WindowInto` to both"
             )));
+        }
+        let mut streams = inputs.iter().filter_map(|input| input.windowing.watermarks.clone());
+        windowing.watermarks = streams.next();
+        if streams.any(|watermarks| Some(watermarks) != windowing.watermarks) {
+            return Err(Error::argument(
+                "streams with different watermarks have no one order; make them one `TestStream`",
+            ));
         }
         if inputs.iter().any(|input| input.windowing.form != windowing.form) {
             windowing.form = WindowForm::Known;

@@ -2,9 +2,9 @@
 
 use std::ops::RangeInclusive;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::pipeline::{PCollection, PTransform, Times, WindowForm, Windowing, Windows, named};
-use crate::window::WindowFn;
+use crate::window::{Panes, WindowFn};
 
 /// Puts each element in the windows of its timestamp. Sessions merge at the next grouping.
 ///
@@ -24,6 +24,7 @@ use crate::window::WindowFn;
 /// ```
 pub struct WindowInto {
     window_fn: WindowFn,
+    panes: Panes,
     name: Option<String>,
 }
 
@@ -32,7 +33,14 @@ named!(WindowInto, "Window.Into", name);
 impl WindowInto {
     /// Windows by this function, whose durations must be whole milliseconds.
     pub fn of(window_fn: impl Into<WindowFn>) -> Self {
-        Self { window_fn: window_fn.into(), name: None }
+        Self { window_fn: window_fn.into(), panes: Panes::new(), name: None }
+    }
+
+    /// Says how the windows of a [`TestStream`](crate::testing::TestStream) fire. A pipeline keeps no
+    /// dropped rows.
+    #[must_use]
+    pub fn with_panes(self, panes: Panes) -> Self {
+        Self { panes, ..self }
     }
 }
 
@@ -41,7 +49,12 @@ impl<T: 'static> PTransform<PCollection<T>> for WindowInto {
 
     fn apply(&self, input: PCollection<T>) -> Result<PCollection<T>> {
         let (old, coder) = (input.windowing.clone(), input.get_coder().clone());
-        let mut new = Windowing { window_fn: self.window_fn.clone(), ..Windowing::default() };
+        if self.panes.keeps_dropped {
+            return Err(Error::argument("a pipeline keeps no dropped rows; an `Aggregator` does"));
+        }
+        let (window_fn, watermarks) = (self.window_fn.clone(), old.watermarks.clone());
+        let mut new =
+            Windowing { window_fn, panes: self.panes, watermarks, ..Windowing::default() };
         let allowed = new
             .grid()?
             .map(|grid| *grid.times.start()..=*grid.times.end().min(&(new.last_end() - 1)));

@@ -53,17 +53,21 @@ impl Clock {
         Self { tick, bounds, zone: None, is_date: false }
     }
 
-    pub(super) fn ticks(&self, what: &str, duration: Duration) -> Result<i64> {
+    pub fn wide_ticks(&self, what: &str, duration: Duration) -> Result<i128> {
         let tick = self.tick;
         // A Date64 counts milliseconds, but only whole days are valid.
         let unit = if self.is_date { Duration::from_secs(86_400) } else { tick };
         if !duration.as_nanos().is_multiple_of(unit.as_nanos()) {
             return Err(Error::argument(format!(
-                "the window's {what}, {duration:?}, is not a whole number of the time column's \
+                "the {what}, {duration:?}, is not a whole number of the time column's \
                  unit, {unit:?}; round it, or cast the column to a finer unit"
             )));
         }
-        i64::try_from(duration.as_nanos() / tick.as_nanos()).map_err(|_| {
+        Ok((duration.as_nanos() / tick.as_nanos()) as i128)
+    }
+
+    pub(super) fn ticks(&self, what: &str, duration: Duration) -> Result<i64> {
+        i64::try_from(self.wide_ticks(&format!("window's {what}"), duration)?).map_err(|_| {
             Error::argument(format!("the window's {what}, {duration:?}, overflows the time column"))
         })
     }

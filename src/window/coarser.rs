@@ -12,7 +12,7 @@ impl Grid {
     /// Whether windows of the other kind, or none, can ever be made of our slices.
     pub fn can_feed(&self, coarse: Option<&Self>) -> bool {
         match (&self.rule, coarse.map(|grid| &grid.rule)) {
-            (Rule::Sliding(ours), theirs) if ours.size < ours.period => {
+            (Rule::Sliding(ours), theirs) if self.has_holes() => {
                 matches!(theirs, Some(Rule::Sliding(theirs)) if theirs.size == ours.size
                     && theirs.period % ours.period == 0
                     && theirs.offset % ours.period == ours.offset)

@@ -197,6 +197,30 @@ impl Grid {
         }
     }
 
+    /// The number of the first window that ends after `time`, as [`bounds`](Self::bounds) numbers them.
+    pub fn first_ending_after(&self, time: i128) -> i64 {
+        let number = match &self.rule {
+            Rule::Fixed(grid) | Rule::Sliding(grid) => grid.floor(time - i128::from(grid.size)) + 1,
+            Rule::Sessions { gap } => time - i128::from(*gap) + 1,
+            Rule::Calendar(_) => {
+                match i64::try_from(time).ok().filter(|time| self.times.contains(time)) {
+                    Some(time) => self.slice(time).into(),
+                    None => time.signum() * i128::from(i64::MAX),
+                }
+            }
+        };
+        number.clamp(i64::MIN.into(), i64::MAX.into()) as i64
+    }
+
+    /// The numbers of the windows that hold a time, which lies in this slice.
+    pub fn windows_at(&self, time: i64, slice: i64) -> RangeInclusive<i64> {
+        self.windows_of(if let Rule::Sessions { .. } = self.rule { time } else { slice })
+    }
+
+    pub fn has_holes(&self) -> bool {
+        matches!(&self.rule, Rule::Sliding(grid) if grid.size < grid.period)
+    }
+
     /// The most windows that one row lies in.
     pub fn overlap(&self) -> usize {
         match &self.rule {

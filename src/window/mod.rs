@@ -7,6 +7,7 @@ mod clock;
 mod coarser;
 mod function;
 mod grid;
+mod panes;
 mod record;
 mod value;
 
@@ -21,6 +22,8 @@ pub use self::function::{
     WindowFn,
 };
 pub(crate) use self::grid::{Grid, Periodic, Rule, span_of};
+pub(crate) use self::panes::Firing;
+pub use self::panes::Panes;
 pub(crate) use self::record::WindowRecord;
 pub use self::value::{
     GlobalWindow, IntervalWindow, PaneInfo, Timestamp, TimestampedValue, Timing, Window,

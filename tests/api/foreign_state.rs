@@ -19,7 +19,7 @@ fn start() -> Aggregator {
 }
 
 /// Some state's first batch, changed and written anew, with the trailer of format 1.
-fn rewritten(
+pub fn rewritten(
     state: &State,
     change: impl FnOnce(&mut Vec<ArrayRef>, &mut HashMap<String, String>),
 ) -> State {

@@ -21,6 +21,8 @@ mod logical_types;
 mod order;
 mod state;
 mod stored;
+mod stream_model;
+mod streams;
 mod support;
 mod transforms;
 mod windows;

@@ -1,6 +1,8 @@
 //! Answers that Apache Beam itself gave, through both APIs. `generate.py` describes the format, and
 //! `BEAM_VECTORS` names another file of it.
 
+mod streams;
+
 use std::sync::Arc;
 use std::time::Duration;
 

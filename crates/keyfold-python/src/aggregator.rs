@@ -2,7 +2,7 @@
 
 use keyfold::__bindings::{input_of, merge_saved, share_work};
 use keyfold::arrow::array::RecordBatch;
-use keyfold::arrow::datatypes::SchemaRef;
+use keyfold::arrow::datatypes::{DataType, SchemaRef, TimeUnit};
 use keyfold::{Error, State};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyCapsule, PyIterator};
@@ -14,7 +14,7 @@ use crate::bytes::{Part, to_python};
 use crate::errors::{detached, exception, reading};
 use crate::gate::{Caller, Gate, Line};
 use crate::import::{Given, Source, file_path};
-use crate::question::{group_by, plain_question};
+use crate::question::{duration, group_by, plain_question};
 
 /// The batches of each `Source` that a Python iterator gives. Its exceptions are raised as they are.
 fn batches_of(sources: Py<PyIterator>) -> impl Iterator<Item = keyfold::Result<RecordBatch>> {
@@ -173,6 +173,53 @@ impl Aggregator {
             return self.with(py, |inner| inner.ask(&asked).map(Answer::whole));
         }
         Ok(Answer::streaming(py, self.with(py, |inner| inner.ask_stream(&asked))?, &self.gate))
+    }
+
+    fn advance(&self, py: Python<'_>, watermark: i64) -> PyResult<Answer> {
+        self.with(py, |inner| inner.advance(watermark).map(Answer::whole))
+    }
+
+    /// `given` has the attribute `delay`.
+    fn advance_with_delay(&self, given: &Bound<'_, PyAny>) -> PyResult<Answer> {
+        let delay = reading(given.py(), "ArgumentError", || duration(given, "delay"))?;
+        self.with(given.py(), |inner| inner.advance_with_delay(delay).map(Answer::whole))
+    }
+
+    fn take_dropped(&self, py: Python<'_>) -> PyResult<Answer> {
+        self.with(py, |inner| inner.take_dropped().map(Answer::whole))
+    }
+
+    /// The watermark, the latest time, the dropped rows and the missed windows.
+    fn marks(&self, py: Python<'_>) -> PyResult<(Option<i64>, Option<i64>, u64, u64)> {
+        self.with(py, |inner| {
+            Ok((
+                inner.watermark(),
+                inner.latest_time(),
+                inner.dropped_rows(),
+                inner.missed_windows(),
+            ))
+        })
+    }
+
+    /// Of a stream's times: the nanoseconds in a tick, their zone, and whether they are dates.
+    fn clock(&self) -> Option<(i64, Option<&str>, bool)> {
+        Some(match self.schema.field_with_name("window_start").ok()?.data_type() {
+            DataType::Timestamp(unit, zone) => {
+                let units = [
+                    TimeUnit::Nanosecond,
+                    TimeUnit::Microsecond,
+                    TimeUnit::Millisecond,
+                    TimeUnit::Second,
+                ];
+                (
+                    1000_i64.pow(units.iter().position(|each| each == unit)? as u32),
+                    zone.as_deref(),
+                    false,
+                )
+            }
+            DataType::Date32 => (86_400_000_000_000, None, true),
+            _ => (1_000_000, None, true),
+        })
     }
 
     /// The columns that it reads.

@@ -27,7 +27,9 @@ fn expected(name: &str) -> &'static str {
         "memory_limit" => "a whole number of bytes, or text such as \"512MiB\"",
         "hot_keys" => "a whole number, or a dict or function from a key to one",
         "spill_dir" => "the path of a folder",
-        "size" | "period" | "offset" | "gap" => "a length of time that is not negative",
+        "size" | "period" | "offset" | "gap" | "allowed_lateness" | "delay" => {
+            "a length of time that is not negative"
+        }
         "time_zone" => "a name such as \"Europe/Oslo\", or a ZoneInfo",
         "separator" | "start_day" | "column" | "columns" | "keys" | "sets" | "members" => "text",
         _ => "True or False",
@@ -43,6 +45,12 @@ fn get<'py, T: FromPyObjectOwned<'py>>(object: &Bound<'py, PyAny>, name: &str) -
             expected(name),
             format!("{value:?}")
         ))
+    })
+}
+
+fn with_flags<T>(built: T, object: &Bound<'_, PyAny>, flags: &[Flag<T>]) -> PyResult<T> {
+    flags.iter().try_fold(built, |built, (name, set)| {
+        Ok(if get(object, name)? { set(built) } else { built })
     })
 }
 
@@ -97,9 +105,7 @@ fn aggregate(agg: &Bound<'_, PyAny>) -> PyResult<Agg> {
         ("discrete", Agg::discrete),
         ("keep_nulls", Agg::keep_nulls),
     ];
-    for (name, set) in flags {
-        built = if get(agg, name)? { set(built) } else { built };
-    }
+    built = with_flags(built, agg, &flags)?;
     built = get::<Option<Vec<String>>>(agg, "members")?.into_iter().fold(built, Agg::and_columns);
     built = condition(&agg.getattr("_condition")?)?.into_iter().fold(built, Agg::filter_by);
     let order = |built: Agg, (column, descends): (String, bool)| match descends {
@@ -109,15 +115,25 @@ fn aggregate(agg: &Bound<'_, PyAny>) -> PyResult<Agg> {
     Ok(get::<Vec<_>>(agg, "order_by")?.into_iter().fold(built, order))
 }
 
+/// A pandas Timedelta carries nanoseconds beside what it inherits.
+pub fn duration(object: &Bound<'_, PyAny>, name: &str) -> PyResult<Duration> {
+    let nanoseconds =
+        object.getattr(name)?.getattr_opt("nanoseconds")?.map_or(Ok(0), |nanos| nanos.extract())?;
+    Ok(get::<Duration>(object, name)? + Duration::from_nanos(nanoseconds))
+}
+
+fn panes(panes: &Bound<'_, PyAny>) -> PyResult<Panes> {
+    let flags: [Flag<Panes>; 2] =
+        [("discarding", Panes::discarding), ("keep_dropped", Panes::keep_dropped)];
+    with_flags(
+        Panes::new().with_allowed_lateness(duration(panes, "allowed_lateness")?),
+        panes,
+        &flags,
+    )
+}
+
 fn window_fn(window: &Bound<'_, PyAny>) -> PyResult<WindowFn> {
-    // A pandas Timedelta carries nanoseconds beside what it inherits.
-    let duration = |name| -> PyResult<Duration> {
-        let nanoseconds = window
-            .getattr(name)?
-            .getattr_opt("nanoseconds")?
-            .map_or(Ok(0), |nanos| nanos.extract())?;
-        Ok(get::<Duration>(window, name)? + Duration::from_nanos(nanoseconds))
-    };
+    let duration = |name| duration(window, name);
     let calendar = |of: fn(u32) -> CalendarWindows| {
         let zone = get::<Option<String>>(window, "time_zone")?;
         let windows =
@@ -237,8 +253,9 @@ pub fn plain_question(question: &Bound<'_, PyAny>) -> PyResult<GroupBy> {
     built = condition(&question.getattr("having")?)?.into_iter().fold(built, GroupBy::having);
     let flags: [Flag<GroupBy>; 2] =
         [("sorted", GroupBy::sorted), ("skip_null_timestamps", GroupBy::skip_null_timestamps)];
-    for (name, set) in flags {
-        built = if get(question, name)? { set(built) } else { built };
+    built = with_flags(built, question, &flags)?;
+    if let Some(given) = get::<Option<Bound<'_, PyAny>>>(question, "panes")? {
+        built = built.with_panes(panes(&given)?);
     }
     let order: Vec<(String, bool)> = question.getattr("order")?.extract().map_err(|_| {
         PyValueError::new_err(

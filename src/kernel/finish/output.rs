@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 
-use super::results::Results;
+use super::results::{Labels, Results};
 use super::select::{Cutoff, select};
 use super::sessions::sessions;
 use super::sliding::{Slider, Wanted};
@@ -50,8 +50,8 @@ struct Made {
 struct Pass {
     routing: Routing,
     is_partitioned: bool,
-    /// Whether there is too little to be worth waking other threads.
-    is_small: bool,
+    /// Those that its work is worth, and that a limit can feed.
+    threads: usize,
     /// Whether it has only what the pass before left open.
     is_second: bool,
     /// Whether the heavy partitions' turn has come.
@@ -68,11 +68,12 @@ struct Pass {
 impl Pass {
     fn new(cx: &Context, mut store: Store, threads: usize) -> Result<Self> {
         store.close(cx, threads)?;
+        let threads = store.widen_shares(cx, threads);
         Ok(Self {
             routing: store.routing,
             is_partitioned: store.partitions.len() > 1 || cx.budget.is_some(),
             is_alone: false,
-            is_small: store.partitions.len() == 1,
+            threads: if store.partitions.len() == 1 { 1 } else { threads },
             is_second: store.routing != cx.plan.routing(&cx.tuning),
             heavy: Mutex::default(),
             waiting: store.waiting,
@@ -106,7 +107,7 @@ impl Pass {
                 if !slider.is_done() {
                     self.do_next(Task::Slide(slider));
                 }
-                self.answer(cx, groups, Some(&windows), made)
+                self.answer(cx, groups, &Labels::Windows(windows), made)
             }
         }
     }
@@ -143,7 +144,7 @@ impl Pass {
             _ => None,
         };
         match cx.plan.slice_merge() {
-            SliceMerge::None => self.answer(cx, groups, None, made),
+            SliceMerge::None => self.answer(cx, groups, &Labels::Own, made),
             SliceMerge::Sliding(rule) => {
                 let bits = cx.plan.stretch_bits(&cx.tuning);
                 let wanted = match stretch_bits {
@@ -159,39 +160,40 @@ impl Pass {
             SliceMerge::Sessions { gap } => {
                 let [closed, open] = sessions(cx, groups, gap, stretch_bits)?;
                 made.open.push(open);
-                self.answer(cx, closed, None, made)
+                self.answer(cx, closed, &Labels::Own, made)
             }
         }
     }
 
-    /// The steps that follow once groups are whole.
-    fn answer(
-        &self,
-        cx: &Context,
-        groups: Groups,
-        windows: Option<&[i64]>,
-        made: &mut Made,
-    ) -> Result<()> {
-        for mut results in Results::parts(cx, groups, windows)? {
-            if let Some(having) = &cx.plan.having {
-                results = results.having(cx, having)?;
-            }
-            if results.len() == 0 {
-                continue;
-            }
-            if let Some(Order { terms, limit: Some(limit), .. }) = &cx.plan.order {
-                results = select(cx, results, terms, *limit, &self.cutoff)?;
-            }
-            for batch in results.into_batches(cx)? {
-                made.batches.push(if is_sorted_in_runs(cx) {
-                    sort_batch(cx, &batch)?
-                } else {
-                    batch
-                });
-            }
-        }
+    fn answer(&self, cx: &Context, groups: Groups, labels: &Labels, made: &mut Made) -> Result<()> {
+        made.batches.extend(answer_batches(cx, groups, labels, &self.cutoff)?);
         Ok(())
     }
+}
+
+/// The steps that follow once groups are whole. All the groups of one answer share the `cutoff`.
+pub fn answer_batches(
+    cx: &Context,
+    groups: Groups,
+    labels: &Labels,
+    cutoff: &Cutoff,
+) -> Result<Vec<RecordBatch>> {
+    let mut batches = Vec::new();
+    for mut results in Results::parts(cx, groups, labels)? {
+        if let Some(having) = &cx.plan.having {
+            results = results.having(cx, having)?;
+        }
+        if results.len() == 0 || cx.plan.limit() == Some(0) {
+            continue;
+        }
+        if let Some(Order { terms, limit: Some(limit), .. }) = &cx.plan.order {
+            results = select(cx, results, terms, *limit, cutoff)?;
+        }
+        for batch in results.into_batches(cx)? {
+            batches.push(if is_sorted_in_runs(cx) { sort_batch(cx, &batch)? } else { batch });
+        }
+    }
+    Ok(batches)
 }
 
 /// The batches of a store. After an error there are no more.
@@ -221,7 +223,7 @@ impl Output {
 
     /// Those that its work is worth.
     pub fn threads(&self) -> usize {
-        if self.pass.is_small || self.pass.is_alone { 1 } else { self.threads }
+        if self.pass.is_alone { 1 } else { self.pass.threads }
     }
 
     /// Does one wave of work, and says whether there was any.

@@ -1,8 +1,9 @@
 //! Whole groups to batches of the answer: keys are decoded, and accumulators become results.
 
 use std::mem::replace;
+use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, StringArray};
 use arrow::datatypes::Int64Type;
 
 use crate::aggregate::{Accumulators, Transfer};
@@ -21,9 +22,50 @@ pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 /// Groups whose columns are made only once they are needed.
 pub struct Results {
     keys: Keys,
-    /// The numbers of the groups' windows, if those are not their slices.
-    windows: Option<Vec<i64>>,
+    labels: Labels,
     aggregates: Vec<Column>,
+}
+
+/// What tells the windows of some groups.
+pub enum Labels {
+    /// Their slices, or the times of their sessions.
+    Own,
+    Windows(Vec<i64>),
+    /// The answer's columns between its keys and its aggregates.
+    Panes(Vec<ArrayRef>),
+}
+
+impl Labels {
+    pub fn panes(
+        cx: &Context,
+        (starts, ends): (Vec<i64>, Vec<i64>),
+        indices: Vec<i64>,
+        is_late: impl Fn(usize) -> bool,
+    ) -> Result<Self> {
+        let slicer = cx.plan.windows.as_ref().expect("panes have windows");
+        let timings =
+            (0..indices.len()).map(|group| if is_late(group) { "late" } else { "on_time" });
+        let timings = Arc::new(StringArray::from_iter_values(timings));
+        Ok(Self::Panes(vec![
+            slicer.array(starts)?,
+            slicer.array(ends)?,
+            Arc::new(Int64Array::from(indices)),
+            timings,
+        ]))
+    }
+
+    fn of(&self, groups: Selection<'_>) -> Result<Self> {
+        Ok(match (self, groups) {
+            (Self::Own, _) => Self::Own,
+            (Self::Windows(windows), _) => Self::Windows(groups.pick(windows).into_owned()),
+            (Self::Panes(columns), Selection::Run { start, rows }) => {
+                Self::Panes(columns.iter().map(|column| column.slice(start, rows)).collect())
+            }
+            (Self::Panes(columns), Selection::Listed(groups)) => {
+                Self::Panes(gather(columns, groups.to_vec())?)
+            }
+        })
+    }
 }
 
 enum Column {
@@ -33,14 +75,18 @@ enum Column {
 
 impl Results {
     /// The groups, in parts that are small enough for a batch.
-    pub fn parts(cx: &Context, groups: Groups, mut windows: Option<&[i64]>) -> Result<Vec<Self>> {
+    pub fn parts(cx: &Context, groups: Groups, labels: &Labels) -> Result<Vec<Self>> {
         let parts = groups.cut(cx, cx.batch_bytes())?.into_iter().filter(|part| part.len() > 0);
-        let results = |part: Groups| Self {
-            windows: windows.as_mut().and_then(|rest| rest.split_off(..part.len())).map(Vec::from),
-            keys: part.keys,
-            aggregates: part.accs.into_iter().map(Column::Pending).collect(),
+        let mut end = 0;
+        let results = |part: Groups| {
+            end += part.len();
+            Ok(Self {
+                labels: labels.of((end - part.len()..end).into())?,
+                keys: part.keys,
+                aggregates: part.accs.into_iter().map(Column::Pending).collect(),
+            })
         };
-        Ok(parts.map(results).collect())
+        parts.map(results).collect()
     }
 
     pub fn len(&self) -> usize {
@@ -80,16 +126,25 @@ impl Results {
         }
     }
 
-    /// The starts and the ends of the groups' windows.
+    /// The starts and the ends of the groups' windows, and in a stream their panes.
     fn bounds(&mut self, cx: &Context, slices: &ArrayRef) -> Result<Vec<ArrayRef>> {
         let slicer = cx.plan.windows.as_ref().expect("it has slices");
-        let (starts, ends) = if cx.plan.has_sessions() {
-            let [first, last] = [0, 1].map(|end| self.aggregate(cx, cx.plan.visible().len() + end));
-            (integers(&first?).to_vec(), slicer.grid.bounds(integers(&last?)).1)
-        } else {
-            slicer.grid.bounds(self.windows.as_deref().unwrap_or(integers(slices)))
+        let (starts, ends) = match &self.labels {
+            Labels::Panes(columns) => return Ok(columns.clone()),
+            Labels::Windows(windows) => slicer.grid.bounds(windows),
+            Labels::Own if cx.plan.has_sessions() => {
+                let [first, last] =
+                    [0, 1].map(|end| self.aggregate(cx, cx.plan.visible().len() + end));
+                (integers(&first?).to_vec(), slicer.grid.bounds(integers(&last?)).1)
+            }
+            Labels::Own => slicer.grid.bounds(integers(slices)),
         };
-        Ok(vec![slicer.array(starts)?, slicer.array(ends)?])
+        if cx.plan.firing.is_none() {
+            return Ok(vec![slicer.array(starts)?, slicer.array(ends)?]);
+        }
+        // A stream that never advanced ends as a bounded run does.
+        self.labels = Labels::panes(cx, (starts, ends), vec![0; self.len()], |_| false)?;
+        self.bounds(cx, slices)
     }
 
     /// Takes one aggregate's column out.
@@ -125,9 +180,7 @@ impl Results {
         };
         Ok(Self {
             keys: self.keys.take(Selection::Listed(groups)),
-            windows: self
-                .windows
-                .map(|windows| Selection::Listed(groups).pick(&windows).into_owned()),
+            labels: self.labels.of(Selection::Listed(groups))?,
             aggregates: self
                 .aggregates
                 .into_iter()

@@ -11,7 +11,7 @@ use crate::kernel::context::Context;
 use crate::kernel::groups::Groups;
 
 /// The first or the last time of each group, from one of the last two accumulators.
-fn times(cx: &Context, groups: &mut Groups, from_end: usize) -> Result<Vec<i64>> {
+pub fn times(cx: &Context, groups: &mut Groups, from_end: usize) -> Result<Vec<i64>> {
     let place = groups.accs.len() - from_end;
     let all = counting(groups.len());
     let mut copy = cx.plan.aggregates[place].1.clone().accumulators();

@@ -20,7 +20,7 @@ use crate::column::places_where;
 use crate::error::Result;
 use crate::kernel::bins::{Bins, counting};
 use crate::kernel::context::Context;
-use crate::kernel::groups::Groups;
+use crate::kernel::groups::{Groups, absorb_all};
 use crate::window::Periodic;
 
 /// Which windows to make, where stretches of `2^bits` slices are all that is sure to be whole.
@@ -30,6 +30,8 @@ pub enum Wanted {
     Within(u32),
     /// Those that reach from one stretch into the next.
     Across(u32),
+    /// From the first of these numbers up to the second.
+    Between(i64, i64),
 }
 
 /// Puts sliding windows together from slices, a batch at a time, since they may be many more.
@@ -126,13 +128,17 @@ impl Slider {
                 continue;
             }
             let around = self.rule.windows_of(slice(self.places.start));
-            let window = self.window.max(*around.start());
-            if window > *around.end() {
+            let (first, end) = match self.wanted {
+                Wanted::Between(first, end) => (first, end),
+                _ => (i64::MIN, i64::MAX),
+            };
+            let window = self.window.max(*around.start()).max(first);
+            if window > *around.end() || window >= end {
                 self.places.start += 1;
                 continue;
             }
             let is_wanted = match self.wanted {
-                Wanted::All => true,
+                Wanted::All | Wanted::Between(..) => true,
                 Wanted::Within(bits) => !self.cross(window, window, bits),
                 Wanted::Across(bits) => self.cross(window, window, bits),
             };
@@ -180,9 +186,7 @@ impl Slider {
         if !after.from.is_empty() {
             let mut later = after.merged(cx, &mut self.groups, &keys)?;
             let all = counting(keys.len());
-            for (accs, later) in groups.accs.iter_mut().zip(&mut later.accs) {
-                accs.absorb(all.len(), &all, later.as_mut(), &all, Transfer::Move)?;
-            }
+            absorb_all(&mut groups.accs, all.len(), &all, &mut later.accs, &all, Transfer::Move)?;
         }
         Ok((groups, windows))
     }

@@ -11,10 +11,10 @@ use crate::aggregate::POSITION_ROW_BITS;
 use crate::error::Result;
 use crate::kernel::context::Context;
 use crate::kernel::partition::{Handoff, Store};
-use crate::kernel::plan::row_after;
 use crate::kernel::rows::{Make, Rows};
 use crate::kernel::slices::Slicer;
 use crate::report::LazyHotKeys;
+use crate::schedule::lock;
 
 /// A direct index has at most this many slots for each row of input, since they must be cleared.
 const DIRECT_SLOTS_PER_ROW: u64 = 8;
@@ -38,7 +38,7 @@ pub struct Morsels<'a> {
 
 impl Morsels<'_> {
     pub fn is_empty(&self) -> bool {
-        crate::schedule::lock(&self.queue).is_empty()
+        lock(&self.queue).is_empty()
     }
 }
 
@@ -55,7 +55,7 @@ impl Reader {
         };
         let most_rows = cx.tuning.morsel_rows.min(rows.div_ceil(least_morsels));
         let queue = cut(cx, batches, most_rows, self.next_row);
-        self.next_row = row_after(self.next_row, rows as u64)?;
+        self.next_row = cx.plan.row_after(self.next_row, rows as u64)?;
         self.rows += rows as u64;
         self.bytes += batches.iter().map(|batch| batch.bytes as u64).sum::<u64>();
         Ok(Morsels { queue: Mutex::new(queue), round: self.round(cx, workers, self.rows) })
@@ -135,7 +135,9 @@ impl Reader {
             let next = fold(worker, task)?;
             let bytes = worker.handoffs[before..].iter().map(Handoff::size).sum();
             let is_enough = bytes > 0 && handed_off.fetch_add(bytes, Relaxed) + bytes >= room;
-            Ok(if is_enough { ControlFlow::Break(()) } else { next })
+            // A wave of the last few tasks would leave most workers idle.
+            let can_wait = || cx.budget.is_none() && lock(tasks).len() < 2 * workers;
+            Ok(if is_enough && !can_wait() { ControlFlow::Break(()) } else { next })
         };
         cx.team.wave_beside(&mut self.workers[..workers], tasks, fold, meanwhile)?;
         self.hand_off(cx, store);
@@ -149,6 +151,11 @@ impl Reader {
     /// A reader with no workers that is as far into the input.
     pub fn successor(&self) -> Self {
         Self { workers: Vec::new(), ..*self }
+    }
+
+    /// Forgets all but its place, so that what follows is sized by the rows that follow.
+    pub fn restart(&mut self) {
+        *self = Self { next_row: self.next_row, ..Self::default() };
     }
 
     fn hand_off(&mut self, cx: &Context, store: &mut Store) {

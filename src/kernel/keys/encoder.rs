@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, Int64Array};
 use arrow::datatypes::DataType;
 
 use super::layout::Layout;
@@ -34,6 +34,11 @@ impl KeyEncoder {
 
     pub fn layout(&self) -> Arc<Layout> {
         lock(&self.current).1.clone()
+    }
+
+    /// Those of a key, without its long strings.
+    pub fn key_bytes(&self) -> usize {
+        size_of::<u64>() * self.layout().width
     }
 
     pub fn leaves(
@@ -84,6 +89,16 @@ impl KeyEncoder {
 
     pub fn pack_columns(&self, columns: &[ArrayRef], rows: usize) -> Result<Keys> {
         Ok(self.pack(&self.leaves(columns, &mut Dictionaries::default())?, rows))
+    }
+
+    /// Windowed keys, moved to other slices.
+    pub fn with_slices(&self, keys: &Keys, slices: Vec<i64>) -> Result<Keys> {
+        let mut leaves: Vec<_> = keys.unpack(0).map(Leaf::from).collect();
+        leaves.pop();
+        let (shape, slices) =
+            (&self.shapes[self.shapes.len() - 1], Arc::new(Int64Array::from(slices)));
+        shape.flatten(&(slices as ArrayRef), None, &mut Dictionaries::default(), &mut leaves)?;
+        Ok(self.pack(&leaves, keys.len()))
     }
 
     /// Brings two sequences into one layout.

@@ -35,6 +35,13 @@ impl Census {
         }
     }
 
+    pub fn join(&mut self, other: &Self) {
+        let mut all = Vec::from_iter(self.hashes.drain());
+        all.extend(&other.hashes);
+        self.zeros = self.zeros.max(other.zeros);
+        self.add(&all);
+    }
+
     pub fn count(&self) -> usize {
         self.hashes.len() << self.zeros
     }

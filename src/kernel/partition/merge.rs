@@ -37,6 +37,8 @@ pub struct Partition {
     spilled: Vec<Spilled>,
     /// Whether it has a key too large for a thread's share of a limit, so that it is merged alone.
     pub is_heavy: bool,
+    /// The threads' shares that its last merge may take.
+    pub shares: usize,
 }
 
 pub enum Merged {
@@ -46,7 +48,7 @@ pub enum Merged {
 
 impl Partition {
     pub fn new(place: Option<usize>, bits: u32) -> Self {
-        Self { place, bits, groups: Vec::new(), spilled: Vec::new(), is_heavy: false }
+        Self { place, bits, groups: Vec::new(), spilled: Vec::new(), is_heavy: false, shares: 1 }
     }
 
     pub fn add(&mut self, groups: Groups) {
@@ -102,7 +104,7 @@ impl Partition {
         let mut overflow = Self::new(None, 0);
         let spill =
             |table: &mut Table, _| overflow.spill_groups(cx, take_groups(cx, table), Stay::Long);
-        let mut merger = Merger::new(cx, room, spill);
+        let mut merger = Merger::new(cx, room, 1, spill);
         self.feed(groups, waiting, &mut merger)?;
         let merged = merger.finish().into_groups();
         self.spilled.append(&mut overflow.spilled);
@@ -159,11 +161,12 @@ impl Partition {
     ) -> Result<Merged> {
         let (room, groups) = (self.room(waiting, expected), take(&mut self.groups));
         let mut parts = Vec::new();
-        let mut merger = Merger::new(cx, room, |table: &mut Table, coming| {
-            match self.may_grow(cx, table, coming, routing)? {
-                true => Ok(()),
-                false => self.split(cx, take_groups(cx, table), routing, &mut parts),
-            }
+        let mut merger = Merger::new(cx, room, self.shares, |table: &mut Table, coming| match self
+            .may_grow(
+            cx, table, coming, routing,
+        )? {
+            true => Ok(()),
+            false => self.split(cx, take_groups(cx, table), routing, &mut parts),
         });
         self.feed(groups, waiting, &mut merger)?;
         for spilled in &self.spilled {
@@ -190,7 +193,8 @@ impl Partition {
             }
         }
         let table = merger.finish();
-        let is_large = cx.budget.is_some_and(|budget| table.size() > 2 * budget.partition);
+        let is_large =
+            cx.budget.is_some_and(|budget| table.size() > 2 * self.shares * budget.partition);
         if parts.is_empty() && (!is_large || self.may_grow(cx, &table, 0, routing)?) {
             return Ok(Merged::Whole(table.into_groups()));
         }

@@ -5,7 +5,6 @@ use std::ops::Range;
 
 use crate::aggregate::Input;
 use crate::error::Result;
-use crate::kernel::budget::Budget;
 use crate::kernel::context::Context;
 use crate::kernel::groups::Groups;
 use crate::kernel::keys::Keys;
@@ -19,23 +18,25 @@ pub(super) struct Merger<'a, F> {
     expected: usize,
     /// At least the table's size, which takes a pass over its groups to learn.
     bound: usize,
+    /// Under a limit, the bytes at which it is full.
+    most: Option<usize>,
     when_full: F,
 }
 
 impl<'a, F: FnMut(&mut Table, usize) -> Result<()>> Merger<'a, F> {
-    pub fn new(cx: &'a Context, expected: usize, when_full: F) -> Self {
-        let most = |budget: Budget| budget.partition / 2 / budget.weight(1, 64);
-        let expected = expected.min(cx.budget.map_or(usize::MAX, most));
-        Self { cx, table: Table::new(Groups::empty(cx), 0), expected, bound: 0, when_full }
+    pub fn new(cx: &'a Context, expected: usize, shares: usize, when_full: F) -> Self {
+        let most = cx.budget.map(|budget| shares * budget.partition);
+        let expected = expected.min(most.map_or(usize::MAX, |most| most / cx.weight(1, 64)));
+        Self { cx, table: Table::new(Groups::empty(cx), 0), expected, bound: 0, most, when_full }
     }
 
     fn make_room(&mut self, weight: impl FnOnce() -> usize) -> Result<()> {
-        let Some(budget) = self.cx.budget else { return Ok(()) };
+        let Some(most) = self.most else { return Ok(()) };
         let weight = weight();
-        if self.bound + weight > budget.partition && self.table.len() > 0 {
+        if self.bound + weight > most && self.table.len() > 0 {
             // A table that is nearly full counts as full, or it would be measured for each piece.
             self.bound = self.table.size();
-            if self.bound + weight.max(budget.partition / 8) > budget.partition {
+            if self.bound + weight.max(most / 8) > most {
                 (self.when_full)(&mut self.table, weight)?;
                 self.bound = self.table.size();
             }
@@ -59,7 +60,7 @@ impl<'a, F: FnMut(&mut Table, usize) -> Result<()>> Merger<'a, F> {
             0 => self.begin(Groups::empty(self.cx)),
             _ => {}
         }
-        self.table.merge(self.cx, groups)
+        self.table.merge(self.cx, groups).map(drop)
     }
 
     /// `bytes` are those of the rows.
@@ -71,7 +72,7 @@ impl<'a, F: FnMut(&mut Table, usize) -> Result<()>> Merger<'a, F> {
         bytes: usize,
     ) -> Result<()> {
         let weight = self.cx.weight(rows.len(), bytes);
-        let steps = self.cx.budget.map_or(1, |budget| 1 + 4 * weight / budget.partition.max(1));
+        let steps = self.most.map_or(1, |most| 1 + 4 * weight / most.max(1));
         let step = rows.len().div_ceil(steps).max(1);
         for start in rows.clone().step_by(step) {
             self.make_room(|| weight / steps)?;

@@ -33,6 +33,8 @@ pub struct Store {
     pub expected: usize,
     /// Of the keys in memory.
     census: Census,
+    /// Of those that were spilled.
+    spilled: Census,
 }
 
 impl Store {
@@ -48,11 +50,17 @@ impl Store {
             next_look,
             expected: 0,
             census: Census::default(),
+            spilled: Census::default(),
         }
     }
 
     pub fn is_empty(&self) -> bool {
         self.unpartitioned.is_empty() && self.partitions.is_empty()
+    }
+
+    /// The rows and groups in memory.
+    pub fn items(&self) -> usize {
+        self.items
     }
 
     pub fn receive(&mut self, cx: &Context, handoff: Handoff) {
@@ -142,7 +150,9 @@ impl Store {
         }
         // The next look is when, if no key were new, merging would just have begun to pay.
         let wanted = (2 * groups + groups / 16).saturating_sub(self.items) * item_bytes;
-        let growth = wanted.clamp(self.bytes / 5, self.bytes);
+        // Each look stops all threads, so there must be enough between two for all to share.
+        let least = (self.bytes / 5).max(cx.tuning.backlog_bytes / 2).min(self.bytes);
+        let growth = wanted.clamp(least, self.bytes);
         self.next_look = (self.bytes + growth).max(cx.tuning.backlog_bytes);
         Ok(())
     }
@@ -173,8 +183,21 @@ impl Store {
         cx.team.map(threads, &mut self.partitions, |partition| {
             partition.spill(cx, &waiting, Stay::Long)
         })?;
-        (self.items, self.bytes, self.census) = (0, 0, Census::default());
+        (self.items, self.bytes) = (0, 0);
+        self.spilled.join(&take(&mut self.census));
         free(cx, threads, waiting)
+    }
+
+    /// Gives each partition several threads' shares of a limit, if those spare it being split on
+    /// disk. Returns the threads that can then merge at once.
+    pub fn widen_shares(&mut self, cx: &Context, threads: usize) -> usize {
+        let Some(budget) = cx.budget else { return threads };
+        self.spilled.join(&self.census);
+        let groups = self.spilled.count();
+        let shares = budget.shares_for(groups, cx.encoder.key_bytes());
+        self.partitions.iter_mut().for_each(|partition| partition.shares = shares);
+        self.expected = self.expected.max(groups);
+        threads.min(budget.threads / shares)
     }
 
     /// Puts everything into partitions, as few as keep `threads` busy and tables in the cache.
@@ -215,6 +238,7 @@ impl Store {
                 .map(threads, &mut self.partitions, |partition| partition.copy(cx))?,
             waiting: Vec::new(),
             census: self.census.clone(),
+            spilled: self.spilled.clone(),
             ..*self
         })
     }

@@ -24,6 +24,8 @@ pub(crate) struct Header {
     pub rows: u64,
     /// Whether other states hold other slices of the same keys and rows.
     pub is_piece: bool,
+    /// In a checkpoint, how far its stream is, as JSON.
+    pub stream: Option<String>,
 }
 
 impl Header {
@@ -52,6 +54,7 @@ impl Header {
         ];
         let optional = [
             ("piece", self.is_piece.then(|| "true".to_owned())),
+            ("stream", self.stream.clone()),
             ("data", self.data.clone()),
             ("input", self.input.clone()),
         ];
@@ -77,6 +80,7 @@ impl Header {
             question: entry(schema, "question")?,
             source: entry(schema, "source")?,
             rows: entry(schema, "rows")?,
+            stream: entry(schema, "stream").ok(),
             is_piece: schema.metadata().contains_key("keyfold.piece"),
         })
     }

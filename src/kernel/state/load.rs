@@ -7,13 +7,13 @@ use arrow::datatypes::{FieldRef, Int64Type, Schema};
 
 use super::header::Header;
 use super::stream::Stored;
-use crate::aggregate::{Shift, Source};
+use crate::aggregate::Shift;
 use crate::column::{cast_exactly, one_form, type_text};
 use crate::error::{Error, Result};
 use crate::kernel::context::Context;
 use crate::kernel::groups::Groups;
 use crate::kernel::partition::Handoff;
-use crate::kernel::plan::{Plan, row_after};
+use crate::kernel::plan::Plan;
 use crate::kernel::slices::SliceMerge;
 
 /// About what reading one batch takes at its peak.
@@ -46,7 +46,7 @@ impl<'a> Checked<'a> {
             }
             check_order(&cx.plan, header)?;
             let (is_own, after) =
-                (header.source == cx.plan.source, row_after(next_row, header.rows)?);
+                (header.source == cx.plan.source, cx.plan.row_after(next_row, header.rows)?);
             let shift = Shift { source: header.source, rows: if is_own { next_row } else { 0 } };
             batches.extend(state.batches().map(|number| (state, number, shift)));
             next_row = if is_own { after } else { next_row };
@@ -80,15 +80,16 @@ impl<'a> Checked<'a> {
 }
 
 fn read(cx: &Context, (state, number, shift): (&Stored<'_>, usize, Shift)) -> Result<Groups> {
-    load(cx, &*cx.state_schema()?, &state.header, shift, &state.batch(number)?).map_err(|error| {
-        match error {
-            Error::InvalidState { .. } => error,
-            other => Error::state(other),
-        }
-    })
+    let load = || {
+        let saved = state.batch(number)?;
+        let columns = conformed(cx, &*cx.state_schema()?, &state.header, &saved)?;
+        check_times(&cx.plan, &columns)?;
+        Groups::load(cx, &columns, saved.num_rows(), shift)
+    };
+    load().map_err(Error::in_state)
 }
 
-fn check_question(question: &str, theirs: &str) -> Result<()> {
+pub(in crate::kernel) fn check_question(question: &str, theirs: &str) -> Result<()> {
     if one_form(theirs) != one_form(question) {
         return Err(Error::state(format!(
             "it is for another question, {theirs:?}, and this one is {question:?}; \
@@ -102,7 +103,7 @@ fn check_order(plan: &Plan, header: &Header) -> Result<()> {
     // Each piece would follow the one before, though their rows interleave.
     let is_shifted = header.is_piece && header.source == plan.source && header.rows > 0;
     let merges_slices = !matches!(plan.slice_merge(), SliceMerge::None);
-    if is_shifted && merges_slices && plan.sources.contains(&Source::Position) {
+    if is_shifted && merges_slices && plan.follows_input_order() {
         return Err(Error::state(format!(
             "it is a piece from this aggregator's own source, {}, so the order of its rows \
              would be lost; give the aggregator that merges pieces another source",
@@ -112,13 +113,13 @@ fn check_order(plan: &Plan, header: &Header) -> Result<()> {
     Ok(())
 }
 
-fn load(
+/// A saved batch's columns, as this format and this schema have them.
+pub(in crate::kernel) fn conformed(
     cx: &Context,
     schema: &Schema,
     header: &Header,
-    shift: Shift,
     saved: &RecordBatch,
-) -> Result<Groups> {
+) -> Result<Vec<ArrayRef>> {
     if saved.num_columns() != schema.fields().len() {
         return Err(Error::state("it has the wrong number of columns"));
     }
@@ -130,11 +131,7 @@ fn load(
             *column = aggregate.upgrade(column)?;
         }
     }
-    let columns = columns.iter().zip(schema.fields());
-    let columns =
-        columns.map(|(column, field)| as_field(column, field)).collect::<Result<Vec<_>>>()?;
-    check_times(&cx.plan, &columns)?;
-    Groups::load(cx, &columns, saved.num_rows(), shift)
+    columns.iter().zip(schema.fields()).map(|(column, field)| as_field(column, field)).collect()
 }
 
 /// Only forms and the names of nested fields may differ, as producers of Arrow disagree on them.
@@ -151,7 +148,7 @@ fn as_field(column: &ArrayRef, field: &FieldRef) -> Result<ArrayRef> {
     cast_exactly(field.name(), column, wanted)
 }
 
-fn check_times(plan: &Plan, columns: &[ArrayRef]) -> Result<()> {
+pub(in crate::kernel) fn check_times(plan: &Plan, columns: &[ArrayRef]) -> Result<()> {
     let Some(grid) = plan.windows.as_ref().map(|slicer| &slicer.grid) else { return Ok(()) };
     let is_within = |column: &ArrayRef, allowed: &RangeInclusive<i64>| {
         let values = column.as_primitive::<Int64Type>().values();

@@ -1,11 +1,12 @@
 //! State on its way out of a kernel.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
 
 use super::header::Header;
 use super::stream::{END, encode_batch, encode_schema};
@@ -19,7 +20,7 @@ use crate::kernel::partition::Store;
 use crate::schedule::share_out;
 
 /// A reader holds a batch at a time, and may have a memory limit that the writer knows nothing of.
-const BATCH_BYTES: usize = 1 << 21;
+pub(in crate::kernel) const BATCH_BYTES: usize = 1 << 21;
 
 /// The encoded batches of one state.
 type Messages = Vec<Vec<u8>>;
@@ -27,7 +28,10 @@ type Messages = Vec<Vec<u8>>;
 pub(crate) struct Saving {
     pub header: Header,
     cx: Arc<Context>,
-    output: Output,
+    schema: SchemaRef,
+    /// Its batches: those that are made already, or else the output's.
+    ready: VecDeque<RecordBatch>,
+    output: Option<Output>,
     threads: usize,
     /// Encoded parts of batches, each batch's with their partitions, that no piece has yet.
     dealt: std::vec::IntoIter<Vec<(usize, Vec<u8>)>>,
@@ -43,13 +47,19 @@ impl Saving {
         threads: usize,
     ) -> Result<Self> {
         let output = Self::batches(cx, store, most_bytes, threads)?;
-        Ok(Self {
-            header,
-            cx: cx.clone(),
-            threads: output.threads(),
-            output,
-            dealt: Vec::new().into_iter(),
-        })
+        let saving = Self::of_batches(cx, cx.state_schema()?, Vec::new(), header);
+        Ok(Self { threads: output.threads(), output: Some(output), ..saving })
+    }
+
+    pub(in crate::kernel) fn of_batches(
+        cx: &Arc<Context>,
+        schema: SchemaRef,
+        batches: Vec<RecordBatch>,
+        header: Header,
+    ) -> Self {
+        let threads = cx.threads_for(batches.iter().map(|batch| batch.num_rows() as u64).sum());
+        let dealt = Vec::new().into_iter();
+        Self { header, cx: cx.clone(), schema, ready: batches.into(), output: None, threads, dealt }
     }
 
     pub(in crate::kernel) fn batches(
@@ -67,14 +77,15 @@ impl Saving {
         &mut self,
         encode: impl Fn(&Context, RecordBatch) -> Result<R> + Sync,
     ) -> Result<Option<Vec<R>>> {
-        let (batches, cx) = (self.output.next_wave()?, &*self.cx);
+        let (ready, cx) = (std::mem::take(&mut self.ready), &*self.cx);
+        let batches = self.output.as_mut().map_or(Ok(ready), Output::next_wave)?;
         (!batches.is_empty())
             .then(|| cx.team.map(self.threads, batches, |batch| encode(cx, batch)))
             .transpose()
     }
 
     fn beginning(&self) -> Result<Vec<u8>> {
-        encode_schema(&*self.cx.state_schema()?, &self.header)
+        encode_schema(&self.schema, &self.header)
     }
 
     fn sealed(&self, states: Vec<Messages>) -> Result<Vec<Vec<u8>>> {

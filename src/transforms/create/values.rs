@@ -8,7 +8,7 @@ use arrow::datatypes::SchemaRef;
 use crate::coder::{Coder, CoderRef, CoderRegistry, Element, Row, RowCoder, SharedSlice, View};
 use crate::error::{Error, Result};
 use crate::pipeline::{
-    Block, Bundle, Copier, Elements, Flow, Output, PCollection, PTransform, Panes, Pipeline,
+    Block, Bundle, Copier, Elements, Flow, Output, PCollection, PTransform, PaneInfos, Pipeline,
     Stamps, StepContext, Times, Transform, WindowForm, Windowing, Windows, named,
 };
 use crate::transforms::{FindCoder, given};
@@ -238,7 +238,7 @@ impl<T: 'static, W: Into<Window> + 'static> PTransform<Pipeline> for WindowedVal
                 [first, end].map(|row| self.owners.partition_point(|&owner| owner < row));
             let rows = self.owners[from..to].iter().map(|owner| (owner - first) as u32).collect();
             let (starts, ends): (Vec<_>, Vec<_>) = bounds[from..to].iter().copied().unzip();
-            bundle.stamps.panes = Panes::Each(self.panes[first..end].into());
+            bundle.stamps.panes = PaneInfos::Each(self.panes[first..end].into());
             *bundle = bundle.take(rows)?;
             bundle.stamps.windows =
                 Windows::Known(Times::Each(starts.into()), Times::Each(ends.into()));

@@ -14,14 +14,14 @@ use crate::aggregate::{Aggregate, Binder};
 use crate::coder::{CoderRef, CoderRegistry};
 use crate::column::{LogicalType, check_supported, conform, plain_type};
 use crate::combine::{Coded, Lowering};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::kernel::{Kernel, Plan, Rows, Slicer, Spread, Take};
 use crate::options::RunOptions;
 use crate::pipeline::{
-    Block, Bundle, Fault, Flow, Growth, Ledger, Panes, Stamps, StepContext, Times, WindowForm,
+    Block, Bundle, Fault, Flow, Growth, Ledger, PaneInfos, Stamps, StepContext, Times, WindowForm,
     Windowing, Windows,
 };
-use crate::window::{PaneInfo, Timestamp, WindowFn};
+use crate::window::{Clock, Firing, PaneInfo, Timestamp, Timing, WindowFn};
 
 /// A source is cut into at least this many tasks where their size is free to choose.
 const LEAST_TASKS: usize = 64;
@@ -48,12 +48,17 @@ pub(super) struct Grouping<V> {
 impl<V: 'static> Grouping<V> {
     /// The windowing of the results.
     pub fn output_windowing(&self) -> Windowing {
-        let Windowing { window_fn, form, .. } = self.windowing.clone();
+        let old = self.windowing.clone();
         Windowing {
-            is_merged: matches!(window_fn, WindowFn::Sessions(_)),
-            form: if form == WindowForm::Global { form } else { WindowForm::Known },
-            window_fn,
+            is_merged: matches!(old.window_fn, WindowFn::Sessions(_)),
+            form: if old.form == WindowForm::Global { old.form } else { WindowForm::Known },
+            ..old
         }
+    }
+
+    /// Those that close its windows. The global window closes only at the end.
+    fn watermarks(&self) -> Option<&[i64]> {
+        self.windowing.watermarks.as_deref().filter(|_| self.windowing.form != WindowForm::Global)
     }
 
     fn start(&self, form: WindowForm, options: &RunOptions) -> Result<(Kernel, Feed<V>)> {
@@ -82,6 +87,12 @@ impl<V: 'static> Grouping<V> {
             let time = Field::new("time", DataType::Timestamp(TimeUnit::Millisecond, None), false);
             let slicer = Slicer::new(WINDOW_START, &time, grid, false, plan.can_copy());
             plan.add_windows(slicer, &time, &mut lowering.binder)?;
+            if self.watermarks().is_some() {
+                plan.add_panes(Firing::new(
+                    &self.windowing.panes,
+                    &Clock::of_pipeline(&self.windowing.window_fn),
+                )?)?;
+            }
         }
         let sources = lowering.binder.sources;
         plan.sources.clone_from(&sources);
@@ -92,7 +103,13 @@ impl<V: 'static> Grouping<V> {
 
     /// Finds what can be found without running.
     pub fn check(&self) -> Result<()> {
-        self.start(WindowForm::Global, &RunOptions::new()).map(drop)
+        let form = self.watermarks().map_or(WindowForm::Global, |_| self.windowing.form);
+        if form == WindowForm::Known {
+            return Err(Error::argument(
+                "a stream's windows are grouped once; apply `WindowInto` again before this step",
+            ));
+        }
+        self.start(form, &RunOptions::new()).map(drop)
     }
 
     /// Combines values, which may have their keys beside them.
@@ -119,6 +136,9 @@ impl<V: 'static> Grouping<V> {
         flow: &Flow<T>,
         rows_of: impl Fn(&Feed<V>, &Block<'_, T>) -> Result<Vec<Rows>> + Sync,
     ) -> Result<Vec<Results>> {
+        if let Some(watermarks) = self.watermarks() {
+            return self.replay(cx, flow, watermarks, rows_of);
+        }
         let (mut kernel, feed) = self.start(self.windowing.form, cx.options)?;
         let (ledger, tuning, share) =
             (Ledger::default(), cx.options.tuning, flow.rows / LEAST_TASKS);
@@ -136,29 +156,96 @@ impl<V: 'static> Grouping<V> {
         let pulled = kernel.pull(flow.rows.div_ceil(size), flow.rows as u64, make);
         ledger.close().and(pulled)?;
         let mut answer = kernel.answer(Take::All)?.begin()?;
-        let results = answer.by_ref().map(|batch| self.results(&batch?)).collect();
+        let results = answer.by_ref().map(|batch| self.results(&batch?, None)).collect();
         cx.report = Some(answer.report());
         results
     }
 
-    fn results(&self, answer: &RecordBatch) -> Result<Results> {
+    /// Folds a stream's elements as they arrived between its watermarks.
+    fn replay<T: 'static>(
+        &self,
+        cx: &mut StepContext<'_>,
+        flow: &Flow<T>,
+        watermarks: &[i64],
+        rows_of: impl Fn(&Feed<V>, &Block<'_, T>) -> Result<Vec<Rows>>,
+    ) -> Result<Vec<Results>> {
+        // A stream never spills.
+        let options = RunOptions { memory_limit: None, ..cx.options.clone() };
+        let (mut kernel, feed) = self.start(self.windowing.form, &options)?;
+        let (ledger, size) = (Ledger::default(), options.tuning.fused_rows);
+        let mut arrivals = Vec::from_iter((0..=watermarks.len()).map(|_| Vec::new()));
+        for number in 0..flow.rows.div_ceil(size) {
+            flow.drain(&flow.task(number, size, &ledger), cx.name, |block| {
+                arrivals[block.stamps.arrival].extend(rows_of(&feed, &block)?);
+                Ok(())
+            });
+        }
+        ledger.close()?;
+        let mut results = Vec::new();
+        for (arrival, batches) in arrivals.into_iter().enumerate() {
+            for rows in &batches {
+                let admission = kernel.admit(rows, 0, None)?;
+                kernel.note(&admission);
+            }
+            kernel.push(&batches, || ())?;
+            let mut answer = kernel.advance(watermarks.get(arrival).copied())?.begin()?;
+            for batch in answer.by_ref() {
+                results.push(self.results(&batch?, Some(arrival))?);
+            }
+            cx.report = Some(answer.report());
+        }
+        Ok(results)
+    }
+
+    /// What Beam would say of an answer's panes, given the watermark that fired them, if any.
+    fn pane_infos(&self, panes: &[ArrayRef], ends: &[i64], watermark: Option<i64>) -> PaneInfos {
+        let lateness = self.windowing.panes.lateness.as_millis() as i128;
+        let (indices, timings) =
+            (panes[0].as_primitive::<Int64Type>(), panes[1].as_string::<i32>());
+        let info = |(row, &end): (usize, &i64)| {
+            let is_last =
+                watermark.is_none_or(|time| i128::from(time) >= i128::from(end) + lateness);
+            let timing = if timings.value(row) == "late" { Timing::Late } else { Timing::OnTime };
+            PaneInfo::new(
+                indices.value(row) == 0,
+                is_last,
+                timing,
+                indices.value(row),
+                indices.value(row),
+            )
+        };
+        PaneInfos::Each(ends.iter().enumerate().map(info).collect())
+    }
+
+    /// `fired_by` is the number of a stream's advance.
+    fn results(&self, answer: &RecordBatch, fired_by: Option<usize>) -> Result<Results> {
         let last = answer.num_columns() - 1;
         let keys = self.key.as_ref().map(|key| conform(answer.column(0), key.data_type()));
         let bound = |column: usize| -> Result<_> {
             let bounds = conform(answer.column(column), &DataType::Int64)?;
             Ok(bounds.as_primitive::<Int64Type>().values().clone())
         };
-        let (times, windows) = if self.windowing.form == WindowForm::Global {
-            (Times::Same(Timestamp::END_OF_GLOBAL_WINDOW.millis()), Windows::GLOBAL)
-        } else {
-            let last_end = self.windowing.last_end();
-            let ends: ScalarBuffer<_> =
-                bound(last - 1)?.iter().map(|&end| end.min(last_end)).collect();
-            let times = Times::Each(ends.iter().map(|end| end - 1).collect());
-            (times, Windows::Known(Times::Each(bound(last - 2)?), Times::Each(ends)))
+        let all = self.windowing.watermarks.as_deref().unwrap_or_default();
+        let mut stamps = Stamps {
+            times: Times::Same(Timestamp::END_OF_GLOBAL_WINDOW.millis()),
+            windows: Windows::GLOBAL,
+            panes: PaneInfos::Same(PaneInfo::ON_TIME_AND_ONLY_FIRING),
+            arrival: fired_by.unwrap_or(all.len()),
         };
-        let stamps =
-            Stamps { times, windows, panes: Panes::Same(PaneInfo::ON_TIME_AND_ONLY_FIRING) };
+        if self.windowing.form != WindowForm::Global {
+            let (first, last_end) = (usize::from(self.key.is_some()), self.windowing.last_end());
+            let (starts, ends) = (bound(first)?, bound(first + 1)?);
+            if let Some(advance) = fired_by {
+                stamps.panes = self.pane_infos(
+                    &answer.columns()[first + 2..],
+                    &ends,
+                    all.get(advance).copied(),
+                );
+            }
+            let ends: ScalarBuffer<_> = ends.iter().map(|&end| end.min(last_end)).collect();
+            stamps.times = Times::Each(ends.iter().map(|end| end - 1).collect());
+            stamps.windows = Windows::Known(Times::Each(starts), Times::Each(ends));
+        }
         Ok((keys.transpose()?, Bundle { values: answer.column(last).clone(), stamps }))
     }
 }

@@ -60,7 +60,18 @@ from keyfold._errors import (
 from keyfold._native import VERSION as _VERSION
 from keyfold._records import from_json, to_json
 from keyfold._sets import GroupingSets, cube, grouping_sets, rollup
-from keyfold._windows import WindowFn, days, fixed, months, sessions, sliding, weeks, years
+from keyfold._windows import (
+    Panes,
+    WindowFn,
+    days,
+    fixed,
+    months,
+    panes,
+    sessions,
+    sliding,
+    weeks,
+    years,
+)
 
 __version__ = _VERSION
 __all__ = [
@@ -77,6 +88,7 @@ __all__ = [
     "GroupingSets",
     "InputError",
     "MemoryLimitError",
+    "Panes",
     "Report",
     "StateError",
     "SumOverflowError",
@@ -113,6 +125,7 @@ __all__ = [
     "min_by",
     "mode",
     "months",
+    "panes",
     "quantile",
     "quantiles",
     "rollup",

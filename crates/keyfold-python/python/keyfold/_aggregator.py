@@ -4,22 +4,24 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping
-from types import EllipsisType
+from datetime import date, datetime
 from itertools import chain
 from threading import RLock
+from types import EllipsisType, SimpleNamespace
 
 from keyfold import _native
 from keyfold._aggregates import Agg, OrderBy
 from keyfold._answer import Answer
+from keyfold._clock import Clock
 from keyfold._conditions import Filter
 from keyfold._dicts import Dicts
 from keyfold._errors import ArgumentError, InputError
 from keyfold._question import HotKeys, Path, Question
 from keyfold._records import from_json
 from keyfold._sets import GroupingSets, Keys
-from keyfold._sources import is_whole, schema_source, sources
-from keyfold._units import Size
-from keyfold._windows import WindowFn
+from keyfold._sources import column_names, is_whole, schema_source, sources
+from keyfold._units import Length, Size, length
+from keyfold._windows import Panes, WindowFn
 
 
 def combine_per_key(
@@ -104,7 +106,7 @@ class Aggregator:
     out, the first push or merge sets it. `source` numbers this input among others whose
     states will be merged: input order is by source and then by row, and state from the same
     source follows the rows so far. The other arguments are those of `combine_per_key`.
-    `having`, order and limit shape answers, and never state.
+    `having`, order and limit shape answers, and never state. With `panes` it is a stream.
 
     >>> import keyfold as kf, pyarrow as pa
     >>> rows = pa.table({"city": ["Oslo", "Oslo"]})
@@ -123,6 +125,7 @@ class Aggregator:
         aggregates: Mapping[str, Agg] | None = None,
         *,
         window: WindowFn | None = None,
+        panes: Panes | None = None,
         where: Filter = None,
         having: Filter = None,
         hot_keys: HotKeys = None,
@@ -156,16 +159,29 @@ class Aggregator:
             limit,
             where,
             having,
+            panes=panes,
         )
         self._used = self._question.columns()
+        self._last_marks: tuple[int | None, int | None, int, int] | None = None
         self._started: _native.Aggregator | None = None
         self._starting = RLock()
         self._dicts = Dicts(self._used)
+        if schema is not None:
+            self._use_all_if_kept(schema)
         if hasattr(schema, "__arrow_c_schema__"):
             self._started = self._question.start(_native.Source.of_schema(schema, self._used))
             self._dicts = Dicts(self._used, schema)
         elif schema is not None:
             self._begin(schema_source(schema, self._used), lambda _: None)
+
+    @property
+    def _keeps_dropped(self) -> bool:
+        return self._question.panes is not None and self._question.panes.keep_dropped
+
+    def _use_all_if_kept(self, data: object) -> None:
+        if self._keeps_dropped:
+            self._used = list(dict.fromkeys([*column_names(data), *self._question.columns()]))
+            self._dicts = Dicts(self._used)
 
     def _begin(self, source: _native.Source, work: Callable[[_native.Aggregator], object]) -> None:
         """Takes the schema from a source, unless the first work is refused."""
@@ -194,6 +210,10 @@ class Aggregator:
         if self._started is None:
             with self._starting:
                 if self._started is None:
+                    if self._keeps_dropped:
+                        raise InputError(
+                            "a checkpoint lacks the columns that `keep_dropped` needs; declare a schema"
+                        )
                     return self._begin(_native.Source.of_state(state, is_file), merge)
         merge(self._running)
 
@@ -221,6 +241,8 @@ class Aggregator:
 
         After any later failure every call raises, so that no partial answer can be read.
         """
+        if self._started is None:
+            self._use_all_if_kept(data)
         parts, whole = sources(data, self._used, self._dicts), is_whole(data)
         if self._started is None:
             with self._starting:
@@ -236,8 +258,62 @@ class Aggregator:
         self._running.push(parts, whole)
 
     def finish(self) -> Answer:
-        """Ends the aggregator with its answer."""
+        """Ends the aggregator with its answer. A stream's is all the panes that are left."""
+        if self._question.panes is not None:
+            self._last_marks = self._marks
         return Answer(self._running.finish(self._question.memory_limit is not None))
+
+    def advance(
+        self, watermark: datetime | date | int | None = None, *, delay: Length | None = None
+    ) -> Answer:
+        """Moves a stream's watermark, and gives the panes that are then due.
+
+        It moves to `watermark`, a time or a number of the time column's ticks, or else to
+        `latest_time` less `delay`. It never moves back.
+        """
+        if self._question.panes is None:
+            raise ArgumentError("`advance` is for a stream; give the aggregator panes=kf.panes()")
+        if (watermark is None) == (delay is None):
+            raise ArgumentError("`advance` takes either a watermark or delay=…")
+        if delay is None:
+            return Answer(self._running.advance(self._clock.ticks(watermark)))
+        return Answer(
+            self._running.advance_with_delay(SimpleNamespace(delay=length(delay, "delay")))
+        )
+
+    def take_dropped(self) -> Answer:
+        """The whole rows that were dropped since the last call, if the panes `keep_dropped`."""
+        return Answer(self._running.take_dropped())
+
+    @property
+    def _clock(self) -> Clock:
+        return Clock(*self._running.clock())
+
+    @property
+    def _marks(self) -> tuple[int | None, int | None, int, int]:
+        if self._question.panes is None or self._started is None:
+            return None, None, 0, 0
+        return self._last_marks or self._started.marks()
+
+    @property
+    def watermark(self) -> datetime | date | None:
+        """A stream's watermark, once it has one."""
+        return None if (ticks := self._marks[0]) is None else self._clock.time(ticks)
+
+    @property
+    def latest_time(self) -> datetime | date | None:
+        """The latest time among the rows that a stream has been given."""
+        return None if (ticks := self._marks[1]) is None else self._clock.time(ticks)
+
+    @property
+    def dropped_rows(self) -> int:
+        """The rows that came after all of their windows had expired."""
+        return self._marks[2]
+
+    @property
+    def missed_windows(self) -> int:
+        """How often a row came after one of its windows had expired."""
+        return self._marks[3]
 
     def snapshot(self) -> Answer:
         """The answer so far. More input may follow."""

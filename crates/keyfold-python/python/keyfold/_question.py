@@ -14,7 +14,7 @@ from keyfold._conditions import columns_of, condition_of
 from keyfold._errors import ArgumentError, ColumnError
 from keyfold._sets import GroupingSets
 from keyfold._units import Size, size
-from keyfold._windows import WindowFn
+from keyfold._windows import Panes, WindowFn
 
 HotKeys: TypeAlias = int | Mapping[Any, int] | Callable[[Any], int] | None
 Path: TypeAlias = str | os.PathLike[str]
@@ -50,6 +50,7 @@ class Question:
     where: Any = None
     having: Any = None
     sets: GroupingSets | None = None
+    panes: Panes | None = None
 
     def __post_init__(self) -> None:
         self.where, self.having = (
@@ -77,6 +78,8 @@ class Question:
                 )
         if not isinstance(self.window, WindowFn | None):
             raise ArgumentError(f"`window` must be one such as kf.fixed(…), not {self.window!r}")
+        if not isinstance(self.panes, Panes | None):
+            raise ArgumentError(f"`panes` must be what kf.panes(…) gives, not {self.panes!r:.80}")
         if not (self.progress is None or callable(self.progress)):
             raise ArgumentError(f"`progress` must be a function, not {self.progress!r}")
         if isinstance(self.hot_keys, Mapping):

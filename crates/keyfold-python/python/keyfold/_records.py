@@ -15,7 +15,7 @@ from keyfold._errors import ArgumentError
 from keyfold._literals import literal_of_record
 from keyfold._question import Question
 from keyfold._sets import GroupingSets, Keys, grouping_sets
-from keyfold._windows import WindowFn
+from keyfold._windows import Panes, WindowFn
 
 _DAYS = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
 _PARAMETERS = {"count": "n", "share": "q", "shares": "q", "separator": "separator"}
@@ -26,6 +26,7 @@ def to_json(
     aggregates: Mapping[str, Agg],
     *,
     window: WindowFn | None = None,
+    panes: Panes | None = None,
     where: Filter = None,
     having: Filter = None,
     sorted: bool = False,
@@ -44,6 +45,7 @@ def to_json(
         limit=limit,
         where=where,
         having=having,
+        panes=panes,
     )
     return _native.question_json(question)
 
@@ -59,6 +61,7 @@ def from_json(text: str) -> dict[str, Any]:
     record = json.loads(_native.whole_json(text))
     options = {
         "window": record["window"] and _window(*record["window"]),
+        "panes": record["panes"] and _panes(**record["panes"]),
         "where": _condition(record["where"]),
         "having": _condition(record["having"]),
         "sorted": record["sorted"],
@@ -114,6 +117,10 @@ def _window(column: str, record: Any) -> WindowFn | None:
     return WindowFn(
         parts["unit"], column, count=parts["count"], time_zone=parts["time_zone"], start_day=day
     )
+
+
+def _panes(allowed_lateness: dict[str, int], **flags: bool) -> Panes:
+    return Panes(_length(allowed_lateness), **flags)
 
 
 def _condition(record: Any) -> Condition | None:

@@ -80,6 +80,22 @@ def sources(data: Any, used: list[str], dicts: Dicts) -> _Sources:
     dicts.absent.clear()
 
 
+def column_names(data: Any) -> list[str]:
+    """Those of a schema, or of input that tells them without being read."""
+    if hasattr(data, "collect_schema"):
+        return list(data.collect_schema().names())
+    if hasattr(data, "__arrow_c_schema__"):
+        # A source that lacks a column lists all that it has.
+        return Source.of_schema(data, ["\0"]).null_columns()
+    if _holds_dicts(data):
+        return list(dict.fromkeys(name for row in data for name in row))
+    if isinstance(data, list | tuple) or hasattr(getattr(data, "schema", None), "names"):
+        return column_names(data[0] if isinstance(data, list | tuple) else data.schema)
+    if isinstance(data, Mapping) or hasattr(data, "columns"):
+        return [str(name) for name in getattr(data, "columns", data)]
+    raise InputError("`keep_dropped` needs all the columns' names beforehand; declare a schema")
+
+
 def schema_source(table: object, used: list[str]) -> Source:
     """Opens what stands for its own schema."""
     if not (_is_table(table) or (table and _holds_dicts(table))):

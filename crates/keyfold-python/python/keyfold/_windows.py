@@ -83,3 +83,26 @@ def months(column: str, count: int = 1, *, time_zone: Zone = None) -> WindowFn:
 def years(column: str, count: int = 1, *, time_zone: Zone = None) -> WindowFn:
     """Calendar years, in a zone as for `days`."""
     return WindowFn("years", column, count=count, time_zone=zone(time_zone))
+
+
+@dataclass(frozen=True)
+class Panes:
+    """How the windows of a stream fire. Make it with `panes`."""
+
+    allowed_lateness: timedelta = _ZERO
+    discarding: bool = False
+    keep_dropped: bool = False
+
+
+def panes(
+    allowed_lateness: Length = _ZERO, *, discarding: bool = False, keep_dropped: bool = False
+) -> Panes:
+    """Makes an `Aggregator` a stream, whose windows `advance` closes. See `docs/streams.md`.
+
+    Args:
+        allowed_lateness: How far the watermark may pass a window's end before it expires. Until
+            then late rows make more panes, and afterwards they are dropped.
+        discarding: Gives a pane only the rows that were in no earlier one.
+        keep_dropped: Keeps dropped rows, whole, for `take_dropped`.
+    """
+    return Panes(length(allowed_lateness, "allowed_lateness"), discarding, keep_dropped)

@@ -13,11 +13,14 @@
 //! # Ok::<(), keyfold::Error>(())
 //! ```
 
+mod stream;
+
 use std::collections::HashMap;
 use std::fmt::Debug;
 
 use fastrand::Rng;
 
+pub use self::stream::TestStream;
 use crate::coder::IntoElement;
 use crate::combine::CombineFn;
 use crate::error::{Error, Result};

@@ -1,0 +1,98 @@
+//! What an aggregator does when its question has [`Panes`](crate::window::Panes).
+
+use std::mem::take;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::Schema;
+
+use super::aggregator::Aggregator;
+use super::answer::{Answer, AnswerStream};
+use crate::column::{cast_exactly, from_raw, plain_field};
+use crate::error::{Error, Result};
+use crate::kernel::{Kernel, Marks};
+
+impl Aggregator {
+    /// Moves the watermark to this time, in ticks of the time column, unless it is there or later
+    /// already. Gives a pane for each key and window that has ended by then and has had a row since
+    /// its last, and then frees the windows that have expired.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] without [panes](crate::GroupBy::with_panes), and otherwise those
+    /// of [`finish`](Self::finish), which poison the aggregator.
+    pub fn advance(&mut self, watermark: i64) -> Result<Answer> {
+        self.check_stream()?;
+        self.has_begun = true;
+        self.work(|kernel, _, _| {
+            AnswerStream::new(kernel.advance(Some(watermark))?.begin()?).into_answer()
+        })
+    }
+
+    /// As [`advance`](Self::advance), to the [latest time](Self::latest_time) less `delay`, which is
+    /// whole ticks. Before any row the watermark stays as it is.
+    pub fn advance_with_delay(&mut self, delay: Duration) -> Result<Answer> {
+        self.check_stream()?;
+        let delay = self.question.clock(&self.intake.schema)?.wide_ticks("delay", delay)?;
+        match self.latest_time() {
+            Some(latest) => self.advance((i128::from(latest) - delay).max(i64::MIN.into()) as i64),
+            None => {
+                self.has_begun = true;
+                Ok(Answer::new(self.schema(), Vec::new(), self.kernel()?.report_so_far()))
+            }
+        }
+    }
+
+    /// The whole input rows that were dropped since the last call, in order and in plain columns.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] without [`keep_dropped`](crate::window::Panes::keep_dropped).
+    pub fn take_dropped(&mut self) -> Result<Answer> {
+        if !self.question.keeps_dropped() {
+            return Err(Error::argument(
+                "dropped rows are kept only by panes that ask for `keep_dropped`",
+            ));
+        }
+        let fields =
+            self.intake.schema.fields().iter().map(|field| plain_field(field).with_nullable(true));
+        let schema = Arc::new(Schema::new(Vec::from_iter(fields)));
+        let batch = |columns: &Vec<ArrayRef>| {
+            let columns = columns.iter().zip(schema.fields()).map(|(column, field)| {
+                cast_exactly(field.name(), &from_raw(column, field.data_type())?, field.data_type())
+            });
+            Ok(RecordBatch::try_new(schema.clone(), columns.collect::<Result<_>>()?)?)
+        };
+        let report = self.kernel()?.report_so_far();
+        let batches = take(&mut self.dropped).iter().map(batch).collect::<Result<_>>()?;
+        Ok(Answer::new(schema, batches, report))
+    }
+
+    /// A stream's watermark, in ticks, once it has one.
+    pub fn watermark(&self) -> Option<i64> {
+        self.marks().watermark
+    }
+
+    /// The latest time among the rows that a stream has been given, in ticks.
+    pub fn latest_time(&self) -> Option<i64> {
+        self.marks().latest_time
+    }
+
+    /// The rows that came after all of their windows had expired.
+    pub fn dropped_rows(&self) -> u64 {
+        self.marks().dropped_rows
+    }
+
+    /// How often a row came after one of its windows had expired.
+    pub fn missed_windows(&self) -> u64 {
+        self.marks().missed_windows
+    }
+
+    fn marks(&self) -> Marks {
+        self.kernel().map(Kernel::marks).unwrap_or_default()
+    }
+
+    fn check_stream(&self) -> Result<()> {
+        let refuse = || Error::argument("`advance` is for a stream; give the question panes");
+        self.question.panes.map(drop).ok_or_else(refuse)
+    }
+}

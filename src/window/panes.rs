@@ -1,0 +1,86 @@
+//! How the windows of a stream fire.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::clock::Clock;
+use crate::error::Result;
+
+/// Makes a question a stream's, whose windows close as a watermark passes them. The rules are those
+/// of Beam's default trigger; `docs/streams.md` has them all.
+///
+/// ```
+/// use std::sync::Arc;
+/// use std::time::Duration;
+/// use keyfold::arrow::array::{ArrayRef, RecordBatch, TimestampSecondArray};
+/// use keyfold::prelude::*;
+///
+/// let at = |seconds: Vec<i64>| {
+///     RecordBatch::try_from_iter([("at", Arc::new(TimestampSecondArray::from(seconds)) as ArrayRef)])
+/// };
+/// let mut stream = GroupBy::all()
+///     .window("at", FixedWindows::of(Duration::from_secs(10)))
+///     .with_panes(Panes::new().with_allowed_lateness(Duration::from_secs(5)))
+///     .aggregate("rows", Agg::count())
+///     .start(at(vec![])?.schema())?;
+/// stream.push(&at(vec![1, 12])?)?;
+/// assert_eq!(stream.advance(10)?.num_rows(), 1);
+/// stream.push(&at(vec![3])?)?;
+/// let late = stream.advance(10)?.to_rows()?.remove(0);
+/// assert_eq!([late.get("pane_index"), late.get("rows")], [Some(&1.into()), Some(&2.into())]);
+/// # Ok::<(), keyfold::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[must_use]
+pub struct Panes {
+    pub(crate) lateness: Duration,
+    pub(crate) discards: bool,
+    pub(crate) keeps_dropped: bool,
+}
+
+impl Panes {
+    /// One pane for each key and window. A row that comes after its window has fired is dropped.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Keeps a window until the watermark is this far past its end. Late rows make more panes.
+    pub fn with_allowed_lateness(self, lateness: Duration) -> Self {
+        Self { lateness, ..self }
+    }
+
+    /// Gives a pane only the rows that were in no earlier one, in place of all of its window's.
+    pub fn discarding(self) -> Self {
+        Self { discards: true, ..self }
+    }
+
+    /// Keeps the rows that come too late, for [`take_dropped`](crate::Aggregator::take_dropped).
+    pub fn keep_dropped(self) -> Self {
+        Self { keeps_dropped: true, ..self }
+    }
+}
+
+/// [`Panes`], fitted to a clock.
+#[derive(Clone, Copy)]
+pub(crate) struct Firing {
+    /// In ticks. It is wide, so that no sum with a time wraps.
+    pub lateness: i128,
+    pub discards: bool,
+}
+
+impl Firing {
+    pub fn new(panes: &Panes, clock: &Clock) -> Result<Self> {
+        Ok(Self {
+            lateness: clock.wide_ticks("allowed lateness", panes.lateness)?,
+            discards: panes.discards,
+        })
+    }
+}
+
+/// This text is part of a question's fingerprint, so it must never change.
+impl fmt::Display for Firing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mode = if self.discards { "discarding" } else { "accumulating" };
+        write!(f, "{mode} panes({})", self.lateness)
+    }
+}
