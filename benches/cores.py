@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
@@ -62,6 +63,11 @@ def other_cases(rows: int) -> Iterator[Case]:
 
         return run
 
+    def exported(data: pa.Table) -> Work:
+        """Reads a stream of the batches, and none of their columns."""
+        stream = SimpleNamespace(__arrow_c_stream__=data.__arrow_c_stream__)
+        return lambda: kf.combine_per_key(stream, [], {}, threads=1)
+
     def filled(threads: int) -> kf.Aggregator:
         running = kf.Aggregator(keys="k", aggregates=SUM, threads=threads)
         running.push(table(rows // 5, rows // 5))
@@ -81,6 +87,7 @@ def other_cases(rows: int) -> Iterator[Case]:
     yield "100,000 groups", lambda n: ask(table(100_000, rows), n)
     yield "sorted, 4M groups", lambda n: ask(table(4_000_000, rows), n, sorted=True)
     yield "batches of 1,024 rows", lambda n: ask(table(100_000, rows, 1024), n)
+    yield "pyarrow's export of those alone", lambda _: exported(table(100_000, rows, 1024))
     yield "merging, then finishing", merging
     yield "state", lambda n: filled(n).state
     yield "state_partitions", lambda n: partial(filled(n).state_partitions, 64)

@@ -7,10 +7,12 @@ from __future__ import annotations
 
 import argparse
 import math
+import multiprocessing
 import statistics
 import tempfile
 import timeit
 from collections.abc import Callable, Mapping
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -83,6 +85,10 @@ def save_days(table: pa.Table, days: np.ndarray, folder: Path, **question: objec
     return files
 
 
+def by_month(files: list[Path], limit: str | None = None) -> pa.Table:
+    return pa.table(kf.load(files, memory_limit=limit).ask(window=kf.months("time")))
+
+
 def year_of_state(rows: int, turns: int, folder: Path) -> None:
     table = sales(rows, 20)
     pq.write_table(table, folder / "rows.parquet", compression="zstd")
@@ -108,14 +114,17 @@ def year_of_state(rows: int, turns: int, folder: Path) -> None:
         query = f"""SELECT shop, date_trunc('month', time), {sql} AS v
                     FROM '{folder / "rows.parquet"}' GROUP BY ALL"""
 
-        def ours(files: list[Path] = files, limit: str | None = None) -> pa.Table:
-            return pa.table(kf.load(files, memory_limit=limit).ask(window=kf.months("time")))
-
+        ours = partial(by_month, files)
         theirs = partial(lambda query: duckdb.sql(query).to_arrow_table(), query)
         compare(f"365 files by month: {name}", ours, theirs, turns, "v" if is_exact else None)
-    print(
-        f"\nThe last under a limit of 64 MiB grows by {peak_growth(partial(ours, limit='64MiB'))[0] >> 20} MiB."
-    )
+    # A process of its own, in which no allocator has memory to spare.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        growth = pool.submit(limited_growth, files).result()
+    print(f"\nThe last under a limit of 64 MiB grows by {growth >> 20} MiB.")
+
+
+def limited_growth(files: list[Path]) -> int:
+    return peak_growth(partial(by_month, files, "64MiB"))[0]
 
 
 def sizes(folder: Path) -> None:
@@ -132,9 +141,8 @@ def sizes(folder: Path) -> None:
         aggregates={"p95": kf.quantile("arr_delay", 0.95), "planes": kf.count_distinct("tailnum")},
         window=kf.days("time"),
     )
-    print(
-        f"A year of the flights' daily state takes {sum(f.stat().st_size for f in files) / 1e6:.1f} MB."
-    )
+    size = sum(file.stat().st_size for file in files)
+    print(f"A year of the flights' daily state takes {size / 1e6:.1f} MB.")
 
 
 def main() -> None:

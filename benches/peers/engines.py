@@ -70,7 +70,8 @@ def sql(question: Question, functions: dict[str, str], series: str) -> str | Non
     if not keys:
         return f"SELECT {columns} FROM t"
     limit = f" ORDER BY a0 DESC LIMIT {question.top}" if question.top else ""
-    return f"SELECT {keys}, {columns} FROM t GROUP BY {keys}{limit}"
+    order = f" ORDER BY {keys}" if question.is_sorted else ""
+    return f"SELECT {keys}, {columns} FROM t GROUP BY {keys}{order}{limit}"
 
 
 def with_true_nullability(table: pa.Table) -> pa.Table:
@@ -246,6 +247,8 @@ def polars_engine(engine: str) -> Callable[[pa.Table], Planner]:
                     query = frame.select(columns)
                 case _:
                     query = frame.group_by(question.keys).agg(columns)
+            if question.is_sorted:
+                query = query.sort(question.keys)
             if question.top:
                 query = query.top_k(question.top, by="a0")
 
@@ -276,6 +279,7 @@ def keyfold_engine(table: pa.Table, threads: int | None = None) -> Planner:
         window = kind and getattr(kf, kind)("ts", *(timedelta(milliseconds=ms) for ms in spans))
         implied = ["window_end"] if kind in ("fixed", "sliding") else []
         top = {"order_by": kf.descending("a0"), "limit": question.top} if question.top else {}
+        top |= {"sorted": question.is_sorted}
 
         def run() -> Fetch:
             answer = kf.combine_per_key(

@@ -29,6 +29,7 @@ class Question:
     window: tuple[str, int] | tuple[str, int, int] | None = None
     # Keep only this many groups: those with the greatest first aggregate.
     top: int | None = None
+    is_sorted: bool = False
 
 
 SUM = (("sum", "v"),)

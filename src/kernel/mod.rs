@@ -183,8 +183,7 @@ impl Kernel {
         self.reader = self.reader.successor();
         if let Some(mut stream) = self.stream.take() {
             let is_empty = store.is_empty() && stream.marks.watermark.is_none();
-            let batches =
-                if is_empty { Vec::new() } else { stream.batches(&old, store, threads)? };
+            let batches = if is_empty { Vec::new() } else { stream.batches(&old, store)? };
             return self
                 .resume(stream.marks, batches.iter().map(|batch| Ok(batch.columns().to_vec())));
         }
@@ -328,7 +327,7 @@ impl Kernel {
             return Saving::new(&self.cx, store, header, most_bytes, threads);
         };
         header.stream = Some(serde_json::to_string(&stream.marks).map_err(Error::custom)?);
-        let batches = stream.batches(&self.cx, store, threads)?;
+        let batches = stream.batches(&self.cx, store)?;
         Ok(Saving::of_batches(&self.cx, Stream::schema(&self.cx)?, batches, header))
     }
 
@@ -372,7 +371,7 @@ impl Kernel {
 
     /// The panes that are due at a watermark, or with none at the end of the stream.
     pub fn advance(&mut self, watermark: Option<i64>) -> Result<Answering> {
-        let (started, cx, threads) = (Instant::now(), self.cx.clone(), self.threads());
+        let (started, cx) = (Instant::now(), self.cx.clone());
         let mut stream = self.stream.take().expect("only a stream advances");
         let recent =
             stream.needs_recent(&cx, watermark).then(|| self.take(Take::All)).transpose()?;
@@ -381,7 +380,7 @@ impl Kernel {
             self.reader.restart();
             self.loaded = 0;
         }
-        let batches = stream.advance(&cx, watermark, recent, threads)?;
+        let batches = stream.advance(&cx, watermark, recent)?;
         self.stream = Some(stream);
         report.rows = cx.team.rows_done.load(Relaxed);
         report.phases[2].1 += started.elapsed();

@@ -156,3 +156,16 @@ fn data_that_is_no_question_is_refused() {
     let empty: GroupBy = serde_json::from_str(r#"{"where": {"not": {"any": []}}}"#).unwrap();
     refused!(run(&empty, &[rows()]), InvalidArgument, "no parts");
 }
+
+#[test]
+fn a_sketch_is_the_same_whether_its_registers_were_saved_whole_or_as_a_list() -> keyfold::Result<()>
+{
+    let question = GroupBy::all().aggregate("n", Agg::approx_count_distinct("v"));
+    let [few, some, many] =
+        [0..100, 50..2_000, 0..30_000].map(|values| table([("v", ints(values))]));
+    for batches in [[&some, &few], [&few, &some], [&some, &some], [&some, &many], [&many, &some]] {
+        let batches = batches.map(Clone::clone);
+        assert_eq!(shown(&merged(&question, &batches)?), ask(&question, &batches));
+    }
+    Ok(())
+}

@@ -113,7 +113,8 @@ if (folder / "checkpoint").exists():
     done = 1 + int(stream.watermark.timestamp()) // 4
 for step in range(done, 60):
     rng = np.random.default_rng(step)
-    stream.push(pa.table([rng.integers(0, 99, 99), 4 * step + rng.integers(-30, 9, 99)], schema=schema))
+    keys, times = rng.integers(0, 99, 99), 4 * step + rng.integers(-30, 9, 99)
+    stream.push(pa.table([keys, times], schema=schema))
     (folder / f"{step}.panes").write_text(str(stream.advance(4 * step).to_pylist()))
     stream.save(folder / "checkpoint")
     print(step, flush=True)

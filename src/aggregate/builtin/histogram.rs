@@ -15,7 +15,7 @@ use super::terms::Term;
 use crate::aggregate::accumulators::{Aggregate, Failure, Shift};
 use crate::aggregate::block::Block;
 use crate::aggregate::reducer::{Arguments, Reducer, Scratch};
-use crate::aggregate::saved::{array_of, member, unflatten, with_items};
+use crate::aggregate::saved::{array_of, member, with_items};
 use crate::aggregate::scatter::each;
 use crate::column::{Floats, Scalar, ScalarColumn, lists, record};
 use crate::error::Result;
@@ -150,11 +150,15 @@ impl Histogram {
     }
 
     fn join(&mut self, theirs: Vec<Bucket>) {
-        if self.buckets.is_empty() || theirs.is_empty() {
-            return self.buckets.extend(theirs);
+        if theirs.is_empty() {
+            return;
         }
         let ours = take(&mut self.buckets);
-        self.buckets.reserve(ours.len().max(theirs.len()));
+        if ours.is_empty() {
+            self.buckets = theirs;
+            return;
+        }
+        self.buckets.reserve(ours.len().max(theirs.len()) / 8 * 9);
         let mut theirs = theirs.into_iter().peekable();
         for bucket in ours {
             while let Some(earlier) = theirs.next_if(|other| other.number() < bucket.number()) {
@@ -238,11 +242,14 @@ impl Reducer for ApproxQuantile {
     fn load(&self, saved: &ArrayRef, _: Shift) -> Result<Vec<Histogram>> {
         let buckets = saved.as_list::<i32>().values();
         let [least, greatest] = [0, 1].map(|place| FLOAT.encode(buckets.as_struct().column(place)));
-        let counts = member::<UInt64Type>(buckets, 2).iter().enumerate();
-        let buckets =
-            counts.map(|(at, &count)| Bucket { least: least[at], greatest: greatest[at], count });
-        let histogram = |buckets| Histogram { buckets, waiting: Vec::new() };
-        Ok(unflatten(saved, buckets.collect()).into_iter().map(histogram).collect())
+        let counts = member::<UInt64Type>(buckets, 2);
+        let bucket =
+            |at: usize| Bucket { least: least[at], greatest: greatest[at], count: counts[at] };
+        let histogram = |ends: &[i32]| Histogram {
+            buckets: (ends[0] as usize..ends[1] as usize).map(bucket).collect(),
+            waiting: Vec::new(),
+        };
+        Ok(saved.as_list::<i32>().offsets().windows(2).map(histogram).collect())
     }
 
     /// Format 1 had one value for a bucket, its edge towards zero.

@@ -24,6 +24,8 @@ const REGISTERS: usize = 1 << INDEX_BITS;
 /// The value of a register whose hash had only zeros after its index.
 const TOP_RANK: usize = 65 - INDEX_BITS as usize;
 const MOST_HASHES: usize = 512;
+/// Up to this many registers that are not zero are saved as a list, in fewer bytes than all take.
+const MOST_LISTED: usize = REGISTERS / 4;
 
 pub fn bind(mut arguments: Arguments) -> Result<Arc<dyn Aggregate>> {
     let operand = arguments.operands.remove(0).comparable(Floats::OneNanOneZero);
@@ -35,14 +37,42 @@ pub fn bind(mut arguments: Arguments) -> Result<Arc<dyn Aggregate>> {
 struct Sketch {
     /// In ascending order. Empty once there are registers.
     hashes: SmallVec<[u64; 2]>,
-    registers: Option<Box<[u8; REGISTERS]>>,
+    /// All of them, or as they were loaded, a [list](listed).
+    registers: Option<Box<[u8]>>,
+}
+
+/// The registers that are not zero, each as two bytes of its index and one of its rank.
+fn listed(all: &[u8]) -> impl Iterator<Item = u8> {
+    let filled = (0_u16..).zip(all).filter(|(_, rank)| **rank > 0);
+    filled.flat_map(|(index, &rank)| [index as u8, (index >> 8) as u8, rank])
+}
+
+fn raise(ours: &mut [u8; REGISTERS], theirs: &[u8]) {
+    if theirs.len() == REGISTERS {
+        return ours.iter_mut().zip(theirs).for_each(|(ours, &theirs)| *ours = theirs.max(*ours));
+    }
+    for &[low, high, rank] in theirs.as_chunks().0 {
+        let register = &mut ours[usize::from(u16::from_le_bytes([low, high])) % REGISTERS];
+        *register = rank.max(*register);
+    }
+}
+
+#[inline(always)]
+fn in_full(registers: &mut Box<[u8]>) -> &mut [u8; REGISTERS] {
+    if registers.len() != REGISTERS {
+        std::hint::cold_path();
+        let mut all = Box::new([0; REGISTERS]);
+        raise(&mut all, registers);
+        *registers = all;
+    }
+    registers.as_mut_array().expect("it has that many")
 }
 
 impl Sketch {
     fn add(&mut self, hash: u64) {
         if let Some(registers) = &mut self.registers {
             let rank = ((hash << INDEX_BITS).leading_zeros() + 1).min(TOP_RANK as u32);
-            let register = &mut registers[(hash >> (64 - INDEX_BITS)) as usize];
+            let register = &mut in_full(registers)[(hash >> (64 - INDEX_BITS)) as usize];
             *register = (rank as u8).max(*register);
         } else if let Err(place) = self.hashes.binary_search(&hash) {
             self.hashes.insert(place, hash);
@@ -53,10 +83,13 @@ impl Sketch {
         }
     }
 
-    fn estimate(&self) -> i64 {
-        let Some(registers) = &self.registers else { return self.hashes.len() as i64 };
-        let mut counts = [0.0; TOP_RANK + 1];
-        registers.iter().for_each(|&rank| counts[usize::from(rank).min(TOP_RANK)] += 1.0);
+    fn estimate(self) -> i64 {
+        let Some(mut registers) = self.registers else { return self.hashes.len() as i64 };
+        let mut counts = [0_u32; TOP_RANK + 1];
+        in_full(&mut registers)
+            .iter()
+            .for_each(|&rank| counts[usize::from(rank).min(TOP_RANK)] += 1);
+        let counts = counts.map(f64::from);
         // Ertl's term for full registers matters only near 2^64 values, and is left out.
         let filled = counts[1..].iter().rev().fold(0.0, |sum, count| (sum + count) / 2.0);
         let size = REGISTERS as f64;
@@ -98,21 +131,24 @@ impl Reducer for ApproxCountDistinct {
         }
         other.hashes.into_iter().for_each(|hash| sketch.add(hash));
         if let (Some(ours), Some(theirs)) = (&mut sketch.registers, other.registers) {
-            ours.iter_mut()
-                .zip(theirs.iter())
-                .for_each(|(ours, &theirs)| *ours = theirs.max(*ours));
+            raise(in_full(ours), &theirs);
         }
     }
 
     fn finish(&self, sketches: Vec<Sketch>) -> Result<ArrayRef, Failure> {
-        Ok(array_of::<Int64Type>(sketches.iter().map(Sketch::estimate)))
+        Ok(array_of::<Int64Type>(sketches.into_iter().map(Sketch::estimate)))
     }
 
     fn save(&self, sketches: Vec<Sketch>) -> Result<ArrayRef> {
         let hashes =
             array_of::<UInt64Type>(sketches.iter().flat_map(|sketch| &sketch.hashes).copied());
+        let are_few = |all: &[u8]| all.iter().filter(|&&rank| rank > 0).count() <= MOST_LISTED;
+        let saved = |all: &[u8]| match all.len() == REGISTERS && are_few(all) {
+            true => listed(all).collect(),
+            false => all.to_vec(),
+        };
         let registers: BinaryArray =
-            sketches.iter().map(|sketch| sketch.registers.as_deref()).collect();
+            sketches.iter().map(|sketch| sketch.registers.as_deref().map(saved)).collect();
         Ok(record([
             ("hashes", Arc::new(lists(sketches.iter().map(|sketch| sketch.hashes.len()), hashes)?)),
             ("registers", Arc::new(registers)),
@@ -124,14 +160,16 @@ impl Reducer for ApproxCountDistinct {
         let registers = saved.as_struct().column(1);
         let flat = hashes.as_list::<i32>().values().as_primitive::<UInt64Type>().values().to_vec();
         let sketch = |(hashes, registers): (_, Option<&[u8]>)| {
-            let registers = registers.map(|bytes| bytes.to_vec().try_into()).transpose();
-            let registers = registers.map_err(|_| Error::state("a sketch has the wrong size"))?;
-            Ok(Sketch { hashes, registers })
+            if registers.is_some_and(|bytes| bytes.len() != REGISTERS && bytes.len() % 3 != 0) {
+                return Err(Error::state("a sketch has the wrong size"));
+            }
+            Ok(Sketch { hashes, registers: registers.map(Box::from) })
         };
         unflatten(hashes, flat).into_iter().zip(registers.as_binary::<i32>()).map(sketch).collect()
     }
 
     fn heap_size(sketch: &Sketch) -> usize {
-        spilled_size(&sketch.hashes) + sketch.registers.as_ref().map_or(0, |_| REGISTERS)
+        spilled_size(&sketch.hashes)
+            + sketch.registers.as_ref().map_or(0, |registers| registers.len())
     }
 }

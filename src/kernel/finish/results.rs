@@ -43,9 +43,11 @@ impl Labels {
         is_late: impl Fn(usize) -> bool,
     ) -> Result<Self> {
         let slicer = cx.plan.windows.as_ref().expect("panes have windows");
-        let timings =
-            (0..indices.len()).map(|group| if is_late(group) { "late" } else { "on_time" });
-        let timings = Arc::new(StringArray::from_iter_values(timings));
+        let timing = |group| if is_late(group) { "late" } else { "on_time" };
+        let timings = Arc::new(match (0..indices.len()).any(&is_late) {
+            true => StringArray::from_iter_values((0..indices.len()).map(timing)),
+            false => StringArray::new_repeated("on_time", indices.len()),
+        });
         Ok(Self::Panes(vec![
             slicer.array(starts)?,
             slicer.array(ends)?,

@@ -153,9 +153,10 @@ impl Reader {
         Self { workers: Vec::new(), ..*self }
     }
 
-    /// Forgets all but its place, so that what follows is sized by the rows that follow.
+    /// After a flush, has what follows sized by the rows that follow.
     pub fn restart(&mut self) {
-        *self = Self { next_row: self.next_row, ..Self::default() };
+        (self.rows, self.bytes) = (0, 0);
+        self.workers.iter_mut().for_each(Worker::restart);
     }
 
     fn hand_off(&mut self, cx: &Context, store: &mut Store) {

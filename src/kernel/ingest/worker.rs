@@ -387,6 +387,14 @@ impl Worker {
         self.table.len()
     }
 
+    /// After a flush, goes on with a new sample, and with no table if the last did not pay.
+    pub fn restart(&mut self) {
+        self.sample = Sample::default();
+        if !self.retries.is_due() {
+            self.mode = Mode::Bypassing;
+        }
+    }
+
     /// Hands off all that it holds.
     pub fn flush(&mut self, cx: &Context) -> Result<()> {
         self.handoffs.extend(replace(&mut self.cold, ColdRows::new(cx)).hand_off(cx)?);

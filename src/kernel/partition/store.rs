@@ -58,9 +58,9 @@ impl Store {
         self.unpartitioned.is_empty() && self.partitions.is_empty()
     }
 
-    /// The rows and groups in memory.
-    pub fn items(&self) -> usize {
-        self.items
+    /// Those in memory.
+    pub fn bytes(&self) -> usize {
+        self.bytes
     }
 
     pub fn receive(&mut self, cx: &Context, handoff: Handoff) {

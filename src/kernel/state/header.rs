@@ -4,11 +4,13 @@ use std::collections::HashMap;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
+use arrow::ipc::MetadataVersion;
 use arrow::ipc::reader::StreamReader;
-use arrow::ipc::writer::StreamWriter;
+use arrow::ipc::writer::{IpcWriteOptions, StreamWriter};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::column::{contains, is_encoded};
 use crate::error::{Error, Result};
 
 pub(super) const VERSION: u32 = 2;
@@ -86,16 +88,20 @@ impl Header {
     }
 }
 
-/// A batch as an IPC stream in Base64.
+/// An empty batch as an IPC stream in Base64. Only dictionaries need more than its schema.
 fn to_text(batch: &RecordBatch) -> Result<String> {
-    let mut stream = StreamWriter::try_new(Vec::new(), batch.schema_ref())?;
-    stream.write(batch)?;
+    let options = IpcWriteOptions::try_new(8, false, MetadataVersion::V5)?;
+    let mut stream = StreamWriter::try_new_with_options(Vec::new(), batch.schema_ref(), options)?;
+    if batch.columns().iter().any(|column| contains(column.data_type(), &is_encoded)) {
+        stream.write(batch)?;
+    }
     Ok(BASE64_STANDARD.encode(stream.into_inner()?))
 }
 
 fn from_text(text: &str) -> Option<RecordBatch> {
     let bytes = BASE64_STANDARD.decode(text).ok()?;
-    StreamReader::try_new(&bytes[..], None).ok()?.next()?.ok()
+    let mut stream = StreamReader::try_new(&bytes[..], None).ok()?;
+    stream.next().map_or_else(|| Some(RecordBatch::new_empty(stream.schema())), Result::ok)
 }
 
 pub(super) fn check_version(version: u32) -> Result<()> {

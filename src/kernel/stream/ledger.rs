@@ -88,14 +88,9 @@ impl Stream {
         cx: &Arc<Context>,
         watermark: Option<i64>,
         recent: Option<Store>,
-        threads: usize,
     ) -> Result<Vec<RecordBatch>> {
-        let step = Step::new(
-            cx,
-            Edge::at(&cx.plan, self.marks.watermark),
-            self.edge(cx, watermark),
-            threads,
-        );
+        let step =
+            Step::new(cx, Edge::at(&cx.plan, self.marks.watermark), self.edge(cx, watermark));
         self.marks.next_due.take_if(|_| recent.is_some());
         match &mut self.ledger {
             Ledger::Numbered(numbered) => numbered.advance(&step, recent)?,
@@ -112,15 +107,10 @@ impl Stream {
     }
 
     /// Its groups and these recent ones, as rows of a checkpoint.
-    pub fn batches(
-        &mut self,
-        cx: &Arc<Context>,
-        recent: Store,
-        threads: usize,
-    ) -> Result<Vec<RecordBatch>> {
+    pub fn batches(&mut self, cx: &Arc<Context>, recent: Store) -> Result<Vec<RecordBatch>> {
         let (schema, edge) = (checkpoint::schema(cx)?, Edge::at(&cx.plan, self.marks.watermark));
         let save = |staged: Staged| staged.save(cx, &schema);
-        let mut all = Step::new(cx, edge, edge, threads)
+        let mut all = Step::new(cx, edge, edge)
             .merged(recent, |groups| save(Staged::new(Stage::Recent, groups)))?;
         let held = match &mut self.ledger {
             Ledger::Numbered(numbered) => numbered.copy(cx)?,

@@ -8,7 +8,7 @@ use super::checkpoint::{Stage, Staged};
 use super::fired::{Fired, remnant};
 use super::step::{Edge, Step};
 use crate::aggregate::Transfer;
-use crate::column::Selection;
+use crate::column::{Selection, places_where};
 use crate::error::{Error, Result};
 use crate::kernel::bins::Bins;
 use crate::kernel::context::Context;
@@ -65,11 +65,11 @@ fn sort_out(
     together: impl Fn(i64) -> bool,
 ) -> Result<(Option<(Groups, Vec<i64>)>, Vec<Lot>)> {
     let mut lots = hashbrown::HashMap::new();
-    let mut lot_of = |&number: &i64| {
+    let mut places = Vec::from_iter(numbers.iter().map(|&number| u32::from(!together(number))));
+    for row in places_where(places.iter().map(|&place| place > 0)) {
         let next = lots.len() as u32 + 1;
-        if together(number) { 0 } else { *lots.entry(number).or_insert(next) }
-    };
-    let places: Vec<_> = numbers.iter().map(&mut lot_of).collect();
+        places[row as usize] = *lots.entry(numbers[row as usize]).or_insert(next);
+    }
     if lots.is_empty() {
         return Ok((Some((groups, numbers)), Vec::new()));
     }

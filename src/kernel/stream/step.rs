@@ -16,6 +16,9 @@ use crate::window::Firing;
 /// Beyond every time, with any lateness to spare.
 const NEVER: i128 = 1 << 100;
 
+/// So many bytes of groups are as much worth a thread as a row is, since an advance has many waves.
+const BYTES_A_ROW: usize = 128;
+
 /// A watermark, with the windows that it has reached.
 #[derive(Clone, Copy)]
 pub(super) struct Edge {
@@ -48,15 +51,13 @@ pub(super) struct Step<'a> {
     pub cx: &'a Arc<Context>,
     pub before: Edge,
     pub now: Edge,
-    /// Those that the recent groups are worth.
-    threads: usize,
     cutoff: Cutoff,
     batches: Mutex<Vec<RecordBatch>>,
 }
 
 impl<'a> Step<'a> {
-    pub fn new(cx: &'a Arc<Context>, before: Edge, now: Edge, threads: usize) -> Self {
-        Self { cx, before, now, threads, cutoff: Cutoff::default(), batches: Mutex::default() }
+    pub fn new(cx: &'a Arc<Context>, before: Edge, now: Edge) -> Self {
+        Self { cx, before, now, cutoff: Cutoff::default(), batches: Mutex::default() }
     }
 
     /// Merges a store, and has `work` done on its groups, in parts and in parallel.
@@ -69,7 +70,7 @@ impl<'a> Step<'a> {
         if store.is_empty() {
             return Ok(all);
         }
-        let threads = self.threads.max(self.cx.threads_for(store.items() as u64));
+        let threads = self.cx.threads_for((store.bytes() / BYTES_A_ROW) as u64);
         let mut output = Output::new(self.cx.clone(), store, Goal::Groups, threads)?;
         while let parts = output.next_groups()?
             && !parts.is_empty()

@@ -212,7 +212,7 @@ class Aggregator:
                 if self._started is None:
                     if self._keeps_dropped:
                         raise InputError(
-                            "a checkpoint lacks the columns that `keep_dropped` needs; declare a schema"
+                            "a checkpoint lacks columns that `keep_dropped` needs; declare a schema"
                         )
                     return self._begin(_native.Source.of_state(state, is_file), merge)
         merge(self._running)
