@@ -1,6 +1,6 @@
 """Times a sorted answer of many groups against the same unsorted, and against the peers' ORDER BY.
 
-    python benches/ordered.py [--rows N] [--groups N]
+python benches/ordered.py [--rows N] [--groups N]
 """
 
 from __future__ import annotations

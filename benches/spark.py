@@ -2,8 +2,9 @@
 
     python benches/spark.py [--rows N]
 
-Spark reads a cached DataFrame, its fastest source, and keyfold's file source reads Arrow IPC files
-in the page cache. A time is the median of three runs after a warm-up.
+Both read the same Parquet files, and the same cached DataFrame. All files are in the page cache.
+"Rows to Python" only hands the DataFrame's rows to a function that drops them.
+A time is the median of three runs after a warm-up.
 """
 
 from __future__ import annotations
@@ -14,10 +15,12 @@ import statistics
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
 
@@ -37,6 +40,7 @@ def write_files(folder: Path, rows: int, groups: int) -> list[Path]:
         )
         with pa.ipc.new_file(path, table.schema) as writer:
             writer.write_table(table, max_chunksize=1 << 17)
+        pq.write_table(table, path.with_suffix(".parquet"))
     return paths
 
 
@@ -74,24 +78,34 @@ def main() -> None:
     spark = (
         SparkSession.builder.master("local-cluster[2,1,3072]").config(map=settings).getOrCreate()
     )
-    print("| Groups | Spark's groupBy | keyfold, files | keyfold, DataFrame |\n|--:|--:|--:|--:|")
+    times: dict[str, list[str]] = defaultdict(list)
     for groups in (1_000, 1_000_000):
         with tempfile.TemporaryDirectory() as folder:
             paths = write_files(Path(folder), rows, groups)
             frame, total = cached(spark, paths), {"total": kf.sum("v")}
-            answers = [
-                frame.groupBy("k").agg(sql.sum("v").alias("total")),
-                keyfold.spark.combine_files_per_key(spark, paths, "k", total),
-                keyfold.spark.combine_per_key(frame, "k", total),
+            parquet = [str(path.with_suffix(".parquet")) for path in paths]
+            summed = sql.sum("v").alias("total")
+            answers = {
+                "Parquet, Spark's groupBy": spark.read.parquet(*parquet).groupBy("k").agg(summed),
+                "Parquet, keyfold": keyfold.spark.combine_files_per_key(spark, parquet, "k", total),
+                "Arrow files, keyfold": keyfold.spark.combine_files_per_key(
+                    spark, paths, "k", total
+                ),
+                "DataFrame, Spark's groupBy": frame.groupBy("k").agg(summed),
+                "DataFrame, keyfold": keyfold.spark.combine_per_key(frame, "k", total),
+            }
+            checks = [
+                each.agg(sql.count("k"), sql.sum("total")).first() for each in answers.values()
             ]
-            checks = [answer.agg(sql.count("k"), sql.sum("total")).first() for answer in answers]
             assert np.allclose(checks, checks[0], rtol=1e-9), checks
-            print(
-                f"| {groups:,} | "
-                + " | ".join(f"{seconds(answer):.2f} s" for answer in answers)
-                + " |"
+            answers["DataFrame, rows to Python"] = frame.mapInArrow(
+                lambda batches: (batch for batch in batches if not len(batch)), frame.schema
             )
+            for name, answer in answers.items():
+                times[name].append(f"{seconds(answer):.2f}")
             frame.unpersist()
+    print("| Source | 1,000 groups | 1M groups |\n|---|--:|--:|")
+    print(*(f"| {name} | {' | '.join(cells)} |" for name, cells in times.items()), sep="\n")
     spark.stop()
 
 

@@ -55,6 +55,7 @@ pub use arrow;
 
 pub use self::batch::{
     Agg, Aggregator, Answer, AnswerStream, GroupBy, HotKeys, Saved, State, StatePiece, StatePieces,
+    from_c_stream,
 };
 pub use self::condition::{Col, Condition, Term, col};
 pub use self::error::{Error, Result};
@@ -97,4 +98,8 @@ mod manual {
     struct Readme;
     #[doc = include_str!("../docs/guide.md")]
     struct Guide;
+    #[doc = include_str!("../docs/pipelines.md")]
+    struct Pipelines;
+    #[doc = include_str!("../docs/state.md")]
+    struct State;
 }

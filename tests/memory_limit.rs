@@ -1,7 +1,7 @@
 //! The memory limit holds for any question. The allocator counts for the whole process, so this is a
 //! binary of its own with a single test.
 
-#[path = "../benches/support/allocations.rs"]
+#[path = "support/allocations.rs"]
 mod allocations;
 
 use std::sync::Arc;

@@ -45,6 +45,11 @@ pub(crate) fn prefetch<T>(items: &[T], place: usize) {
     unsafe {
         std::arch::x86_64::_mm_prefetch(_address.cast(), std::arch::x86_64::_MM_HINT_T0);
     }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: likewise on every 64-bit ARM processor, and it changes no register and no memory.
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
+    }
 }
 
 /// Reads eight bytes every `stride`, under `mask`, for as many of `out` as `data` has them.

@@ -35,13 +35,15 @@ def many(count=300_000):
     return pa.table({"k": np.arange(count) * 7919, "v": np.ones(count, np.int64)})
 
 
-@pytest.mark.parametrize("module", [kf, kf._aggregator])
+@pytest.mark.parametrize("module", [kf, kf._aggregator, kf._records])
 def test_docstring_examples_run(module):
     result = doctest.testmod(module)
     assert result.attempted > 0 and result.failed == 0
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/guide.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/python.md", "docs/state.md", "docs/streams.md"]
+)
 def test_the_manual_runs(page, capsys, monkeypatch):
     monkeypatch.chdir(Path(__file__).parents[3])
     names = {}

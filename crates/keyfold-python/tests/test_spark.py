@@ -9,6 +9,7 @@ from datetime import timedelta
 import numpy as np
 import psutil
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from tables import AGGREGATES, assert_same, random_table
 
@@ -224,3 +225,35 @@ def test_a_rollup(frame, hot_keys):
         frame, keys, FEW, window=window, hot_keys=hot_keys, sorted=True
     )
     check(answer, TABLE, keys, FEW, window=window)
+
+
+@pytest.mark.parametrize("rows_a_file", [400, 6_000])
+def test_parquet_with_hive_columns(spark, tmp_path, rows_a_file):
+    sizes = {"max_rows_per_file": rows_a_file, "row_group_size": 300}
+    pq.write_to_dataset(TABLE, tmp_path, ["small"] if rows_a_file == 400 else None, **sizes)
+    (tmp_path / "_SUCCESS").touch()
+    for paths in (tmp_path.as_uri(), sorted(tmp_path.rglob("*.parquet"))):
+        answer = keyfold.spark.combine_files_per_key(
+            spark, paths, ["small", "flag"], FEW, sorted=True
+        )
+        check(answer, TABLE, ["small", "flag"], FEW)
+
+
+def test_parquet_that_drifts_is_empty_or_is_damaged(spark, tmp_path):
+    def total(*names):
+        paths = [tmp_path / name for name in names]
+        return keyfold.spark.combine_files_per_key(spark, paths, [], {"v": kf.sum("v")}).collect()
+
+    pq.write_table(pa.table({"v": [1], "other": ["x"]}), tmp_path / "wide")
+    pq.write_table(pa.table({"new": [0.5], "v": pa.array([2], pa.int8())}), tmp_path / "narrow")
+    pq.write_table(pa.table({"w": [4]}), tmp_path / "lacking")
+    pq.ParquetWriter(tmp_path / "empty", pa.schema({"v": pa.int64()})).close()
+    (tmp_path / "damaged").write_bytes(b"PAR1 and no more")
+    assert total("wide", "empty", "narrow")[0].v == 3
+    assert total("empty") == []
+    with pytest.raises(Exception, match="lacking' does not have the columns"):
+        total("wide", "lacking")
+    with pytest.raises(kf.FileError, match="damaged' as a Parquet file"):
+        total("wide", "damaged")
+    with pytest.raises(kf.ArgumentError, match="one or more"):
+        total()

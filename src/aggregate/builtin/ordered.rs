@@ -214,6 +214,10 @@ impl<R: ValueForm, V: ValueForm> Reducer for ToList<R, V> {
         if items.len() < other.len() {
             std::mem::swap(items, &mut other);
         }
+        // Doubling a long list could take it past a memory limit that its items fit.
+        if items.capacity() - items.len() < other.len() {
+            items.reserve_exact(other.len().max(items.len() / 8));
+        }
         items.extend(other);
     }
 

@@ -389,7 +389,7 @@ def load(
     >>> kf.load(day.state()).ask([], {"median": kf.median("delay")}).to_pylist()
     [{'median': 4.0}]
     """
-    one = str | os.PathLike | bytes | bytearray | memoryview
+    one = (str, os.PathLike, bytes, bytearray, memoryview)
     many = [states] if isinstance(states, one) or not isinstance(states, Iterable) else list(states)
     if not many:
         raise ArgumentError("there is no state to load, and so no question; give one or more")

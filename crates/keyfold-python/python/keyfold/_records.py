@@ -168,4 +168,7 @@ def _aggregate(record: dict[str, Any]) -> Agg:
         case "refused", reason:
             raise ArgumentError(reason)
         case kind, value:
-            return replace(agg, **{_PARAMETERS[kind]: tuple(value) if kind == "shares" else value})
+            parameter: dict[str, Any] = {
+                _PARAMETERS[kind]: tuple(value) if kind == "shares" else value
+            }
+            return replace(agg, **parameter)

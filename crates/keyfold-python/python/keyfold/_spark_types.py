@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from inspect import signature
+from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import Column
@@ -32,6 +34,10 @@ _KEPT = {
     *(pa.int8(), pa.int16(), pa.int32(), pa.int64(), pa.float32(), pa.float64()),
 }
 _MOST_DIGITS = 38
+# Before Spark 4.2 it takes no zone, and always gives UTC.
+_IN_UTC: dict[str, Any] = (
+    {"timezone": "UTC"} if "timezone" in signature(to_arrow_type).parameters else {}
+)
 # Without its extension type, the storage of these would read as other values.
 _MISLEADING = {"pandas.period", "arrow.opaque"}
 # These cross as their storage, and would come back as no more than that.
@@ -95,7 +101,7 @@ def from_spark(column: str, kind: t.DataType, question: Question) -> pa.DataType
                 "cast it"
             )
     try:
-        return to_arrow_type(kind, timezone="UTC")
+        return to_arrow_type(kind, **_IN_UTC)
     except (TypeError, NotImplementedError) as error:
         raise UnsupportedTypeError(
             f"column {column!r} has type {kind}, which Arrow lacks"

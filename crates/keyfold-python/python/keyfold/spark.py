@@ -6,7 +6,6 @@ the rows, and a last stage merges and finishes it. See `docs/spark.md`.
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,15 +13,17 @@ from typing import Any
 import pyarrow as pa
 from pyspark import TaskContext
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as f
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from keyfold import _native
 from keyfold._aggregates import Agg, OrderBy
 from keyfold._answer import Answer
 from keyfold._conditions import Filter
-from keyfold._errors import ArgumentError, ColumnError, FileError, InputError
+from keyfold._errors import ArgumentError, ColumnError, InputError
 from keyfold._question import HotKeys, Path, Question
 from keyfold._sets import Keys
+from keyfold._spark_files import parts_of
 from keyfold._spark_types import for_spark, from_spark, sort_key
 from keyfold._units import Size
 from keyfold._windows import WindowFn
@@ -33,6 +34,9 @@ __all__ = ["combine_files_per_key", "combine_per_key"]
 _PIECE_BYTES = 16 << 20
 _ANSWER_ROWS = 1 << 16
 _MOST_PARTITIONS = 1 << 16
+# Before Spark 4.1 a partition's number is hashed to find its task, so only many spread evenly.
+_PLACES_BY_ID = hasattr(DataFrame, "repartitionById")
+_HASHED_PARTS = 8
 _MOST_LIMIT = (1 << 31) - 1
 _PIECES = pa.schema([("partition", pa.int32()), ("is_spread", pa.bool_()), ("state", pa.binary())])
 
@@ -89,13 +93,14 @@ def combine_per_key(
         (name, from_spark(name, field.dataType, question))
         for name, field in zip(names, rows.schema, strict=True)
     ]
-    job = _Job.of(question, pa.schema(fields), df.sparkSession, partitions)
+    partitions = _parallelism(df.sparkSession) if partitions is None else partitions
+    job = _Job.of(question, pa.schema(fields), partitions)
     return job.run(rows, job.renamed)
 
 
 def combine_files_per_key(
     spark: SparkSession,
-    paths: Sequence[Path],
+    paths: Path | Sequence[Path],
     keys: Keys,
     aggregates: Mapping[str, Agg],
     *,
@@ -112,10 +117,11 @@ def combine_files_per_key(
     spill_dir: Path | None = None,
     partitions: int | None = None,
 ) -> DataFrame:
-    """Like `combine_per_key`, over Arrow IPC files that the executors read themselves.
+    """Like `combine_per_key`, over Parquet or Arrow IPC files that the executors read themselves.
 
-    No row crosses the JVM, which makes this the faster source. The first file sets the schema.
-    All have the same paths on the driver and on every executor.
+    No row crosses the JVM, which makes this the faster source. `paths` are files or folders, on a
+    disk that all machines share or at any URI that pyarrow knows. The first file sets the schema.
+    Folders such as `year=2013` give Parquet files more columns.
     """
     question = Question(
         keys,
@@ -132,41 +138,20 @@ def combine_files_per_key(
         where=where,
         having=having,
     )
-    if isinstance(paths, str | os.PathLike) or not paths:
-        raise ArgumentError("`paths` must be a list of one or more Arrow IPC files")
-    files = [os.path.abspath(path) for path in paths]
-    whole = _open_file(files[0]).schema
-    job = _Job.of(
-        question,
-        pa.schema([whole.field(name) for name in _columns(question, whole.names)]),
-        spark,
-        partitions,
-    )
-    tasks = min(len(files), _parallelism(spark))
+    cores = _parallelism(spark)
+    parts, whole = parts_of(paths, cores)
+    schema = pa.schema([whole.field(name) for name in _columns(question, whole.names)])
+    job = _Job.of(question, schema, cores if partitions is None else partitions)
 
     def read(numbers: _Batches) -> _Batches:
         for number in (number for batch in numbers for number in batch["id"].to_pylist()):
-            file = _open_file(files[number])
-            if missing := set(job.schema.names) - set(file.schema.names):
-                raise InputError(
-                    f"{files[number]!r} does not have the columns of {files[0]!r}: "
-                    f"it lacks {min(missing)!r}"
-                )
-            for place in range(file.num_record_batches):
-                yield file.get_batch(place).select(job.schema.names)
+            yield from parts[number].batches(schema.names, parts[0].path)
 
-    return job.run(spark.range(0, len(files), 1, tasks), read)
+    return job.run(spark.range(0, len(parts), 1, max(1, min(len(parts), cores))), read)
 
 
 def _start(schema: pa.Schema, question: Question) -> _native.Aggregator:
     return question.start(_native.Source.of_schema(schema, schema.names))
-
-
-def _open_file(path: str) -> Any:
-    try:
-        return pa.ipc.open_file(pa.memory_map(path))
-    except (OSError, pa.ArrowInvalid) as error:
-        raise FileError(f"cannot read {path!r} as an Arrow IPC file: {error}") from error
 
 
 def _positions(count: int) -> list[str]:
@@ -174,7 +159,11 @@ def _positions(count: int) -> list[str]:
 
 
 def _parallelism(spark: SparkSession) -> int:
-    return spark.sparkContext.defaultParallelism
+    if ".connect." not in type(spark).__module__:
+        return spark.sparkContext.defaultParallelism
+    # Spark Connect has no context to ask, but cuts a range into that many parts.
+    last = spark.range(_MOST_PARTITIONS).select(f.spark_partition_id().alias("n")).agg(f.max("n"))
+    return int(last.collect()[0][0]) + 1
 
 
 def _columns(question: Question, available: list[str]) -> list[str]:
@@ -202,14 +191,11 @@ class _Job:
     partitions: int
 
     @classmethod
-    def of(
-        cls, question: Question, schema: pa.Schema, spark: SparkSession, partitions: int | None
-    ) -> _Job:
+    def of(cls, question: Question, schema: pa.Schema, partitions: int) -> _Job:
         # The folder is the executors', and the driver need not have it.
         checked = replace(question, spill_dir=None)
         answer = pa.schema(_start(schema, checked))
         answer = pa.schema([(field.name, for_spark(field.name, field.type)) for field in answer])
-        partitions = _parallelism(spark) if partitions is None else partitions
         if not isinstance(partitions, int) or not 1 <= partitions <= _MOST_PARTITIONS:
             raise ArgumentError(f"`partitions` is from 1 to {_MOST_PARTITIONS}, not {partitions!r}")
         if (question.limit or 0) > _MOST_LIMIT:
@@ -223,8 +209,8 @@ class _Job:
             return frame.mapInArrow(work, from_arrow_schema(schema, prefer_timestamp_ntz=True))
 
         def shuffled(pieces: DataFrame) -> DataFrame:
-            # Plain `repartition` hashes the number, and so would let partitions collide.
-            return pieces.repartitionById(self.partitions, "partition")
+            spread = pieces.repartitionById if _PLACES_BY_ID else pieces.repartition
+            return spread(self.partitions, "partition")
 
         pieces = stage(source, lambda batches: self.fold(read(batches)), _PIECES)
         hot_keys = self.question.hot_keys
@@ -265,7 +251,8 @@ class _Job:
         return _start(self.schema, replace(question, **changes))
 
     def pieces(self, aggregator: _native.Aggregator) -> _Batches:
-        for piece in aggregator.state_pieces(self.partitions, _PIECE_BYTES):
+        count = min(self.partitions * (1 if _PLACES_BY_ID else _HASHED_PARTS), _MOST_PARTITIONS)
+        for piece in aggregator.state_pieces(count, _PIECE_BYTES):
             yield pa.record_batch([[value] for value in piece], schema=_PIECES)
 
     def fold(self, batches: _Batches) -> _Batches:

@@ -1,0 +1,107 @@
+"""The process's growth under a limit of 64 MiB, on shapes that strain it, and without one.
+
+    python benches/limit_shapes.py
+
+Each case has a process of its own, and its input is made before the growth is measured.
+"""
+
+from __future__ import annotations
+
+import multiprocessing
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+from memory import peak_growth, resident
+
+import keyfold as kf
+
+LIMIT = "64MiB"
+Work = Callable[[], object]
+
+
+def table(rows: int, groups: int) -> pa.Table:
+    keys = np.arange(rows) % groups * 0x2545F4914F6CDD1D
+    return pa.Table.from_batches(pa.table({"k": keys, "v": np.ones(rows)}).to_batches(1 << 16))
+
+
+def read(answer: kf.Answer) -> int:
+    return sum(map(len, pa.RecordBatchReader.from_stream(answer)))
+
+
+def question(
+    rows: int, groups: int, agg: kf.Agg, copies: int, threads: int, limit: str | None = LIMIT
+) -> Work:
+    data, aggregates = table(rows, groups), {str(copy): agg for copy in range(copies)}
+    return lambda: read(
+        kf.combine_per_key(data, "k", aggregates, threads=threads, memory_limit=limit)
+    )
+
+
+def summing(limit: str | None = LIMIT) -> kf.Aggregator:
+    return kf.Aggregator(table(1, 1), "k", {"v": kf.sum("v")}, memory_limit=limit)
+
+
+def wide_pushes() -> Work:
+    def run() -> int:
+        running = summing()
+        for _ in range(200):
+            running.push(table(200, 200).append_column("unused", pa.array(["x" * 20_000] * 200)))
+        return read(running.finish())
+
+    return run
+
+
+def merges() -> Work:
+    small, running = summing(None), summing()
+    small.push(table(10, 10))
+    state = small.state()
+    return lambda: ([running.merge(state) for _ in range(40_000)], read(running.finish()))
+
+
+CASES: dict[str, Callable[[], Work]] = {
+    "32,768 groups with 500 means": partial(question, 65_536, 32_768, kf.mean("v"), 500, 2),
+    "the same with 2,000": partial(question, 65_536, 32_768, kf.mean("v"), 2_000, 2),
+    "lists of 9.6M rows in 8 groups, 8 threads": partial(
+        question, 9_600_000, 8, kf.to_list("v"), 1, 8
+    ),
+    "4M groups, 32 threads": partial(question, 8_000_000, 4_000_000, kf.sum("v"), 1, 32),
+    "200 pushes with an unused 20 kB column": wide_pushes,
+    "40,000 merges of ten groups": merges,
+    "no limit: 100,000 groups, 64 threads": partial(
+        question, 100_000_000, 100_000, kf.sum("v"), 1, 64, None
+    ),
+}
+
+
+def growth(name: str) -> str:
+    def outcome(work: Work) -> str:
+        try:
+            work()
+        except kf.MemoryLimitError:
+            return ", refused"
+        return ""
+
+    grown, note = peak_growth(partial(outcome, CASES[name]()))
+    return f"| {name} | {grown >> 20}{note} |"
+
+
+def left_behind() -> str:
+    work, before = question(10_000_000, 10_000_000, kf.sum("v"), 1, 2, None), resident()
+    work()
+    time.sleep(3)
+    return f"| no limit: left 3 s after 10M groups are dropped | {(resident() - before) >> 20} |"
+
+
+def main() -> None:
+    print("| Case | MiB |\n|---|--:|")
+    for measure in [*(partial(growth, name) for name in CASES), left_behind]:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            print(process.submit(measure).result(), flush=True)
+
+
+if __name__ == "__main__":
+    main()

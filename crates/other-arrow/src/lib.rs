@@ -1,0 +1,88 @@
+//! A program on arrow 59, with no `unsafe` of its own.
+#![forbid(unsafe_code)]
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/other-arrow.md")]
+struct Page;
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow_array::cast::AsArray;
+    use arrow_array::ffi_stream::{ArrowArrayStreamReader, FFI_ArrowArrayStream};
+    use arrow_array::types::Int64Type;
+    use arrow_array::{ArrayRef, Int64Array, RecordBatch, RecordBatchIterator, StringArray};
+    use keyfold::arrow::array::Array;
+    use keyfold::prelude::*;
+
+    fn sales(units: Vec<i64>) -> RecordBatch {
+        let sellers = Arc::new(StringArray::from(vec!["ann"; units.len()])) as ArrayRef;
+        RecordBatch::try_from_iter([
+            ("seller", sellers),
+            ("units", Arc::new(Int64Array::from(units))),
+        ])
+        .unwrap()
+    }
+
+    fn stream_of(batch: &RecordBatch) -> FFI_ArrowArrayStream {
+        FFI_ArrowArrayStream::new(Box::new(RecordBatchIterator::new(
+            [Ok(batch.clone())],
+            batch.schema(),
+        )))
+    }
+
+    fn totals() -> GroupBy {
+        GroupBy::new(["seller"]).aggregate("units", Agg::sum("units"))
+    }
+
+    #[test]
+    fn no_data_is_copied_either_way() -> keyfold::Result<()> {
+        let theirs = |batch: &RecordBatch| {
+            batch["units"].as_primitive::<Int64Type>().values().as_ptr().addr()
+        };
+        let ours = |batch: &keyfold::arrow::array::RecordBatch| {
+            batch["units"].to_data().buffers()[0].as_ptr().addr()
+        };
+        let batch = sales(vec![1, 2]);
+        assert_eq!(
+            ours(&keyfold::from_c_stream(stream_of(&batch))?.next().unwrap()?),
+            theirs(&batch)
+        );
+
+        let answer = totals().run_reader(keyfold::from_c_stream(stream_of(&batch))?)?;
+        let address = ours(&answer.batches()[0]);
+        let read = ArrowArrayStreamReader::try_new(answer.into_c_stream()?)
+            .unwrap()
+            .next()
+            .unwrap()
+            .unwrap();
+        assert_eq!(
+            (theirs(&read), read["units"].as_primitive::<Int64Type>().value(0)),
+            (address, 3)
+        );
+        Ok(())
+    }
+
+    #[test]
+    fn a_late_error_reaches_the_other_reader() -> keyfold::Result<()> {
+        let reader = keyfold::from_c_stream(stream_of(&sales(vec![i64::MAX, 1])))?;
+        let mut running =
+            totals().start(keyfold::arrow::array::RecordBatchReader::schema(&reader))?;
+        running.push_stream(reader)?;
+        let mut read =
+            ArrowArrayStreamReader::try_new(running.finish_stream()?.into_c_stream()?).unwrap();
+        assert!(read.next().unwrap().unwrap_err().to_string().contains("overflows"));
+        Ok(())
+    }
+
+    #[test]
+    fn only_a_live_c_stream_is_taken() -> keyfold::Result<()> {
+        let error = keyfold::from_c_stream([0_usize; 5]).map(drop).unwrap_err();
+        assert!(error.to_string().contains("FFI_ArrowArrayStream"), "{error}");
+        assert!(keyfold::from_c_stream(FFI_ArrowArrayStream::empty()).is_err());
+        let answer = totals().run_reader(keyfold::from_c_stream(stream_of(&sales(vec![1])))?)?;
+        assert!(answer.into_c_stream::<[usize; 5]>().is_err());
+        Ok(())
+    }
+}
