@@ -16,7 +16,7 @@ const ORDERS: [(&str, &str); 2] = [
     ),
     (
         "kernel",
-        "bins rows keys slices order plan budget spill context groups table partition ingest finish coarsen state stream",
+        "bins rows keys slices order plan budget spill context groups table partition ingest finish coarsen state stream run",
     ),
 ];
 

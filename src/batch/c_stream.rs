@@ -8,7 +8,7 @@ use std::mem::{ManuallyDrop, transmute_copy};
 use arrow::array::{RecordBatch, RecordBatchIterator, RecordBatchReader};
 use arrow::datatypes::SchemaRef;
 use arrow::error::ArrowError;
-use arrow::ffi_stream::{ArrowArrayStreamReader, FFI_ArrowArrayStream};
+use arrow::ffi_stream::{FFI_ArrowArrayStream, RecordBatchStreamReader};
 
 use super::answer::{Answer, AnswerStream};
 use crate::column::printable;
@@ -34,7 +34,7 @@ fn recast<From: 'static, To: 'static>(stream: From) -> Result<To> {
 /// # Errors
 /// If `stream` is of another type, has been read already, or cannot give its schema.
 pub fn from_c_stream<S: 'static>(stream: S) -> Result<impl RecordBatchReader + Send> {
-    Ok(ArrowArrayStreamReader::try_new(recast(stream)?)?)
+    Ok(RecordBatchStreamReader::try_new(recast(stream)?)?)
 }
 
 fn c_stream<S: 'static>(

@@ -15,6 +15,7 @@ mod intake;
 mod question;
 mod read_ahead;
 mod record;
+mod saving;
 mod sets;
 mod state;
 mod stored;

@@ -29,7 +29,6 @@ use crate::window::{Timestamp, TimestampedValue};
 /// assert_eq!(seen, [(3, Timing::OnTime), (7, Timing::Late)]);
 /// # Ok::<(), keyfold::Error>(())
 /// ```
-#[must_use]
 pub struct TestStream<T> {
     /// Before each watermark and after the last, some elements with their times.
     arrivals: Vec<(Vec<T>, Vec<i64>)>,
@@ -46,6 +45,7 @@ impl<T: Element> TestStream<T> {
     }
 
     /// Has these elements arrive next.
+    #[must_use]
     pub fn add_elements<E: IntoElement<Element = T>>(
         mut self,
         elements: impl IntoIterator<Item = TimestampedValue<E>>,
@@ -57,6 +57,7 @@ impl<T: Element> TestStream<T> {
     }
 
     /// Moves the watermark to a [`Timestamp`], or to milliseconds since 1970, unless it is later already.
+    #[must_use]
     pub fn advance_watermark_to(mut self, watermark: impl Into<Timestamp>) -> Self {
         self.watermarks.push(
             watermark.into().millis().max(self.watermarks.last().copied().unwrap_or(i64::MIN)),

@@ -162,7 +162,7 @@ fn check(seed: u64) -> keyfold::Result<()> {
         .filters
         .extend((keys.contains(&"b") && rng.bool()).then(|| col("b").lt("3") | col("b").is_null()));
 
-    let mut ends = vec![0, rng.usize(..=count), rng.usize(..=count), count];
+    let mut ends = [0, rng.usize(..=count), rng.usize(..=count), count];
     ends.sort_unstable();
     let state = |ends: &[usize]| {
         let mut part = fine.after(GroupBy::new(keys.clone())).start(rows.schema())?;

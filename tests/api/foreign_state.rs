@@ -33,9 +33,7 @@ pub fn rewritten(
     stream.write(&RecordBatch::try_new(schema, columns).unwrap()).unwrap();
     let mut bytes = stream.into_inner().unwrap();
     bytes.extend(1_u32.to_le_bytes());
-    bytes.extend(xxhash_rust::xxh3::xxh3_64(&bytes).to_le_bytes());
-    bytes.extend(b"KEYFOLD\n");
-    State::from_bytes(bytes).unwrap()
+    State::from_bytes(sealed(bytes)).unwrap()
 }
 
 /// For aggregates that both formats save alike. `question` may change its text.
@@ -82,10 +80,12 @@ fn a_source_takes_no_more_rows_than_its_limit() -> keyfold::Result<()> {
     Ok(())
 }
 
-/// Ends a stream and its version as format 2 does, if they are under a block long.
+/// Ends a stream and its version, which are under a MiB long.
 pub fn sealed(mut bytes: Vec<u8>) -> Vec<u8> {
     let hash = xxhash_rust::xxh3::xxh3_64;
-    bytes.extend(hash(&hash(&bytes).to_le_bytes()).to_le_bytes());
+    let is_first_format = bytes.ends_with(&1_u32.to_le_bytes());
+    let checksum = if is_first_format { hash(&bytes) } else { hash(&hash(&bytes).to_le_bytes()) };
+    bytes.extend(checksum.to_le_bytes());
     bytes.extend(b"KEYFOLD\n");
     bytes
 }

@@ -56,6 +56,8 @@ impl Open {
 
 /// Groups that share a number, with it.
 type Lot = (i64, Groups);
+/// Groups, each with a number of its own.
+type Mixed = (Groups, Vec<i64>);
 
 /// Groups whose numbers are `together`, with those numbers, and the others in lots.
 fn sort_out(
@@ -63,7 +65,7 @@ fn sort_out(
     groups: Groups,
     numbers: Vec<i64>,
     together: impl Fn(i64) -> bool,
-) -> Result<(Option<(Groups, Vec<i64>)>, Vec<Lot>)> {
+) -> Result<(Option<Mixed>, Vec<Lot>)> {
     let mut lots = hashbrown::HashMap::new();
     let mut places = Vec::from_iter(numbers.iter().map(|&number| u32::from(!together(number))));
     for row in places_where(places.iter().map(|&place| place > 0)) {

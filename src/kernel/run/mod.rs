@@ -1,0 +1,220 @@
+//! One run of the kernel, from its rows to its answer. The files beside this add what it does with
+//! saved state, with a coarser run, and as a stream.
+
+mod coarser;
+mod saved;
+mod streaming;
+
+use std::collections::VecDeque;
+use std::mem::replace;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use super::context::Context;
+use super::finish::{Answering, Goal, Output};
+use super::ingest::Reader;
+use super::partition::{Handoff, Store};
+use super::plan::Plan;
+use super::rows::{Make, Rows};
+use super::slices::Admission;
+use super::stream::{Marks, Stream};
+use crate::error::Result;
+use crate::options::RunOptions;
+use crate::report::Report;
+use crate::schedule::{Team, lock};
+use crate::tuning::Tuning;
+
+/// What is taken out of a kernel for an answer, or to be saved.
+#[derive(Clone, Copy)]
+pub(crate) enum Take {
+    All,
+    /// More input may follow.
+    Copy,
+}
+
+pub(crate) struct Kernel {
+    cx: Arc<Context>,
+    reader: Reader,
+    store: Store,
+    /// The size of merged state, in rows of 16 bytes.
+    loaded: u64,
+    folding: Duration,
+    compacting: Duration,
+    /// That of the kernel whose groups it took.
+    inherited: Option<Report>,
+    stream: Option<Stream>,
+}
+
+impl Kernel {
+    pub fn new(plan: Plan, options: &RunOptions) -> Result<Self> {
+        let cx = Arc::new(Context::new(plan, options)?);
+        Ok(Self {
+            reader: Reader::default(),
+            stream: cx.plan.firing.map(|_| Stream::new(&cx, Marks::default())),
+            store: Store::new(&cx, cx.plan.routing(&cx.tuning)),
+            cx,
+            loaded: 0,
+            folding: Duration::ZERO,
+            compacting: Duration::ZERO,
+            inherited: None,
+        })
+    }
+
+    pub fn plan(&self) -> &Plan {
+        &self.cx.plan
+    }
+
+    /// Whether it has had no rows and no groups.
+    pub fn is_untouched(&self) -> bool {
+        self.reader.rows == 0 && self.loaded == 0
+    }
+
+    pub fn tuning(&self) -> &Tuning {
+        &self.cx.tuning
+    }
+
+    /// How many bytes of input are worth holding back so that threads get enough to share.
+    pub fn read_ahead_bytes(&self) -> usize {
+        self.cx.waiting_bytes()
+    }
+
+    pub fn most_threads(&self) -> usize {
+        self.cx.most_threads()
+    }
+
+    /// The threads that copying or summing so many bytes is worth.
+    pub fn threads_for_bytes(&self, bytes: u64) -> usize {
+        self.cx.threads_for(bytes / 64)
+    }
+
+    pub fn has_limit(&self) -> bool {
+        self.cx.budget.is_some()
+    }
+
+    /// Finds what `push` would refuse in a batch that follows `queued` other rows, under the plan
+    /// that it will have by then if that is `another`.
+    ///
+    /// A stream must then be [told](Self::note) what it was admitted as.
+    pub fn admit(&self, batch: &Rows, queued: u64, another: Option<&Plan>) -> Result<Admission> {
+        let (plan, first_row) = (another.unwrap_or(&self.cx.plan), self.reader.next_row + queued);
+        plan.row_after(first_row, batch.count as u64)?;
+        self.stream.iter().zip(another).for_each(|(stream, plan)| stream.take_effect(plan));
+        plan.admit(&batch.columns, first_row)
+    }
+
+    fn threads(&self) -> usize {
+        self.cx.threads_for(self.reader.rows + self.loaded)
+    }
+
+    /// Folds batches of the plan's schema. After an error the kernel must not be used.
+    ///
+    /// The calling thread is given `meanwhile` to do whenever it would wait for others.
+    pub fn push(&mut self, batches: &[Rows], mut meanwhile: impl FnMut()) -> Result<()> {
+        let morsels = self.reader.morsels(&self.cx, batches)?;
+        while !morsels.is_empty() {
+            let started = Instant::now();
+            self.reader.fold(&self.cx, &morsels, &mut self.store, &mut meanwhile)?;
+            self.folding += started.elapsed();
+            self.compact()?;
+        }
+        Ok(())
+    }
+
+    /// Folds what `make` gives for each of so many tasks, on the thread that made it. Input order is
+    /// by task. `make` is told of a failure, and must see to it that the kernel is not used again.
+    pub fn pull(&mut self, tasks: usize, expected_rows: u64, make: impl Make) -> Result<()> {
+        let tasks = Mutex::new(VecDeque::from_iter(0..tasks));
+        while !lock(&tasks).is_empty() {
+            let started = Instant::now();
+            self.reader.pull(&self.cx, &tasks, expected_rows, &make, &mut self.store)?;
+            self.folding += started.elapsed();
+            self.compact()?;
+        }
+        Ok(())
+    }
+
+    /// Lets go of the input, some of which was kept in case more followed.
+    pub fn release_input(&mut self) -> Result<()> {
+        self.reader.release_input()
+    }
+
+    pub fn team(&self) -> &Team {
+        &self.cx.team
+    }
+
+    fn compact(&mut self) -> Result<()> {
+        let started = Instant::now();
+        self.store.compact(&self.cx, self.threads())?;
+        self.compacting += started.elapsed();
+        Ok(())
+    }
+
+    fn take(&mut self, take: Take) -> Result<Store> {
+        let cx = &*self.cx;
+        let threads = self.threads();
+        self.reader.flush(cx, &mut self.store, threads)?;
+        if cx.budget.is_some() {
+            self.store.compact(cx, threads)?;
+        }
+        match take {
+            Take::All => Ok(replace(&mut self.store, Store::new(cx, cx.plan.routing(&cx.tuning)))),
+            Take::Copy => self.store.fork(cx, threads),
+        }
+    }
+
+    /// The answer's batches, and a report that lacks what only reading them can tell.
+    pub fn answer(&mut self, take: Take) -> Result<Answering> {
+        if self.marks().watermark.is_some() {
+            return self.advance(None);
+        }
+        let started = Instant::now();
+        let store = self.take(take)?;
+        let mut report = self.report(&store);
+        let batches = Box::new(Output::new(self.cx.clone(), store, Goal::Answer, self.threads())?);
+        report.phases[2].1 += started.elapsed();
+        Ok(Answering::new(self.cx.clone(), batches, report))
+    }
+
+    fn receive(&mut self, handoffs: Vec<Handoff>) -> Result<()> {
+        for handoff in handoffs {
+            self.loaded += (handoff.size() / 16) as u64;
+            self.store.receive(&self.cx, handoff);
+        }
+        self.compact()
+    }
+
+    pub fn report_so_far(&self) -> Report {
+        self.report(&self.store)
+    }
+
+    fn report(&self, store: &Store) -> Report {
+        self.inherited.clone().unwrap_or_else(|| Report {
+            rows: self.reader.rows,
+            groups: 0,
+            threads: 0,
+            spilled_bytes: 0,
+            phases: [
+                ("fold", self.folding),
+                ("merge and spill", self.compacting),
+                ("finish", Duration::ZERO),
+            ],
+            strategy: self.strategy(store),
+            hot_keys: self.reader.hot_keys(&self.cx),
+        })
+    }
+
+    fn strategy(&self, store: &Store) -> String {
+        let mut text = self.cx.encoder.layout().to_string();
+        if self.reader.has_indexed_directly() {
+            text += ", indexed directly";
+        }
+        text += match store.partitions.is_empty() {
+            true => "; every key kept in the workers' tables",
+            false => "; cold keys partitioned by hash",
+        };
+        if self.cx.plan.spread.is_some() {
+            text += "; hot keys spread over partial accumulators";
+        }
+        text
+    }
+}
