@@ -33,7 +33,6 @@ Work = Callable[[], object]
 # Readies some work for a number of threads, outside the clock.
 Case = tuple[str, Callable[[int], Work]]
 SUM = {"total": kf.sum("v")}
-TURNS = 2
 
 
 def suite_cases(recipe: Recipe, folder: Path, repeats: int) -> Iterator[Case]:
@@ -103,17 +102,17 @@ class Projection:
     peak: int
 
 
-def projected(ready: Callable[[int], Work], workers: int) -> Projection:
+def projected(ready: Callable[[int], Work], workers: int, turns: int) -> Projection:
     def turn() -> Projection:
         peak, (work, span, caller, barriers) = peak_growth(partial(project, ready(workers)))
         return Projection(span, work, caller, barriers, peak)
 
-    return min(turn() for _ in range(TURNS))
+    return min(turn() for _ in range(turns))
 
 
-def line(name: str, ready: Callable[[int], Work]) -> str:
-    one, two, some, many = (projected(ready, workers) for workers in (1, 2, 16, 64))
-    real = min(timeit.timeit(ready(2), number=1) for _ in range(TURNS))
+def line(name: str, ready: Callable[[int], Work], turns: int) -> str:
+    one, two, some, many = (projected(ready, workers, turns) for workers in (1, 2, 16, 64))
+    real = min(timeit.timeit(ready(2), number=1) for _ in range(turns))
     speed_ups = [one.span / span for span in (real, two.span, some.span, many.span)]
     cells = [
         name,
@@ -132,6 +131,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Project runs onto many cores.")
     parser.add_argument("--rows", type=int, default=10_000_000)
     parser.add_argument("--repeats", type=int, default=10)
+    parser.add_argument("--turns", type=int, default=2, help="of which the fastest counts")
     parser.add_argument("--only", default="", help="a pattern for the names of cases")
     parser.add_argument("--data", type=Path, help="a folder that keeps the tables")
     args = parser.parse_args()
@@ -144,7 +144,7 @@ def main() -> None:
         for cases in (other_cases(args.rows * args.repeats), suites):
             for name, ready in cases:
                 if re.search(args.only, name):
-                    print(line(name, ready), flush=True)
+                    print(line(name, ready, args.turns), flush=True)
 
 
 if __name__ == "__main__":

@@ -81,7 +81,8 @@ def growth(name: str) -> str:
     def outcome(work: Work) -> str:
         try:
             work()
-        except kf.MemoryLimitError:
+        except pa.ArrowInvalid as error:
+            assert "MemoryLimitError" in str(error)
             return ", refused"
         return ""
 

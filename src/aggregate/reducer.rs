@@ -18,7 +18,8 @@ use super::scatter::each;
 use crate::column::LogicalType;
 use crate::error::Result;
 
-/// A built-in's logic for one group. `State::default()` must be the identity of `merge`.
+/// A built-in's logic for one group. `State::default()` must be the identity of `merge`, and a state
+/// must mean the same to every reducer of its type that is bound to the same columns.
 ///
 /// A count, for example, has the state `i64`. Given the states `[5, 0]` and a block whose rows are
 /// in the groups `[1, 0, 1]`, `update` leaves `[6, 2]`. No null or filtered row reaches a group, and

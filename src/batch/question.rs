@@ -49,11 +49,6 @@ pub(super) struct Question {
 impl Question {
     /// What takes the columns that the question reads out of batches like this schema.
     pub fn intake(&self, schema: &Schema) -> Result<Intake> {
-        Intake::new(schema.project(&self.used_columns(schema)?)?, |name| self.compares(name))
-    }
-
-    /// Their places, in order.
-    pub fn used_columns(&self, schema: &Schema) -> Result<Vec<usize>> {
         let keys = self.keys.iter().map(String::as_str);
         let operands = self.aggregates.iter().flat_map(|(_, aggregate)| aggregate.columns());
         let window = self.window.iter().map(|(time, _)| time.as_str());
@@ -69,7 +64,8 @@ impl Question {
             .chain(tested)
             .chain(all)
             .map(|name| Ok(find(schema, name)?.0));
-        Ok(Vec::from_iter(used.collect::<Result<BTreeSet<_>>>()?))
+        let used = Vec::from_iter(used.collect::<Result<BTreeSet<_>>>()?);
+        Intake::new(schema.project(&used)?, |name| self.compares(name))
     }
 
     pub fn keeps_dropped(&self) -> bool {
@@ -88,8 +84,7 @@ impl Question {
 
     /// Without what only shapes answers.
     pub fn as_saved(&self) -> Self {
-        let panes = self.panes.map(|panes| Panes { keeps_dropped: false, ..panes });
-        Self { panes, having: None, sorted: false, order: Vec::new(), limit: None, ..self.clone() }
+        Self { having: None, sorted: false, order: Vec::new(), limit: None, ..self.clone() }
     }
 
     fn has_order(&self) -> bool {

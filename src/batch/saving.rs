@@ -16,10 +16,7 @@ impl Aggregator {
         self.kernel()?.check_savable()?;
         let data = serde_json::to_string(&QuestionRecord::of(&question.as_saved()))
             .map_err(Error::custom)?;
-        let specimen = self.intake.specimen()?;
-        let specimen =
-            specimen.project(&question.as_saved().used_columns(specimen.schema_ref())?)?;
-        Header::new(question.describe(&self.intake.schema)?, data, &specimen)
+        Header::new(question.describe(&self.intake.schema)?, data, &self.intake.specimen()?)
     }
 
     fn saving(&mut self) -> Result<Saving> {

@@ -60,6 +60,7 @@ fn families() -> Vec<Vec<Agg>> {
         vec![Agg::count_distinct("s")],
         vec![Agg::approx_count_distinct("i")],
         vec![Agg::mode("x")],
+        vec![Agg::mode("s")],
         vec![Agg::histogram("i", [5, 50])],
         vec![Agg::first("s").keep_nulls()],
         vec![picked(Agg::max_by("s", "x"))],
@@ -352,6 +353,38 @@ fn what_state_does_not_determine_is_refused_with_what_it_holds() -> keyfold::Res
             start(saved)?.ask(&GroupBy::all().window("t", asked)),
             InvalidArgument,
             "cannot give"
+        );
+    }
+    Ok(())
+}
+
+#[test]
+fn every_aggregate_takes_over_the_groups_of_another() -> keyfold::Result<()> {
+    let column = |most: i64| ints((0..900).map(move |n: i64| n * n % 97 % most));
+    let as_type = |most, data_type| cast(&column(most), &data_type).unwrap();
+    let rows = [table([
+        ("t", times(0..900)),
+        ("b", ints((0..900).map(|n| n % 7))),
+        ("i", column(60)),
+        ("x", as_type(11, DataType::Float64)),
+        ("s", as_type(40, DataType::Utf8)),
+        ("w", as_type(30, DataType::Decimal128(9, 2))),
+    ])];
+    for family in families() {
+        let of = |aggregates: &[Agg]| Rest {
+            window: WindowFn::Global,
+            aggregates: aggregates.to_vec(),
+            filters: Vec::new(),
+        };
+        let mut fine = of(&family[..1]).after(GroupBy::new(["b"])).start(rows[0].schema())?;
+        fine.push(&rows[0])?;
+        let coarse = of(&family).after(GroupBy::all());
+        let direct = all_lines(&run(&coarse, &rows)?);
+        assert_eq!(all_lines(&fine.ask(&coarse)?), direct, "{family:?}");
+        assert_eq!(
+            all_lines(&fine.question().load([fine.state()?])?.ask(&coarse)?),
+            direct,
+            "{family:?}"
         );
     }
     Ok(())

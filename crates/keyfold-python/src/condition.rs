@@ -22,7 +22,9 @@ pub fn terms(literals: &Bound<'_, PyAny>) -> PyResult<Vec<Term>> {
         let array: ArrayRef = match name.parse().map_err(invalid)? {
             DataType::Null => Arc::new(NullArray::new(1)),
             DataType::Boolean => Arc::new(BooleanArray::from(vec![value.extract::<bool>()?])),
-            DataType::Float64 => Arc::new(Float64Array::from(vec![value.extract::<f64>()?])),
+            DataType::Float64 => {
+                Arc::new(Float64Array::from(vec![value.extract::<&str>()?.parse::<f64>()?]))
+            }
             DataType::Utf8 => Arc::new(StringArray::from(vec![value.extract::<String>()?])),
             DataType::Binary => Arc::new(BinaryArray::from(vec![value.extract::<&[u8]>()?])),
             decimal @ DataType::Decimal256(..) => {

@@ -101,7 +101,20 @@ def test_what_cannot_be_loaded_is_refused(states, error, words):
 
 
 def test_a_question_survives_json_and_pickle():
-    values = [None, True, "é\n", b"\0", 15, -0.0, 0.1, 2.5, 1e300, -5e-324, float("inf")]
+    values = [
+        None,
+        True,
+        "é\n",
+        b"\0",
+        15,
+        -0.0,
+        0.1,
+        2.5,
+        1e300,
+        -5e-324,
+        float("inf"),
+        float("nan"),
+    ]
     values += [Decimal("-1.50"), 10**70, date(1960, 2, 3), time(1, 2, 3, 4), timedelta(days=-1)]
     values += [datetime(2013, 1, 1, tzinfo=UTC), pd.Timestamp(1_001)]
     question = {

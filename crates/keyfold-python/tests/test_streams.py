@@ -96,8 +96,10 @@ def test_dropped_rows_come_back_whole(form, is_declared):
     assert stream.take_dropped().to_pylist() == [{"note": "old", "t": date(2013, 1, 1)}]
     loaded = kf.load(stream.state())
     for each in (stream, loaded):
+        each.push({"t": [date(2012, 1, 1)], "note": ["older"]})
+        assert each.take_dropped().to_pylist()[0]["note"] == "older"
         assert each.finish().to_pylist()[0]["n"] == 2
-        assert (each.latest_time, each.dropped_rows) == (date(2013, 1, 3), 1)
+        assert (each.latest_time, each.dropped_rows) == (date(2013, 1, 3), 2)
 
 
 FEED = """

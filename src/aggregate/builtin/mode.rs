@@ -1,7 +1,7 @@
 //! The commonest value.
 
 use std::hash::BuildHasher;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::UInt64Type;
@@ -19,10 +19,12 @@ use crate::error::Result;
 /// Values wait until they are as many as those counted, and at least this many. A group's table is
 /// then in the cache for all of them.
 const LEAST_WAITING: usize = 128;
+/// One for all, since a coarser question's aggregate takes over another's tables.
+static HASHER: LazyLock<DefaultHashBuilder> = LazyLock::new(DefaultHashBuilder::default);
 
 pub fn bind(mut arguments: Arguments) -> Result<Arc<dyn Aggregate>> {
     let operand = arguments.operands.remove(0).comparable(Floats::OneNanOneZero);
-    let (logical, hasher) = (operand.logical.clone(), DefaultHashBuilder::default());
+    let (logical, hasher) = (operand.logical.clone(), HASHER.clone());
     arguments.operands.push(operand);
     Ok(with_form!(&logical, |form| arguments.reduced_by(Mode { form, hasher })))
 }

@@ -174,12 +174,8 @@ class Aggregator:
         elif schema is not None:
             self._begin(schema_source(schema, self._used), lambda _: None)
 
-    @property
-    def _keeps_dropped(self) -> bool:
-        return self._question.panes is not None and self._question.panes.keep_dropped
-
     def _use_all_if_kept(self, data: object) -> None:
-        if self._keeps_dropped:
+        if self._question.panes is not None and self._question.panes.keep_dropped:
             self._used = list(dict.fromkeys([*column_names(data), *self._question.columns()]))
             self._dicts = Dicts(self._used)
 
@@ -194,6 +190,7 @@ class Aggregator:
         self._adopt(native, source)
 
     def _adopt(self, native: _native.Aggregator, source: _native.Source) -> None:
+        self._use_all_if_kept(source)
         self._started, self._dicts = native, Dicts(self._used, source)
         self._dicts.absent.clear()
 
@@ -210,10 +207,6 @@ class Aggregator:
         if self._started is None:
             with self._starting:
                 if self._started is None:
-                    if self._keeps_dropped:
-                        raise InputError(
-                            "a checkpoint lacks columns that `keep_dropped` needs; declare a schema"
-                        )
                     return self._begin(_native.Source.of_state(state, is_file), merge)
         merge(self._running)
 

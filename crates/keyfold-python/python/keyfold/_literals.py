@@ -102,15 +102,15 @@ def literal_of_record(record: Any) -> Literal:
 
 
 def _float(value: float) -> Literal:
-    """Equal numbers make equal conditions, so a float that is a short decimal is given as one."""
+    """Equal numbers make equal conditions, so a float is given as a short decimal, or as text."""
     is_short = abs(value) < 2**53 and (value * 2**_FLOAT_PLACES).is_integer()
-    return _decimal(Decimal(value)) if is_short else ("Float64", value)
+    return _decimal(Decimal(value)) if is_short else ("Float64", repr(float(value)))
 
 
 def _decimal(value: Decimal) -> Literal:
     sign, digits, exponent = value.as_tuple()
     if not isinstance(exponent, int):
-        return "Float64", float("nan" if value.is_nan() else value)
+        return _float(float("nan" if value.is_nan() else value))
     if len(digits) + max(exponent, 0) > _MOST_DIGITS or -exponent > _MOST_DIGITS:
         raise ArgumentError(f"{value:.3e} has more than {_MOST_DIGITS} digits; give it as a float")
     while exponent < 0 and not (digits and digits[-1]):
