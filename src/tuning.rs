@@ -140,7 +140,7 @@ impl Default for Tuning {
             output_rows: 1 << 15,
             output_bytes: 1 << 29,
             least_memory: 1 << 20,
-            thread_memory: 1 << 22,
+            thread_memory: 1 << 23,
             sort_fan_in: 64,
             queued_rows: 1 << 16,
             unsharded_values: 1 << 14,

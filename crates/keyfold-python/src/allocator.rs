@@ -5,11 +5,13 @@
 #![expect(unsafe_code, reason = "an allocator is an unsafe trait")]
 
 use std::alloc::{GlobalAlloc, Layout};
+use std::ffi::c_long;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicIsize, Ordering::Relaxed};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
+use libmimalloc_sys::{mi_collect, mi_option_get, mi_option_purge_delay, mi_option_set};
 use mimalloc::MiMalloc;
 
 const LARGE_BYTES: usize = 1 << 16;
@@ -58,7 +60,7 @@ fn sweep() {
                 thread::sleep(QUIET);
             }
             // SAFETY: any thread may call it at any time.
-            unsafe { libmimalloc_sys::mi_collect(true) };
+            unsafe { mi_collect(true) };
         }
         thread::park();
     }
@@ -70,5 +72,33 @@ pub fn tidy_later() {
     if HAS_FREED.load(Relaxed) && !IS_STARTED.swap(true, Relaxed) {
         let sweeper = thread::Builder::new().name("keyfold-sweeper".to_owned()).spawn(sweep);
         sweeper.into_iter().for_each(|sweeper| _ = SWEEPER.set(sweeper.thread().clone()));
+    }
+}
+
+/// While one of these exists, freed pages go back at once, so that a memory limit bounds the process.
+pub struct Frugal(());
+
+static FRUGAL: AtomicIsize = AtomicIsize::new(0);
+
+impl Frugal {
+    pub fn new() -> Self {
+        Self::count(1);
+        Self(())
+    }
+
+    fn count(change: isize) {
+        static USUAL_DELAY: OnceLock<c_long> = OnceLock::new();
+        // SAFETY: the option is one word, which mimalloc reads anew whenever it frees pages.
+        unsafe {
+            let usual = *USUAL_DELAY.get_or_init(|| mi_option_get(mi_option_purge_delay));
+            let is_frugal = FRUGAL.fetch_add(change, Relaxed) + change > 0;
+            mi_option_set(mi_option_purge_delay, if is_frugal { 0 } else { usual });
+        }
+    }
+}
+
+impl Drop for Frugal {
+    fn drop(&mut self) {
+        Self::count(-1);
     }
 }

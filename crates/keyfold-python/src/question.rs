@@ -13,6 +13,7 @@ use pyo3::types::{PyBytes, PyDict, PyTuple};
 use pyo3::{IntoPyObjectExt, intern};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+use crate::allocator::Frugal;
 use crate::condition::{condition, terms};
 use crate::gate::Line;
 
@@ -222,7 +223,10 @@ fn options(question: &Bound<'_, PyAny>, line: Line) -> PyResult<RunOptions> {
     options = get::<Option<PathBuf>>(question, "spill_dir")?
         .into_iter()
         .fold(options, RunOptions::with_spill_dir);
+    let frugal = limit.map(|_| Frugal::new());
     Ok(options.with_progress(move |rows| {
+        // This lives as long as the run does.
+        let _frugal = &frugal;
         let told =
             line.call(|question| match question.getattr(intern!(question.py(), "progress"))? {
                 progress if progress.is_none() => Ok(()),

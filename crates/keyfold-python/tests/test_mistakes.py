@@ -78,7 +78,7 @@ MISTAKES = [
     (lambda: ask(where=X > "1"), "compare it with a number"),
     (lambda: ask(where=kf.col("t") > "2020-01-01"), "compare it with a date"),
     (lambda: ask(where=kf.col("z") > NOW), "compare it with a time with a zone"),
-    (lambda: ask(where=kf.col("k") == X), 'column "k" holds text'),
+    (lambda: ask(where=kf.col("k") == X), 'column "x" holds a number; compare it with text'),
     (lambda: ask(where=kf.col("l") == 1), "only ask whether such a value is null"),
     (lambda: X > 1 and X < 3, "write `&`"),
     (lambda: 1 < X < 3, "each comparison in brackets"),
