@@ -65,7 +65,9 @@ pub use self::report::{HotKey, Report};
 /// For keyfold's own bindings. Nothing here is promised to stay.
 #[doc(hidden)]
 pub mod __bindings {
-    pub use crate::batch::{input_of, merge_saved, saved_input, share_work, shown_cells};
+    pub use crate::batch::{
+        input_of, keep_input, merge_saved, saved_input, share_work, shown_cells,
+    };
     pub use crate::column::{MAX_DEPTH, cast_exactly, printable, raw_field, type_text};
     pub use crate::kernel::Place;
     pub use crate::schedule::{Projection, project};

@@ -224,6 +224,7 @@ impl Aggregator {
         if self.question.panes.is_some() {
             return self.enqueue(batches);
         }
+        self.kernel.iter_mut().for_each(Kernel::keep_input);
         self.queue =
             batches.iter().map(|batch| self.intake.rows_of(batch)).collect::<Result<_>>()?;
         Ok(())

@@ -4,11 +4,16 @@ use arrow::datatypes::SchemaRef;
 
 use super::aggregator::Aggregator;
 use crate::error::Result;
-use crate::kernel::Place;
+use crate::kernel::{Kernel, Place};
 
 /// As [`Aggregator::merge`], of bytes that are verified in parallel and never copied.
 pub fn merge_saved(running: &mut Aggregator, place: Place<'_>) -> Result<()> {
     running.merge_all(&[place])
+}
+
+/// Promises that all input stays as it is, and in memory, until the aggregator has finished.
+pub fn keep_input(running: &mut Aggregator) {
+    running.kernel.iter_mut().for_each(Kernel::keep_input);
 }
 
 /// The columns that an aggregator reads.

@@ -24,7 +24,7 @@ mod stream;
 pub use self::agg::Agg;
 pub use self::aggregator::Aggregator;
 pub use self::answer::{Answer, AnswerStream, shown_cells};
-pub use self::bindings::{input_of, merge_saved, share_work};
+pub use self::bindings::{input_of, keep_input, merge_saved, share_work};
 pub use self::c_stream::from_c_stream;
 pub(crate) use self::columns::check_schema;
 pub use self::group_by::GroupBy;

@@ -9,6 +9,7 @@ use arrow::array::{
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{Field, Fields, SchemaRef};
 
+use super::plain::plain;
 use super::views::compact;
 use crate::error::{Error, Result};
 
@@ -43,6 +44,14 @@ pub(crate) fn record<const N: usize>(columns: [(&str, ArrayRef); N]) -> ArrayRef
 pub(crate) fn gather(columns: &[ArrayRef], rows: Vec<u32>) -> Result<Vec<ArrayRef>> {
     let rows = UInt32Array::from(rows);
     columns.iter().map(|column| compact(&arrow_select::take::take(column, &rows, None)?)).collect()
+}
+
+/// As [`gather`], of columns that are plain or dictionaries, of which only those rows are decoded.
+pub(crate) fn gather_plain(columns: &[ArrayRef], rows: Vec<u32>) -> Result<Vec<ArrayRef>> {
+    let rows = UInt32Array::from(rows);
+    let taken =
+        |column: &ArrayRef| compact(&plain(&arrow_select::take::take(column, &rows, None)?)?);
+    columns.iter().map(taken).collect()
 }
 
 /// Joins runs of rows that have the same columns.

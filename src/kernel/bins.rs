@@ -26,6 +26,18 @@ impl Bins {
 
     /// Bins routes by `bits` of them, at most 8, after the top `skipped`.
     pub fn of_routes(routes: &[u64], skipped: u32, bits: u32) -> Self {
+        let (order, bounds) = Self::sorted(routes, skipped, bits, |place| place as u32);
+        Self { order, bounds }
+    }
+
+    /// Likewise, with an `item` for each route's place, and the bounds.
+    #[inline(always)]
+    pub fn sorted<T: Copy + Default>(
+        routes: &[u64],
+        skipped: u32,
+        bits: u32,
+        item: impl Fn(usize) -> T,
+    ) -> (Vec<T>, Vec<u32>) {
         // With a place for every byte, a bin needs no bounds check.
         let bins: Vec<_> =
             routes.iter().map(|route| (route << skipped >> (64 - bits)) as u8).collect();
@@ -36,12 +48,12 @@ impl Bins {
             let start = bounds[bounds.len() - 1];
             bounds.push(start + std::mem::replace(next, start));
         }
-        let mut order = vec![0; bins.len()];
-        for (&bin, place) in bins.iter().zip(0..) {
-            order[next[usize::from(bin)] as usize] = place;
+        let mut items = vec![T::default(); bins.len()];
+        for (place, &bin) in bins.iter().enumerate() {
+            items[next[usize::from(bin)] as usize] = item(place);
             next[usize::from(bin)] += 1;
         }
-        Self { order, bounds }
+        (items, bounds)
     }
 
     pub fn ranges(&self) -> impl Iterator<Item = Range<usize>> {

@@ -27,6 +27,8 @@ pub(super) struct Pruning {
     pub limit: usize,
     /// The aggregate that is the first term.
     pub count: usize,
+    /// Whether its bounds are the counts themselves.
+    pub has_exact_bounds: bool,
     /// The second term, if it is a key, and groups of one row all have the same count.
     pub tie_break: Option<Term>,
 }

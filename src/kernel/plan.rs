@@ -13,7 +13,8 @@ use crate::aggregate::{
     Accumulators, Aggregate, Binder, Input, POSITION_ROW_BITS, Source, catalog,
 };
 use crate::column::{
-    Collation, LogicalType, Use, find_in, gather, plain, plain_field, set_rows, to_raw,
+    Collation, LogicalType, Use, contains, find_in, gather, is_encoded, plain, plain_field,
+    set_rows, to_raw,
 };
 use crate::condition::{Condition, Test, passing};
 use crate::error::{Error, Result};
@@ -57,11 +58,13 @@ pub(super) struct Projected {
     pub columns: Vec<ArrayRef>,
     /// The rows that count, unless all do.
     pub picked: Option<BooleanBuffer>,
+    /// Whether its keys and columns are all the input's own, and so take no memory.
+    pub is_in_place: bool,
 }
 
 impl Projected {
     fn keep(&mut self, rows: Vec<u32>) -> Result<()> {
-        self.rows = rows.len();
+        (self.rows, self.is_in_place) = (rows.len(), false);
         // Copies of rows could be more than the ends of runs can count.
         let keys = self.keys.iter().map(|key| match key.as_any_dictionary_opt() {
             Some(_) => Ok(key.clone()),
@@ -214,7 +217,13 @@ impl Plan {
                             && term.column < self.keys.len()
                             && term.sorts_as_stored
                     };
-                    Pruning { limit, count, tie_break: order.terms.get(1).copied().filter(is_key) }
+                    let tie_break = order.terms.get(1).copied().filter(is_key);
+                    Pruning {
+                        limit,
+                        count,
+                        has_exact_bounds: traits[count].counts_every_row,
+                        tie_break,
+                    }
                 });
         }
         self.order = Some(order);
@@ -356,7 +365,14 @@ impl Plan {
         };
         let picked = self.filter.as_ref().map(outcome).transpose()?.map(passing);
         let count = picked.as_ref().map_or(rows, BooleanBuffer::count_set_bits);
+        let is_plain = |column: &ArrayRef| !contains(column.data_type(), &is_encoded);
+        let is_own =
+            |source: &Source| matches!(*source, Source::Column(at) if is_plain(&batch[at]));
+        let is_own_key = |key: &ArrayRef| is_plain(key) || key.as_any_dictionary_opt().is_some();
         let mut projected = Projected {
+            is_in_place: self.windows.is_none()
+                && self.sources.iter().all(is_own)
+                && self.keys.iter().all(|(at, _)| is_own_key(&batch[*at])),
             rows,
             keys: self.keys.iter().map(|(index, _)| column(*index)).collect(),
             columns: self.sources.iter().map(source).collect::<Result<_>>()?,

@@ -1,6 +1,6 @@
 //! The aggregator, its input, and its state.
 
-use keyfold::__bindings::{input_of, merge_saved, share_work};
+use keyfold::__bindings::{input_of, keep_input, merge_saved, share_work};
 use keyfold::arrow::array::RecordBatch;
 use keyfold::arrow::datatypes::{DataType, SchemaRef, TimeUnit};
 use keyfold::{Error, State};
@@ -119,8 +119,14 @@ impl Aggregator {
     }
 
     /// For input that is the whole of a run, where nothing needs to survive a failure.
-    fn push_stream(&self, py: Python<'_>, sources: Py<PyIterator>) -> PyResult<()> {
-        self.with(py, |inner| inner.push_stream(batches_of(sources)))
+    #[pyo3(signature = (sources, is_whole = false))]
+    fn push_stream(&self, py: Python<'_>, sources: Py<PyIterator>, is_whole: bool) -> PyResult<()> {
+        self.with(py, |inner| {
+            if is_whole {
+                keep_input(inner);
+            }
+            inner.push_stream(batches_of(sources))
+        })
     }
 
     fn finish(&self, py: Python<'_>, as_stream: bool) -> PyResult<Answer> {

@@ -19,7 +19,9 @@ use crate::kernel::context::Context;
 use crate::kernel::groups::Groups;
 use crate::kernel::keys::Routing;
 use crate::kernel::order::Order;
-use crate::kernel::partition::{Handoff, Merged, Partition, PartitionedRows, Store, free};
+use crate::kernel::partition::{
+    Handoff, Merged, Partition, PartitionedRows, Store, TaggedRows, free,
+};
 use crate::kernel::slices::SliceMerge;
 use crate::kernel::spill::Stay;
 use crate::schedule::lock;
@@ -57,6 +59,9 @@ struct Pass {
     /// Whether the heavy partitions' turn has come.
     is_alone: bool,
     waiting: Vec<PartitionedRows>,
+    tagged: Vec<TaggedRows>,
+    /// A count that the workers have seen enough groups reach.
+    least_count: u64,
     tasks: Mutex<VecDeque<Task>>,
     /// Partitions that wait until no other is in memory.
     heavy: Mutex<Vec<Partition>>,
@@ -77,6 +82,8 @@ impl Pass {
             is_second: store.routing != cx.plan.routing(&cx.tuning),
             heavy: Mutex::default(),
             waiting: store.waiting,
+            least_count: store.tagged.iter().map(|rows| rows.least_count).max().unwrap_or(0),
+            tagged: store.tagged,
             tasks: Mutex::new(store.partitions.into_iter().map(Task::Merge).collect()),
             expected: AtomicUsize::new(store.expected),
             cutoff: Cutoff::default(),
@@ -118,12 +125,14 @@ impl Pass {
     }
 
     /// A partition's groups, unless it has none or had to be split.
-    fn merge(&self, cx: &Context, mut partition: Partition, goal: &Goal) -> Result<Option<Groups>> {
+    fn merge(&self, cx: &Context, partition: Partition, goal: &Goal) -> Result<Option<Groups>> {
+        let least = self.least_count.max(self.cutoff.least_count());
+        // Under a memory limit a partition may have to be split, or be read back first.
+        let can_prune = least >= 2 && self.waiting.is_empty() && cx.budget.is_none();
         if let (Goal::Answer, Some(pruning)) = (goal, cx.plan.pruning())
-            && let Some(groups) =
-                partition.merge_contenders(cx, &self.waiting, pruning, self.cutoff.least_count())?
+            && (can_prune || !self.tagged.is_empty())
         {
-            return Ok(Some(groups));
+            return partition.merge_contenders(cx, &self.tagged, pruning, least).map(Some);
         }
         match partition.merge(cx, &self.waiting, self.routing, self.expected.load(Relaxed))? {
             Merged::Whole(groups) if groups.len() > 0 => {
@@ -209,7 +218,10 @@ pub struct Output {
 }
 
 impl Output {
-    pub fn new(cx: Arc<Context>, store: Store, goal: Goal, threads: usize) -> Result<Self> {
+    pub fn new(cx: Arc<Context>, mut store: Store, goal: Goal, threads: usize) -> Result<Self> {
+        if !matches!(goal, Goal::Answer) || !store.waiting.is_empty() {
+            store.untag(&cx, threads)?;
+        }
         Ok(Self {
             pass: Pass::new(&cx, store, threads)?,
             cx,

@@ -6,6 +6,7 @@ mod picks;
 mod policy;
 mod reader;
 mod sample;
+mod tagger;
 mod worker;
 
 pub(super) use self::reader::Reader;

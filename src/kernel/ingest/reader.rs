@@ -10,7 +10,7 @@ use super::worker::{Morsel, Round, Worker};
 use crate::aggregate::POSITION_ROW_BITS;
 use crate::error::Result;
 use crate::kernel::context::Context;
-use crate::kernel::partition::{Handoff, Store};
+use crate::kernel::partition::{Handoff, Store, Tag};
 use crate::kernel::rows::{Make, Rows};
 use crate::kernel::slices::Slicer;
 use crate::report::LazyHotKeys;
@@ -28,6 +28,8 @@ pub struct Reader {
     bytes: u64,
     /// The next row's place in the input, which merged state of the same source also moves on.
     pub next_row: u64,
+    /// Whether all input stays as it is until the run has ended.
+    pub is_lasting: bool,
 }
 
 /// The morsels of one push that no worker has taken yet.
@@ -70,6 +72,8 @@ impl Reader {
             workers,
             direct_bits: cx.tuning.dense_bits.min(slots.max(1).ilog2()),
             sample_stride: sample::stride(rows, self.bytes / self.rows.max(1) * rows),
+            is_tagging: can_tag(cx),
+            is_lasting: self.is_lasting,
         }
     }
 
@@ -81,8 +85,9 @@ impl Reader {
         store: &mut Store,
         meanwhile: impl FnOnce(),
     ) -> Result<()> {
+        let round = morsels.round.for_store(store);
         let fold = |worker: &mut Worker, morsel| {
-            worker.process(cx, &morsel, morsels.round).map(ControlFlow::Continue)
+            worker.process(cx, &morsel, round).map(ControlFlow::Continue)
         };
         self.wave(cx, morsels.round.workers, &morsels.queue, fold, store, meanwhile)
     }
@@ -98,7 +103,7 @@ impl Reader {
         store: &mut Store,
     ) -> Result<()> {
         let expected_rows = expected_rows.max(self.rows);
-        let round = self.round(cx, cx.threads_for(expected_rows), expected_rows);
+        let round = self.round(cx, cx.threads_for(expected_rows), expected_rows).for_store(store);
         let (rows, bytes) = (AtomicU64::new(self.rows), AtomicU64::new(self.bytes));
         let fold = |worker: &mut Worker, task: usize| {
             let mut first_row = (task as u64) << POSITION_ROW_BITS;
@@ -192,6 +197,16 @@ impl Reader {
             Sample::hottest(samples, &encoder, columns, windowed)
         })))
     }
+}
+
+/// Whether a limit could prune cold rows, and a morsel's are few enough for their tags.
+fn can_tag(cx: &Context) -> bool {
+    cx.plan.pruning().is_some()
+        && cx.budget.is_none()
+        && cx.plan.grouping_fields().next().is_some()
+        && cx.plan.windows.as_ref().is_none_or(|slicer| slicer.copies() == 1)
+        && cx.tuning.morsel_rows <= Tag::MOST_ROWS
+        && cx.tuning.block_rows <= Tag::MOST_WEIGHT.into()
 }
 
 /// The morsels of batches that begin at `first_row` of the input.

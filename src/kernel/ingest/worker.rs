@@ -8,7 +8,6 @@ use std::mem::replace;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
-use arrow::array::ArrayRef;
 use arrow::buffer::BooleanBuffer;
 
 use super::cold::ColdRows;
@@ -16,6 +15,7 @@ use super::hot_keys::Partials;
 use super::picks::Picks;
 use super::policy::{Mode, Retries, TableAction, TableStats};
 use super::sample::Sample;
+use super::tagger::Tagger;
 use crate::aggregate::{Block, Run};
 use crate::column::{RowList, Selection, bits_where, gather, map_unrolled, vectorized};
 use crate::error::Result;
@@ -24,7 +24,7 @@ use crate::kernel::groups::Groups;
 use crate::kernel::keys::{
     ABSENT, Dictionaries, Entries, EntryGroups, Keys, Leaf, Repeats, absent_rows,
 };
-use crate::kernel::partition::Handoff;
+use crate::kernel::partition::{Handoff, Store};
 use crate::kernel::plan::Projected;
 use crate::kernel::rows::Rows;
 use crate::kernel::table::Table;
@@ -46,6 +46,16 @@ pub struct Round {
     pub workers: usize,
     pub direct_bits: u32,
     pub sample_stride: usize,
+    /// Whether cold rows are tagged, and not copied.
+    pub is_tagging: bool,
+    /// Whether the input stays as it is until the run has ended.
+    pub is_lasting: bool,
+}
+
+impl Round {
+    pub fn for_store(self, store: &Store) -> Self {
+        Self { is_tagging: self.is_tagging && !store.has_merged, ..self }
+    }
 }
 
 pub struct Worker {
@@ -57,6 +67,7 @@ pub struct Worker {
     /// The rows and bytes that the table has had since its size was last taken.
     unmeasured: (usize, usize),
     cold: ColdRows,
+    tagger: Tagger,
     block: Keys,
     entry_groups: EntryGroups,
     dictionaries: Dictionaries,
@@ -75,6 +86,7 @@ impl Worker {
             stats: TableStats::default(),
             unmeasured: (0, 0),
             cold: ColdRows::new(cx),
+            tagger: Tagger::default(),
             block: Keys::new(cx.encoder.layout()),
             entry_groups: EntryGroups::default(),
             dictionaries: Dictionaries::default(),
@@ -92,6 +104,7 @@ impl Worker {
         };
         let mut projected =
             cx.plan.project(columns, morsel.start, morsel.rows, morsel.first_row)?;
+        projected.is_in_place &= morsel.batches.len() == 1;
         if self.mode == Mode::Bypassing {
             projected.drop_unpicked()?;
         }
@@ -107,11 +120,11 @@ impl Worker {
         let cold_rows = self.fold(cx, &projected, &leaves, round)?;
         self.block.clear();
         if !cold_rows.is_empty() {
-            self.send_cold(cx, gather(&projected.columns, cold_rows)?)?;
+            self.send_cold(cx, projected, Some(cold_rows), round)?;
         }
         self.unmeasured.0 += rows;
         self.unmeasured.1 += morsel.bytes;
-        self.reconsider(cx)
+        self.reconsider(cx, round)
     }
 
     /// Sends all rows to the partitions.
@@ -126,14 +139,18 @@ impl Worker {
             let rows = cx.tuning.block_rows.min(projected.rows - start);
             cx.encoder.pack_block(leaves, start, rows, &mut self.block);
             self.sample.offer(&self.block, round.sample_stride);
-            cx.encoder.append(&mut self.cold.keys, &self.block, Selection::all(rows));
-            self.follow_layout(cx);
+            if round.is_tagging {
+                self.tagger.add_block(cx, &self.block, start);
+            } else {
+                cx.encoder.append(&mut self.cold.keys, &self.block, Selection::all(rows));
+                self.follow_layout(cx);
+            }
         }
         self.block.clear();
         if self.retries.is_due() {
             self.mode = Mode::Filling;
         }
-        self.send_cold(cx, projected.columns)
+        self.send_cold(cx, projected, None, round)
     }
 
     /// Folds rows into the table, and returns those that a frozen one lacks, whose keys are then cold.
@@ -175,8 +192,7 @@ impl Worker {
             if !is_filling {
                 separate(&mut ids, selection, &mut found, &mut missed);
                 if is_packed {
-                    let missed = Selection::Listed(missed.rows());
-                    cx.encoder.append(&mut self.cold.keys, &self.block, missed);
+                    self.keep_cold_keys(cx, missed.rows(), round);
                 }
                 cold_rows.extend(
                     missed.rows().iter().map(|&place| selection.row(place as usize) as u32),
@@ -303,8 +319,15 @@ impl Worker {
         cx.encoder.pack_block(&entries.leaves_of(&unknown), 0, unknown.len(), &mut self.block);
         self.table.set.lookup(&cx.encoder, &self.block, 0, self.mode == Mode::Filling, &mut found);
         self.entry_groups.learn(entries, &unknown, &found, ids);
-        let missed = absent_rows(&found);
-        cx.encoder.append(&mut self.cold.keys, &self.block, Selection::Listed(&missed));
+        self.keep_cold_keys(cx, &absent_rows(&found), round);
+    }
+
+    /// Of some rows of the block.
+    fn keep_cold_keys(&mut self, cx: &Context, rows: &[u32], round: Round) {
+        match round.is_tagging {
+            true => self.tagger.add(&self.block.select(rows)),
+            false => cx.encoder.append(&mut self.cold.keys, &self.block, Selection::Listed(rows)),
+        }
     }
 
     /// Taking the size visits every group, so it waits for enough input to pay for that or to matter.
@@ -317,7 +340,7 @@ impl Worker {
         self.table.size() + self.partials.as_ref().map_or(0, Partials::size) > most_bytes
     }
 
-    fn reconsider(&mut self, cx: &Context) -> Result<()> {
+    fn reconsider(&mut self, cx: &Context, round: Round) -> Result<()> {
         let groups = self.partials.as_ref().map_or(self.table.len(), Partials::len);
         let is_too_big = cx.budget.is_some_and(|budget| self.outgrows(budget.local, groups));
         let action = match self.mode {
@@ -330,11 +353,17 @@ impl Worker {
             Mode::Appending => TableAction::GiveUp,
             _ => self.stats.judge(&cx.tuning, self.table.len(), groups, self.was_direct),
         };
+        if let Some(pruning) = cx.plan.pruning().filter(|_| round.is_tagging)
+            && action != TableAction::Keep
+            && matches!(self.mode, Mode::Filling)
+        {
+            self.tagger.learn(pruning, &self.table.accs);
+        }
         match action {
             TableAction::Keep => {}
             TableAction::Freeze => self.mode = Mode::Frozen,
             TableAction::GiveUp => {
-                let next = self.next_mode(cx);
+                let next = self.next_mode(cx, round);
                 let groups = self.take_groups(cx)?;
                 self.handoffs.push(Handoff::of_groups(cx, groups)?);
                 self.mode = next;
@@ -344,13 +373,13 @@ impl Worker {
     }
 
     /// What follows a table that is given up.
-    fn next_mode(&mut self, cx: &Context) -> Mode {
+    fn next_mode(&mut self, cx: &Context, round: Round) -> Mode {
         if self.mode != Mode::Appending {
             self.retries.note(&cx.tuning, self.stats.has_paid(self.table.len()));
         }
         if self.retries.is_due() {
             Mode::Filling
-        } else if self.stats.has_runs() && self.partials.is_none() {
+        } else if self.stats.has_runs() && self.partials.is_none() && !round.is_tagging {
             Mode::Appending
         } else {
             Mode::Bypassing
@@ -368,8 +397,22 @@ impl Worker {
         Ok(table.into_groups())
     }
 
-    fn send_cold(&mut self, cx: &Context, columns: Vec<ArrayRef>) -> Result<()> {
-        self.handoffs.extend(self.cold.add_columns(cx, columns)?);
+    /// Follows the keys of a morsel's cold rows, which are the `listed` or else all.
+    fn send_cold(
+        &mut self,
+        cx: &Context,
+        projected: Projected,
+        listed: Option<Vec<u32>>,
+        round: Round,
+    ) -> Result<()> {
+        let handoff = match listed {
+            _ if round.is_tagging => {
+                Some(self.tagger.hand_off(cx, projected, listed, round.is_lasting)?)
+            }
+            Some(rows) => self.cold.add_columns(cx, gather(&projected.columns, rows)?)?,
+            None => self.cold.add_columns(cx, projected.columns)?,
+        };
+        self.handoffs.extend(handoff);
         Ok(())
     }
 

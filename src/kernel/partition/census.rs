@@ -4,6 +4,7 @@
 
 use hashbrown::HashSet;
 
+use super::tagged::Tag;
 use crate::column::Selection;
 use crate::kernel::keys::{Keys, Routing};
 
@@ -13,17 +14,17 @@ const MOST_HASHES: usize = 1 << 12;
 #[derive(Clone, Default)]
 pub struct Census {
     /// Those with at least `zeros` of some bits unset, which are one in `2^zeros`.
-    hashes: HashSet<u64>,
+    hashes: HashSet<u32>,
     zeros: u32,
 }
 
 impl Census {
-    pub fn hashes(keys: &Keys, rows: Selection<'_>) -> Vec<u64> {
-        keys.take(rows).routes(Routing::Whole)
+    pub fn hashes(keys: &Keys, rows: Selection<'_>) -> Vec<u32> {
+        keys.take(rows).routes(Routing::Whole).into_iter().map(Tag::bits_of).collect()
     }
 
-    pub fn add(&mut self, hashes: &[u64]) {
-        let is_kept = |hash: u64, zeros: u32| (hash >> 24).trailing_zeros() >= zeros;
+    pub fn add(&mut self, hashes: &[u32]) {
+        let is_kept = |hash: u32, zeros: u32| hash.trailing_zeros() >= zeros;
         for &hash in hashes {
             if is_kept(hash, self.zeros)
                 && self.hashes.insert(hash)

@@ -3,6 +3,7 @@
 
 use super::census::Census;
 use super::rows::PartitionedRows;
+use super::tagged::TaggedRows;
 use crate::column::Selection;
 use crate::error::Result;
 use crate::kernel::bins::Bins;
@@ -12,6 +13,7 @@ use crate::kernel::keys::Routing;
 
 pub enum Handoff {
     Rows(PartitionedRows),
+    Tagged(TaggedRows),
     Groups(PartitionedGroups),
     /// Too few to be worth parting yet, and their bytes.
     Unpartitioned(Groups, usize),
@@ -36,6 +38,7 @@ impl Handoff {
     pub fn size(&self) -> usize {
         match self {
             Self::Rows(rows) => rows.size,
+            Self::Tagged(rows) => rows.size,
             Self::Groups(groups) => groups.size,
             Self::Unpartitioned(_, size) => *size,
         }
@@ -46,7 +49,7 @@ pub struct PartitionedGroups {
     /// Each with its partition. None is empty.
     pub(super) parts: Vec<(usize, Groups)>,
     pub(super) size: usize,
-    pub(super) hashes: Vec<u64>,
+    pub(super) hashes: Vec<u32>,
 }
 
 impl PartitionedGroups {

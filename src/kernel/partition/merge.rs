@@ -30,7 +30,7 @@ enum Spilled {
 
 pub struct Partition {
     /// Its place among partitioned rows, unless it was split off another partition.
-    place: Option<usize>,
+    pub(super) place: Option<usize>,
     /// The top bits of a route that all its keys share.
     bits: u32,
     pub groups: Vec<Groups>,
@@ -62,7 +62,7 @@ impl Partition {
         Ok(Self { groups, spilled: self.spilled.clone(), ..*self })
     }
 
-    pub(super) fn own_rows<'a>(
+    fn own_rows<'a>(
         &self,
         waiting: &'a [PartitionedRows],
     ) -> impl Iterator<Item = (&'a PartitionedRows, std::ops::Range<usize>)> + use<'a> {

@@ -1,135 +1,124 @@
 //! Merges only the groups of a partition that could win, for a limit on the greatest counts.
 //!
-//! Rows and partial counts are added up by a *tag*: some bits of their keys' routes. A tag's total
-//! is at least the count of any key that has it, so all under too small a total are dropped unread.
+//! Rows and partial counts are added up by some bits of their keys' [tags](Tag). Such a total is at
+//! least the count of any key that adds to it, so all under too small a total are dropped unread.
+//! What is left is added up again by other bits, for as long as that drops much.
 //!
-//! Where keys hardly repeat, a count of 1 may still win. But a row that is alone with its tag is a
-//! whole group, and of those only the first few by key are needed.
+//! Where keys hardly repeat, a count of 1 may still win. But a row that is alone in its total is a
+//! whole group, and of those only the first few by key are needed, which the workers have marked.
 
 use std::mem::take;
 
 use super::merge::Partition;
-use super::rows::{PartitionedRows, tags};
+use super::tagged::{Tag, TaggedRows, add_gathered};
 use crate::aggregate::Transfer;
-use crate::column::{Ranks, Selection, keep_least, places_where};
+use crate::column::{SPREAD, places_where, slice_size};
 use crate::error::Result;
+use crate::kernel::bins::counting;
 use crate::kernel::context::Context;
 use crate::kernel::groups::Groups;
-use crate::kernel::keys::{Keys, Routing};
-use crate::kernel::order::{Pruning, Term};
+use crate::kernel::keys::Routing;
+use crate::kernel::order::Pruning;
 use crate::kernel::table::Table;
 
-/// Counts by tag, which stop at 255.
-struct Totals(Vec<u8>);
+/// So many totals stay in the nearest cache, and make it unlikely that two large counts share one.
+const CACHED_TOTALS: usize = 1 << 14;
 
-impl Totals {
-    /// For counts that come to `sum`, with so many totals that few reach `least` by chance, and
-    /// otherwise few enough for the cache.
-    fn new(sum: u64, least: u64) -> Self {
-        let divisor = if least < 16 { 1 } else { least.min(u8::MAX.into()) };
-        Self(vec![0; (4 * sum / divisor).next_power_of_two() as usize])
-    }
+/// The tags of one set of groups or of rows that are still in the running, and their places in it.
+struct Contenders {
+    tags: Vec<Tag>,
+    places: Vec<u32>,
+}
 
-    fn add(&mut self, tag: u32, count: u64) {
-        let place = tag as usize & (self.0.len() - 1);
-        self.0[place] = self.0[place].saturating_add(count.try_into().unwrap_or(u8::MAX));
+/// For each of `parts`, the places of the tags whose total is at least `needed`, or that may win a
+/// tie if `keeps_ties`.
+fn sift(parts: &[&[Tag]], needed: u16, keeps_ties: bool, round: u32) -> Vec<Vec<u32>> {
+    let count: usize = parts.iter().map(|tags| tags.len()).sum();
+    let weight = |tag: &Tag| usize::from(tag.weight().min(needed));
+    let sum: usize = parts.iter().map(|tags| tags.iter().map(weight).sum::<usize>()).sum();
+    // With so many, few reach what is needed by chance.
+    let totals = (4 * sum / usize::from(needed)).max(CACHED_TOTALS).min(8 * count + 2);
+    let mut totals = vec![0_u16; totals.next_power_of_two()];
+    let (factor, shift) = (SPREAD.wrapping_pow(1 + round), 64 - totals.len().ilog2());
+    let place = |tag: &Tag| (u64::from(tag.bits).wrapping_mul(factor) >> shift) as usize;
+    for tags in parts {
+        for tag in *tags {
+            let total = &mut totals[place(tag)];
+            *total = total.saturating_add(tag.weight());
+        }
     }
+    let is_kept = |tag: &Tag| (totals[place(tag)] >= needed) | (keeps_ties & tag.may_win_tie());
+    parts.iter().map(|tags| places_where(tags.iter().map(is_kept))).collect()
+}
 
-    fn may_reach(&self, tag: u32, count: u64) -> bool {
-        self.0[tag as usize & (self.0.len() - 1)] >= count.try_into().unwrap_or(u8::MAX)
+/// For each of `parts`, those that could be of a group whose count is at least `least`.
+fn contenders(parts: &[&[Tag]], least: u64) -> Vec<Contenders> {
+    let needed = least.clamp(2, Tag::MOST_WEIGHT.into()) as u16;
+    let chosen =
+        |tags: &[Tag], places: &[u32]| places.iter().map(|&at| tags[at as usize]).collect();
+    let first = sift(parts, needed, least < 2, 0).into_iter().zip(parts);
+    let mut all: Vec<_> =
+        first.map(|(places, tags)| Contenders { tags: chosen(tags, &places), places }).collect();
+    let mut before = usize::MAX;
+    for round in 1.. {
+        let left: usize = all.iter().map(|part| part.tags.len()).sum();
+        if left >= before - before / 8 {
+            break;
+        }
+        before = left;
+        let parts: Vec<_> = all.iter().map(|part| &part.tags[..]).collect();
+        for (kept, part) in sift(&parts, needed, least < 2, round).into_iter().zip(&mut all) {
+            part.tags = chosen(&part.tags, &kept);
+            part.places = kept.into_iter().map(|at| part.places[at as usize]).collect();
+        }
     }
+    all
 }
 
 impl Partition {
-    /// The groups that could win, given that no count under `least` can, and some others. It is
-    /// `None` where the partition must be merged whole.
+    /// The groups that could win, given that no count under `least` can, and some others. All its
+    /// rows must be among the `tagged`.
     pub fn merge_contenders(
-        &mut self,
+        mut self,
         cx: &Context,
-        waiting: &[PartitionedRows],
+        tagged: &[TaggedRows],
         pruning: &Pruning,
         least: u64,
-    ) -> Result<Option<Groups>> {
-        let rows: usize = self.own_rows(waiting).map(|(_, rows)| rows.len()).sum();
-        let can_drop_singles = pruning.tie_break.is_some()
-            && rows / 4 > pruning.limit
-            && self.own_rows(waiting).map(|(all, rows)| all.bytes_of(&rows)).sum::<usize>()
-                <= cx.batch_bytes();
-        // Under a memory limit a partition may have to be split, or be read back first.
-        if least < 2 && !can_drop_singles || cx.budget.is_some() {
-            return Ok(None);
-        }
-        let tags_of = |groups: &Groups| tags(&groups.keys.routes(Routing::Whole));
+    ) -> Result<Groups> {
+        let tags_of = |groups: &Groups| -> Vec<Tag> {
+            let bounds = groups.accs[pruning.count].count_bounds().into_iter().flatten();
+            let routes = groups.keys.routes(Routing::Whole).into_iter();
+            routes.zip(bounds).map(|(route, bound)| Tag::new(route, 0, bound, true)).collect()
+        };
         let group_tags: Vec<_> = self.groups.iter().map(tags_of).collect();
-        let bounds: Vec<_> = self
-            .groups
-            .iter()
-            .filter_map(|groups| groups.accs[pruning.count].count_bounds())
-            .collect();
-        let sum: u64 =
-            bounds.iter().flatten().map(|&bound| bound.min(least).min(u8::MAX.into())).sum();
-        let mut totals = Totals::new(sum + rows as u64, least);
-        for (tags, bounds) in group_tags.iter().zip(bounds) {
-            tags.iter().zip(bounds).for_each(|(&tag, bound)| totals.add(tag, bound));
-        }
-        for (all, rows) in self.own_rows(waiting) {
-            all.tags[rows].iter().for_each(|&tag| totals.add(tag, 1));
-        }
+        let mut parts: Vec<_> = group_tags.iter().map(Vec::as_slice).collect();
+        parts.extend(
+            self.place.iter().flat_map(|&at| tagged.iter().map(move |rows| rows.tags_of(at))),
+        );
+        let whole =
+            |tags: &&[Tag]| Contenders { tags: tags.to_vec(), places: counting(tags.len()) };
+        let kept = match least >= 2 || pruning.tie_break.is_some() {
+            true => contenders(&parts, least),
+            false => parts.iter().map(whole).collect(),
+        };
+        let (of_groups, of_rows) = kept.split_at(group_tags.len());
 
         let mut table = Table::new(Groups::empty(cx), 0);
-        for (mut groups, tags) in take(&mut self.groups).into_iter().zip(&group_tags) {
-            let kept = places_where(tags.iter().map(|&tag| totals.may_reach(tag, least)));
-            if !kept.is_empty() {
-                table.merge(cx, groups.take(cx, &kept, Transfer::Move)?)?;
+        for (mut groups, kept) in take(&mut self.groups).into_iter().zip(of_groups) {
+            if !kept.places.is_empty() {
+                table.merge(cx, groups.take(cx, &kept.places, Transfer::Move)?)?;
             }
         }
-        let is_single = |tag: u32| !totals.may_reach(tag, 2);
-        let mut first_singles = Vec::new();
-        if let Some(term) = pruning.tie_break.filter(|_| least < 2) {
-            first_singles = self.first_by_key(cx, waiting, term, pruning.limit, is_single)?;
-        }
-        first_singles.resize(rows, false);
-        let mut done = 0;
-        for (all, rows) in self.own_rows(waiting) {
-            let own = all.tags[rows.clone()].iter().zip(&first_singles[done..]);
-            let mut kept = places_where(
-                own.map(|(&tag, &is_first)| totals.may_reach(tag, least.max(2)) | is_first),
-            );
-            kept.iter_mut().for_each(|row| *row += rows.start as u32);
-            table.add_rows(cx, &all.keys, &all.inputs, Selection::Listed(&kept))?;
-            done += rows.len();
-        }
-        Ok(Some(table.into_groups()))
-    }
-
-    /// For each of our rows, whether fewer than `limit` single rows come before it by one key column.
-    fn first_by_key(
-        &self,
-        cx: &Context,
-        waiting: &[PartitionedRows],
-        term: Term,
-        limit: usize,
-        is_single: impl Fn(u32) -> bool,
-    ) -> Result<Vec<bool>> {
-        let mut keys = Keys::new(cx.encoder.layout());
-        let mut tags = Vec::new();
-        keys.reserve(self.own_rows(waiting).map(|(_, rows)| rows.len()).sum());
-        for (all, rows) in self.own_rows(waiting) {
-            tags.extend_from_slice(&all.tags[rows.clone()]);
-            cx.encoder.append(&mut keys, &all.keys, rows.into());
-        }
-        let ranks = Ranks::of(&cx.encoder.column(&keys, term.column)?, term.descends)?.ranks;
-        let mut best = Vec::new();
-        let mut last = u64::MAX;
-        for (&rank, &tag) in ranks.iter().zip(&tags) {
-            if rank < last && is_single(tag) {
-                best.push(rank);
-                if best.len() == 2 * limit {
-                    last = keep_least(&mut best, limit).unwrap_or(last);
-                }
+        let (mut gathered, mut bytes) = (Vec::new(), 0);
+        for (rows, kept) in tagged.iter().zip(of_rows).filter(|(_, kept)| !kept.tags.is_empty()) {
+            let columns = rows.gather(kept.tags.iter().copied())?;
+            bytes += columns.iter().map(|column| slice_size(column)).sum::<usize>();
+            gathered.push(columns);
+            if bytes >= cx.tuning.serial_bytes {
+                bytes = 0;
+                add_gathered(cx, &mut table, &take(&mut gathered))?;
             }
         }
-        let last = keep_least(&mut best, limit).unwrap_or(last);
-        Ok(ranks.iter().map(|&rank| rank <= last).collect())
+        add_gathered(cx, &mut table, &gathered).map(|()| table.into_groups())
     }
 }

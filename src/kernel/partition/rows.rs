@@ -19,11 +19,9 @@ pub struct PartitionedRows {
     pub keys: Keys,
     pub columns: Vec<ArrayRef>,
     pub inputs: Vec<Input>,
-    /// One a row, if a limit can [prune](super::prune) by them.
-    pub tags: Vec<u32>,
     pub size: usize,
     /// For the [`Census`], until the store has taken them.
-    pub hashes: Vec<u64>,
+    pub hashes: Vec<u32>,
     bounds: Vec<u32>,
 }
 
@@ -32,19 +30,14 @@ impl PartitionedRows {
         let routes = keys.routes(cx.plan.routing(&cx.tuning));
         let Bins { order, bounds } = Bins::of_routes(&routes, 0, cx.tuning.partition_bits);
         let keys = keys.select(&order);
-        let tags = match cx.plan.pruning() {
-            Some(_) => Selection::Listed(&order).pick(&tags(&routes)).into_owned(),
-            None => Vec::new(),
-        };
         let columns = gather(columns, order)?;
         let hashes = Census::hashes(&keys, Selection::all(bounds[1] as usize));
-        let mut size =
-            Self::size_of(&keys, &columns) + size_of_val(&tags[..]) + size_of_val(&bounds[..]);
+        let mut size = Self::size_of(&keys, &columns) + size_of_val(&bounds[..]);
         if cx.budget.is_some() {
             // Aggregates of one column may each have a wider copy of it.
             size += cx.plan.aggregates.len().saturating_sub(1) * (INPUT_BYTES + 8 * keys.len());
         }
-        Ok(Self { inputs: cx.plan.prepare(&columns)?, size, hashes, keys, columns, tags, bounds })
+        Ok(Self { inputs: cx.plan.prepare(&columns)?, size, hashes, keys, columns, bounds })
     }
 
     pub fn size_of(keys: &Keys, columns: &[ArrayRef]) -> usize {
@@ -59,9 +52,4 @@ impl PartitionedRows {
     pub fn rows_of(&self, partition: usize) -> Range<usize> {
         self.bounds[partition] as usize..self.bounds[partition + 1] as usize
     }
-}
-
-/// Bits of each route that do not decide its partition.
-pub(super) fn tags(routes: &[u64]) -> Vec<u32> {
-    routes.iter().map(|route| (route >> 24) as u32).collect()
 }

@@ -10,6 +10,7 @@ use super::census::Census;
 use super::handoff::{Handoff, PartitionedGroups};
 use super::merge::Partition;
 use super::rows::PartitionedRows;
+use super::tagged::TaggedRows;
 use crate::error::Result;
 use crate::kernel::context::Context;
 use crate::kernel::groups::Groups;
@@ -24,6 +25,9 @@ pub struct Store {
     /// None until there is enough to need them.
     pub partitions: Vec<Partition>,
     pub waiting: Vec<PartitionedRows>,
+    pub tagged: Vec<TaggedRows>,
+    /// Once keys have repeated enough for that, tags would only put off the work.
+    pub has_merged: bool,
     /// The rows and groups in memory, and their bytes.
     items: usize,
     bytes: usize,
@@ -45,6 +49,8 @@ impl Store {
             unpartitioned: Vec::new(),
             partitions: Vec::new(),
             waiting: Vec::new(),
+            tagged: Vec::new(),
+            has_merged: false,
             items: 0,
             bytes: 0,
             next_look,
@@ -76,6 +82,12 @@ impl Store {
                 self.items += rows.keys.len();
                 self.census.add(&take(&mut rows.hashes));
                 self.waiting.push(rows);
+            }
+            Handoff::Tagged(mut rows) => {
+                self.open_partitions(cx.tuning.partition_bits);
+                self.items += rows.items;
+                self.census.add(&take(&mut rows.hashes));
+                self.tagged.push(rows);
             }
             Handoff::Groups(groups) => {
                 self.open_partitions(cx.tuning.partition_bits);
@@ -157,7 +169,28 @@ impl Store {
         Ok(())
     }
 
+    /// Makes ordinary rows of the tagged ones, and merges whenever those have doubled the store.
+    pub fn untag(&mut self, cx: &Context, threads: usize) -> Result<()> {
+        let mut tagged = take(&mut self.tagged);
+        self.items -= tagged.iter().map(|rows| rows.items).sum::<usize>();
+        self.bytes -= tagged.iter().map(|rows| rows.size).sum::<usize>();
+        let groups = self.census.count() * self.partitions.len();
+        while !tagged.is_empty() {
+            let some = tagged.split_off(tagged.len().saturating_sub(4 * threads));
+            for handoff in cx.team.map(threads, some, |rows| rows.untagged(cx))? {
+                self.receive(cx, handoff);
+            }
+            if self.items >= 2 * groups && !tagged.is_empty() {
+                self.merge(cx, threads)?;
+            }
+        }
+        Ok(())
+    }
+
     fn merge(&mut self, cx: &Context, threads: usize) -> Result<()> {
+        self.has_merged = true;
+        self.untag(cx, threads)?;
+        self.sort_out(cx, threads, cx.tuning.partition_bits)?;
         let waiting = take(&mut self.waiting);
         let expected = self.expected;
         let made = AtomicUsize::new(0);
@@ -237,6 +270,7 @@ impl Store {
                 .team
                 .map(threads, &mut self.partitions, |partition| partition.copy(cx))?,
             waiting: Vec::new(),
+            tagged: Vec::new(),
             census: self.census.clone(),
             spilled: self.spilled.clone(),
             ..*self

@@ -133,6 +133,11 @@ impl Kernel {
         Ok(())
     }
 
+    /// Lets it keep input that stays as it is, and in memory, until the run has ended.
+    pub fn keep_input(&mut self) {
+        self.reader.is_lasting = true;
+    }
+
     /// Lets go of the input, some of which was kept in case more followed.
     pub fn release_input(&mut self) -> Result<()> {
         self.reader.release_input()

@@ -66,7 +66,15 @@ fn limited_answers_are_the_start_of_whole_ones() {
         wanted.truncate(limit.unwrap_or(usize::MAX));
         let options =
             if seed % 4 == 0 { case.options().with_memory_limit(100_000) } else { case.options() };
-        let found = match case.fed(options).and_then(Aggregator::finish) {
+        let answer = match case.rng.u8(..4) {
+            0 => case.fed(options).and_then(Aggregator::finish),
+            1 if seed % 4 == 0 => case.fed(options).and_then(|mut running| running.snapshot()),
+            _ => {
+                let question = case.question.clone().with_options(options);
+                question.run(case.batches[0].schema(), &case.batches)
+            }
+        };
+        let found = match answer {
             Err(Error::MemoryLimit { .. }) => continue,
             answer => answer.unwrap_or_else(|error| panic!("seed {seed}: {error}")),
         };

@@ -95,7 +95,7 @@ def combine_per_key(
             "the input has no batches, and so no columns; use an Aggregator with a schema"
         )
     native = question.start(first)
-    native.push_stream(chain([first], parts))
+    native.push_stream(chain([first], parts), is_whole(data))
     return Answer(native.finish(memory_limit is not None))
 
 

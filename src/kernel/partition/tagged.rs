@@ -1,0 +1,137 @@
+//! Cold rows under a limit on the greatest counts, nearly all of which will be [pruned](super::prune).
+//!
+//! So they stay in their columns, and only a tag for each is sorted into partitions.
+
+use std::mem::take;
+
+use arrow::array::ArrayRef;
+
+use super::handoff::Handoff;
+use super::rows::PartitionedRows;
+use crate::column::{Selection, concat_columns, gather_plain, slice_size};
+use crate::error::Result;
+use crate::kernel::bins::Bins;
+use crate::kernel::context::Context;
+use crate::kernel::groups::Groups;
+use crate::kernel::table::Table;
+
+/// A row that is left in the input takes about one part in this many of what a copy would.
+const TAGS_A_COPY: usize = 4;
+
+/// A run of rows with one key, or a group.
+#[derive(Clone, Copy, Default)]
+pub struct Tag {
+    /// Bits of the key's route that do not decide its partition.
+    pub bits: u32,
+    first_row: u16,
+    /// The most that it adds to a count, and in the top bit whether it may win a tie at 1.
+    weight: u16,
+}
+
+impl Tag {
+    /// The rows that one set of tags can tell apart.
+    pub const MOST_ROWS: usize = 1 << 16;
+    pub const MOST_WEIGHT: u16 = u16::MAX >> 1;
+
+    #[inline(always)]
+    pub fn new(route: u64, first_row: u32, weight: u64, may_win_tie: bool) -> Self {
+        let weight = weight.min(Self::MOST_WEIGHT.into()) as u16 | u16::from(may_win_tie) << 15;
+        Self { bits: Self::bits_of(route), first_row: first_row as u16, weight }
+    }
+
+    #[inline(always)]
+    pub fn bits_of(route: u64) -> u32 {
+        (route >> 24) as u32
+    }
+
+    #[inline(always)]
+    pub fn weight(self) -> u16 {
+        self.weight & Self::MOST_WEIGHT
+    }
+
+    #[inline(always)]
+    pub fn may_win_tie(self) -> bool {
+        self.weight > Self::MOST_WEIGHT
+    }
+
+    fn rows(self) -> std::ops::Range<u32> {
+        u32::from(self.first_row)..u32::from(self.first_row) + u32::from(self.weight())
+    }
+}
+
+pub struct TaggedRows {
+    /// Those of the keys, and then the projected ones.
+    columns: Vec<ArrayRef>,
+    /// In order of their partitions.
+    tags: Vec<Tag>,
+    bounds: Vec<u32>,
+    pub size: usize,
+    /// The copied rows that would take as much room.
+    pub(super) items: usize,
+    /// For the [`Census`](super::census::Census), until the store has taken them.
+    pub(super) hashes: Vec<u32>,
+    /// A count that the worker has seen enough groups reach.
+    pub least_count: u64,
+}
+
+impl TaggedRows {
+    /// `tag` makes the tag of each of the `routes`, given its place among them.
+    #[inline(always)]
+    pub fn new(
+        cx: &Context,
+        columns: Vec<ArrayRef>,
+        are_copies: bool,
+        routes: &[u64],
+        tag: impl Fn(usize) -> Tag,
+    ) -> Self {
+        let (tags, bounds) = Bins::sorted(routes, 0, cx.tuning.partition_bits, tag);
+        let copies = columns.iter().filter(|_| are_copies).map(|column| slice_size(column));
+        Self {
+            size: size_of_val(&tags[..]) + size_of_val(&bounds[..]) + copies.sum::<usize>(),
+            items: if are_copies { columns[0].len() } else { tags.len().div_ceil(TAGS_A_COPY) },
+            hashes: tags[..bounds[1] as usize].iter().map(|tag| tag.bits).collect(),
+            columns,
+            tags,
+            bounds,
+            least_count: 0,
+        }
+    }
+
+    pub(super) fn tags_of(&self, partition: usize) -> &[Tag] {
+        &self.tags[self.bounds[partition] as usize..self.bounds[partition + 1] as usize]
+    }
+
+    pub(super) fn gather(&self, tags: impl Iterator<Item = Tag>) -> Result<Vec<ArrayRef>> {
+        let mut rows = Vec::with_capacity(tags.size_hint().0);
+        tags.for_each(|tag| rows.extend(tag.rows()));
+        gather_plain(&self.columns, rows)
+    }
+
+    /// For a store that must merge after all.
+    pub(super) fn untagged(mut self, cx: &Context) -> Result<Handoff> {
+        let mut runs = vec![Tag::default(); self.columns[0].len()];
+        self.tags.iter().for_each(|&tag| runs[usize::from(tag.first_row)] = tag);
+        runs.retain(|tag| tag.weight() > 0);
+        let columns = self.gather(runs.into_iter())?;
+        let rows = columns[0].len();
+        if rows >= 2 * take(&mut self.tags).len() {
+            let mut table = Table::new(Groups::empty(cx), 0);
+            add_gathered(cx, &mut table, &[columns])?;
+            return Handoff::of_groups(cx, table.into_groups());
+        }
+        let (keys, columns) = columns.split_at(columns.len() - cx.plan.sources.len());
+        PartitionedRows::new(cx, &cx.encoder.pack_columns(keys, rows)?, columns).map(Handoff::Rows)
+    }
+}
+
+/// Folds what [`TaggedRows::gather`] gave.
+pub(super) fn add_gathered(cx: &Context, table: &mut Table, parts: &[Vec<ArrayRef>]) -> Result<()> {
+    if parts.is_empty() {
+        return Ok(());
+    }
+    let columns = concat_columns(parts)?;
+    let rows = columns[0].len();
+    let (keys, columns) = columns.split_at(columns.len() - cx.plan.sources.len());
+    let keys = cx.encoder.pack_columns(keys, rows)?;
+    table.add_rows(cx, &keys, &cx.plan.prepare(columns)?, Selection::all(rows))
+}
