@@ -99,6 +99,12 @@ impl Tuning {
             ..self
         }
     }
+
+    /// Where a cold row costs little more than a lookup, only a table in the nearer caches pays.
+    pub fn with_cheap_cold_rows(self) -> Self {
+        Self { local_groups: self.local_groups.div_ceil(4), ..self }
+    }
+
     /// A smaller table stays in the nearest caches, where old groups do no harm.
     pub fn least_stale_groups(&self) -> usize {
         self.local_groups / 64

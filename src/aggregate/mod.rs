@@ -8,6 +8,7 @@ mod block;
 mod builtin;
 pub(crate) mod catalog;
 mod derive;
+mod filled;
 mod input;
 mod mask;
 mod recent;

@@ -3,7 +3,9 @@
 //! It is a cache with one slot for each hash. A row takes its slot over, and is a repeat if it was
 //! there already. So there is no probing and no branch, and a row that is forgotten only costs time.
 
-use crate::column::{RowList, SEEDS, SPREAD, bits_in_turn, bits_of, fold, vectorized};
+use crate::column::{
+    RowList, SEEDS, SPREAD, bits_in_turn, bits_of, fold, map_unrolled, vectorized,
+};
 
 /// It grows with the rows that it has seen, for as long as it stays in the cache.
 const ROWS_A_SLOT: usize = 8;
@@ -50,15 +52,25 @@ impl Recent {
         let [_, _, first, second] = SEEDS.sets;
         let shift = 64 - slots.ilog2();
         let slots = self.slots.as_mut_slice();
-        let mut kept = 0;
-        for next in 0..places.len() {
-            let row = places[next];
+        let entry = |row: u32| {
             let [a, b] = words(values[row as usize]);
-            let group = u64::from(ids[row as usize]) + 1;
-            let hash = (fold(a ^ first, b ^ second) ^ group).wrapping_mul(SPREAD);
-            let last = std::mem::replace(&mut slots[(hash >> shift) as usize], [a, b, group]);
-            places[kept] = row;
-            kept += usize::from((last[0] ^ a) | (last[1] ^ b) | (last[2] ^ group) != 0);
+            [a, b, u64::from(ids[row as usize]) + 1]
+        };
+        // With all homes known, no load has to guess whether an earlier store is to its slot.
+        let mut homes = vec![0; places.len()];
+        map_unrolled(&places, &mut homes, |&row| {
+            let [a, b, group] = entry(row);
+            ((fold(a ^ first, b ^ second) ^ group).wrapping_mul(SPREAD) >> shift) as u32
+        });
+        for (home, &row) in homes.iter_mut().zip(&places) {
+            let (slot, [a, b, group]) = (&mut slots[*home as usize], entry(row));
+            *home = u32::from((slot[0] ^ a) | (slot[1] ^ b) | (slot[2] ^ group) != 0);
+            *slot = [a, b, group];
+        }
+        let mut kept = 0;
+        for (next, is_new) in homes.into_iter().enumerate() {
+            places[kept] = places[next];
+            kept += is_new as usize;
         }
         // A cache that has just grown is still empty.
         let is_warm = self.rows > (ROWS_A_SLOT + 2) * MOST_SLOTS;

@@ -3,18 +3,17 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, BooleanArray};
-use arrow::buffer::BooleanBuffer;
-use arrow::compute::nullif;
+use arrow::array::{Array, ArrayRef};
 
 use super::accumulators::{
     Accumulators, Aggregate, Failure, Footprint, Input, Shift, Transfer, prepared, same_kind,
 };
 use super::block::Block;
+use super::filled::Filled;
 use super::input::Operand;
 use super::mask::Mask;
 use super::recent::Recent;
-use super::scatter::each;
+use super::scatter::{each, each_from};
 use crate::column::LogicalType;
 use crate::error::Result;
 
@@ -121,7 +120,6 @@ impl<R: Reducer> Aggregate for BuiltinAggregate<R> {
             aggregate: self,
             states: Vec::new(),
             filled: None,
-            first_unfilled: 0,
             scratch: Scratch::default(),
         })
     }
@@ -138,8 +136,7 @@ impl<R: Reducer> Aggregate for BuiltinAggregate<R> {
         Ok(Box::new(States {
             aggregate: self,
             states,
-            filled,
-            first_unfilled: 0,
+            filled: filled.map(Filled::new),
             scratch: Scratch::default(),
         }))
     }
@@ -165,20 +162,18 @@ struct States<R: Reducer> {
     aggregate: Arc<BuiltinAggregate<R>>,
     states: Vec<R::State>,
     /// Whether each group has had a row. Until some row is skipped all have, and it is not kept.
-    filled: Option<Vec<bool>>,
-    /// All groups before this one have had a row.
-    first_unfilled: usize,
+    filled: Option<Filled>,
     scratch: Scratch,
 }
 
 impl<R: Reducer> States<R> {
     fn grow(&mut self, total: usize, fills_all: bool) {
         if !fills_all && self.filled.is_none() && self.aggregate.arguments.empty_is_null {
-            self.filled = Some(vec![true; self.states.len()]);
+            self.filled = Some(Filled::new(vec![true; self.states.len()]));
         }
         self.states.resize_with(total, R::State::default);
         if let Some(filled) = &mut self.filled {
-            filled.resize(total, false);
+            filled.flags.resize(total, false);
         }
     }
 
@@ -190,22 +185,12 @@ impl<R: Reducer> States<R> {
 
     fn fold(&mut self, block: &Block<'_>, input: &R::Input) {
         self.aggregate.reducer.update(&mut self.states, block, input, &mut self.scratch);
-        let Some(filled) = &mut self.filled else { return };
-        if self.first_unfilled < filled.len() {
-            for &id in block.ids {
-                // The spare group has no entry.
-                filled.get_mut(id as usize).into_iter().for_each(|filled| *filled = true);
-            }
-            let rest = filled[self.first_unfilled..].iter();
-            self.first_unfilled += rest.take_while(|filled| **filled).count();
-        }
+        self.filled.iter_mut().for_each(|filled| filled.note(block.ids));
     }
 }
 
-fn null_where_empty(array: ArrayRef, filled: Option<Vec<bool>>) -> Result<ArrayRef> {
-    let Some(filled) = filled else { return Ok(array) };
-    let empty = BooleanBuffer::collect_bool(filled.len(), |group| !filled[group]);
-    Ok(nullif(&array, &BooleanArray::new(empty, None))?)
+fn null_where_empty(array: ArrayRef, filled: Option<Filled>) -> Result<ArrayRef> {
+    filled.map_or_else(|| Ok(array.clone()), |filled| filled.null_where_empty(&array))
 }
 
 impl<R: Reducer> Accumulators for States<R> {
@@ -246,7 +231,7 @@ impl<R: Reducer> Accumulators for States<R> {
         for (to, from) in links.iter().map(|&(to, from)| (to as usize, from as usize)) {
             let copy = self.states[from].clone();
             self.aggregate.reducer.merge(&mut self.states[to], copy);
-            self.filled.iter_mut().for_each(|filled| filled[to] |= filled[from]);
+            self.filled.iter_mut().for_each(|filled| filled.flags[to] |= filled.flags[from]);
         }
         Ok(())
     }
@@ -263,21 +248,17 @@ impl<R: Reducer> Accumulators for States<R> {
         self.grow(total, other.filled.is_none());
         let reducer = &self.aggregate.reducer;
         let sources = &mut other.states;
-        let from = from.iter().map(|&group| group as usize);
         if let Some(filled) = &mut self.filled {
             let was_filled =
-                |group| other.filled.as_ref().is_none_or(|filled: &Vec<bool>| filled[group]);
-            each(filled, to, from.clone(), |filled, group| *filled |= was_filled(group));
-        }
-        if transfer == Transfer::Move && std::mem::needs_drop::<R::State>() {
-            each(&mut self.states, to, from, |state, group| {
-                reducer.merge(state, std::mem::take(&mut sources[group]));
-            });
-        } else {
-            each(&mut self.states, to, from, |state, group| {
-                reducer.merge(state, sources[group].clone())
+                |group| other.filled.as_ref().is_none_or(|filled: &Filled| filled.flags[group]);
+            each(&mut filled.flags, to, from, |filled, &group| {
+                *filled |= was_filled(group as usize)
             });
         }
+        let is_moved = transfer == Transfer::Move && std::mem::needs_drop::<R::State>();
+        each_from(&mut self.states, to, sources, from, |state, source| {
+            reducer.merge(state, if is_moved { std::mem::take(source) } else { source.clone() });
+        });
         Ok(())
     }
 
@@ -294,7 +275,7 @@ impl<R: Reducer> Accumulators for States<R> {
     fn size(&self) -> usize {
         size_of::<Self>()
             + self.states.capacity() * size_of::<R::State>()
-            + self.filled.as_ref().map_or(0, Vec::capacity)
+            + self.filled.as_ref().map_or(0, |filled| filled.flags.capacity())
             + self.scratch.recent.size()
             + self.states.iter().map(R::heap_size).sum::<usize>()
     }

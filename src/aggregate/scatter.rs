@@ -39,6 +39,24 @@ pub(crate) fn try_each<S, V, E>(
     Ok(())
 }
 
+/// The loop of a merge, whose sources have seldom been touched of late.
+#[inline(always)]
+pub(super) fn each_from<S>(
+    states: &mut [S],
+    to: &[u32],
+    sources: &mut [S],
+    from: &[u32],
+    mut merge: impl FnMut(&mut S, &mut S),
+) {
+    from.iter().take(AHEAD).for_each(|&source| prefetch(sources, source as usize));
+    each(states, to, from.iter().enumerate(), |state, (place, &source)| {
+        if let Some(&ahead) = from.get(place + AHEAD) {
+            prefetch(sources, ahead as usize);
+        }
+        merge(state, &mut sources[source as usize]);
+    });
+}
+
 /// For each row, the group whose state to ask for. There are none if the states are cached anyway.
 #[inline(always)]
 fn upcoming<'a, S>(states: &[S], groups: &'a [u32]) -> &'a [u32] {

@@ -11,6 +11,7 @@
 
 use std::ops::Range;
 
+use arrow::array::OffsetSizeTrait;
 use arrow::buffer::Buffer;
 
 use super::byte_column::{ByteColumn, Padded};
@@ -236,7 +237,7 @@ fn is_one_string(bytes: &[u8], spans: &[Range<usize>]) -> bool {
 
 /// Writes the heads of the short strings that `ends` bound, and lists the others.
 #[inline(never)]
-fn write_adjacent<O: Copy + Into<i64>>(
+fn write_adjacent<O: OffsetSizeTrait + Into<i64>>(
     ends: &[O],
     data: &[u8],
     out: &mut [u64],
@@ -248,9 +249,13 @@ fn write_adjacent<O: Copy + Into<i64>>(
         #[inline(always)]
         || {
             for (part, (from, to)) in ends.chunks(64).zip(ends[1..].chunks(64)).enumerate() {
-                prefetch(from, 1024);
-                let is_long = |(&from, &to): (&O, &O)| to.into() - from.into() > MOST_INLINE as i64;
-                long.add(64 * part as u32, bits_of(from.iter().zip(to).map(is_long)));
+                (0..64).step_by(64 / size_of::<O>()).for_each(|at| prefetch(from, rows + at));
+                let is_long = |(&from, &to): (&O, &O)| to - from > O::usize_as(MOST_INLINE);
+                let bits = match (from.first_chunk::<64>(), to.first_chunk::<64>()) {
+                    (Some(from), Some(to)) => bits_of(from.iter().zip(to).map(is_long)),
+                    _ => bits_of(from.iter().zip(to).map(is_long)),
+                };
+                long.add(64 * part as u32, bits);
             }
         },
     );

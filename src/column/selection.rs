@@ -127,15 +127,17 @@ pub(crate) fn bits_in_turn(tests: impl DoubleEndedIterator<Item = bool>) -> u64 
 
 /// The places at which a test holds, listed with no branch that depends on it.
 #[inline(always)]
-pub(crate) fn places_where(tests: impl ExactSizeIterator<Item = bool>) -> Vec<u32> {
-    let mut places = vec![0; tests.len()];
-    let mut count = 0;
-    for (holds, place) in tests.zip(0..) {
-        places[count] = place;
-        count += usize::from(holds);
-    }
-    places.truncate(count);
-    places
+pub(crate) fn places_where(mut tests: impl ExactSizeIterator<Item = bool>) -> Vec<u32> {
+    let mut places = RowList::default();
+    vectorized(
+        #[inline(always)]
+        || {
+            for first in (0..tests.len() as u32).step_by(64) {
+                places.add(first, bits_of(tests.by_ref()));
+            }
+        },
+    );
+    places.into_rows()
 }
 
 /// The places of each byte's set bits.

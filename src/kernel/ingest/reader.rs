@@ -72,7 +72,7 @@ impl Reader {
             workers,
             direct_bits: cx.tuning.dense_bits.min(slots.max(1).ilog2()),
             sample_stride: sample::stride(rows, self.bytes / self.rows.max(1) * rows),
-            is_tagging: can_tag(cx),
+            can_tag: can_tag(cx),
             is_lasting: self.is_lasting,
         }
     }

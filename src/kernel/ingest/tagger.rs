@@ -17,6 +17,8 @@ const LEAST_SORTED: usize = 1024;
 
 #[derive(Default)]
 pub struct Tagger {
+    /// Whether pruning is likely to drop much. Gathering all rows in the end would be slow.
+    pub is_promising: bool,
     /// One for each run of cold rows in this morsel.
     routes: Vec<u64>,
     /// Where those start, if all the morsel's rows are cold.
@@ -50,11 +52,14 @@ impl Tagger {
 
     /// Learns from the counts of a table, in which no key is twice.
     pub fn learn(&mut self, pruning: &Pruning, accs: &[Box<dyn Accumulators>]) {
-        let counts = accs[pruning.count].count_bounds().filter(|_| pruning.has_exact_bounds);
-        if let Some(mut counts) = counts
-            && let Some(place) = counts.len().checked_sub(pruning.limit.max(1))
+        if let Some(mut bounds) = accs[pruning.count].count_bounds()
+            && let Some(place) = bounds.len().checked_sub(pruning.limit.max(1))
         {
-            self.least_count = self.least_count.max(*counts.select_nth_unstable(place).1);
+            let reached = *bounds.select_nth_unstable(place).1;
+            self.is_promising |= reached >= 2 || pruning.tie_break.is_some();
+            if pruning.has_exact_bounds {
+                self.least_count = self.least_count.max(reached);
+            }
         }
     }
 

@@ -46,15 +46,15 @@ pub struct Round {
     pub workers: usize,
     pub direct_bits: u32,
     pub sample_stride: usize,
-    /// Whether cold rows are tagged, and not copied.
-    pub is_tagging: bool,
+    /// Whether cold rows may be tagged, and not copied.
+    pub can_tag: bool,
     /// Whether the input stays as it is until the run has ended.
     pub is_lasting: bool,
 }
 
 impl Round {
     pub fn for_store(self, store: &Store) -> Self {
-        Self { is_tagging: self.is_tagging && !store.has_merged, ..self }
+        Self { can_tag: self.can_tag && !store.has_merged, ..self }
     }
 }
 
@@ -68,6 +68,7 @@ pub struct Worker {
     unmeasured: (usize, usize),
     cold: ColdRows,
     tagger: Tagger,
+    is_tagging: bool,
     block: Keys,
     entry_groups: EntryGroups,
     dictionaries: Dictionaries,
@@ -87,6 +88,7 @@ impl Worker {
             unmeasured: (0, 0),
             cold: ColdRows::new(cx),
             tagger: Tagger::default(),
+            is_tagging: false,
             block: Keys::new(cx.encoder.layout()),
             entry_groups: EntryGroups::default(),
             dictionaries: Dictionaries::default(),
@@ -98,6 +100,7 @@ impl Worker {
 
     pub fn process(&mut self, cx: &Context, morsel: &Morsel<'_>, round: Round) -> Result<()> {
         cx.team.rows_done.fetch_add(morsel.rows as u64, Relaxed);
+        self.is_tagging = round.can_tag && self.tagger.is_promising;
         let columns = match morsel.batches {
             [batch] => &batch.columns,
             small => &Rows::joined(small)?,
@@ -139,7 +142,7 @@ impl Worker {
             let rows = cx.tuning.block_rows.min(projected.rows - start);
             cx.encoder.pack_block(leaves, start, rows, &mut self.block);
             self.sample.offer(&self.block, round.sample_stride);
-            if round.is_tagging {
+            if self.is_tagging {
                 self.tagger.add_block(cx, &self.block, start);
             } else {
                 cx.encoder.append(&mut self.cold.keys, &self.block, Selection::all(rows));
@@ -192,7 +195,7 @@ impl Worker {
             if !is_filling {
                 separate(&mut ids, selection, &mut found, &mut missed);
                 if is_packed {
-                    self.keep_cold_keys(cx, missed.rows(), round);
+                    self.keep_cold_keys(cx, missed.rows());
                 }
                 cold_rows.extend(
                     missed.rows().iter().map(|&place| selection.row(place as usize) as u32),
@@ -319,12 +322,12 @@ impl Worker {
         cx.encoder.pack_block(&entries.leaves_of(&unknown), 0, unknown.len(), &mut self.block);
         self.table.set.lookup(&cx.encoder, &self.block, 0, self.mode == Mode::Filling, &mut found);
         self.entry_groups.learn(entries, &unknown, &found, ids);
-        self.keep_cold_keys(cx, &absent_rows(&found), round);
+        self.keep_cold_keys(cx, &absent_rows(&found));
     }
 
     /// Of some rows of the block.
-    fn keep_cold_keys(&mut self, cx: &Context, rows: &[u32], round: Round) {
-        match round.is_tagging {
+    fn keep_cold_keys(&mut self, cx: &Context, rows: &[u32]) {
+        match self.is_tagging {
             true => self.tagger.add(&self.block.select(rows)),
             false => cx.encoder.append(&mut self.cold.keys, &self.block, Selection::Listed(rows)),
         }
@@ -343,6 +346,7 @@ impl Worker {
     fn reconsider(&mut self, cx: &Context, round: Round) -> Result<()> {
         let groups = self.partials.as_ref().map_or(self.table.len(), Partials::len);
         let is_too_big = cx.budget.is_some_and(|budget| self.outgrows(budget.local, groups));
+        let tuning = if round.can_tag { cx.tuning.with_cheap_cold_rows() } else { cx.tuning };
         let action = match self.mode {
             _ if is_too_big => TableAction::GiveUp,
             Mode::Appending
@@ -351,9 +355,9 @@ impl Worker {
                 TableAction::Keep
             }
             Mode::Appending => TableAction::GiveUp,
-            _ => self.stats.judge(&cx.tuning, self.table.len(), groups, self.was_direct),
+            _ => self.stats.judge(&tuning, self.table.len(), groups, self.was_direct),
         };
-        if let Some(pruning) = cx.plan.pruning().filter(|_| round.is_tagging)
+        if let Some(pruning) = cx.plan.pruning()
             && action != TableAction::Keep
             && matches!(self.mode, Mode::Filling)
         {
@@ -379,7 +383,10 @@ impl Worker {
         }
         if self.retries.is_due() {
             Mode::Filling
-        } else if self.stats.has_runs() && self.partials.is_none() && !round.is_tagging {
+        } else if self.stats.has_runs()
+            && self.partials.is_none()
+            && !(round.can_tag && self.tagger.is_promising)
+        {
             Mode::Appending
         } else {
             Mode::Bypassing
@@ -406,7 +413,7 @@ impl Worker {
         round: Round,
     ) -> Result<()> {
         let handoff = match listed {
-            _ if round.is_tagging => {
+            _ if self.is_tagging => {
                 Some(self.tagger.hand_off(cx, projected, listed, round.is_lasting)?)
             }
             Some(rows) => self.cold.add_columns(cx, gather(&projected.columns, rows)?)?,

@@ -12,7 +12,7 @@ use std::mem::take;
 use super::merge::Partition;
 use super::tagged::{Tag, TaggedRows, add_gathered};
 use crate::aggregate::Transfer;
-use crate::column::{SPREAD, places_where, slice_size};
+use crate::column::{SPREAD, places_where, prefetch, slice_size};
 use crate::error::Result;
 use crate::kernel::bins::counting;
 use crate::kernel::context::Context;
@@ -35,7 +35,11 @@ struct Contenders {
 fn sift(parts: &[&[Tag]], needed: u16, keeps_ties: bool, round: u32) -> Vec<Vec<u32>> {
     let count: usize = parts.iter().map(|tags| tags.len()).sum();
     let weight = |tag: &Tag| usize::from(tag.weight().min(needed));
-    let sum: usize = parts.iter().map(|tags| tags.iter().map(weight).sum::<usize>()).sum();
+    let sum = |tags: &&[Tag]| {
+        (0..tags.len()).step_by(8).for_each(|place| prefetch(tags, place));
+        tags.iter().map(weight).sum::<usize>()
+    };
+    let sum: usize = parts.iter().map(sum).sum();
     // With so many, few reach what is needed by chance.
     let totals = (4 * sum / usize::from(needed)).max(CACHED_TOTALS).min(8 * count + 2);
     let mut totals = vec![0_u16; totals.next_power_of_two()];

@@ -112,12 +112,13 @@ impl Kernel {
     pub fn push(&mut self, batches: &[Rows], mut meanwhile: impl FnMut()) -> Result<()> {
         let morsels = self.reader.morsels(&self.cx, batches)?;
         while !morsels.is_empty() {
+            self.compact()?;
             let started = Instant::now();
             self.reader.fold(&self.cx, &morsels, &mut self.store, &mut meanwhile)?;
             self.folding += started.elapsed();
-            self.compact()?;
         }
-        Ok(())
+        // After the last rows of a run, merging would only come before the last merge.
+        if self.reader.is_lasting && !self.has_limit() { Ok(()) } else { self.compact() }
     }
 
     /// Folds what `make` gives for each of so many tasks, on the thread that made it. Input order is

@@ -9,7 +9,10 @@ use super::set::{Records, Set, Values, for_each_set};
 use crate::aggregate::block::Block;
 use crate::aggregate::recent::Recent;
 use crate::aggregate::values::{Strings, ValueForm};
-use crate::column::{ByteColumn, HeadReader, SEEDS, SPREAD, fold, head_length, is_long};
+use crate::column::{
+    ByteColumn, Head, HeadReader, LongRows, SEEDS, SPREAD, fold, head_length, is_long, prefetch,
+    same_long,
+};
 use crate::error::Result;
 
 pub struct DistinctStrings(pub Strings, pub HeadReader);
@@ -32,7 +35,8 @@ impl Values for DistinctStrings {
         recent: &mut Recent,
         unsharded: usize,
     ) {
-        let (heads, long) = self.1.read(column, block.rows);
+        let (heads, mut long) = self.1.read(column, block.rows);
+        share_origins(&heads, &mut long);
         // A digest does not prove two long strings equal, but the same origin in one block does.
         let mut proofs = Cow::Borrowed(&heads[..]);
         if !long.rows.is_empty() {
@@ -43,7 +47,6 @@ impl Values for DistinctStrings {
             }
         }
         let places = recent.unrepeated(block.ids, &proofs, |proof| proof);
-        let mut padded: Vec<u64> = Vec::new();
         for_each_set(
             sets,
             block.ids,
@@ -57,11 +60,14 @@ impl Values for DistinctStrings {
                 list.push(head[1]);
                 if is_long(head[1]) {
                     let string = &long.bytes[long.origins[place]..][..head_length(head[1])];
-                    padded.resize(padded.len().max(words - 2), 0);
-                    padded[words - 3] = 0;
-                    bytemuck::cast_slice_mut(&mut padded)[..string.len()].copy_from_slice(string);
-                    list.extend_from_slice(&padded[..words - 2]);
+                    let (whole, rest) = string.as_chunks::<8>();
+                    list.extend(whole.iter().map(|&word| u64::from_ne_bytes(word)));
+                    if let Some(&last) = string.last_chunk().filter(|_| !rest.is_empty()) {
+                        list.push((u64::from_le_bytes(last) >> (64 - 8 * rest.len())).to_le());
+                    }
+                    prefetch(list, list.len() + 16);
                 }
+                prefetch(list, list.len() + 8);
             },
         );
     }
@@ -78,48 +84,70 @@ impl Values for DistinctStrings {
         2 + if is_long(words[1]) { head_length(words[1]).div_ceil(8) } else { 0 }
     }
 
-    /// Records move up over the repeats before them. A slot has where a kept one starts, plus one.
+    /// Records move up over the repeats before them. A slot has the number of a kept one, from 1.
     fn settle(records: &mut Records) -> usize {
+        const READ_AHEAD: usize = 128;
         let words = records.as_mut_slice();
-        let after = |&start: &usize| {
-            Some(start + Self::record_words(words.get(start..).filter(|rest| !rest.is_empty())?))
-        };
-        let total = std::iter::successors(Some(0), after).count() - 1;
-        if total < 2 {
-            return total;
+        if words.is_empty() || Self::record_words(words) == words.len() {
+            return words.len().min(1);
         }
-        let mut slots = vec![0_usize; (3 * total).next_power_of_two()];
+        let mut slots = vec![0_u32; words.len().next_power_of_two()];
+        let mut starts = Vec::with_capacity(words.len() / Self::LEAST_WORDS);
         let shift = 64 - slots.len().ilog2();
         let [_, _, first, second] = SEEDS.sets;
-        let mut count = 0;
         let mut kept = 0;
         let mut next = 0;
+        (0..words.len().min(READ_AHEAD)).step_by(8).for_each(|word| prefetch(words, word));
         while next < words.len() {
+            // Where a record starts depends on the one before, so the processor cannot run ahead.
+            prefetch(words, next + READ_AHEAD);
+            prefetch(words, next + READ_AHEAD + 8);
             let record = next..next + Self::record_words(&words[next..]);
             let head = [words[next], words[next + 1]];
             let is_same = |start: usize| {
-                words[start..start + 2] == head
+                words[start] == head[0]
+                    && words[start + 1] == head[1]
                     && (!is_long(head[1])
                         || words[start..start + record.len()] == words[record.clone()])
             };
             let mut place =
                 (fold(head[0] ^ first, head[1] ^ second).wrapping_mul(SPREAD) >> shift) as usize;
-            while slots[place] != 0 && !is_same(slots[place] - 1) {
+            while slots[place] != 0 && !is_same(starts[slots[place] as usize - 1]) {
                 place = (place + 1) & (slots.len() - 1);
             }
             next = record.end;
             if slots[place] == 0 {
-                slots[place] = kept + 1;
+                starts.push(kept);
+                slots[place] = starts.len() as u32;
                 if !is_long(head[1]) {
                     words[kept..kept + 2].copy_from_slice(&head);
                 } else if kept < record.start {
                     words.copy_within(record.clone(), kept);
                 }
                 kept += record.len();
-                count += 1;
             }
         }
         records.truncate(kept);
-        count
+        starts.len()
+    }
+}
+
+/// Gives most of a block's equal long strings one origin, so that their repeats are never copied.
+fn share_origins(heads: &[Head], long: &mut LongRows) {
+    let Some(&first) = long.rows.first() else { return };
+    let mut seen = vec![first; (2 * long.rows.len()).next_power_of_two()];
+    let mask = seen.len() - 1;
+    let (bytes, origins) = (long.bytes.as_slice(), long.origins.as_mut_slice());
+    let mut last = (usize::MAX, 0);
+    for &row in &long.rows {
+        let (head, origin) = (heads[row as usize], origins[row as usize]);
+        if origin != last.0 {
+            let earlier = std::mem::replace(&mut seen[head[0] as usize & mask], row) as usize;
+            let is_same = heads[earlier] == head
+                && is_long(head[1])
+                && same_long(&bytes[origin..][..head_length(head[1])], &bytes[origins[earlier]..]);
+            last = (origin, if is_same { origins[earlier] } else { origin });
+        }
+        origins[row as usize] = last.1;
     }
 }
