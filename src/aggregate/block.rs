@@ -63,18 +63,26 @@ impl Subtotal for f64 {
     }
 }
 
-/// An integer as a term of a subtotal, and bits that show whether it is too large for one.
-#[inline(always)]
-pub(super) fn integer_term(value: i64) -> (i64, u64) {
-    (value, value.wrapping_add(1 << TERM_BITS) as u64)
+/// The low and the high word of all terms' bits, which show whether any is too large for a subtotal.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Magnitude(pub u64, pub u64);
+
+impl Magnitude {
+    #[inline(always)]
+    fn include(&mut self, other: Self) {
+        *self = Self(self.0 | other.0, self.1 | other.1);
+    }
 }
 
 #[inline(always)]
-pub(super) fn wide_term(value: i128) -> (i64, u64) {
-    let (term, bits) = integer_term(value as i64);
-    // The high word of a value that fits the low one only repeats its sign.
-    let excess = ((value >> 64) as i64 ^ term >> 63) as u64;
-    (term, bits | excess | excess.wrapping_neg())
+pub(super) fn integer_term(value: i64) -> (i64, Magnitude) {
+    (value, Magnitude(value.wrapping_add(1 << TERM_BITS) as u64, 0))
+}
+
+#[inline(always)]
+pub(super) fn wide_term(value: i128) -> (i64, Magnitude) {
+    let raised = value.wrapping_add(1 << TERM_BITS);
+    (value as i64, Magnitude(raised as u64, (raised >> 64) as u64))
 }
 
 impl<'a> Block<'a> {
@@ -128,7 +136,8 @@ impl<'a> Block<'a> {
             self.runs.iter().for_each(|run| add(&mut states[run.group as usize], run.rows));
         } else if self.has_few(states.len()) {
             let counts = self.counts.get_or_init(|| {
-                let (counts, _) = subtotals(states.len(), self.ids, self.ids, |_| (1_i64, 0));
+                let (counts, _) =
+                    subtotals(states.len(), self.ids, self.ids, |_| (1_i64, Magnitude::default()));
                 counts.into_iter().map(|count| count as u32).collect()
             });
             states.iter_mut().zip(counts).for_each(|(state, &count)| add(state, count));
@@ -139,18 +148,18 @@ impl<'a> Block<'a> {
     }
 
     /// Adds the sum of each group's terms to its state, unless the shape is scattered or a term is
-    /// too large, as [`integer_term`] tells. Says whether it did.
+    /// too large, as its [`Magnitude`] tells. Says whether it did.
     #[inline(always)]
     pub(super) fn add_subtotals<S, V: Copy, T: Subtotal>(
         &self,
         states: &mut [S],
         values: &[V],
-        term: impl Fn(V) -> (T, u64) + Copy,
+        term: impl Fn(V) -> (T, Magnitude) + Copy,
         mut add: impl FnMut(&mut S, T),
     ) -> bool {
         let Selection::Run { start, rows: ..=MOST_TERMS } = self.rows else { return false };
         let (sums, bits) = if let Some(runs) = self.runs() {
-            let mut bits = 0;
+            let mut bits = Magnitude::default();
             let sum = |(_, rows): (_, Range<usize>)| {
                 sum_of(&values[rows.start..], rows.len(), term, &mut bits)
             };
@@ -160,7 +169,7 @@ impl<'a> Block<'a> {
         } else {
             return false;
         };
-        if bits >> (TERM_BITS + 1) != 0 {
+        if bits.0 >> (TERM_BITS + 1) != 0 || bits.1 != 0 {
             return false;
         }
         for (place, sum) in sums.into_iter().enumerate() {
@@ -182,18 +191,18 @@ fn read_ahead<V>(values: &[V], row: usize) {
 fn sum_of<V: Copy, T: Subtotal>(
     values: &[V],
     count: usize,
-    term: impl Fn(V) -> (T, u64),
-    bits: &mut u64,
+    term: impl Fn(V) -> (T, Magnitude),
+    bits: &mut Magnitude,
 ) -> T {
     vectorized(
         #[inline(always)]
         || {
             let mut sums = [T::default(); 8];
-            let mut all = 0;
+            let mut all = Magnitude::default();
             let mut add = |sum: &mut T, value: V| {
                 let (term, bits) = term(value);
                 *sum = sum.plus(term);
-                all |= bits;
+                all.include(bits);
             };
             let (rounds, rest) = values[..count].as_chunks::<8>();
             for (round, eight) in rounds.iter().enumerate() {
@@ -202,7 +211,7 @@ fn sum_of<V: Copy, T: Subtotal>(
             }
             let mut sum = sums.into_iter().fold(T::default(), T::plus);
             rest.iter().for_each(|&value| add(&mut sum, value));
-            *bits |= all;
+            bits.include(all);
             sum
         },
     )
@@ -213,8 +222,8 @@ fn subtotals<V: Copy, T: Subtotal>(
     groups: usize,
     ids: &[u32],
     values: &[V],
-    term: impl Fn(V) -> (T, u64),
-) -> (Vec<T>, u64) {
+    term: impl Fn(V) -> (T, Magnitude),
+) -> (Vec<T>, Magnitude) {
     match groups {
         ..=CROWDED_GROUPS => in_turns::<4, _, _>(groups, ids, values, term),
         _ => in_turns::<1, _, _>(groups, ids, values, term),
@@ -226,16 +235,16 @@ fn in_turns<const TURNS: usize, V: Copy, T: Subtotal>(
     groups: usize,
     ids: &[u32],
     values: &[V],
-    term: impl Fn(V) -> (T, u64),
-) -> (Vec<T>, u64) {
+    term: impl Fn(V) -> (T, Magnitude),
+) -> (Vec<T>, Magnitude) {
     // A place for every byte, so that an id needs no bounds check.
     let mut sums = [[T::default(); 256]; TURNS];
-    let mut all = 0;
+    let mut all = Magnitude::default();
     let mut add = |turn: usize, id: u32, value: V| {
         let (term, bits) = term(value);
         let sum = &mut sums[turn % TURNS][usize::from(id as u8)];
         *sum = sum.plus(term);
-        all |= bits;
+        all.include(bits);
     };
     let (rounds, rest) = ids.as_chunks::<8>();
     for (round, (ids, eight)) in rounds.iter().zip(values.as_chunks::<8>().0).enumerate() {

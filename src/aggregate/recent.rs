@@ -4,7 +4,7 @@
 //! there already. So there is no probing and no branch, and a row that is forgotten only costs time.
 
 use crate::column::{
-    RowList, SEEDS, SPREAD, bits_in_turn, bits_of, fold, map_unrolled, vectorized,
+    RowList, SEEDS, SPREAD, bits_in_turn, bits_of, fold, map_unrolled, prefetch, vectorized,
 };
 
 /// It grows with the rows that it has seen, for as long as it stays in the cache.
@@ -14,6 +14,8 @@ const MOST_SLOTS: usize = 1 << 14;
 /// Once it is full, a block of which it drops less than one row in this many lets some pass unseen.
 const ROWS_A_REPEAT: usize = 4;
 const RESTING_BLOCKS: u32 = 15;
+
+const AHEAD: usize = 24;
 
 /// A value in two words, and its group counted from 1.
 type Slot = [u64; 3];
@@ -56,21 +58,20 @@ impl Recent {
             let [a, b] = words(values[row as usize]);
             [a, b, u64::from(ids[row as usize]) + 1]
         };
-        // With all homes known, no load has to guess whether an earlier store is to its slot.
-        let mut homes = vec![0; places.len()];
-        map_unrolled(&places, &mut homes, |&row| {
+        // The input streams through the cache and pushes slots out, so they are asked for early.
+        let mut homes = vec![0; places.len() + AHEAD];
+        map_unrolled(&places, &mut homes[..places.len()], |&row| {
             let [a, b, group] = entry(row);
             ((fold(a ^ first, b ^ second) ^ group).wrapping_mul(SPREAD) >> shift) as u32
         });
-        for (home, &row) in homes.iter_mut().zip(&places) {
-            let (slot, [a, b, group]) = (&mut slots[*home as usize], entry(row));
-            *home = u32::from((slot[0] ^ a) | (slot[1] ^ b) | (slot[2] ^ group) != 0);
-            *slot = [a, b, group];
-        }
         let mut kept = 0;
-        for (next, is_new) in homes.into_iter().enumerate() {
-            places[kept] = places[next];
-            kept += is_new as usize;
+        for (next, (&home, &ahead)) in homes.iter().zip(&homes[AHEAD..]).enumerate() {
+            prefetch(slots, ahead as usize);
+            let row = places[next];
+            let (slot, [a, b, group]) = (&mut slots[home as usize], entry(row));
+            places[kept] = row;
+            kept += usize::from((slot[0] ^ a) | (slot[1] ^ b) | (slot[2] ^ group) != 0);
+            *slot = [a, b, group];
         }
         // A cache that has just grown is still empty.
         let is_warm = self.rows > (ROWS_A_SLOT + 2) * MOST_SLOTS;

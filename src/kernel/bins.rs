@@ -26,17 +26,17 @@ impl Bins {
 
     /// Bins routes by `bits` of them, at most 8, after the top `skipped`.
     pub fn of_routes(routes: &[u64], skipped: u32, bits: u32) -> Self {
-        let (order, bounds) = Self::sorted(routes, skipped, bits, |place| place as u32);
+        let (order, bounds) = Self::sorted(routes, skipped, bits, 0..);
         Self { order, bounds }
     }
 
-    /// Likewise, with an `item` for each route's place, and the bounds.
+    /// Likewise, with an item for each route in place of its number.
     #[inline(always)]
     pub fn sorted<T: Copy + Default>(
         routes: &[u64],
         skipped: u32,
         bits: u32,
-        item: impl Fn(usize) -> T,
+        items: impl Iterator<Item = T>,
     ) -> (Vec<T>, Vec<u32>) {
         // With a place for every byte, a bin needs no bounds check.
         let bins: Vec<_> =
@@ -48,12 +48,13 @@ impl Bins {
             let start = bounds[bounds.len() - 1];
             bounds.push(start + std::mem::replace(next, start));
         }
-        let mut items = vec![T::default(); bins.len()];
-        for (place, &bin) in bins.iter().enumerate() {
-            items[next[usize::from(bin)] as usize] = item(place);
-            next[usize::from(bin)] += 1;
+        let mut sorted = vec![T::default(); bins.len()];
+        for (&bin, item) in bins.iter().zip(items) {
+            let place = next[usize::from(bin)];
+            next[usize::from(bin)] = place + 1;
+            sorted[place as usize] = item;
         }
-        (items, bounds)
+        (sorted, bounds)
     }
 
     pub fn ranges(&self) -> impl Iterator<Item = Range<usize>> {

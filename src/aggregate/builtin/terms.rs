@@ -4,7 +4,7 @@ use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::buffer::ScalarBuffer;
 use arrow::datatypes::{ArrowNativeType, Decimal256Type, i256};
 
-use crate::aggregate::block::{Block, integer_term, wide_term};
+use crate::aggregate::block::{Block, Magnitude, integer_term, wide_term};
 use crate::aggregate::scatter::each_selected;
 use crate::column::{DecimalColumn, Scalar, ScalarColumn};
 
@@ -77,16 +77,16 @@ scalar_terms! {
     f64: floats, float_term, f64 = Scalar::Float(8) => float_term;
 }
 
-fn small_term(value: i32) -> (i64, u64) {
-    (value.into(), 0)
+fn small_term(value: i32) -> (i64, Magnitude) {
+    (value.into(), Magnitude::default())
 }
 
-fn unsigned_term(value: u64) -> (i64, u64) {
-    (value as i64, value)
+fn unsigned_term(value: u64) -> (i64, Magnitude) {
+    (value as i64, Magnitude(value, 0))
 }
 
-fn float_term(value: f64) -> (f64, u64) {
-    (value, 0)
+fn float_term(value: f64) -> (f64, Magnitude) {
+    (value, Magnitude::default())
 }
 
 /// Decimals of up to 128 bits.

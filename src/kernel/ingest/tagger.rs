@@ -23,6 +23,8 @@ pub struct Tagger {
     routes: Vec<u64>,
     /// Where those start, if all the morsel's rows are cold.
     starts: Vec<u32>,
+    /// Scratch.
+    tags: Vec<Tag>,
     /// A count that as many groups as the limit keeps are known to reach.
     least_count: u64,
     /// The least distinct ranks so far of the key that breaks ties.
@@ -91,13 +93,19 @@ impl Tagger {
         }
         let (ranks, last_rank) = self.first_by_key(cx, &columns)?;
         self.starts.push(rows as u32);
-        let (routes, starts) = (&self.routes, &self.starts[..=self.routes.len()]);
-        let tag = |place: usize| {
-            let rows = if has_runs { starts[place + 1] - starts[place] } else { 1 };
-            let is_first = ranks.get(starts[place] as usize).is_some_and(|&rank| rank <= last_rank);
-            Tag::new(routes[place], starts[place], rows.into(), is_first)
-        };
-        let mut tagged = TaggedRows::new(cx, columns, are_copies, routes, tag);
+        let runs = self.routes.iter().zip(self.starts.iter().zip(&self.starts[1..]));
+        self.tags.clear();
+        self.tags.extend(runs.map(|(&route, (&start, &end))| {
+            Tag::new(route, start, if has_runs { (end - start).into() } else { 1 })
+        }));
+        if !ranks.is_empty() {
+            for (tag, &row) in self.tags.iter_mut().zip(&self.starts) {
+                if ranks[row as usize] <= last_rank {
+                    *tag = tag.winning_ties();
+                }
+            }
+        }
+        let mut tagged = TaggedRows::new(cx, columns, are_copies, &self.routes, &self.tags);
         tagged.least_count = self.least_count;
         self.routes.clear();
         self.starts.clear();

@@ -242,6 +242,16 @@ impl Worker {
         ids: &mut Vec<u32>,
     ) -> (Picks, Vec<Run>, bool) {
         let is_filling = self.mode != Mode::Frozen;
+        // With no keys there is one group, once it has been made, and `ids` has nothing else.
+        if leaves.is_empty()
+            && self.table.len() == 1
+            && picked.is_none()
+            && self.partials.is_none()
+            && self.mode == Mode::Filling
+        {
+            ids.resize(rows.len(), 0);
+            return (Picks::All, vec![Run { group: 0, rows: rows.len() as u32 }], false);
+        }
         let entries = (self.mode != Mode::Appending)
             .then(|| Entries::of(leaves, rows.start, rows.len()))
             .flatten();

@@ -12,7 +12,7 @@ use std::mem::take;
 use super::merge::Partition;
 use super::tagged::{Tag, TaggedRows, add_gathered};
 use crate::aggregate::Transfer;
-use crate::column::{SPREAD, places_where, prefetch, slice_size};
+use crate::column::{RowList, bits_in_turn, prefetch, slice_size, vectorized};
 use crate::error::Result;
 use crate::kernel::bins::counting;
 use crate::kernel::context::Context;
@@ -30,48 +30,77 @@ struct Contenders {
     places: Vec<u32>,
 }
 
-/// For each of `parts`, the places of the tags whose total is at least `needed`, or that may win a
-/// tie if `keeps_ties`.
-fn sift(parts: &[&[Tag]], needed: u16, keeps_ties: bool, round: u32) -> Vec<Vec<u32>> {
-    let count: usize = parts.iter().map(|tags| tags.len()).sum();
-    let weight = |tag: &Tag| usize::from(tag.weight().min(needed));
-    let sum = |tags: &&[Tag]| {
-        (0..tags.len()).step_by(8).for_each(|place| prefetch(tags, place));
-        tags.iter().map(weight).sum::<usize>()
-    };
-    let sum: usize = parts.iter().map(sum).sum();
-    // With so many, few reach what is needed by chance.
-    let totals = (4 * sum / usize::from(needed)).max(CACHED_TOTALS).min(8 * count + 2);
-    let mut totals = vec![0_u16; totals.next_power_of_two()];
-    let (factor, shift) = (SPREAD.wrapping_pow(1 + round), 64 - totals.len().ilog2());
-    let place = |tag: &Tag| (u64::from(tag.bits).wrapping_mul(factor) >> shift) as usize;
-    for tags in parts {
-        for tag in *tags {
-            let total = &mut totals[place(tag)];
-            *total = total.saturating_add(tag.weight());
+/// What a total must reach, unless one of its tags may win a tie.
+#[derive(Clone, Copy)]
+struct Bar {
+    needed: u16,
+    keeps_ties: bool,
+}
+
+impl Bar {
+    /// For each of `parts`, the places of the tags that pass. Their weights come to about `sum`.
+    fn sift(self, parts: &[&[Tag]], sum: usize, round: u32) -> Vec<Vec<u32>> {
+        // With so many, few reach what is needed by chance.
+        let totals = (4 * sum / usize::from(self.needed)).max(CACHED_TOTALS).min(8 * sum + 2);
+        let mut totals = vec![0_u16; totals.next_power_of_two()];
+        let totals = totals.as_mut_slice();
+        let mask = totals.len() - 1;
+        // Each round begins at bits that the one before did not use.
+        let turn = round * 19;
+        let place = move |tag: &Tag| tag.bits.rotate_right(turn) as usize & mask;
+        for (number, tags) in parts.iter().enumerate() {
+            let next = parts.get(number + 1).copied().unwrap_or_default();
+            for (line, tags) in tags.chunks(8).enumerate() {
+                prefetch(next, 8 * line);
+                for tag in tags {
+                    totals[place(tag)] = totals[place(tag)].saturating_add(tag.weight());
+                }
+            }
         }
+        let totals = &*totals;
+        let reaches = |tag: &Tag| totals[place(tag)] >= self.needed;
+        let passing = |tags: &&[Tag]| match self.keeps_ties {
+            true => places_of(tags, |tag| reaches(tag) | tag.may_win_tie()),
+            false => places_of(tags, reaches),
+        };
+        parts.iter().map(passing).collect()
     }
-    let is_kept = |tag: &Tag| (totals[place(tag)] >= needed) | (keeps_ties & tag.may_win_tie());
-    parts.iter().map(|tags| places_where(tags.iter().map(is_kept))).collect()
+}
+
+#[inline(always)]
+fn places_of(tags: &[Tag], test: impl Fn(&Tag) -> bool) -> Vec<u32> {
+    let mut places = RowList::default();
+    vectorized(
+        #[inline(always)]
+        || {
+            for (part, tags) in tags.chunks(64).enumerate() {
+                places.add(64 * part as u32, bits_in_turn(tags.iter().map(&test)));
+            }
+        },
+    );
+    places.into_rows()
 }
 
 /// For each of `parts`, those that could be of a group whose count is at least `least`.
 fn contenders(parts: &[&[Tag]], least: u64) -> Vec<Contenders> {
     let needed = least.clamp(2, Tag::MOST_WEIGHT.into()) as u16;
+    let bar = Bar { needed, keeps_ties: least < 2 };
     let chosen =
         |tags: &[Tag], places: &[u32]| places.iter().map(|&at| tags[at as usize]).collect();
-    let first = sift(parts, needed, least < 2, 0).into_iter().zip(parts);
+    let first =
+        bar.sift(parts, parts.iter().map(|tags| tags.len()).sum(), 0).into_iter().zip(parts);
     let mut all: Vec<_> =
         first.map(|(places, tags)| Contenders { tags: chosen(tags, &places), places }).collect();
     let mut before = usize::MAX;
     for round in 1.. {
-        let left: usize = all.iter().map(|part| part.tags.len()).sum();
-        if left >= before - before / 8 {
+        let weights = all.iter().flat_map(|part| &part.tags).map(|tag| tag.weight().min(needed));
+        let sum: usize = weights.map(usize::from).sum();
+        if sum >= before - before / 8 {
             break;
         }
-        before = left;
+        before = sum;
         let parts: Vec<_> = all.iter().map(|part| &part.tags[..]).collect();
-        for (kept, part) in sift(&parts, needed, least < 2, round).into_iter().zip(&mut all) {
+        for (kept, part) in bar.sift(&parts, sum, round).into_iter().zip(&mut all) {
             part.tags = chosen(&part.tags, &kept);
             part.places = kept.into_iter().map(|at| part.places[at as usize]).collect();
         }
@@ -92,7 +121,10 @@ impl Partition {
         let tags_of = |groups: &Groups| -> Vec<Tag> {
             let bounds = groups.accs[pruning.count].count_bounds().into_iter().flatten();
             let routes = groups.keys.routes(Routing::Whole).into_iter();
-            routes.zip(bounds).map(|(route, bound)| Tag::new(route, 0, bound, true)).collect()
+            routes
+                .zip(bounds)
+                .map(|(route, bound)| Tag::new(route, 0, bound).winning_ties())
+                .collect()
         };
         let group_tags: Vec<_> = self.groups.iter().map(tags_of).collect();
         let mut parts: Vec<_> = group_tags.iter().map(Vec::as_slice).collect();

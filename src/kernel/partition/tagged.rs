@@ -20,6 +20,7 @@ const TAGS_A_COPY: usize = 4;
 
 /// A run of rows with one key, or a group.
 #[derive(Clone, Copy, Default)]
+#[repr(align(8))]
 pub struct Tag {
     /// Bits of the key's route that do not decide its partition.
     pub bits: u32,
@@ -34,9 +35,14 @@ impl Tag {
     pub const MOST_WEIGHT: u16 = u16::MAX >> 1;
 
     #[inline(always)]
-    pub fn new(route: u64, first_row: u32, weight: u64, may_win_tie: bool) -> Self {
-        let weight = weight.min(Self::MOST_WEIGHT.into()) as u16 | u16::from(may_win_tie) << 15;
+    pub fn new(route: u64, first_row: u32, weight: u64) -> Self {
+        let weight = weight.min(Self::MOST_WEIGHT.into()) as u16;
         Self { bits: Self::bits_of(route), first_row: first_row as u16, weight }
+    }
+
+    #[inline(always)]
+    pub fn winning_ties(self) -> Self {
+        Self { weight: self.weight | !Self::MOST_WEIGHT, ..self }
     }
 
     #[inline(always)]
@@ -75,16 +81,16 @@ pub struct TaggedRows {
 }
 
 impl TaggedRows {
-    /// `tag` makes the tag of each of the `routes`, given its place among them.
-    #[inline(always)]
+    /// There is a tag for each of the `routes`.
     pub fn new(
         cx: &Context,
         columns: Vec<ArrayRef>,
         are_copies: bool,
         routes: &[u64],
-        tag: impl Fn(usize) -> Tag,
+        tags: &[Tag],
     ) -> Self {
-        let (tags, bounds) = Bins::sorted(routes, 0, cx.tuning.partition_bits, tag);
+        let (tags, bounds) =
+            Bins::sorted(routes, 0, cx.tuning.partition_bits, tags.iter().copied());
         let copies = columns.iter().filter(|_| are_copies).map(|column| slice_size(column));
         Self {
             size: size_of_val(&tags[..]) + size_of_val(&bounds[..]) + copies.sum::<usize>(),

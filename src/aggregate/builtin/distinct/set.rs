@@ -104,6 +104,9 @@ impl<V: Values> Set<V> {
     pub fn prefetch_end(&self) {
         if let Lists::Whole(whole) = &self.0 {
             prefetch(whole, whole.len());
+            if V::LEAST_WORDS > 1 {
+                prefetch(whole, whole.len() + 8);
+            }
         }
     }
 
