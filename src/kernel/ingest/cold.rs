@@ -1,22 +1,27 @@
-//! Rows for the partitions, while they are too few to be worth sorting out.
+//! Rows for the partitions. They are tagged, or copied until they are enough to be worth sorting out.
 
 use std::mem::take;
 
 use arrow::array::ArrayRef;
 
-use crate::column::{concat_columns, gather};
+use super::morsel::Round;
+use super::tagger::Tagger;
+use crate::column::{Selection, concat_columns, gather};
 use crate::error::Result;
 use crate::kernel::bins::counting;
 use crate::kernel::context::Context;
 use crate::kernel::keys::Keys;
 use crate::kernel::partition::{Handoff, PartitionedRows};
+use crate::kernel::plan::Projected;
 
 /// The columns of this many morsels at most wait, as each part is looked at to size them.
 const MOST_PARTS: usize = 64;
 
 /// A morsel's keys are added block by block, and then its columns.
 pub struct ColdRows {
-    pub keys: Keys,
+    pub tagger: Tagger,
+    is_tagging: bool,
+    keys: Keys,
     columns: Vec<Vec<ArrayRef>>,
     /// How many of those are known to be in buffers of our own.
     owned: usize,
@@ -24,15 +29,66 @@ pub struct ColdRows {
 
 impl ColdRows {
     pub fn new(cx: &Context) -> Self {
-        Self { keys: Keys::new(cx.encoder.layout()), columns: Vec::new(), owned: 0 }
+        Self {
+            tagger: Tagger::default(),
+            is_tagging: false,
+            keys: Keys::new(cx.encoder.layout()),
+            columns: Vec::new(),
+            owned: 0,
+        }
     }
 
     pub fn is_empty(&self) -> bool {
         self.keys.len() == 0
     }
 
+    /// Those that the next keys will join, unless they are only tagged.
+    pub fn keys(&self) -> Option<&Keys> {
+        (!self.is_tagging).then_some(&self.keys)
+    }
+
+    pub fn would_tag(&self, round: Round) -> bool {
+        round.can_tag && self.tagger.is_promising
+    }
+
+    pub fn begin_morsel(&mut self, round: Round) {
+        self.is_tagging = self.would_tag(round);
+    }
+
+    /// Takes the keys of a whole block, which begins at `start` of its morsel.
+    pub fn add_block(&mut self, cx: &Context, block: &Keys, start: usize) {
+        match self.is_tagging {
+            true => self.tagger.add_block(cx, block, start),
+            false => cx.encoder.append(&mut self.keys, block, Selection::all(block.len())),
+        }
+    }
+
+    pub fn add_keys(&mut self, cx: &Context, block: &Keys, rows: &[u32]) {
+        match self.is_tagging {
+            true => self.tagger.add(&block.select(rows)),
+            false => cx.encoder.append(&mut self.keys, block, Selection::Listed(rows)),
+        }
+    }
+
+    /// Follows the keys of a morsel's cold rows, which are the `listed` or else all.
+    pub fn end_morsel(
+        &mut self,
+        cx: &Context,
+        projected: Projected,
+        listed: Option<Vec<u32>>,
+        round: Round,
+    ) -> Result<Option<Handoff>> {
+        match listed {
+            _ if self.is_tagging => {
+                self.tagger.hand_off(cx, projected, listed, round.is_lasting).map(Some)
+            }
+            Some(rows) => self.add_columns(cx, gather(&projected.columns, rows)?),
+            None => self.add_columns(cx, projected.columns),
+        }
+    }
+
     /// Gives all rows up once they are enough to leave each partition a long stretch of them.
-    pub fn add_columns(&mut self, cx: &Context, columns: Vec<ArrayRef>) -> Result<Option<Handoff>> {
+    fn add_columns(&mut self, cx: &Context, columns: Vec<ArrayRef>) -> Result<Option<Handoff>> {
         self.columns.push(columns);
         let is_enough = self.keys.len() > cx.tuning.morsel_rows / 4 * 3
             || cx.weight(

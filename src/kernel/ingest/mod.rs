@@ -2,6 +2,7 @@
 
 mod cold;
 mod hot_keys;
+mod morsel;
 mod picks;
 mod policy;
 mod reader;

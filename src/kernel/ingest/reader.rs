@@ -1,18 +1,19 @@
-//! Cuts batches into morsels, which workers take in turn.
+//! Has workers take morsels in turn, in waves between which the store is compacted.
 
 use std::collections::VecDeque;
 use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock, Mutex};
 
+use super::morsel::{Morsel, Round, cut};
 use super::sample::{self, Sample};
-use super::worker::{Morsel, Round, Worker};
+use super::tagger::can_tag;
+use super::worker::Worker;
 use crate::aggregate::POSITION_ROW_BITS;
 use crate::error::Result;
 use crate::kernel::context::Context;
-use crate::kernel::partition::{Handoff, Store, Tag};
+use crate::kernel::partition::{Handoff, Store};
 use crate::kernel::rows::{Make, Rows};
-use crate::kernel::slices::Slicer;
 use crate::report::LazyHotKeys;
 use crate::schedule::lock;
 
@@ -197,61 +198,4 @@ impl Reader {
             Sample::hottest(samples, &encoder, columns, windowed)
         })))
     }
-}
-
-/// Whether a limit could prune cold rows, and a morsel's are few enough for their tags.
-fn can_tag(cx: &Context) -> bool {
-    cx.plan.pruning().is_some()
-        && cx.budget.is_none()
-        && cx.plan.grouping_fields().next().is_some()
-        && cx.plan.windows.as_ref().is_none_or(|slicer| slicer.copies() == 1)
-        && cx.tuning.morsel_rows <= Tag::MOST_ROWS
-        && cx.tuning.block_rows <= Tag::MOST_WEIGHT.into()
-}
-
-/// The morsels of batches that begin at `first_row` of the input.
-fn cut<'a>(
-    cx: &Context,
-    mut rest: &'a [Rows],
-    most_rows: usize,
-    mut first_row: u64,
-) -> VecDeque<Morsel<'a>> {
-    let copies = cx.plan.windows.as_ref().map_or(1, Slicer::copies);
-    let most_rows = (most_rows / copies).max(1);
-    let most_bytes = (cx.morsel_bytes() / copies).max(1);
-    let mut queue = VecDeque::new();
-    while !rest.is_empty() {
-        let batches;
-        (batches, rest) = rest.split_at(joinable(cx, rest, most_rows, most_bytes).max(1));
-        let rows: usize = batches.iter().map(|batch| batch.count).sum();
-        let bytes: usize = batches.iter().map(|batch| batch.bytes).sum();
-        let morsels =
-            rows.div_ceil(most_rows).max(cx.weight(rows, bytes).div_ceil(most_bytes)).max(1);
-        let step = rows.div_ceil(morsels).max(1);
-        queue.extend((0..rows).step_by(step).map(|start| Morsel {
-            batches,
-            start,
-            rows: step.min(rows - start),
-            bytes: cx.weight(rows, bytes) / morsels,
-            first_row: first_row + start as u64,
-        }));
-        first_row += rows as u64;
-    }
-    queue
-}
-
-/// How many of the first batches are small, and fit one morsel together.
-fn joinable(cx: &Context, batches: &[Rows], most_rows: usize, most_bytes: usize) -> usize {
-    let small_rows = cx.tuning.joined_rows;
-    let mut rows = 0;
-    let mut bytes = 0;
-    let fits = |batch: &&Rows| {
-        rows += batch.count;
-        bytes += batch.bytes;
-        batch.count < small_rows
-            && batch.can_join()
-            && rows <= most_rows.min(2 * small_rows)
-            && cx.weight(rows, bytes) <= most_bytes
-    };
-    batches.iter().take_while(fits).count()
 }

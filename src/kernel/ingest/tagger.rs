@@ -15,6 +15,16 @@ use crate::kernel::plan::Projected;
 /// Ranks that may be among the least are sorted out when there are at least this many.
 const LEAST_SORTED: usize = 1024;
 
+/// Whether a limit could prune cold rows, and a morsel's are few enough for their tags.
+pub fn can_tag(cx: &Context) -> bool {
+    cx.plan.pruning().is_some()
+        && cx.budget.is_none()
+        && cx.plan.grouping_fields().next().is_some()
+        && cx.plan.windows.as_ref().is_none_or(|slicer| slicer.copies() == 1)
+        && cx.tuning.morsel_rows <= Tag::MOST_ROWS
+        && cx.tuning.block_rows <= Tag::MOST_WEIGHT.into()
+}
+
 #[derive(Default)]
 pub struct Tagger {
     /// Whether pruning is likely to drop much. Gathering all rows in the end would be slow.

@@ -12,51 +12,20 @@ use arrow::buffer::BooleanBuffer;
 
 use super::cold::ColdRows;
 use super::hot_keys::Partials;
-use super::picks::Picks;
+use super::morsel::{Morsel, Round};
+use super::picks::{Picks, separate};
 use super::policy::{Mode, Retries, TableAction, TableStats};
 use super::sample::Sample;
-use super::tagger::Tagger;
 use crate::aggregate::{Block, Run};
-use crate::column::{RowList, Selection, bits_where, gather, map_unrolled, vectorized};
+use crate::column::{RowList, Selection};
 use crate::error::Result;
 use crate::kernel::context::Context;
 use crate::kernel::groups::Groups;
-use crate::kernel::keys::{
-    ABSENT, Dictionaries, Entries, EntryGroups, Keys, Leaf, Repeats, absent_rows,
-};
-use crate::kernel::partition::{Handoff, Store};
+use crate::kernel::keys::{Dictionaries, Entries, EntryGroups, Keys, Leaf, Repeats, absent_rows};
+use crate::kernel::partition::Handoff;
 use crate::kernel::plan::Projected;
 use crate::kernel::rows::Rows;
 use crate::kernel::table::Table;
-
-/// Rows that are worked on together: some of one batch, or all of several small ones.
-pub struct Morsel<'a> {
-    pub batches: &'a [Rows],
-    pub start: usize,
-    pub rows: usize,
-    /// Their [weight](Context::weight).
-    pub bytes: usize,
-    /// Its place in the whole input.
-    pub first_row: u64,
-}
-
-/// What the morsels of one push have in common.
-#[derive(Clone, Copy)]
-pub struct Round {
-    pub workers: usize,
-    pub direct_bits: u32,
-    pub sample_stride: usize,
-    /// Whether cold rows may be tagged, and not copied.
-    pub can_tag: bool,
-    /// Whether the input stays as it is until the run has ended.
-    pub is_lasting: bool,
-}
-
-impl Round {
-    pub fn for_store(self, store: &Store) -> Self {
-        Self { can_tag: self.can_tag && !store.has_merged, ..self }
-    }
-}
 
 pub struct Worker {
     table: Table,
@@ -67,8 +36,6 @@ pub struct Worker {
     /// The rows and bytes that the table has had since its size was last taken.
     unmeasured: (usize, usize),
     cold: ColdRows,
-    tagger: Tagger,
-    is_tagging: bool,
     block: Keys,
     entry_groups: EntryGroups,
     dictionaries: Dictionaries,
@@ -87,8 +54,6 @@ impl Worker {
             stats: TableStats::default(),
             unmeasured: (0, 0),
             cold: ColdRows::new(cx),
-            tagger: Tagger::default(),
-            is_tagging: false,
             block: Keys::new(cx.encoder.layout()),
             entry_groups: EntryGroups::default(),
             dictionaries: Dictionaries::default(),
@@ -100,7 +65,7 @@ impl Worker {
 
     pub fn process(&mut self, cx: &Context, morsel: &Morsel<'_>, round: Round) -> Result<()> {
         cx.team.rows_done.fetch_add(morsel.rows as u64, Relaxed);
-        self.is_tagging = round.can_tag && self.tagger.is_promising;
+        self.cold.begin_morsel(round);
         let columns = match morsel.batches {
             [batch] => &batch.columns,
             small => &Rows::joined(small)?,
@@ -123,7 +88,7 @@ impl Worker {
         let cold_rows = self.fold(cx, &projected, &leaves, round)?;
         self.block.clear();
         if !cold_rows.is_empty() {
-            self.send_cold(cx, projected, Some(cold_rows), round)?;
+            self.handoffs.extend(self.cold.end_morsel(cx, projected, Some(cold_rows), round)?);
         }
         self.unmeasured.0 += rows;
         self.unmeasured.1 += morsel.bytes;
@@ -142,18 +107,15 @@ impl Worker {
             let rows = cx.tuning.block_rows.min(projected.rows - start);
             cx.encoder.pack_block(leaves, start, rows, &mut self.block);
             self.sample.offer(&self.block, round.sample_stride);
-            if self.is_tagging {
-                self.tagger.add_block(cx, &self.block, start);
-            } else {
-                cx.encoder.append(&mut self.cold.keys, &self.block, Selection::all(rows));
-                self.follow_layout(cx);
-            }
+            self.cold.add_block(cx, &self.block, start);
+            self.follow_layout(cx);
         }
         self.block.clear();
         if self.retries.is_due() {
             self.mode = Mode::Filling;
         }
-        self.send_cold(cx, projected, None, round)
+        self.handoffs.extend(self.cold.end_morsel(cx, projected, None, round)?);
+        Ok(())
     }
 
     /// Folds rows into the table, and returns those that a frozen one lacks, whose keys are then cold.
@@ -195,7 +157,7 @@ impl Worker {
             if !is_filling {
                 separate(&mut ids, selection, &mut found, &mut missed);
                 if is_packed {
-                    self.keep_cold_keys(cx, missed.rows());
+                    self.cold.add_keys(cx, &self.block, missed.rows());
                 }
                 cold_rows.extend(
                     missed.rows().iter().map(|&place| selection.row(place as usize) as u32),
@@ -275,9 +237,12 @@ impl Worker {
 
     /// Has the next block packed as the keys that it joins now are, or each would be packed twice.
     fn follow_layout(&mut self, cx: &Context) {
-        let joined =
-            if self.mode == Mode::Bypassing { &self.cold.keys } else { self.table.set.keys() };
-        if !self.block.shares_layout(joined) {
+        let joined = if self.mode == Mode::Bypassing {
+            self.cold.keys()
+        } else {
+            Some(self.table.set.keys())
+        };
+        if joined.is_some_and(|joined| !self.block.shares_layout(joined)) {
             self.block = Keys::new(cx.encoder.layout());
         }
     }
@@ -332,15 +297,7 @@ impl Worker {
         cx.encoder.pack_block(&entries.leaves_of(&unknown), 0, unknown.len(), &mut self.block);
         self.table.set.lookup(&cx.encoder, &self.block, 0, self.mode == Mode::Filling, &mut found);
         self.entry_groups.learn(entries, &unknown, &found, ids);
-        self.keep_cold_keys(cx, &absent_rows(&found));
-    }
-
-    /// Of some rows of the block.
-    fn keep_cold_keys(&mut self, cx: &Context, rows: &[u32]) {
-        match self.is_tagging {
-            true => self.tagger.add(&self.block.select(rows)),
-            false => cx.encoder.append(&mut self.cold.keys, &self.block, Selection::Listed(rows)),
-        }
+        self.cold.add_keys(cx, &self.block, &absent_rows(&found));
     }
 
     /// Taking the size visits every group, so it waits for enough input to pay for that or to matter.
@@ -369,9 +326,9 @@ impl Worker {
         };
         if let Some(pruning) = cx.plan.pruning()
             && action != TableAction::Keep
-            && matches!(self.mode, Mode::Filling)
+            && self.mode == Mode::Filling
         {
-            self.tagger.learn(pruning, &self.table.accs);
+            self.cold.tagger.learn(pruning, &self.table.accs);
         }
         match action {
             TableAction::Keep => {}
@@ -393,10 +350,7 @@ impl Worker {
         }
         if self.retries.is_due() {
             Mode::Filling
-        } else if self.stats.has_runs()
-            && self.partials.is_none()
-            && !(round.can_tag && self.tagger.is_promising)
-        {
+        } else if self.stats.has_runs() && self.partials.is_none() && !self.cold.would_tag(round) {
             Mode::Appending
         } else {
             Mode::Bypassing
@@ -412,25 +366,6 @@ impl Worker {
         (self.mode, self.stats, self.entry_groups) =
             (Mode::Filling, TableStats::default(), EntryGroups::default());
         Ok(table.into_groups())
-    }
-
-    /// Follows the keys of a morsel's cold rows, which are the `listed` or else all.
-    fn send_cold(
-        &mut self,
-        cx: &Context,
-        projected: Projected,
-        listed: Option<Vec<u32>>,
-        round: Round,
-    ) -> Result<()> {
-        let handoff = match listed {
-            _ if self.is_tagging => {
-                Some(self.tagger.hand_off(cx, projected, listed, round.is_lasting)?)
-            }
-            Some(rows) => self.cold.add_columns(cx, gather(&projected.columns, rows)?)?,
-            None => self.cold.add_columns(cx, projected.columns)?,
-        };
-        self.handoffs.extend(handoff);
-        Ok(())
     }
 
     /// Lets go of all that is the caller's.
@@ -461,28 +396,5 @@ impl Worker {
         let groups = self.take_groups(cx)?;
         self.handoffs.push(Handoff::unpartitioned(groups));
         Ok(())
-    }
-}
-
-/// Keeps the ids that were found, and lists their rows and the others' places.
-fn separate(ids: &mut Vec<u32>, rows: Selection<'_>, found: &mut RowList, missed: &mut RowList) {
-    let start = if let Selection::Run { start, .. } = rows { start as u32 } else { 0 };
-    found.clear();
-    missed.clear();
-    vectorized(
-        #[inline(always)]
-        || {
-            for (part, ids) in ids.chunks(64).enumerate() {
-                let absent = bits_where(ids, |&id| id == ABSENT);
-                missed.add(64 * part as u32, absent);
-                found.add(start + 64 * part as u32, absent ^ u64::MAX >> (64 - ids.len()));
-            }
-        },
-    );
-    let mut kept = vec![0; found.rows().len()];
-    map_unrolled(found.rows(), &mut kept, |row| ids[(row - start) as usize]);
-    *ids = kept;
-    if let Selection::Listed(rows) = rows {
-        found.rows_mut().iter_mut().for_each(|place| *place = rows[*place as usize]);
     }
 }

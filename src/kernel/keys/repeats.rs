@@ -3,7 +3,7 @@
 //! Sorted or clustered input has *runs* of a key. Skewed input may have one *dominant* key, such as
 //! an empty string, between whose rows the others are strewn.
 
-use super::sequence::Keys;
+use super::sequence::{Keys, differ};
 use crate::aggregate::Run;
 use crate::column::{RowList, bits_in_turn, bits_of, vectorized};
 
@@ -83,11 +83,6 @@ impl Repeats {
         let runs = self.distinct.iter().zip(ends).zip(groups);
         runs.map(|((start, end), &group)| Run { group, rows: end - start }).collect()
     }
-}
-
-#[inline(always)]
-fn differ(a: &[u64], b: &[u64]) -> bool {
-    a.iter().zip(b).fold(0, |bits, (a, b)| bits | (a ^ b)) != 0
 }
 
 #[inline(always)]

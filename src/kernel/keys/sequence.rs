@@ -199,6 +199,12 @@ impl Keys {
     }
 }
 
+/// Compares the words of two keys with no branch.
+#[inline(always)]
+pub(super) fn differ(a: &[u64], b: &[u64]) -> bool {
+    a.iter().zip(b).fold(0, |bits, (a, b)| bits | (a ^ b)) != 0
+}
+
 pub(super) fn extend_rows(ours: &mut Vec<u64>, theirs: &[u64], width: usize, rows: Selection<'_>) {
     fn gather<const WIDTH: usize>(ours: &mut Vec<u64>, theirs: &[u64], rows: &[u32]) {
         let theirs = theirs.as_chunks::<WIDTH>().0;

@@ -2,8 +2,6 @@
 //!
 //! So they stay in their columns, and only a tag for each is sorted into partitions.
 
-use std::mem::take;
-
 use arrow::array::ArrayRef;
 
 use super::handoff::Handoff;
@@ -114,13 +112,13 @@ impl TaggedRows {
     }
 
     /// For a store that must merge after all.
-    pub(super) fn untagged(mut self, cx: &Context) -> Result<Handoff> {
+    pub(super) fn untagged(self, cx: &Context) -> Result<Handoff> {
         let mut runs = vec![Tag::default(); self.columns[0].len()];
         self.tags.iter().for_each(|&tag| runs[usize::from(tag.first_row)] = tag);
         runs.retain(|tag| tag.weight() > 0);
         let columns = self.gather(runs.into_iter())?;
         let rows = columns[0].len();
-        if rows >= 2 * take(&mut self.tags).len() {
+        if rows >= 2 * self.tags.len() {
             let mut table = Table::new(Groups::empty(cx), 0);
             add_gathered(cx, &mut table, &[columns])?;
             return Handoff::of_groups(cx, table.into_groups());

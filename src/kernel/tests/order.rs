@@ -1,11 +1,15 @@
 //! An order and a limit give the first rows of the whole answer, once that is put in order.
 
-use std::cmp::Ordering;
+use std::cmp::{Ordering, Reverse};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::array::{Int64Array, RecordBatch};
 
 use super::model::{compare, get, is_close, reversed};
 use super::{Case, seeds};
 use crate::coder::{Row, Value};
-use crate::{Agg, Aggregator, Error};
+use crate::{Agg, Aggregator, Error, GroupBy, RunOptions};
 
 fn by_term(a: &Row, b: &Row, (column, descends): &(String, bool)) -> Ordering {
     match (get(a, column), get(b, column)) {
@@ -57,7 +61,7 @@ fn limited_answers_are_the_start_of_whole_ones() {
                 question.order_by(column)
             };
         }
-        case.question = limit.into_iter().fold(case.question.clone(), crate::GroupBy::limit);
+        case.question = limit.into_iter().fold(case.question.clone(), GroupBy::limit);
 
         let mut wanted = whole.to_rows().unwrap();
         wanted.sort_by(|a, b| {
@@ -87,5 +91,39 @@ fn limited_answers_are_the_start_of_whole_ones() {
             is_close(&cells(&found), &cells(&wanted), 1e-6),
             "seed {seed}: {found:?} is not {wanted:?} by {terms:?}"
         );
+    }
+}
+
+/// Under the thresholds that ship, on shapes that random questions are too small to have.
+#[test]
+fn the_greatest_counts_of_many_keys_are_those_of_a_map() {
+    const ROWS: i64 = 200_000;
+    let shapes: [fn(i64) -> i64; 5] = [
+        |row| row,
+        |row| -row,
+        |row| row % (ROWS - 3),
+        |row| if row > ROWS - 70_000 { -1 } else { row / 2 },
+        |row| if row % 1000 < 8 && row > ROWS / 2 { -(row % 1000) } else { row },
+    ];
+    for (number, shape) in shapes.into_iter().enumerate() {
+        let keys: Vec<_> = (0..ROWS).map(|row| shape(row) << 30).collect();
+        let mut counts = BTreeMap::new();
+        keys.iter().for_each(|&key| *counts.entry(key).or_insert(0_i64) += 1);
+        let mut wanted = Vec::from_iter(counts);
+        wanted.sort_by_key(|&(_, count)| Reverse(count));
+        let row = |&(key, count): &(i64, i64)| Row::new().with("k", key).with("n", count);
+        let batch =
+            RecordBatch::try_from_iter([("k", Arc::new(Int64Array::from(keys)) as _)]).unwrap();
+        let question = GroupBy::new(["k"])
+            .aggregate("n", Agg::count())
+            .order_by_descending("n")
+            .limit(5)
+            .with_options(RunOptions::new().with_threads(1));
+        let mut pushed = question.start(batch.schema()).unwrap();
+        pushed.push_all(std::slice::from_ref(&batch)).unwrap();
+        for answer in [pushed.finish(), question.run(batch.schema(), &[batch])] {
+            let found = answer.unwrap().to_rows().unwrap();
+            assert_eq!(found, Vec::from_iter(wanted[..5].iter().map(row)), "shape {number}");
+        }
     }
 }

@@ -9,6 +9,7 @@ use crate::column::{
     RowList, SEEDS, SPREAD, bits_in_turn, bits_where, fold, map_unrolled, prefetch, vectorized,
 };
 use crate::kernel::keys::bit_field::low_bits;
+use crate::kernel::keys::sequence::differ;
 
 /// The id of a key that is not in a set.
 pub const ABSENT: u32 = u32::MAX;
@@ -125,7 +126,7 @@ impl Flat {
         let mut row = 0;
         let mut strays = 0;
         loop {
-            let keys = held.as_chunks().0;
+            let keys = held.as_chunks::<WIDTH>().0;
             let rounds = probe[row..].as_chunks::<4>().0.iter();
             'at_home: for (four, ids) in rounds.zip(ids[row..].as_chunks_mut::<4>().0) {
                 for place in 0..4 {
@@ -242,7 +243,7 @@ fn search<const WIDTH: usize>(
                 return id;
             }
             ABSENT => return ABSENT,
-            id if !differ(&held.as_chunks().0[id as usize], key) => return id,
+            id if !differ(&held.as_chunks::<WIDTH>().0[id as usize], key) => return id,
             _ => place = (place + 1) & (slots.len() - 1),
         }
     }
@@ -258,11 +259,6 @@ fn mismatches<const WIDTH: usize>(
 ) -> u64 {
     let last = held.len() - 1;
     bits_in_turn(ids.iter().zip(probe).map(|(&id, key)| differ(&held[last.min(id as usize)], key)))
-}
-
-#[inline(always)]
-fn differ<const WIDTH: usize>(a: &[u64; WIDTH], b: &[u64; WIDTH]) -> bool {
-    a.iter().zip(b).fold(0, |bits, (a, b)| bits | (a ^ b)) != 0
 }
 
 #[cfg(test)]
