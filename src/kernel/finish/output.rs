@@ -125,13 +125,19 @@ impl Pass {
     }
 
     /// A partition's groups, unless it has none or had to be split.
-    fn merge(&self, cx: &Context, partition: Partition, goal: &Goal) -> Result<Option<Groups>> {
+    fn merge(&self, cx: &Context, mut partition: Partition, goal: &Goal) -> Result<Option<Groups>> {
         let least = self.least_count.max(self.cutoff.least_count());
         // Under a memory limit a partition may have to be split, or be read back first.
         let can_prune = least >= 2 && self.waiting.is_empty() && cx.budget.is_none();
         if let (Goal::Answer, Some(pruning)) = (goal, cx.plan.pruning())
             && (can_prune || !self.tagged.is_empty())
         {
+            if !self.waiting.is_empty() {
+                let groups =
+                    partition.merge_memory(cx, &self.waiting, self.expected.load(Relaxed))?;
+                self.expected.store(groups.len(), Relaxed);
+                partition.add(groups);
+            }
             return partition.merge_contenders(cx, &self.tagged, pruning, least).map(Some);
         }
         match partition.merge(cx, &self.waiting, self.routing, self.expected.load(Relaxed))? {
@@ -219,7 +225,7 @@ pub struct Output {
 
 impl Output {
     pub fn new(cx: Arc<Context>, mut store: Store, goal: Goal, threads: usize) -> Result<Self> {
-        if !matches!(goal, Goal::Answer) || !store.waiting.is_empty() {
+        if !matches!(goal, Goal::Answer) {
             store.untag(&cx, threads)?;
         }
         Ok(Self {

@@ -26,7 +26,7 @@ pub struct Store {
     pub partitions: Vec<Partition>,
     pub waiting: Vec<PartitionedRows>,
     pub tagged: Vec<TaggedRows>,
-    /// Once keys have repeated enough for that, tags would only put off the work.
+    /// Once keys have repeated enough for that, no more rows are tagged, so that memory follows groups.
     pub has_merged: bool,
     /// The rows and groups in memory, and their bytes.
     items: usize,
@@ -169,28 +169,16 @@ impl Store {
         Ok(())
     }
 
-    /// Makes ordinary rows of the tagged ones, and merges whenever those have doubled the store.
+    /// Makes ordinary rows of the tagged ones, for any use but an answer.
     pub fn untag(&mut self, cx: &Context, threads: usize) -> Result<()> {
-        let mut tagged = take(&mut self.tagged);
-        self.items -= tagged.iter().map(|rows| rows.items).sum::<usize>();
-        self.bytes -= tagged.iter().map(|rows| rows.size).sum::<usize>();
-        let groups = self.census.count() * self.partitions.len();
-        while !tagged.is_empty() {
-            let some = tagged.split_off(tagged.len().saturating_sub(4 * threads));
-            for handoff in cx.team.map(threads, some, |rows| rows.untagged(cx))? {
-                self.receive(cx, handoff);
-            }
-            if self.items >= 2 * groups && !tagged.is_empty() {
-                self.merge(cx, threads)?;
-            }
-        }
+        let rows = cx.team.map(threads, take(&mut self.tagged), |rows| rows.untagged(cx))?;
+        self.waiting.extend(rows);
         Ok(())
     }
 
+    /// Tagged rows stay as they are, and no longer count.
     fn merge(&mut self, cx: &Context, threads: usize) -> Result<()> {
         self.has_merged = true;
-        self.untag(cx, threads)?;
-        self.sort_out(cx, threads, cx.tuning.partition_bits)?;
         let waiting = take(&mut self.waiting);
         let expected = self.expected;
         let made = AtomicUsize::new(0);
@@ -255,6 +243,7 @@ impl Store {
             self.receive(cx, Handoff::unpartitioned(all));
         } else {
             self.sort_out(cx, threads, cx.tuning.partition_bits)?;
+            self.untag(cx, threads)?;
             match cx.budget {
                 Some(budget) if self.bytes > budget.store / 2 => self.spill(cx, threads)?,
                 _ => self.merge(cx, threads)?,

@@ -4,17 +4,16 @@
 
 use arrow::array::ArrayRef;
 
-use super::handoff::Handoff;
 use super::rows::PartitionedRows;
 use crate::column::{Selection, concat_columns, gather_plain, slice_size};
 use crate::error::Result;
 use crate::kernel::bins::Bins;
 use crate::kernel::context::Context;
-use crate::kernel::groups::Groups;
+use crate::kernel::keys::Keys;
 use crate::kernel::table::Table;
 
-/// A row that is left in the input takes about one part in this many of what a copy would.
-const TAGS_A_COPY: usize = 4;
+/// So many tags take the room of the least that a copied row does, which is a key and a value.
+const TAGS_A_COPY: usize = 2;
 
 /// A run of rows with one key, or a group.
 #[derive(Clone, Copy, Default)]
@@ -111,21 +110,15 @@ impl TaggedRows {
         gather_plain(&self.columns, rows)
     }
 
-    /// For a store that must merge after all.
-    pub(super) fn untagged(self, cx: &Context) -> Result<Handoff> {
-        let mut runs = vec![Tag::default(); self.columns[0].len()];
-        self.tags.iter().for_each(|&tag| runs[usize::from(tag.first_row)] = tag);
-        runs.retain(|tag| tag.weight() > 0);
-        let columns = self.gather(runs.into_iter())?;
-        let rows = columns[0].len();
-        if rows >= 2 * self.tags.len() {
-            let mut table = Table::new(Groups::empty(cx), 0);
-            add_gathered(cx, &mut table, &[columns])?;
-            return Handoff::of_groups(cx, table.into_groups());
-        }
-        let (keys, columns) = columns.split_at(columns.len() - cx.plan.sources.len());
-        PartitionedRows::new(cx, &cx.encoder.pack_columns(keys, rows)?, columns).map(Handoff::Rows)
+    pub(super) fn untagged(self, cx: &Context) -> Result<PartitionedRows> {
+        let (keys, columns) = keys_and_columns(cx, self.gather(self.tags.iter().copied())?)?;
+        PartitionedRows::new(cx, &keys, &columns)
     }
+}
+
+fn keys_and_columns(cx: &Context, mut gathered: Vec<ArrayRef>) -> Result<(Keys, Vec<ArrayRef>)> {
+    let columns = gathered.split_off(gathered.len() - cx.plan.sources.len());
+    Ok((cx.encoder.pack_columns(&gathered, gathered[0].len())?, columns))
 }
 
 /// Folds what [`TaggedRows::gather`] gave.
@@ -133,9 +126,6 @@ pub(super) fn add_gathered(cx: &Context, table: &mut Table, parts: &[Vec<ArrayRe
     if parts.is_empty() {
         return Ok(());
     }
-    let columns = concat_columns(parts)?;
-    let rows = columns[0].len();
-    let (keys, columns) = columns.split_at(columns.len() - cx.plan.sources.len());
-    let keys = cx.encoder.pack_columns(keys, rows)?;
-    table.add_rows(cx, &keys, &cx.plan.prepare(columns)?, Selection::all(rows))
+    let (keys, columns) = keys_and_columns(cx, concat_columns(parts)?)?;
+    table.add_rows(cx, &keys, &cx.plan.prepare(&columns)?, Selection::all(keys.len()))
 }
