@@ -4,7 +4,7 @@
 
 use hashbrown::HashSet;
 
-use super::tagged::Tag;
+use super::tag::Tag;
 use crate::column::Selection;
 use crate::kernel::keys::{Keys, Routing};
 

@@ -10,10 +10,12 @@ mod merger;
 mod prune;
 mod rows;
 mod store;
+mod tag;
 mod tagged;
 
 pub(super) use self::handoff::Handoff;
 pub(super) use self::merge::{Merged, Partition};
 pub(super) use self::rows::PartitionedRows;
 pub(super) use self::store::{Store, free};
-pub(super) use self::tagged::{Tag, TaggedRows};
+pub(super) use self::tag::Tag;
+pub(super) use self::tagged::TaggedRows;

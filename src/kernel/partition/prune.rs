@@ -10,7 +10,8 @@
 use std::mem::take;
 
 use super::merge::Partition;
-use super::tagged::{Tag, TaggedRows, add_gathered};
+use super::tag::Tag;
+use super::tagged::{TaggedRows, add_gathered};
 use crate::aggregate::Transfer;
 use crate::column::{RowList, bits_in_turn, prefetch, slice_size, vectorized};
 use crate::error::Result;
