@@ -9,10 +9,11 @@
 //! A question with no keys has one run a block. Every block has its ids, so an aggregate may ignore
 //! the shape.
 
-use std::cell::OnceCell;
+use std::any::{Any, TypeId};
+use std::cell::{OnceCell, RefCell};
 use std::ops::Range;
 
-use crate::column::{Selection, places_where, prefetch, vectorized};
+use crate::column::{Selection, places_where, read_ahead_of, vectorized};
 
 /// Adjacent rows of one group.
 #[derive(Clone, Copy, Debug)]
@@ -32,7 +33,12 @@ pub struct Block<'a> {
     pub(super) has_spare: bool,
     /// The rows of each of few groups, counted once for all aggregates.
     counts: OnceCell<Vec<u32>>,
+    /// The subtotals of each column that has been added up, so that a sum and a mean share them.
+    known: RefCell<Vec<(Address, Box<dyn Any>)>>,
 }
+
+/// Where some values lie, and their type.
+type Address = (usize, TypeId);
 
 /// Up to this many groups have subtotals, if they have this many rows each.
 const FEW_GROUPS: usize = 128;
@@ -45,7 +51,7 @@ const MOST_TERMS: usize = 1 << 12;
 const TERM_BITS: u32 = 50;
 
 /// A number that a block's terms are added up in, with no check a row.
-pub(super) trait Subtotal: Copy + Default {
+pub(super) trait Subtotal: Copy + Default + 'static {
     fn plus(self, other: Self) -> Self;
 }
 
@@ -87,7 +93,8 @@ pub(super) fn wide_term(value: i128) -> (i64, Magnitude) {
 
 impl<'a> Block<'a> {
     pub fn new(ids: &'a [u32], rows: Selection<'a>) -> Self {
-        Self { ids, rows, has_spare: false, runs: &[], counts: OnceCell::new() }
+        let (counts, known) = Default::default();
+        Self { ids, rows, has_spare: false, runs: &[], counts, known }
     }
 
     /// The rows from `start` on, which make up `runs`.
@@ -148,42 +155,53 @@ impl<'a> Block<'a> {
     }
 
     /// Adds the sum of each group's terms to its state, unless the shape is scattered or a term is
-    /// too large, as its [`Magnitude`] tells. Says whether it did.
+    /// too large, as its [`Magnitude`] tells. Says whether it did. `values` must stay where they
+    /// are for as long as the block does.
     #[inline(always)]
-    pub(super) fn add_subtotals<S, V: Copy, T: Subtotal>(
+    pub(super) fn add_subtotals<S, V: Copy + 'static, T: Subtotal>(
         &self,
         states: &mut [S],
         values: &[V],
         term: impl Fn(V) -> (T, Magnitude) + Copy,
         mut add: impl FnMut(&mut S, T),
     ) -> bool {
-        let Selection::Run { start, rows: ..=MOST_TERMS } = self.rows else { return false };
+        let address = (values.as_ptr().addr(), TypeId::of::<V>());
+        let mut known = self.known.borrow_mut();
+        let place = known.iter().position(|(at, _)| *at == address).unwrap_or_else(|| {
+            known.push((address, Box::new(self.subtotals(states.len(), values, term))));
+            known.len() - 1
+        });
+        let Some(Some(sums)) = known[place].1.downcast_ref::<Option<Vec<T>>>() else {
+            return false;
+        };
+        for (place, &sum) in sums.iter().enumerate() {
+            add(&mut states[self.runs.get(place).map_or(place, |run| run.group as usize)], sum);
+        }
+        true
+    }
+
+    /// One for each run, or for each of few groups.
+    #[inline(always)]
+    fn subtotals<V: Copy, T: Subtotal>(
+        &self,
+        groups: usize,
+        values: &[V],
+        term: impl Fn(V) -> (T, Magnitude) + Copy,
+    ) -> Option<Vec<T>> {
+        let Selection::Run { start, rows: ..=MOST_TERMS } = self.rows else { return None };
         let (sums, bits) = if let Some(runs) = self.runs() {
             let mut bits = Magnitude::default();
             let sum = |(_, rows): (_, Range<usize>)| {
                 sum_of(&values[rows.start..], rows.len(), term, &mut bits)
             };
             (runs.map(sum).collect(), bits)
-        } else if self.has_few(states.len()) {
-            subtotals(states.len(), self.ids, &values[start..], term)
+        } else if self.has_few(groups) {
+            subtotals(groups, self.ids, &values[start..], term)
         } else {
-            return false;
+            return None;
         };
-        if bits.0 >> (TERM_BITS + 1) != 0 || bits.1 != 0 {
-            return false;
-        }
-        for (place, sum) in sums.into_iter().enumerate() {
-            add(&mut states[self.runs.get(place).map_or(place, |run| run.group as usize)], sum);
-        }
-        true
+        (bits.0 >> (TERM_BITS + 1) == 0 && bits.1 == 0).then_some(sums)
     }
-}
-
-/// Asks for the values a page after the eight at `row`, where the processor's own guess stops.
-#[inline(always)]
-fn read_ahead<V>(values: &[V], row: usize) {
-    let line = 64 / size_of::<V>();
-    (0..8).step_by(line).for_each(|place| prefetch(values, row + place + 64 * line));
 }
 
 /// The sum of the first `count` values' terms.
@@ -206,7 +224,7 @@ fn sum_of<V: Copy, T: Subtotal>(
             };
             let (rounds, rest) = values[..count].as_chunks::<8>();
             for (round, eight) in rounds.iter().enumerate() {
-                read_ahead(values, 8 * round);
+                read_ahead_of(values, 8 * round, 8);
                 (0..8).for_each(|place| add(&mut sums[place], eight[place]));
             }
             let mut sum = sums.into_iter().fold(T::default(), T::plus);
@@ -248,7 +266,7 @@ fn in_turns<const TURNS: usize, V: Copy, T: Subtotal>(
     };
     let (rounds, rest) = ids.as_chunks::<8>();
     for (round, (ids, eight)) in rounds.iter().zip(values.as_chunks::<8>().0).enumerate() {
-        read_ahead(values, 8 * round);
+        read_ahead_of(values, 8 * round, 8);
         (0..8).for_each(|place| add(place, ids[place], eight[place]));
     }
     rest.iter().zip(&values[8 * rounds.len()..]).for_each(|(&id, &value)| add(0, id, value));

@@ -13,7 +13,7 @@ use super::filled::Filled;
 use super::input::Operand;
 use super::mask::Mask;
 use super::recent::Recent;
-use super::scatter::{each, each_from};
+use super::scatter::{each, each_from, gather_from};
 use crate::column::LogicalType;
 use crate::error::Result;
 
@@ -167,11 +167,10 @@ struct States<R: Reducer> {
 }
 
 impl<R: Reducer> States<R> {
-    fn grow(&mut self, total: usize, fills_all: bool) {
+    fn grow_filled(&mut self, total: usize, fills_all: bool) {
         if !fills_all && self.filled.is_none() && self.aggregate.arguments.empty_is_null {
             self.filled = Some(Filled::new(vec![true; self.states.len()]));
         }
-        self.states.resize_with(total, R::State::default);
         if let Some(filled) = &mut self.filled {
             filled.flags.resize(total, false);
         }
@@ -201,7 +200,8 @@ impl<R: Reducer> Accumulators for States<R> {
 
     fn update(&mut self, total: usize, block: &Block<'_>, input: &Input) -> Result<()> {
         let (input, mask) = prepared::<(R::Input, Mask)>(input);
-        self.grow(total, mask.takes_all());
+        self.grow_filled(total, mask.takes_all());
+        self.states.resize_with(total, R::State::default);
         // Skipped rows may go to a spare group, unless its state would keep their values.
         let has_plain_state = !std::mem::needs_drop::<R::State>();
         if block.has_spare && has_plain_state && mask.takes_all() {
@@ -245,7 +245,7 @@ impl<R: Reducer> Accumulators for States<R> {
         transfer: Transfer,
     ) -> Result<()> {
         let other = same_kind::<Self>(other);
-        self.grow(total, other.filled.is_none());
+        self.grow_filled(total, other.filled.is_none());
         let reducer = &self.aggregate.reducer;
         let sources = &mut other.states;
         if let Some(filled) = &mut self.filled {
@@ -256,9 +256,17 @@ impl<R: Reducer> Accumulators for States<R> {
             });
         }
         let is_moved = transfer == Transfer::Move && std::mem::needs_drop::<R::State>();
-        each_from(&mut self.states, to, sources, from, |state, source| {
-            reducer.merge(state, if is_moved { std::mem::take(source) } else { source.clone() });
-        });
+        let taken =
+            |source: &mut R::State| if is_moved { std::mem::take(source) } else { source.clone() };
+        let is_in_order = || to.iter().zip(0..).fold(true, |all, (&to, place)| all & (to == place));
+        if self.states.is_empty() && to.len() == total && is_in_order() {
+            gather_from(&mut self.states, sources, from, taken);
+        } else {
+            self.states.resize_with(total, R::State::default);
+            each_from(&mut self.states, to, sources, from, |state, source| {
+                reducer.merge(state, taken(source));
+            });
+        }
         Ok(())
     }
 

@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 
-use crate::column::{Selection, prefetch};
+use crate::column::{Selection, prefetch, read_ahead_of};
 
 /// States of more bytes than this are asked for `AHEAD` rows before they are needed.
 const CACHED_BYTES: usize = 1 << 18;
@@ -57,6 +57,23 @@ pub(super) fn each_from<S>(
     });
 }
 
+/// As [`each_from`], where each source becomes a new state as it is.
+#[inline(always)]
+pub(super) fn gather_from<S>(
+    states: &mut Vec<S>,
+    sources: &mut [S],
+    from: &[u32],
+    take: impl Fn(&mut S) -> S,
+) {
+    from.iter().take(AHEAD).for_each(|&source| prefetch(sources, source as usize));
+    states.extend(from.iter().enumerate().map(|(place, &source)| {
+        if let Some(&ahead) = from.get(place + AHEAD) {
+            prefetch(sources, ahead as usize);
+        }
+        take(&mut sources[source as usize])
+    }));
+}
+
 /// For each row, the group whose state to ask for. There are none if the states are cached anyway.
 #[inline(always)]
 fn upcoming<'a, S>(states: &[S], groups: &'a [u32]) -> &'a [u32] {
@@ -72,8 +89,6 @@ pub(super) fn each_selected<S, V: Copy>(
     rows: Selection<'_>,
     mut add: impl FnMut(&mut S, V),
 ) {
-    /// Values are asked for this many rows early, as the processor's own guess stops at a page.
-    const VALUES_AHEAD: usize = 512;
     let (rounds, rest) = groups.as_chunks::<8>();
     let upcoming = upcoming(states, groups).as_chunks::<8>().0;
     let ask = |states: &[S], round: usize| {
@@ -86,7 +101,7 @@ pub(super) fn each_selected<S, V: Copy>(
             let values = &values[start..];
             for (round, (groups, eight)) in rounds.iter().zip(values.as_chunks::<8>().0).enumerate()
             {
-                prefetch(values, 8 * round + VALUES_AHEAD);
+                read_ahead_of(values, 8 * round, 8);
                 ask(states, round);
                 add_eight(states, groups, |row| eight[row], &mut add);
             }
@@ -96,7 +111,7 @@ pub(super) fn each_selected<S, V: Copy>(
             let value = |&row: &u32| values[row as usize];
             for (round, (groups, rows)) in rounds.iter().zip(rows.as_chunks::<8>().0).enumerate() {
                 ask(states, round);
-                prefetch(values, rows[0] as usize + VALUES_AHEAD);
+                read_ahead_of(values, rows[0] as usize, 8);
                 add_eight(states, groups, |row| value(&rows[row]), &mut add);
             }
             each(states, rest, rows[8 * rounds.len()..].iter().map(value), add);

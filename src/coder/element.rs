@@ -16,6 +16,7 @@ use super::{
     NullableCoder, Row, StringUtf8Coder, TimestampedValueCoder, VarIntCoder, VarLongCoder,
     VoidCoder,
 };
+use crate::column::overwrite;
 use crate::error::{Error, Result};
 use crate::window::{GlobalWindow, IntervalWindow, Timestamp, TimestampedValue, Window};
 
@@ -226,8 +227,7 @@ impl IntoElement for &str {
 
     #[inline]
     fn __overwrite(self, slot: &mut String) {
-        slot.clear();
-        slot.push_str(self);
+        overwrite(slot, self);
     }
 }
 

@@ -3,7 +3,7 @@
 use arrow::array::ArrayRef;
 
 use super::CoderRef;
-use crate::column::{encode_in_parts, prefetch};
+use crate::column::{encode_in_parts, read_ahead};
 use crate::error::Result;
 
 pub(crate) enum View<'a, T> {
@@ -11,10 +11,9 @@ pub(crate) enum View<'a, T> {
     Chosen(&'a [&'a T]),
 }
 
-/// Asks for the value a page further on, where the processor's own guess stops.
 #[inline(always)]
 fn reading_ahead<T>(value: &T) -> &T {
-    prefetch(std::slice::from_ref(value), 4096 / size_of::<T>().max(1));
+    read_ahead(std::slice::from_ref(value), 0);
     value
 }
 

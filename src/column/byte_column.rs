@@ -7,6 +7,7 @@ use arrow::array::{BinaryViewArray, ByteView, FixedSizeBinaryArray};
 use arrow::buffer::{Buffer, OffsetBuffer};
 
 use super::selection::Selection;
+use super::simd::read_ahead;
 
 /// One byte string a row, in whichever form needed no copy. Nulls are the caller's concern.
 #[derive(Clone)]
@@ -159,6 +160,7 @@ impl ByteColumn {
             mut visit: impl FnMut(T, Padded<'a>),
         ) {
             for (out, (&from, &to)) in out.zip(ends.iter().zip(&ends[1..])) {
+                read_ahead(data, from.into() as usize);
                 visit(out, Padded::between(data, from, to));
             }
         }

@@ -17,18 +17,15 @@ use arrow::buffer::Buffer;
 use super::byte_column::{ByteColumn, Padded};
 use super::hashing::SEEDS;
 use super::long::digest;
+use super::runs::{has_runs_longer_than, run_length};
 use super::selection::{RowList, Selection, bits_of};
-use super::simd::{prefetch, vectorized};
+use super::simd::{read_ahead, read_ahead_of, vectorized};
 
 pub(crate) type Head = [u64; 2];
 
 pub(crate) const MOST_INLINE: usize = 15;
 pub(crate) const NULL_HEAD: Head = [0, 1 << 62];
 const LONG: u64 = 1 << 63;
-/// Rows of one long string that lie end to end are compared this many at a time.
-const STRETCH: usize = 32;
-/// The bytes ahead of a string that are asked for, as the processor's own guess stops at a page.
-const READ_AHEAD: usize = 2048;
 
 #[inline(always)]
 pub(crate) fn is_long(second: u64) -> bool {
@@ -141,7 +138,14 @@ impl HeadReader {
         out: &mut [u64],
         place: HeadPlace,
     ) -> LongRows {
+        let has_runs = has_runs_longer_than(MOST_INLINE, column, rows);
         let long = match (column, rows) {
+            (ByteColumn::Short(ends, data), Selection::Run { start, rows }) if has_runs => {
+                return self.write_runs(&ends[start..=start + rows], data, out, place);
+            }
+            (ByteColumn::Long(ends, data), Selection::Run { start, rows }) if has_runs => {
+                return self.write_runs(&ends[start..=start + rows], data, out, place);
+            }
             (ByteColumn::Short(ends, data), Selection::Run { start, rows }) => {
                 write_adjacent(&ends[start..=start + rows], data, out, place)
             }
@@ -163,7 +167,7 @@ impl HeadReader {
         }
         let (bytes, spans) = column.spans(long.iter().map(|&place| rows.row(place as usize)));
         let mut long = LongRows { rows: long, origins: vec![0; rows.len()], bytes };
-        self.write_long(&mut long, &spans, out, place);
+        self.write_long(&mut long, &spans, has_runs, out, place);
         long
     }
 
@@ -171,46 +175,47 @@ impl HeadReader {
         self,
         long: &mut LongRows,
         spans: &[Range<usize>],
+        has_runs: bool,
         out: &mut [u64],
         place: HeadPlace,
     ) {
-        let bytes = long.bytes.as_slice();
+        let (bytes, origins) = (long.bytes.as_slice(), long.origins.as_mut_slice());
         let seeds = SEEDS.strings;
-        let origins = long.origins.as_mut_slice();
-        let mut put = |row: u32, head: Head, origin: usize| {
+        let (mut head, mut last) = (NULL_HEAD, 0..0);
+        for (&row, span) in long.rows.iter().zip(spans) {
+            if !has_runs || bytes[span.clone()] != bytes[last.clone()] {
+                (head, last) = (self.long_head(&bytes[span.clone()], &seeds), span.clone());
+            }
             place.set(out, row as usize, head);
-            origins[row as usize] = origin;
-        };
-        // Looking for runs where there are none would be a branch that often goes wrong.
-        let sample = spans.windows(2).step_by(spans.len() / 8 + 1);
-        let repeats =
-            sample.clone().filter(|pair| bytes[pair[0].clone()] == bytes[pair[1].clone()]);
-        if 2 * repeats.count() <= sample.len() {
-            for (&row, span) in long.rows.iter().zip(spans) {
-                put(row, self.long_head(&bytes[span.clone()], &seeds), span.start);
-            }
-            return;
+            origins[row as usize] = last.start;
         }
-        let mut head = NULL_HEAD;
-        let mut last = 0..0;
-        for (rows, spans) in long.rows.chunks(STRETCH).zip(spans.chunks(STRETCH)) {
-            let mut step = |span: &Range<usize>| {
-                if bytes[span.clone()] != bytes[last.clone()] {
-                    head = self.long_head(&bytes[span.clone()], &seeds);
-                    last = span.clone();
-                }
-                (head, last.start)
+    }
+
+    /// For the strings that `ends` bound, a run at a time.
+    fn write_runs<O: OffsetSizeTrait + Into<i64>>(
+        self,
+        ends: &[O],
+        data: &Buffer,
+        out: &mut [u64],
+        place: HeadPlace,
+    ) -> LongRows {
+        let rows = ends.len() - 1;
+        let (mut long, mut origins) = (Vec::with_capacity(rows), Vec::with_capacity(rows));
+        while origins.len() < rows {
+            let start = origins.len();
+            let string = Padded::between(data, ends[start], ends[start + 1]);
+            let end = start + run_length(&ends[start..], data);
+            let (head, origin) = if string.len > MOST_INLINE {
+                long.extend(start as u32..end as u32);
+                (self.long_head(string.bytes(), &SEEDS.strings), ends[start].as_usize())
+            } else {
+                (head_of([string.word(0), string.word(8)], string.len), 0)
             };
-            if is_one_string(bytes, spans) {
-                let (head, origin) = step(&spans[0]);
-                rows.iter().for_each(|&row| put(row, head, origin));
-                continue;
-            }
-            for (&row, span) in rows.iter().zip(spans) {
-                let (head, origin) = step(span);
-                put(row, head, origin);
-            }
+            let run = &mut out[start * place.width..end * place.width];
+            place.heads(run).for_each(|each| *each = head);
+            origins.resize(end, origin);
         }
+        LongRows { rows: long, origins, bytes: data.clone() }
     }
 
     #[inline(always)]
@@ -219,20 +224,9 @@ impl HeadReader {
         if string.len() <= MOST_INLINE {
             return NULL_HEAD;
         }
-        prefetch(string, READ_AHEAD);
+        read_ahead(string, 0);
         [digest(string, seeds) & self.digest_mask, LONG | string.len() as u64]
     }
-}
-
-/// Whether strings lie end to end and are equal, which shifting them by one shows.
-fn is_one_string(bytes: &[u8], spans: &[Range<usize>]) -> bool {
-    let length = spans[0].len();
-    let mut end = spans[0].start;
-    let strays = spans.iter().fold(0, |strays, span| {
-        let start = std::mem::replace(&mut end, span.end);
-        strays | (span.start ^ start) | (span.end ^ (start + length))
-    });
-    strays == 0 && bytes[spans[0].start..end - length] == bytes[spans[0].end..end]
 }
 
 /// Writes the heads of the short strings that `ends` bound, and lists the others.
@@ -249,7 +243,7 @@ fn write_adjacent<O: OffsetSizeTrait + Into<i64>>(
         #[inline(always)]
         || {
             for (part, (from, to)) in ends.chunks(64).zip(ends[1..].chunks(64)).enumerate() {
-                (0..64).step_by(64 / size_of::<O>()).for_each(|at| prefetch(from, rows + at));
+                read_ahead_of(from, 0, 64);
                 let is_long = |(&from, &to): (&O, &O)| to - from > O::usize_as(MOST_INLINE);
                 let bits = match (from.first_chunk::<64>(), to.first_chunk::<64>()) {
                     (Some(from), Some(to)) => bits_of(from.iter().zip(to).map(is_long)),
@@ -271,7 +265,7 @@ fn write_adjacent<O: OffsetSizeTrait + Into<i64>>(
                 break;
             }
             let to = to.into() as usize;
-            prefetch(data, from + READ_AHEAD);
+            read_ahead(data, from);
             let bytes: [u8; 16] = *data[from..].first_chunk().expect("just checked");
             *head = head_of(bytemuck::cast::<_, Head>(bytes).map(u64::from_le), to - from);
             from = to;

@@ -20,6 +20,7 @@ mod nested;
 mod plain;
 mod ranks;
 mod reading;
+mod runs;
 mod selection;
 mod simd;
 mod size;
@@ -59,16 +60,17 @@ pub(crate) use self::ranks::{Ranks, keep_least};
 pub(crate) use self::reading::{check_convertible, read_as};
 pub(crate) use self::selection::{
     RowList, Selection, bits_in_turn, bits_of, bits_where, map_unrolled, places_where,
-    reading_ahead, set_rows,
+    reading_ahead, set_rows, zip_ahead,
 };
 #[cfg(test)]
 pub(crate) use self::simd::IS_PORTABLE;
 pub(crate) use self::simd::{
-    compress_bits, expand_bits, has_fast_bit_gather, prefetch, read_strided, vectorized,
+    compress_bits, expand_bits, has_fast_bit_gather, prefetch, read_ahead, read_ahead_of,
+    read_strided, vectorized,
 };
 pub(crate) use self::size::slice_size;
 pub(crate) use self::stable_hash::stable_hashes;
-pub(crate) use self::strings::{binary_array, string_array};
+pub(crate) use self::strings::{binary_array, overwrite, string_array};
 pub(crate) use self::text::{key_text, one_form, quoted};
 pub use self::text::{printable, type_text};
 pub use self::types::MAX_DEPTH;

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use arrow::buffer::BooleanBuffer;
 
-use super::simd::{prefetch, vectorized};
+use super::simd::{read_ahead_of, vectorized};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Selection<'a> {
@@ -80,15 +80,12 @@ impl Selection<'_> {
     }
 }
 
-/// The places up to `count` in short ranges, with each of which the `values` a page further on are
-/// asked for. The processor's own guess stops at the end of a page.
+/// The places up to `count` in short ranges, after each of which the `values` are read ahead.
 #[inline(always)]
 pub(crate) fn reading_ahead<V>(values: &[V], count: usize) -> impl Iterator<Item = Range<usize>> {
     const STEP: usize = 128;
-    const LINES_AHEAD: usize = 64;
-    let line = (64 / size_of::<V>()).max(1);
     (0..count).step_by(STEP).map(move |start| {
-        (0..STEP / line).for_each(|n| prefetch(values, start + (LINES_AHEAD + n) * line));
+        read_ahead_of(values, start, STEP);
         start..count.min(start + STEP)
     })
 }

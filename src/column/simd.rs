@@ -52,6 +52,21 @@ pub(crate) fn prefetch<T>(items: &[T], place: usize) {
     }
 }
 
+/// Asks for the input that lies some pages after `items[place]`, as the processor's own guess stops
+/// at the end of one.
+#[inline(always)]
+pub(crate) fn read_ahead<T>(items: &[T], place: usize) {
+    const BYTES: usize = 1 << 13;
+    prefetch(items, place + BYTES / size_of::<T>().max(1));
+}
+
+/// Likewise after each line of `count` items from `start` on.
+#[inline(always)]
+pub(crate) fn read_ahead_of<T>(items: &[T], start: usize, count: usize) {
+    let line = (64 / size_of::<T>()).max(1);
+    (0..count.div_ceil(line)).for_each(|number| read_ahead(items, start + number * line));
+}
+
 /// Reads eight bytes every `stride`, under `mask`, for as many of `out` as `data` has them.
 ///
 /// A bounds check a row would cost as much as the read, which is all that the loop does.
@@ -64,7 +79,8 @@ pub(crate) fn read_strided(data: &[u8], stride: usize, mask: u64, out: &mut [u64
     };
     let (rounds, rest) = out[..count].as_chunks_mut::<8>();
     for (round, out) in rounds.iter_mut().enumerate() {
-        prefetch(data, (8 * round + 256) * stride);
+        read_ahead(data, 8 * round * stride);
+        read_ahead(data, (8 * round + 4) * stride);
         *out = std::array::from_fn(|place| read(8 * round + place));
     }
     rest.iter_mut().zip(count / 8 * 8..).for_each(|(out, place)| *out = read(place));

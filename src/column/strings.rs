@@ -5,10 +5,39 @@
 use arrow::array::{BinaryArray, StringArray};
 use arrow::buffer::{Buffer, OffsetBuffer};
 
+use super::simd::read_ahead;
 use crate::error::{Error, Result};
 
 /// The first strings, whose mean length sizes the buffer.
 const SAMPLED: usize = 32;
+
+/// A short string is copied as four overlapping words, with no call and no branch on its length.
+#[inline(always)]
+fn append(data: &mut Vec<u8>, value: &[u8]) {
+    // Strings that were made in turn tend to lie in turn.
+    read_ahead(value, 0);
+    let Some(last @ ..=12) = value.len().checked_sub(4) else {
+        return data.extend_from_slice(value);
+    };
+    data.reserve(value.len());
+    let second = last.min(4);
+    // SAFETY: the words end within `value` and cover it, and there is room for as many bytes.
+    unsafe {
+        let to = data.as_mut_ptr().add(data.len());
+        for at in [0, second, last - second, last] {
+            to.add(at).copy_from_nonoverlapping(value.as_ptr().add(at), 4);
+        }
+        data.set_len(data.len() + value.len());
+    }
+}
+
+/// Makes `slot` a copy of `text`, in the room that it has.
+#[inline(always)]
+pub(crate) fn overwrite(slot: &mut String, text: &str) {
+    slot.clear();
+    // SAFETY: it gains a whole `str`, or nothing.
+    append(unsafe { slot.as_mut_vec() }, text.as_bytes());
+}
 
 /// In one pass, as the strings are seldom in the cache.
 #[inline(always)]
@@ -23,7 +52,7 @@ fn joined<'a>(values: impl Iterator<Item = &'a [u8]>) -> Result<(OffsetBuffer<i3
         if ends.len() == SAMPLED {
             data.reserve((data.len() / SAMPLED + 2).saturating_mul(rows).min(1 << 24));
         }
-        data.extend_from_slice(value);
+        append(&mut data, value);
         ends.push(end);
     }
     data.shrink_to_fit();

@@ -63,14 +63,18 @@ pub(super) struct Projected {
 }
 
 impl Projected {
-    fn keep(&mut self, rows: Vec<u32>) -> Result<()> {
-        (self.rows, self.is_in_place) = (rows.len(), false);
-        // Copies of rows could be more than the ends of runs can count.
-        let keys = self.keys.iter().map(|key| match key.as_any_dictionary_opt() {
+    /// Without runs, as copies of rows could be more than their ends can count.
+    pub fn gatherable_keys(&self) -> Result<Vec<ArrayRef>> {
+        let decoded = |key: &ArrayRef| match key.as_any_dictionary_opt() {
             Some(_) => Ok(key.clone()),
             None => plain(key),
-        });
-        self.keys = gather(&keys.collect::<Result<Vec<_>>>()?, rows.clone())?;
+        };
+        self.keys.iter().map(decoded).collect()
+    }
+
+    fn keep(&mut self, rows: Vec<u32>) -> Result<()> {
+        (self.rows, self.is_in_place) = (rows.len(), false);
+        self.keys = gather(&self.gatherable_keys()?, rows.clone())?;
         self.columns = gather(&self.columns, rows)?;
         Ok(())
     }

@@ -5,5 +5,5 @@ mod team;
 mod wave;
 
 pub use self::projection::{Projection, project};
-pub(crate) use self::team::{Team, share_out};
+pub(crate) use self::team::{Length, Team, share_out};
 pub(crate) use self::wave::lock;

@@ -49,6 +49,14 @@ pub(crate) fn share_out<T: Send, R: Send>(parts: Vec<T>, work: impl Fn(T) -> R +
     }
 }
 
+/// How long a wave is expected to take.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Length {
+    /// Not much longer than waking threads does, so the caller is one of the workers.
+    Brief,
+    Any,
+}
+
 /// The threads of one run, and its line to the caller.
 pub(crate) struct Team {
     threads: Threads,
@@ -160,7 +168,7 @@ impl Team {
         tasks: &Mutex<VecDeque<T>>,
         work: impl Fn(&mut W, T) -> Result<ControlFlow<()>> + Sync,
     ) -> Result<()> {
-        self.wave_beside(workers, tasks, work, || ())
+        self.wave_beside(workers, tasks, work, Length::Any, || ())
     }
 
     /// As `wave`. If there are several workers, the calling thread does `meanwhile` as they work.
@@ -169,13 +177,16 @@ impl Team {
         workers: &mut [W],
         tasks: &Mutex<VecDeque<T>>,
         work: impl Fn(&mut W, T) -> Result<ControlFlow<()>> + Sync,
+        length: Length,
         meanwhile: impl FnOnce(),
     ) -> Result<()> {
         let is_alone = workers.len() > 1 && self.is_forked();
         let workers = if is_alone { &mut workers[..1] } else { workers };
         let in_team = workers.len() > 1;
+        let is_outside = in_team && rayon::current_thread_index().is_none();
+        let joins_in = is_outside && length == Length::Brief;
         // A caller that works too can report progress only between waves.
-        let is_free = in_team && rayon::current_thread_index().is_none();
+        let is_free = is_outside && !joins_in;
         let is_timed = self.progress.is_some() && !is_free;
         let wave = Wave::new(tasks, is_timed.then(|| Instant::now() + PROGRESS_PERIOD));
         let run = |worker: &mut W| {
@@ -192,12 +203,17 @@ impl Team {
             projection::wave(count, step, meanwhile);
         } else {
             let (running, ended) = channel::<()>();
-            let work = || {
+            let (own, others) = workers.split_at_mut(joins_in.into());
+            let of_others = || {
                 let _running = running;
-                workers.par_iter_mut().with_max_len(1).for_each(run);
+                others.par_iter_mut().with_max_len(1).for_each(run);
             };
-            self.in_pool(work, || {
+            self.in_pool(of_others, || {
                 meanwhile();
+                // It is not in the pool, and so cannot share parts out to it.
+                for worker in own {
+                    while wave.step(|task| work(worker, task)) {}
+                }
                 while is_free
                     && self.progress.is_some()
                     && ended.recv_timeout(PROGRESS_PERIOD) == Err(RecvTimeoutError::Timeout)

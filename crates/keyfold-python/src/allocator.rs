@@ -6,8 +6,8 @@
 
 use std::alloc::{GlobalAlloc, Layout};
 use std::ffi::c_long;
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicIsize, Ordering::Relaxed};
+use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
@@ -78,7 +78,7 @@ pub fn tidy_later() {
 /// While one of these exists, freed pages go back at once, so that a memory limit bounds the process.
 pub struct Frugal(());
 
-static FRUGAL: AtomicIsize = AtomicIsize::new(0);
+static FRUGAL: Mutex<isize> = Mutex::new(0);
 
 impl Frugal {
     pub fn new() -> Self {
@@ -88,11 +88,13 @@ impl Frugal {
 
     fn count(change: isize) {
         static USUAL_DELAY: OnceLock<c_long> = OnceLock::new();
-        // SAFETY: the option is one word, which mimalloc reads anew whenever it frees pages.
+        let mut count = FRUGAL.lock().unwrap_or_else(PoisonError::into_inner);
+*count += change;
+// SAFETY: the option is one word, which mimalloc reads anew whenever it frees pages.
         unsafe {
             let usual = *USUAL_DELAY.get_or_init(|| mi_option_get(mi_option_purge_delay));
-            let is_frugal = FRUGAL.fetch_add(change, Relaxed) + change > 0;
-            mi_option_set(mi_option_purge_delay, if is_frugal { 0 } else { usual });
+            
+            mi_option_set(mi_option_purge_delay, if *count > 0 { 0 } else { usual });
         }
     }
 }

@@ -208,8 +208,12 @@ struct Best {
 impl OfStrings {
     #[inline(always)]
     fn offer(&self, best: &mut Best, rank: u64, bytes: &[u8]) {
-        let beats =
-            |held: &Bytes| if self.flip == 0 { bytes > &held[..] } else { bytes < &held[..] };
+        let beats = |held: &Bytes| {
+            // Of short strings with one rank, the longer only has more zeros.
+            let are_short = bytes.len().max(held.len()) <= size_of_val(&rank);
+            let order = if are_short { bytes.len().cmp(&held.len()) } else { bytes.cmp(held) };
+            if self.flip == 0 { order.is_gt() } else { order.is_lt() }
+        };
         if rank > best.rank || best.bytes.as_ref().is_none_or(beats) {
             best.rank = rank;
             let held = best.bytes.get_or_insert_default();

@@ -1,5 +1,6 @@
 //! The first stage: rows to partial groups, in a table for each thread.
 
+mod ascent;
 mod cold;
 mod hot_keys;
 mod morsel;

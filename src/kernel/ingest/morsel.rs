@@ -6,6 +6,7 @@ use crate::kernel::context::Context;
 use crate::kernel::partition::Store;
 use crate::kernel::rows::Rows;
 use crate::kernel::slices::Slicer;
+use crate::schedule::Length;
 
 /// Rows that are worked on together: some of one batch, or all of several small ones.
 pub struct Morsel<'a> {
@@ -22,17 +23,24 @@ pub struct Morsel<'a> {
 #[derive(Clone, Copy)]
 pub struct Round {
     pub workers: usize,
+    pub length: Length,
     pub direct_bits: u32,
     pub sample_stride: usize,
     /// Whether cold rows may be tagged, and not copied.
     pub can_tag: bool,
+    /// Whether the first key has ascended so far.
+    pub may_ascend: bool,
     /// Whether the input stays as it is until the run has ended.
     pub is_lasting: bool,
 }
 
 impl Round {
     pub fn for_store(self, store: &Store) -> Self {
-        Self { can_tag: self.can_tag && !store.has_merged, ..self }
+        Self {
+            can_tag: self.can_tag && !store.has_merged,
+            may_ascend: store.whole.is_some(),
+            ..self
+        }
     }
 }
 

@@ -15,7 +15,7 @@ use crate::kernel::context::Context;
 use crate::kernel::partition::{Handoff, Store};
 use crate::kernel::rows::{Make, Rows};
 use crate::report::LazyHotKeys;
-use crate::schedule::lock;
+use crate::schedule::{Length, lock};
 
 /// A direct index has at most this many slots for each row of input, since they must be cleared.
 const DIRECT_SLOTS_PER_ROW: u64 = 8;
@@ -61,7 +61,10 @@ impl Reader {
         self.next_row = cx.plan.row_after(self.next_row, rows as u64)?;
         self.rows += rows as u64;
         self.bytes += batches.iter().map(|batch| batch.bytes as u64).sum::<u64>();
-        Ok(Morsels { queue: Mutex::new(queue), round: self.round(cx, workers, self.rows) })
+        let length =
+            if rows <= workers * cx.tuning.morsel_rows { Length::Brief } else { Length::Any };
+        let round = Round { length, ..self.round(cx, workers, self.rows) };
+        Ok(Morsels { queue: Mutex::new(queue), round })
     }
 
     /// Readies workers for an input of about so many rows.
@@ -74,6 +77,8 @@ impl Reader {
             direct_bits: cx.tuning.dense_bits.min(slots.max(1).ilog2()),
             sample_stride: sample::stride(rows, self.bytes / self.rows.max(1) * rows),
             can_tag: can_tag(cx),
+            may_ascend: false,
+            length: Length::Any,
             is_lasting: self.is_lasting,
         }
     }
@@ -90,7 +95,7 @@ impl Reader {
         let fold = |worker: &mut Worker, morsel| {
             worker.process(cx, &morsel, round).map(ControlFlow::Continue)
         };
-        self.wave(cx, morsels.round.workers, &morsels.queue, fold, store, meanwhile)
+        self.wave(cx, round, &morsels.queue, fold, store, meanwhile)
     }
 
     /// Has the workers make the rows that they fold, for one [wave](Self::wave) or until those
@@ -119,7 +124,7 @@ impl Reader {
             let wants_more = cx.threads_for(rows.load(Relaxed)) > round.workers;
             Ok(if wants_more { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
         };
-        self.wave(cx, round.workers, tasks, fold, store, || ())?;
+        self.wave(cx, round, tasks, fold, store, || ())?;
         (self.rows, self.bytes) = (rows.into_inner(), bytes.into_inner());
         Ok(())
     }
@@ -128,7 +133,7 @@ impl Reader {
     fn wave<T: Send>(
         &mut self,
         cx: &Context,
-        workers: usize,
+        Round { workers, length, .. }: Round,
         tasks: &Mutex<VecDeque<T>>,
         fold: impl Fn(&mut Worker, T) -> Result<ControlFlow<()>> + Sync,
         store: &mut Store,
@@ -145,7 +150,7 @@ impl Reader {
             let can_wait = || cx.budget.is_none() && lock(tasks).len() < 2 * workers;
             Ok(if is_enough && !can_wait() { ControlFlow::Break(()) } else { next })
         };
-        cx.team.wave_beside(&mut self.workers[..workers], tasks, fold, meanwhile)?;
+        cx.team.wave_beside(&mut self.workers[..workers], tasks, fold, length, meanwhile)?;
         self.hand_off(cx, store);
         Ok(())
     }
@@ -167,7 +172,7 @@ impl Reader {
 
     fn hand_off(&mut self, cx: &Context, store: &mut Store) {
         for handoff in self.workers.iter_mut().flat_map(|worker| worker.handoffs.drain(..)) {
-            store.receive(cx, handoff);
+            store.receive_from_worker(cx, handoff);
         }
     }
 

@@ -1,6 +1,6 @@
 //! Makes [`TaggedRows`] of a morsel's cold rows.
 
-use arrow::array::{ArrayRef, AsArray};
+use arrow::array::ArrayRef;
 
 use crate::aggregate::Accumulators;
 use crate::column::{Ranks, from_raw, gather_plain, plain};
@@ -84,13 +84,8 @@ impl Tagger {
         listed: Option<Vec<u32>>,
         is_lasting: bool,
     ) -> Result<Handoff> {
-        let Projected { rows, keys, columns, is_in_place, .. } = projected;
-        let are_copies = !(is_lasting && is_in_place);
-        let decoded = keys.into_iter().map(|key| match key.as_any_dictionary_opt() {
-            Some(_) => Ok(key),
-            None => plain(&key),
-        });
-        let mut columns = decoded.chain(columns.into_iter().map(Ok)).collect::<Result<Vec<_>>>()?;
+        let (rows, are_copies) = (projected.rows, !(is_lasting && projected.is_in_place));
+        let mut columns = [projected.gatherable_keys()?, projected.columns].concat();
         let has_runs = listed.is_none();
         match listed {
             Some(listed) if are_copies => {

@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use arrow::buffer::BooleanBuffer;
 
+use super::ascent::Ascent;
 use super::cold::ColdRows;
 use super::hot_keys::Partials;
 use super::morsel::{Morsel, Round};
@@ -35,6 +36,8 @@ pub struct Worker {
     stats: TableStats,
     /// The rows and bytes that the table has had since its size was last taken.
     unmeasured: (usize, usize),
+    /// Whether a morsel has shown that the first key does not ascend.
+    has_fallen: bool,
     cold: ColdRows,
     block: Keys,
     entry_groups: EntryGroups,
@@ -53,6 +56,7 @@ impl Worker {
             retries: Retries::default(),
             stats: TableStats::default(),
             unmeasured: (0, 0),
+            has_fallen: false,
             cold: ColdRows::new(cx),
             block: Keys::new(cx.encoder.layout()),
             entry_groups: EntryGroups::default(),
@@ -65,14 +69,42 @@ impl Worker {
 
     pub fn process(&mut self, cx: &Context, morsel: &Morsel<'_>, round: Round) -> Result<()> {
         cx.team.rows_done.fetch_add(morsel.rows as u64, Relaxed);
-        self.cold.begin_morsel(round);
         let columns = match morsel.batches {
             [batch] => &batch.columns,
             small => &Rows::joined(small)?,
         };
-        let mut projected =
-            cx.plan.project(columns, morsel.start, morsel.rows, morsel.first_row)?;
-        projected.is_in_place &= morsel.batches.len() == 1;
+        let project = |rows: Range<usize>| -> Result<_> {
+            let (start, first_row) =
+                (morsel.start + rows.start, morsel.first_row + rows.start as u64);
+            let mut projected = cx.plan.project(columns, start, rows.len(), first_row)?;
+            projected.is_in_place &= morsel.batches.len() == 1;
+            Ok(projected)
+        };
+        self.unmeasured.1 += morsel.bytes;
+        if round.may_ascend {
+            let rows = morsel.start..morsel.start + morsel.rows;
+            let ascent = if self.has_fallen { None } else { Ascent::of(cx, columns, rows) };
+            self.has_fallen = ascent.is_none();
+            self.handoffs.push(Handoff::Span(ascent.as_ref().map(|ascent| ascent.span)));
+            if let Some(ascent) = ascent
+                && let Some(inner) = ascent.inner_rows(cx)
+            {
+                self.take_in(cx, project(0..inner.start)?, round)?;
+                let whole = ascent.fold(
+                    cx,
+                    project(inner.clone())?,
+                    &mut self.sample,
+                    round.sample_stride,
+                )?;
+                self.handoffs.push(whole);
+                return self.take_in(cx, project(inner.end..morsel.rows)?, round);
+            }
+        }
+        self.take_in(cx, project(0..morsel.rows)?, round)
+    }
+
+    fn take_in(&mut self, cx: &Context, mut projected: Projected, round: Round) -> Result<()> {
+        self.cold.begin_morsel(round);
         if self.mode == Mode::Bypassing {
             projected.drop_unpicked()?;
         }
@@ -91,7 +123,6 @@ impl Worker {
             self.handoffs.extend(self.cold.end_morsel(cx, projected, Some(cold_rows), round)?);
         }
         self.unmeasured.0 += rows;
-        self.unmeasured.1 += morsel.bytes;
         self.reconsider(cx, round)
     }
 
@@ -324,7 +355,7 @@ impl Worker {
             Mode::Appending => TableAction::GiveUp,
             _ => self.stats.judge(&tuning, self.table.len(), groups, self.was_direct),
         };
-        if let Some(pruning) = cx.plan.pruning()
+        if let Some(pruning) = cx.plan.pruning().filter(|_| round.can_tag)
             && action != TableAction::Keep
             && self.mode == Mode::Filling
         {

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayData, ArrayRef, AsArray, Decimal128Array, StructArray};
+use arrow::array::{Array, ArrayData, ArrayRef, AsArray, Decimal128Array, NullArray, StructArray};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, Fields};
 
 use super::leaf::{Dictionary, Leaf, Unpacked, Values};
-use crate::column::{ByteCodec, DecimalColumn, Floats, Scalar, ScalarColumn, canonical, plain};
+use crate::column::{
+    ByteCodec, DecimalColumn, Floats, Scalar, ScalarColumn, canonical, plain, zip_ahead,
+};
 use crate::error::Result;
 
 /// The dictionary that each key column had last, since batches tend to share one.
@@ -66,11 +68,7 @@ impl Shape {
         let rows = array.len();
         let nulls = nulls.filter(|nulls| nulls.null_count() > 0);
         if let Self::Decimal(_) = self {
-            let leaf = |codes| Leaf {
-                rows,
-                nulls: nulls.clone(),
-                values: Values::Codes(ScalarColumn::of_codes(codes)),
-            };
+            let leaf = |codes| Leaf { rows, nulls: nulls.clone(), values: Values::Codes(codes) };
             out.extend(halves(&DecimalColumn::new(&plain(array)?)).map(leaf));
             return Ok(());
         }
@@ -82,8 +80,7 @@ impl Shape {
             out.push(Leaf { rows, nulls, values });
             return Ok(());
         };
-        let zeros = ScalarColumn::new(Scalar::Unsigned(1), &arrow::array::NullArray::new(rows));
-        out.push(Leaf { rows, nulls: nulls.clone(), values: Values::Codes(zeros) });
+        out.push(Leaf { rows, nulls: nulls.clone(), values: Values::Codes(zeros(rows)) });
         let array = if array.as_struct_opt().is_some() { array.clone() } else { plain(array)? };
         let mut members = members.iter().zip(array.as_struct().columns());
         members.try_for_each(|(member, column)| {
@@ -159,12 +156,21 @@ impl Shape {
 const MIDDLE: i128 = 1 << 63;
 
 /// The low and the high half of each decimal.
-fn halves(decimals: &DecimalColumn) -> [Vec<u64>; 2] {
-    let half = |shift: u32| {
-        let half = |&bytes| (i128::from_ne_bytes(bytes).wrapping_add(MIDDLE) >> shift) as u64;
-        decimals.values().iter().map(half).collect()
-    };
-    [half(0), half(64)]
+fn halves(decimals: &DecimalColumn) -> [ScalarColumn; 2] {
+    let values = decimals.values();
+    let raised = |bytes| i128::from_ne_bytes(bytes).wrapping_add(MIDDLE);
+    let (mut lows, mut high_bits) = (vec![0; values.len()], 0);
+    zip_ahead(&mut lows, values, |low, bytes| {
+        *low = raised(bytes) as u64;
+        high_bits |= (raised(bytes) >> 64) as u64;
+    });
+    let highs = || values.iter().map(|&bytes| (raised(bytes) >> 64) as u64).collect();
+    let highs = if high_bits == 0 { zeros(values.len()) } else { ScalarColumn::of_codes(highs()) };
+    [ScalarColumn::of_codes(lows), highs]
+}
+
+fn zeros(rows: usize) -> ScalarColumn {
+    ScalarColumn::new(Scalar::Unsigned(1), &NullArray::new(rows))
 }
 
 fn from_halves((low, high): (u64, u64)) -> i128 {

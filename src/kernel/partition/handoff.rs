@@ -4,6 +4,7 @@
 use super::census::Census;
 use super::rows::PartitionedRows;
 use super::tagged::TaggedRows;
+use super::whole::Span;
 use crate::column::Selection;
 use crate::error::Result;
 use crate::kernel::bins::Bins;
@@ -17,6 +18,10 @@ pub enum Handoff {
     Groups(PartitionedGroups),
     /// Too few to be worth parting yet, and their bytes.
     Unpartitioned(Groups, usize),
+    /// That of a morsel, if its first key ascends.
+    Span(Option<Span>),
+    /// Those strictly inside such a span, and their bytes.
+    Whole(Groups, usize),
 }
 
 impl Handoff {
@@ -40,7 +45,8 @@ impl Handoff {
             Self::Rows(rows) => rows.size,
             Self::Tagged(rows) => rows.size,
             Self::Groups(groups) => groups.size,
-            Self::Unpartitioned(_, size) => *size,
+            Self::Unpartitioned(_, size) | Self::Whole(_, size) => *size,
+            Self::Span(_) => 0,
         }
     }
 }

@@ -7,7 +7,7 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::{Field, Schema};
 
 use super::merger::{Merger, take_groups};
-use super::rows::PartitionedRows;
+use super::rows::{PartitionedRows, keys_and_columns};
 use crate::aggregate::Shift;
 use crate::column::{Selection, batch, compact, concat_columns, key_text};
 use crate::error::{Error, Result};
@@ -180,9 +180,7 @@ impl Partition {
                 }
                 Spilled::Rows(chunk) => {
                     let rows = cx.spill.read(chunk)?;
-                    let (keys, columns) =
-                        rows.columns().split_at(rows.num_columns() - cx.plan.sources.len());
-                    let keys = cx.encoder.pack_columns(keys, rows.num_rows())?;
+                    let (keys, columns) = keys_and_columns(cx, rows.columns(), rows.num_rows())?;
                     merger.add_rows(
                         &keys,
                         &cx.plan.prepare(columns)?,

@@ -12,6 +12,7 @@ mod rows;
 mod store;
 mod tag;
 mod tagged;
+mod whole;
 
 pub(super) use self::handoff::Handoff;
 pub(super) use self::merge::{Merged, Partition};
@@ -19,3 +20,4 @@ pub(super) use self::rows::PartitionedRows;
 pub(super) use self::store::{Store, free};
 pub(super) use self::tag::Tag;
 pub(super) use self::tagged::TaggedRows;
+pub(super) use self::whole::Span;

@@ -13,7 +13,7 @@ use super::merge::Partition;
 use super::tag::Tag;
 use super::tagged::{TaggedRows, add_gathered};
 use crate::aggregate::Transfer;
-use crate::column::{RowList, bits_in_turn, prefetch, slice_size, vectorized};
+use crate::column::{places_where, prefetch, slice_size};
 use crate::error::Result;
 use crate::kernel::bins::counting;
 use crate::kernel::context::Context;
@@ -61,25 +61,11 @@ impl Bar {
         let totals = &*totals;
         let reaches = |tag: &Tag| totals[place(tag)] >= self.needed;
         let passing = |tags: &&[Tag]| match self.keeps_ties {
-            true => places_of(tags, |tag| reaches(tag) | tag.may_win_tie()),
-            false => places_of(tags, reaches),
+            true => places_where(tags.iter().map(|tag| reaches(tag) | tag.may_win_tie())),
+            false => places_where(tags.iter().map(reaches)),
         };
         parts.iter().map(passing).collect()
     }
-}
-
-#[inline(always)]
-fn places_of(tags: &[Tag], test: impl Fn(&Tag) -> bool) -> Vec<u32> {
-    let mut places = RowList::default();
-    vectorized(
-        #[inline(always)]
-        || {
-            for (part, tags) in tags.chunks(64).enumerate() {
-                places.add(64 * part as u32, bits_in_turn(tags.iter().map(&test)));
-            }
-        },
-    );
-    places.into_rows()
 }
 
 /// For each of `parts`, those that could be of a group whose count is at least `least`.

@@ -53,3 +53,13 @@ impl PartitionedRows {
         self.bounds[partition] as usize..self.bounds[partition + 1] as usize
     }
 }
+
+/// Of so many rows that have the key columns and then the projected ones.
+pub(super) fn keys_and_columns<'a>(
+    cx: &Context,
+    all: &'a [ArrayRef],
+    rows: usize,
+) -> Result<(Keys, &'a [ArrayRef])> {
+    let (keys, columns) = all.split_at(all.len() - cx.plan.sources.len());
+    Ok((cx.encoder.pack_columns(keys, rows)?, columns))
+}

@@ -11,6 +11,7 @@ use super::handoff::{Handoff, PartitionedGroups};
 use super::merge::Partition;
 use super::rows::PartitionedRows;
 use super::tagged::TaggedRows;
+use super::whole::WholeGroups;
 use crate::error::Result;
 use crate::kernel::context::Context;
 use crate::kernel::groups::Groups;
@@ -26,6 +27,8 @@ pub struct Store {
     pub partitions: Vec<Partition>,
     pub waiting: Vec<PartitionedRows>,
     pub tagged: Vec<TaggedRows>,
+    /// Until the input turns out not to ascend. They count as neither items nor bytes.
+    pub whole: Option<WholeGroups>,
     /// Once keys have repeated enough for that, no more rows are tagged, so that memory follows groups.
     pub has_merged: bool,
     /// The rows and groups in memory, and their bytes.
@@ -50,6 +53,7 @@ impl Store {
             partitions: Vec::new(),
             waiting: Vec::new(),
             tagged: Vec::new(),
+            whole: WholeGroups::new(cx),
             has_merged: false,
             items: 0,
             bytes: 0,
@@ -61,7 +65,11 @@ impl Store {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.unpartitioned.is_empty() && self.partitions.is_empty()
+        self.unpartitioned.is_empty() && self.partitions.is_empty() && !self.has_whole_groups()
+    }
+
+    pub fn has_whole_groups(&self) -> bool {
+        self.whole.as_ref().is_some_and(|whole| !whole.groups.is_empty())
     }
 
     /// Those in memory.
@@ -69,11 +77,33 @@ impl Store {
         self.bytes
     }
 
+    /// Takes groups of any keys.
     pub fn receive(&mut self, cx: &Context, handoff: Handoff) {
+        self.give_up_whole_groups(cx);
+        self.receive_from_worker(cx, handoff);
+    }
+
+    /// Has those merged like any others.
+    fn give_up_whole_groups(&mut self, cx: &Context) {
+        for groups in self.whole.take().into_iter().flat_map(|whole| whole.groups) {
+            self.receive_from_worker(cx, Handoff::unpartitioned(groups));
+        }
+    }
+
+    /// While there are [whole](Self::whole) groups, a worker must hand off each morsel's span.
+    pub fn receive_from_worker(&mut self, cx: &Context, handoff: Handoff) {
         let size = handoff.size();
         match handoff {
+            Handoff::Span(span) => {
+                if !self.whole.as_mut().zip(span).is_some_and(|(whole, span)| whole.admit(span)) {
+                    self.give_up_whole_groups(cx);
+                }
+            }
+            Handoff::Whole(groups, _) if let Some(whole) = &mut self.whole => {
+                return whole.groups.push(groups);
+            }
             Handoff::Unpartitioned(groups, _) if groups.len() == 0 => return,
-            Handoff::Unpartitioned(groups, _) => {
+            Handoff::Unpartitioned(groups, _) | Handoff::Whole(groups, _) => {
                 self.items += groups.len();
                 self.unpartitioned.push(groups);
             }
@@ -230,11 +260,18 @@ impl Store {
         } else {
             (8 * threads).next_power_of_two().ilog2().min(cx.tuning.partition_bits)
         };
-        self.sort_out(cx, threads, bits)
+        self.sort_out(cx, threads, bits)?;
+        for groups in self.whole.take().into_iter().flat_map(|whole| whole.groups) {
+            let mut partition = Partition::new(None, 0);
+            partition.add(groups);
+            self.partitions.push(partition);
+        }
+        Ok(())
     }
 
     /// A copy that shares nothing that changes. Ours is merged first, so repeated copies stay cheap.
     pub fn fork(&mut self, cx: &Context, threads: usize) -> Result<Self> {
+        self.give_up_whole_groups(cx);
         let is_small = self.bytes <= cx.tuning.serial_bytes
             || threads == 1 && self.items <= 4 * cx.tuning.local_groups && cx.budget.is_none();
         if self.partitions.is_empty() && is_small {
@@ -260,6 +297,7 @@ impl Store {
                 .map(threads, &mut self.partitions, |partition| partition.copy(cx))?,
             waiting: Vec::new(),
             tagged: Vec::new(),
+            whole: None,
             census: self.census.clone(),
             spilled: self.spilled.clone(),
             ..*self

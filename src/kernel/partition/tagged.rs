@@ -4,13 +4,12 @@
 
 use arrow::array::ArrayRef;
 
-use super::rows::PartitionedRows;
+use super::rows::{PartitionedRows, keys_and_columns};
 use super::tag::Tag;
 use crate::column::{Selection, concat_columns, gather_plain, slice_size};
 use crate::error::Result;
 use crate::kernel::bins::Bins;
 use crate::kernel::context::Context;
-use crate::kernel::keys::Keys;
 use crate::kernel::table::Table;
 
 /// So many tags take the room of the least that a copied row does, which is a key and a value.
@@ -65,14 +64,10 @@ impl TaggedRows {
     }
 
     pub(super) fn untagged(self, cx: &Context) -> Result<PartitionedRows> {
-        let (keys, columns) = keys_and_columns(cx, self.gather(self.tags.iter().copied())?)?;
-        PartitionedRows::new(cx, &keys, &columns)
+        let gathered = self.gather(self.tags.iter().copied())?;
+        let (keys, columns) = keys_and_columns(cx, &gathered, gathered[0].len())?;
+        PartitionedRows::new(cx, &keys, columns)
     }
-}
-
-fn keys_and_columns(cx: &Context, mut gathered: Vec<ArrayRef>) -> Result<(Keys, Vec<ArrayRef>)> {
-    let columns = gathered.split_off(gathered.len() - cx.plan.sources.len());
-    Ok((cx.encoder.pack_columns(&gathered, gathered[0].len())?, columns))
 }
 
 /// Folds what [`TaggedRows::gather`] gave.
@@ -80,6 +75,7 @@ pub(super) fn add_gathered(cx: &Context, table: &mut Table, parts: &[Vec<ArrayRe
     if parts.is_empty() {
         return Ok(());
     }
-    let (keys, columns) = keys_and_columns(cx, concat_columns(parts)?)?;
-    table.add_rows(cx, &keys, &cx.plan.prepare(&columns)?, Selection::all(keys.len()))
+    let gathered = concat_columns(parts)?;
+    let (keys, columns) = keys_and_columns(cx, &gathered, gathered[0].len())?;
+    table.add_rows(cx, &keys, &cx.plan.prepare(columns)?, Selection::all(keys.len()))
 }

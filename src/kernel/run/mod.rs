@@ -215,6 +215,7 @@ impl Kernel {
             text += ", indexed directly";
         }
         text += match store.partitions.is_empty() {
+            _ if store.has_whole_groups() => "; ascending keys folded with no merge",
             true => "; every key kept in the workers' tables",
             false => "; cold keys partitioned by hash",
         };

@@ -2,6 +2,7 @@
 //!
 //! A row that repeats a [recent](crate::aggregate::recent) one is dropped at once. The others are appended to their
 //! group's [set](set), which drops repeats only when it is full, all in one go and in the cache.
+//! Strings whose group comes in one run are counted there and then.
 
 mod codes;
 mod set;

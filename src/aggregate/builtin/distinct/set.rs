@@ -5,6 +5,7 @@
 //! merge and count one hot key's set.
 
 use std::marker::PhantomData;
+use std::num::NonZeroU32;
 
 use arrow::array::ArrayRef;
 use smallvec::SmallVec;
@@ -49,7 +50,8 @@ pub(super) trait Values: Send + Sync + Sized + 'static {
 }
 
 enum Lists {
-    Whole(Records),
+    /// With their number, while they are known to have no repeats.
+    Whole(Records, Option<NonZeroU32>),
     Sharded(Box<[Records; SHARDS]>),
 }
 
@@ -57,14 +59,14 @@ pub struct Set<V>(Lists, PhantomData<fn() -> V>);
 
 impl<V> Default for Set<V> {
     fn default() -> Self {
-        Self(Lists::Whole(Records::new()), PhantomData)
+        Self(Lists::Whole(Records::new(), None), PhantomData)
     }
 }
 
 impl<V> Clone for Set<V> {
     fn clone(&self) -> Self {
         let lists = match &self.0 {
-            Lists::Whole(whole) => Lists::Whole(Records::from_slice(whole)),
+            Lists::Whole(whole, count) => Lists::Whole(Records::from_slice(whole), *count),
             Lists::Sharded(shards) => Lists::Sharded(shards.clone()),
         };
         Self(lists, PhantomData)
@@ -75,11 +77,14 @@ impl<V: Values> Set<V> {
     /// The list in which a record that begins with `lead` belongs, with room for its `words`.
     #[inline(always)]
     pub fn list_for(&mut self, lead: &[u64], words: usize, unsharded: usize) -> &mut Records {
-        if matches!(&self.0, Lists::Whole(whole) if is_full(whole, words)) {
+        if matches!(&self.0, Lists::Whole(whole, _) if is_full(whole, words)) {
             self.grow_or_shard(words, unsharded);
         }
         match &mut self.0 {
-            Lists::Whole(whole) => whole,
+            Lists::Whole(whole, count) => {
+                *count = None;
+                whole
+            }
             Lists::Sharded(shards) => {
                 let [first, second, ..] = SEEDS.sets;
                 let hash = fold(lead[0] ^ first, lead.get(1).unwrap_or(&0) ^ second);
@@ -92,17 +97,38 @@ impl<V: Values> Set<V> {
         }
     }
 
+    /// Has `append` add `count` distinct records of so many `words` in all.
+    #[inline(always)]
+    pub fn add_distinct(
+        &mut self,
+        count: usize,
+        words: usize,
+        unsharded: usize,
+        append: impl FnOnce(&mut Self),
+    ) {
+        let is_new = matches!(&self.0, Lists::Whole(whole, _) if whole.is_empty());
+        match &mut self.0 {
+            Lists::Whole(whole, _) if is_new => whole.reserve_exact(words),
+            Lists::Whole(whole, _) if is_full(whole, words) => self.grow_or_shard(words, unsharded),
+            _ => {}
+        }
+        append(self);
+        if is_new && let Lists::Whole(_, known) = &mut self.0 {
+            *known = NonZeroU32::new(count as u32);
+        }
+    }
+
     /// Whether the set has few words, and this among them. Those lie where the next would be written,
     /// and looking through them keeps a set of few values from growing at all.
     #[inline(always)]
     pub fn is_small_with(&self, word: u64) -> bool {
-        matches!(&self.0, Lists::Whole(whole) if whole.len() <= MOST_SEARCHED && whole.iter().fold(false, |found, &known| found | (known == word)))
+        matches!(&self.0, Lists::Whole(whole, _) if whole.len() <= MOST_SEARCHED && whole.iter().fold(false, |found, &known| found | (known == word)))
     }
 
     /// Asks for the place that the next record will be written to.
     #[inline(always)]
     pub fn prefetch_end(&self) {
-        if let Lists::Whole(whole) = &self.0 {
+        if let Lists::Whole(whole, _) = &self.0 {
             prefetch(whole, whole.len());
             if V::LEAST_WORDS > 1 {
                 prefetch(whole, whole.len() + 8);
@@ -112,8 +138,11 @@ impl<V: Values> Set<V> {
 
     #[inline(never)]
     fn grow_or_shard(&mut self, words: usize, unsharded: usize) {
-        let Lists::Whole(whole) = &mut self.0 else { return };
-        make_room::<V>(whole, words);
+        let Lists::Whole(whole, count) = &mut self.0 else { return };
+        match count {
+            Some(_) => whole.reserve_exact(words.max(whole.len())),
+            None => make_room::<V>(whole, words),
+        }
         if whole.len() > unsharded {
             let shards = Lists::Sharded(Box::new(std::array::from_fn(|_| Records::new())));
             let whole = Self(std::mem::replace(&mut self.0, shards), PhantomData);
@@ -130,7 +159,7 @@ impl<V: Values> Set<V> {
 
     fn lists(&self) -> &[Records] {
         match &self.0 {
-            Lists::Whole(whole) => std::slice::from_ref(whole),
+            Lists::Whole(whole, _) => std::slice::from_ref(whole),
             Lists::Sharded(shards) => shards.as_slice(),
         }
     }
@@ -158,9 +187,11 @@ impl<V: Values> Set<V> {
                 let pairs = ours.iter_mut().zip(theirs.iter_mut()).collect();
                 share_out(pairs, |(ours, theirs)| append::<V>(ours, &std::mem::take(theirs)));
             }
-            (Lists::Whole(ours), Lists::Whole(theirs))
+            (_, Lists::Whole(theirs, _)) if theirs.is_empty() => {}
+            (Lists::Whole(ours, count), Lists::Whole(theirs, _))
                 if ours.len() + theirs.len() <= 4 * unsharded =>
             {
+                *count = None;
                 append::<V>(ours, theirs);
             }
             _ => self.insert_each(&other, unsharded),
@@ -170,7 +201,8 @@ impl<V: Values> Set<V> {
     /// Drops all repeats, and counts the values.
     pub fn settle(&mut self) -> usize {
         match &mut self.0 {
-            Lists::Whole(whole) => V::settle(whole),
+            Lists::Whole(_, Some(count)) => count.get() as usize,
+            Lists::Whole(whole, None) => V::settle(whole),
             Lists::Sharded(shards) => {
                 share_out(shards.iter_mut().collect(), V::settle).iter().sum()
             }

@@ -2,6 +2,7 @@
 //! one then its bytes, with zeros up to a whole word. So equal strings have equal records.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use arrow::array::ArrayRef;
 
@@ -36,6 +37,18 @@ impl Values for DistinctStrings {
         unsharded: usize,
     ) {
         let (heads, mut long) = self.1.read(column, block.rows);
+        let by_run = block.rebased();
+        // A group that fills a block may go on for long, and repeat what earlier blocks had.
+        if let Some(runs) = by_run.runs().filter(|_| block.ids.first() != block.ids.last()) {
+            for (group, rows) in runs {
+                let places = distinct_places(&heads, &long, rows);
+                let words = places.iter().map(|&place| Self::record_words(&heads[place])).sum();
+                sets[group].add_distinct(places.len(), words, unsharded, |set| {
+                    places.iter().for_each(|&place| append(set, &heads, &long, place, unsharded));
+                });
+            }
+            return;
+        }
         share_origins(&heads, &mut long);
         // A digest does not prove two long strings equal, but the same origin in one block does.
         let mut proofs = Cow::Borrowed(&heads[..]);
@@ -52,23 +65,7 @@ impl Values for DistinctStrings {
             block.ids,
             &places,
             #[inline(always)]
-            |set, place| {
-                let head = heads[place];
-                let words = Self::record_words(&head);
-                let list = set.list_for(&head, words, unsharded);
-                list.push(head[0]);
-                list.push(head[1]);
-                if is_long(head[1]) {
-                    let string = &long.bytes[long.origins[place]..][..head_length(head[1])];
-                    let (whole, rest) = string.as_chunks::<8>();
-                    list.extend(whole.iter().map(|&word| u64::from_ne_bytes(word)));
-                    if let Some(&last) = string.last_chunk().filter(|_| !rest.is_empty()) {
-                        list.push((u64::from_le_bytes(last) >> (64 - 8 * rest.len())).to_le());
-                    }
-                    prefetch(list, list.len() + 16);
-                }
-                prefetch(list, list.len() + 8);
-            },
+            |set, place| append(set, &heads, &long, place, unsharded),
         );
     }
 
@@ -93,8 +90,7 @@ impl Values for DistinctStrings {
         }
         let mut slots = vec![0_u32; words.len().next_power_of_two()];
         let mut starts = Vec::with_capacity(words.len() / Self::LEAST_WORDS);
-        let shift = 64 - slots.len().ilog2();
-        let [_, _, first, second] = SEEDS.sets;
+        let home = home_among(slots.len());
         let mut kept = 0;
         let mut next = 0;
         (0..words.len().min(READ_AHEAD)).step_by(8).for_each(|word| prefetch(words, word));
@@ -110,8 +106,7 @@ impl Values for DistinctStrings {
                     && (!is_long(head[1])
                         || words[start..start + record.len()] == words[record.clone()])
             };
-            let mut place =
-                (fold(head[0] ^ first, head[1] ^ second).wrapping_mul(SPREAD) >> shift) as usize;
+            let mut place = home(head);
             while slots[place] != 0 && !is_same(starts[slots[place] as usize - 1]) {
                 place = (place + 1) & (slots.len() - 1);
             }
@@ -130,6 +125,63 @@ impl Values for DistinctStrings {
         records.truncate(kept);
         starts.len()
     }
+}
+
+/// Adds the record of the string at a place of its block.
+#[inline(always)]
+fn append(
+    set: &mut Set<DistinctStrings>,
+    heads: &[Head],
+    long: &LongRows,
+    place: usize,
+    unsharded: usize,
+) {
+    let head = heads[place];
+    let list = set.list_for(&head, DistinctStrings::record_words(&head), unsharded);
+    list.push(head[0]);
+    list.push(head[1]);
+    if is_long(head[1]) {
+        let string = &long.bytes[long.origins[place]..][..head_length(head[1])];
+        let (whole, rest) = string.as_chunks::<8>();
+        list.extend(whole.iter().map(|&word| u64::from_ne_bytes(word)));
+        if let Some(&last) = string.last_chunk().filter(|_| !rest.is_empty()) {
+            list.push((u64::from_le_bytes(last) >> (64 - 8 * rest.len())).to_le());
+        }
+        prefetch(list, list.len() + 16);
+    }
+    prefetch(list, list.len() + 8);
+}
+
+/// Gives a head's first slot of so many, which are a power of two.
+#[inline(always)]
+fn home_among(slots: usize) -> impl Fn(Head) -> usize {
+    let ([_, _, first, second], shift) = (SEEDS.sets, 64 - slots.ilog2());
+    move |head| (fold(head[0] ^ first, head[1] ^ second).wrapping_mul(SPREAD) >> shift) as usize
+}
+
+/// The first place of each string among some `places` of a block. A slot has one of those, from 1.
+fn distinct_places(heads: &[Head], long: &LongRows, places: Range<usize>) -> Vec<usize> {
+    let mut slots = vec![0_u32; (4 * places.len()).next_power_of_two()];
+    let (home, mask) = (home_among(slots.len()), slots.len() - 1);
+    let mut distinct = Vec::with_capacity(places.len());
+    for place in places {
+        let head = heads[place];
+        let string = |place: usize| &long.bytes[long.origins[place]..];
+        let is_same = |other: usize| {
+            heads[other] == head
+                && (!is_long(head[1])
+                    || same_long(&string(place)[..head_length(head[1])], string(other)))
+        };
+        let mut slot = home(head);
+        while slots[slot] != 0 && !is_same(slots[slot] as usize - 1) {
+            slot = (slot + 1) & mask;
+        }
+        if slots[slot] == 0 {
+            slots[slot] = place as u32 + 1;
+            distinct.push(place);
+        }
+    }
+    distinct
 }
 
 /// Gives most of a block's equal long strings one origin, so that their repeats are never copied.
