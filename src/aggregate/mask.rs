@@ -4,7 +4,7 @@ use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 
 use super::block::Block;
-use crate::column::{RowList, Selection, map_unrolled, places_where, vectorized};
+use crate::column::{Selection, map_unrolled, places_where, set_rows};
 
 /// `None` if it takes all.
 pub(crate) struct Mask(pub(super) Option<BooleanBuffer>);
@@ -31,22 +31,14 @@ impl Mask {
         let Some(taken) = &self.0 else { return fold(block) };
         let (ids, rows): (Vec<_>, Vec<_>) = match block.rows {
             Selection::Run { start, rows } => {
-                let mut listed = RowList::default();
-                let words = taken.inner().bit_chunks(taken.offset() + start, rows);
-                vectorized(
-                    #[inline(always)]
-                    || {
-                        for (bits, first) in words.iter_padded().zip((start as u32..).step_by(64)) {
-                            listed.add(first, bits);
-                        }
-                    },
-                );
-                if listed.rows().len() == rows {
+                let mut listed = set_rows(taken, start..start + rows);
+                if listed.len() == rows {
                     return fold(block);
                 }
-                let mut ids = vec![0; listed.rows().len()];
-                map_unrolled(listed.rows(), &mut ids, |&row| block.ids[row as usize - start]);
-                return fold(&Block::new(&ids, Selection::Listed(listed.rows())));
+                let (all, mut ids) = (block.ids, vec![0; listed.len()]);
+                map_unrolled(&listed, &mut ids, |&place| all[place as usize]);
+                listed.iter_mut().for_each(|row| *row += start as u32);
+                return fold(&Block::new(&ids, Selection::Listed(&listed)));
             }
             Selection::Listed(rows) => {
                 let places = places_where(rows.iter().map(|&row| taken.value(row as usize)));
@@ -65,10 +57,10 @@ impl Mask {
         let (Some(taken), Selection::Run { start, rows }) = (&self.0, block.rows) else {
             return None;
         };
-        let skipped = !&taken.slice(start, rows);
-        (1..=rows / 4).contains(&skipped.count_set_bits()).then(|| {
+        let taken = taken.slice(start, rows);
+        (1..=rows / 4).contains(&(rows - taken.count_set_bits())).then(|| {
             let mut ids = block.ids.to_vec();
-            skipped.set_indices().for_each(|place| ids[place] = spare);
+            set_rows(&!&taken, 0..rows).into_iter().for_each(|place| ids[place as usize] = spare);
             ids
         })
     }

@@ -51,28 +51,7 @@ impl Recent {
             self.resting -= 1;
             return places;
         }
-        let [_, _, first, second] = SEEDS.sets;
-        let shift = 64 - slots.ilog2();
-        let slots = self.slots.as_mut_slice();
-        let entry = |row: u32| {
-            let [a, b] = words(values[row as usize]);
-            [a, b, u64::from(ids[row as usize]) + 1]
-        };
-        // The input streams through the cache and pushes slots out, so they are asked for early.
-        let mut homes = vec![0; places.len() + AHEAD];
-        map_unrolled(&places, &mut homes[..places.len()], |&row| {
-            let [a, b, group] = entry(row);
-            ((fold(a ^ first, b ^ second) ^ group).wrapping_mul(SPREAD) >> shift) as u32
-        });
-        let mut kept = 0;
-        for (next, (&home, &ahead)) in homes.iter().zip(&homes[AHEAD..]).enumerate() {
-            prefetch(slots, ahead as usize);
-            let row = places[next];
-            let (slot, [a, b, group]) = (&mut slots[home as usize], entry(row));
-            places[kept] = row;
-            kept += usize::from((slot[0] ^ a) | (slot[1] ^ b) | (slot[2] ^ group) != 0);
-            *slot = [a, b, group];
-        }
+        let kept = drop_repeats(&mut self.slots, &mut places, ids, values, words);
         // A cache that has just grown is still empty.
         let is_warm = self.rows > (ROWS_A_SLOT + 2) * MOST_SLOTS;
         if is_warm && ROWS_A_REPEAT * (places.len() - kept) < places.len() {
@@ -81,6 +60,40 @@ impl Recent {
         places.truncate(kept);
         places
     }
+}
+
+/// Moves the places that `slots` did not have to the front, and counts them.
+#[inline(never)]
+fn drop_repeats<T: Copy>(
+    slots: &mut [Slot],
+    places: &mut [u32],
+    ids: &[u32],
+    values: &[T],
+    words: impl Fn(T) -> [u64; 2] + Copy,
+) -> usize {
+    let [_, _, first, second] = SEEDS.sets;
+    let (shift, values) = (64 - slots.len().ilog2(), &values[..ids.len()]);
+    let entry = move |row: u32| {
+        let [a, b] = words(values[row as usize]);
+        [a, b, u64::from(ids[row as usize]) + 1]
+    };
+    // The input streams through the cache and pushes slots out, so they are asked for early.
+    let mut homes = vec![0; places.len() + AHEAD];
+    map_unrolled(places, &mut homes[..places.len()], move |&row| {
+        let [a, b, group] = entry(row);
+        ((fold(a ^ first, b ^ second) ^ group).wrapping_mul(SPREAD) >> shift) as u32
+    });
+    let (homes, upcoming) = (&homes[..places.len()], &homes[AHEAD..][..places.len()]);
+    let mut kept = 0;
+    for next in 0..places.len() {
+        prefetch(slots, upcoming[next] as usize);
+        let row = places[next];
+        let (slot, [a, b, group]) = (&mut slots[homes[next] as usize], entry(row));
+        places[kept] = row;
+        kept += usize::from((slot[0] ^ a) | (slot[1] ^ b) | (slot[2] ^ group) != 0);
+        *slot = [a, b, group];
+    }
+    kept
 }
 
 /// The rows that differ from the one before, found many at a time. All, if a sample has few repeats.

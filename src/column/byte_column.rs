@@ -144,6 +144,31 @@ impl ByteColumn {
         }
     }
 
+    /// Makes `out` the [first word](Padded::first_word) from byte `at` on of each string from `start`
+    /// on, for as many as need no care for the end of their buffer.
+    pub fn read_words(&self, at: usize, start: usize, out: &mut [u64]) -> usize {
+        fn read<O: Copy + Into<i64>>(ends: &[O], data: &[u8], at: usize, out: &mut [u64]) -> usize {
+            let Some(last) = data.len().checked_sub(8) else { return 0 };
+            let mut from = ends[0].into() as usize;
+            for (done, (out, &to)) in out.iter_mut().zip(&ends[1..]).enumerate() {
+                let (place, to) = (from + at, to.into() as usize);
+                if place > last {
+                    return done;
+                }
+                read_ahead(data, place);
+                let word = u64::from_le_bytes(*data[place..].first_chunk().expect("just checked"));
+                *out = word & FIRST_BYTES[to.saturating_sub(place).min(8)];
+                from = to;
+            }
+            out.len()
+        }
+        match self {
+            Self::Short(ends, data) => read(&ends[start..], data, at, out),
+            Self::Long(ends, data) => read(&ends[start..], data, at, out),
+            Self::Views(_) | Self::Fixed(_) => 0,
+        }
+    }
+
     /// Calls `visit` on each of `out` with the string of its selected row.
     #[inline(always)]
     pub fn zip<'a, T>(
@@ -173,7 +198,9 @@ impl ByteColumn {
             mut visit: impl FnMut(T, Padded<'a>),
         ) {
             for (out, &row) in out.zip(rows) {
-                visit(out, Padded::between(data, ends[row as usize], ends[row as usize + 1]));
+                let [from, to] = *ends[row as usize..].first_chunk().expect("it is a row");
+                read_ahead(data, from.into() as usize);
+                visit(out, Padded::between(data, from, to));
             }
         }
         match (self, rows) {

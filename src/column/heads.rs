@@ -19,7 +19,7 @@ use super::hashing::SEEDS;
 use super::long::digest;
 use super::runs::{has_runs_longer_than, run_length};
 use super::selection::{RowList, Selection, bits_of};
-use super::simd::{read_ahead, read_ahead_of, vectorized};
+use super::simd::{masked, read_ahead, read_ahead_of, vectorized};
 
 pub(crate) type Head = [u64; 2];
 
@@ -57,11 +57,23 @@ static BY_LENGTH: [[Head; 2]; 17] = {
     table
 };
 
-/// The head of a short string that `words` begin with, and for a long one only the mark of that.
+/// The head of a short string that `bytes` begin with, and for a long one only the mark of that.
 #[inline(always)]
-fn head_of(words: [u64; 2], length: usize) -> Head {
+fn head_from(bytes: [u8; 16], length: usize) -> Head {
     let [kept, added] = BY_LENGTH[length.min(MOST_INLINE + 1)];
-    [words[0] & kept[0] | added[0], words[1] & kept[1] | added[1]]
+    masked(bytes, kept, added)
+}
+
+#[inline(always)]
+fn head_of(string: Padded<'_>) -> Head {
+    #[cold]
+    fn at_the_end(rest: &[u8]) -> [u8; 16] {
+        std::array::from_fn(|place| rest.get(place).copied().unwrap_or(0))
+    }
+    match string.rest.first_chunk() {
+        Some(&bytes) => head_from(bytes, string.len),
+        None => head_from(at_the_end(string.rest), string.len),
+    }
 }
 
 /// Where the heads of some rows lie: in two of each row's `width` words, from `word` on.
@@ -157,7 +169,7 @@ impl HeadReader {
                     rows,
                     place.heads(out),
                     #[inline(always)]
-                    |head, string| *head = head_of([string.word(0), string.word(8)], string.len),
+                    |head, string| *head = head_of(string),
                 );
                 place.long_rows(out)
             }
@@ -182,12 +194,26 @@ impl HeadReader {
         let (bytes, origins) = (long.bytes.as_slice(), long.origins.as_mut_slice());
         let seeds = SEEDS.strings;
         let (mut head, mut last) = (NULL_HEAD, 0..0);
-        for (&row, span) in long.rows.iter().zip(spans) {
-            if !has_runs || bytes[span.clone()] != bytes[last.clone()] {
+        let strings = long.rows.iter().zip(spans);
+        let mut put = move |row: u32, head: Head, origin: usize| {
+            place.set(out, row as usize, head);
+            origins[row as usize] = origin;
+        };
+        if !has_runs {
+            return vectorized(
+                #[inline(always)]
+                move || {
+                    for (&row, span) in strings {
+                        put(row, self.long_head(&bytes[span.clone()], &seeds), span.start);
+                    }
+                },
+            );
+        }
+        for (&row, span) in strings {
+            if bytes[span.clone()] != bytes[last.clone()] {
                 (head, last) = (self.long_head(&bytes[span.clone()], &seeds), span.clone());
             }
-            place.set(out, row as usize, head);
-            origins[row as usize] = last.start;
+            put(row, head, last.start);
         }
     }
 
@@ -209,7 +235,7 @@ impl HeadReader {
                 long.extend(start as u32..end as u32);
                 (self.long_head(string.bytes(), &SEEDS.strings), ends[start].as_usize())
             } else {
-                (head_of([string.word(0), string.word(8)], string.len), 0)
+                (head_of(string), 0)
             };
             let run = &mut out[start * place.width..end * place.width];
             place.heads(run).for_each(|each| *each = head);
@@ -256,25 +282,53 @@ fn write_adjacent<O: OffsetSizeTrait + Into<i64>>(
     if long.rows().len() == rows {
         return long.into_rows();
     }
-    // The few strings at the end of a buffer leave this loop for the careful one.
-    let mut from = ends[0].into() as usize;
-    let mut done = 0;
-    if let Some(last) = data.len().checked_sub(16) {
-        for (head, &to) in place.heads(out).zip(&ends[1..]) {
-            if from > last {
-                break;
-            }
-            let to = to.into() as usize;
-            read_ahead(data, from);
-            let bytes: [u8; 16] = *data[from..].first_chunk().expect("just checked");
-            *head = head_of(bytemuck::cast::<_, Head>(bytes).map(u64::from_le), to - from);
-            from = to;
-            done += 1;
-        }
-    }
+    let done = write_in_eights(ends, data, out, place);
     for (head, ends) in place.heads(&mut out[done * place.width..]).zip(ends[done..].windows(2)) {
         let string = Padded::between(data, ends[0], ends[1]);
-        *head = head_of([string.word(0), string.word(8)], string.len);
+        *head = head_of(string);
     }
     long.into_rows()
+}
+
+/// Writes the heads of the first so many of those. The few at the end of a buffer need more care.
+#[inline(never)]
+fn write_in_eights<O: OffsetSizeTrait + Into<i64>>(
+    ends: &[O],
+    data: &[u8],
+    out: &mut [u64],
+    place: HeadPlace,
+) -> usize {
+    #[inline(always)]
+    fn write<O: Copy + Into<i64>>(
+        ends: &[O],
+        data: &[u8],
+        out: &mut [u64],
+        place: HeadPlace,
+    ) -> usize {
+        let Some(last) = data.len().checked_sub(16) else { return 0 };
+        let (mut from, mut done) = (ends[0].into() as usize, 0);
+        for (ends, out) in
+            ends[1..].as_chunks::<8>().0.iter().zip(out.chunks_exact_mut(8 * place.width))
+        {
+            read_ahead_of(data, from, 128);
+            for (row, &to) in ends.iter().enumerate() {
+                if from > last {
+                    return done;
+                }
+                let (to, bytes) =
+                    (to.into() as usize, data[from..].first_chunk().expect("just checked"));
+                place.set(out, row, head_from(*bytes, to - from));
+                from = to;
+            }
+            done += 8;
+        }
+        done
+    }
+    // With a constant width, no store needs a check.
+    match (place.width, place.word) {
+        (2, 0) => write(ends, data, out, HeadPlace::ALONE),
+        (3, 1) => write(ends, data, out, HeadPlace { width: 3, word: 1 }),
+        (4, word) => write(ends, data, out, HeadPlace { width: 4, word: word.min(2) }),
+        _ => write(ends, data, out, place),
+    }
 }

@@ -4,7 +4,7 @@
 //! they must, so all lengths up to 64 take the same instructions and no branch.
 
 use super::hashing::fold;
-use super::simd::{same_windows, windows};
+use super::simd::{same_windows, unvectorized, windows};
 
 const STEP: usize = 64;
 
@@ -12,8 +12,10 @@ const STEP: usize = 64;
 pub(super) fn digest(bytes: &[u8], seeds: &[u64; 8]) -> u64 {
     let absorb = |lanes: [u64; 4], step: &[u8]| {
         let windows = windows(step);
-        let lane =
-            |place: usize| fold(windows[place][0] ^ seeds[place], windows[place][1] ^ lanes[place]);
+        let lane = |place: usize| {
+            let [first, second] = windows[place];
+            fold(unvectorized(first) ^ seeds[place], unvectorized(second) ^ lanes[place])
+        };
         [lane(0), lane(1), lane(2), lane(3)]
     };
     let mut lanes = [seeds[4], seeds[5], seeds[6], seeds[7]];

@@ -32,8 +32,8 @@ mod views;
 mod zone;
 
 pub(crate) use self::arrays::{
-    align, batch, concat_columns, concat_parts, encode_in_parts, gather, gather_plain, lists,
-    offsets, record, record_of,
+    align, batch, bring_into_cache, concat_columns, concat_parts, encode_in_parts, gather,
+    gather_one, gather_plain, lists, offsets, record, record_of,
 };
 pub(crate) use self::byte_column::{ByteColumn, Padded};
 pub(crate) use self::bytes::ByteCodec;
@@ -60,7 +60,7 @@ pub(crate) use self::ranks::{Ranks, keep_least};
 pub(crate) use self::reading::{check_convertible, read_as};
 pub(crate) use self::selection::{
     RowList, Selection, bits_in_turn, bits_of, bits_where, map_unrolled, places_where,
-    reading_ahead, set_rows, zip_ahead,
+    reading_ahead, set_rows, zip_ahead, zip_unrolled,
 };
 #[cfg(test)]
 pub(crate) use self::simd::IS_PORTABLE;

@@ -70,12 +70,19 @@ impl Selection<'_> {
     /// The selected values, each converted.
     #[inline]
     pub fn convert<N: Copy, T: Clone + Default>(self, values: &[N], to: impl Fn(N) -> T) -> Vec<T> {
-        let Self::Run { start, rows } = self else { return self.map(|row| to(values[row])) };
-        let mut out = vec![T::default(); rows];
-        vectorized(
-            #[inline(always)]
-            || zip_ahead(&mut out, &values[start..], |out, value| *out = to(value)),
-        );
+        let mut out = vec![T::default(); self.len()];
+        match self {
+            Self::Run { start, .. } => vectorized(
+                #[inline(always)]
+                || zip_ahead(&mut out, &values[start..], |out, value| *out = to(value)),
+            ),
+            Self::Listed(rows) => {
+                for (rows, out) in rows.chunks(64).zip(out.chunks_mut(64)) {
+                    read_ahead_of(values, rows[0] as usize, 64);
+                    map_unrolled(rows, out, |&row| to(values[row as usize]));
+                }
+            }
+        }
         out
     }
 }
@@ -214,12 +221,22 @@ pub(crate) fn set_rows(bits: &BooleanBuffer, rows: Range<usize>) -> Vec<u32> {
 /// three instructions nearly halves the time.
 #[inline(always)]
 pub(crate) fn map_unrolled<T, U>(items: &[T], out: &mut [U], map: impl Fn(&T) -> U) {
+    zip_unrolled(
+        items,
+        out,
+        #[inline(always)]
+        |out, item| *out = map(item),
+    );
+}
+
+#[inline(always)]
+pub(crate) fn zip_unrolled<T, U>(items: &[T], out: &mut [U], visit: impl Fn(&mut U, &T)) {
     let (rounds, rest) = items[..out.len()].as_chunks::<8>();
     let (out, last) = out.as_chunks_mut::<8>();
     for (items, out) in rounds.iter().zip(out) {
         for place in 0..8 {
-            out[place] = map(&items[place]);
+            visit(&mut out[place], &items[place]);
         }
     }
-    rest.iter().zip(last).for_each(|(item, out)| *out = map(item));
+    rest.iter().zip(last).for_each(|(item, out)| visit(out, item));
 }

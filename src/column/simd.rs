@@ -36,6 +36,35 @@ pub(crate) fn vectorized<R>(work: impl FnOnce() -> R) -> R {
     work()
 }
 
+/// Keeps a word out of vector registers, where the compiler would put the operands of a wide
+/// multiplication only to take them out again.
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_mut))]
+pub(super) fn unvectorized(mut word: u64) -> u64 {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: it has no instruction.
+    unsafe {
+        std::arch::asm!("/* {} */", inout(reg) word, options(pure, nomem, nostack, preserves_flags));
+    }
+    word
+}
+
+/// `bytes & kept | added`, as two little-endian words.
+#[inline(always)]
+pub(super) fn masked(bytes: [u8; 16], kept: [u64; 2], added: [u64; 2]) -> [u64; 2] {
+    use bytemuck::cast;
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has SSE2.
+    return cast(unsafe {
+        use std::arch::x86_64::{_mm_and_si128, _mm_or_si128};
+        _mm_or_si128(_mm_and_si128(cast(bytes), cast(kept)), cast(added))
+    });
+    #[cfg(not(target_arch = "x86_64"))]
+    return std::array::from_fn(|n| {
+        u64::from_le(cast::<_, [u64; 2]>(bytes)[n]) & kept[n] | added[n]
+    });
+}
+
 /// Asks for `items[place]`, which need not exist, to be brought into the cache.
 #[inline(always)]
 pub(crate) fn prefetch<T>(items: &[T], place: usize) {

@@ -6,8 +6,8 @@
 
 use std::alloc::{GlobalAlloc, Layout};
 use std::ffi::c_long;
-use std::sync::{Mutex, OnceLock, PoisonError};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, OnceLock, PoisonError};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
@@ -89,11 +89,11 @@ impl Frugal {
     fn count(change: isize) {
         static USUAL_DELAY: OnceLock<c_long> = OnceLock::new();
         let mut count = FRUGAL.lock().unwrap_or_else(PoisonError::into_inner);
-*count += change;
-// SAFETY: the option is one word, which mimalloc reads anew whenever it frees pages.
+        *count += change;
+        // SAFETY: the option is one word, which mimalloc reads anew whenever it frees pages.
         unsafe {
             let usual = *USUAL_DELAY.get_or_init(|| mi_option_get(mi_option_purge_delay));
-            
+
             mi_option_set(mi_option_purge_delay, if *count > 0 { 0 } else { usual });
         }
     }

@@ -61,7 +61,8 @@ pub fn separate(
         },
     );
     let mut kept = vec![0; found.rows().len()];
-    map_unrolled(found.rows(), &mut kept, |row| ids[(row - start) as usize]);
+    let all = ids.as_slice();
+    map_unrolled(found.rows(), &mut kept, move |row| all[(row - start) as usize]);
     *ids = kept;
     if let Selection::Listed(rows) = rows {
         found.rows_mut().iter_mut().for_each(|place| *place = rows[*place as usize]);

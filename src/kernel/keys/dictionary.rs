@@ -6,7 +6,7 @@ use arrow::buffer::NullBuffer;
 
 use super::index::ABSENT;
 use super::leaf::{Dictionary, Leaf, Values};
-use crate::column::{ScalarColumn, places_where};
+use crate::column::{ScalarColumn, map_unrolled, places_where};
 
 /// Valid for one table, in which the dictionary is the whole key.
 #[derive(Default)]
@@ -54,9 +54,8 @@ impl EntryGroups {
             self.dictionary = Arc::downgrade(&entries.dictionary);
             self.ids = vec![ABSENT; entries.dictionary.entries.rows + 1];
         }
-        for (id, &index) in ids.iter_mut().zip(&entries.indices) {
-            *id = self.ids[index as usize];
-        }
+        let known = self.ids.as_slice();
+        map_unrolled(&entries.indices, ids, |&index| known[index as usize]);
         absent_rows(ids)
     }
 

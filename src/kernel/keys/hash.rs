@@ -48,16 +48,15 @@ impl Layout {
     /// One leaf's value in 64 bits, for each key of `words`.
     fn digests(&self, leaf: &LeafLayout, words: &[u64]) -> Vec<u64> {
         let [first, second, _] = SEEDS.routes;
-        let digest = |head: Head| fold(head[0] ^ first, head[1] ^ second);
+        let digest = move |head: Head| fold(head[0] ^ first, head[1] ^ second);
         let mut digests = match &leaf.form {
             Form::Code(field) => field.unpack(words, self.width),
             Form::Packed(packed) => self.heads_of(packed, words).into_iter().map(digest).collect(),
             Form::Head(head) => {
                 let word = self.head_word(*head);
-                words
-                    .chunks_exact(self.width)
-                    .map(|key| digest([key[word], key[word + 1]]))
-                    .collect()
+                let keys = words.chunks_exact(self.width);
+                assert!(word < self.width && self.width - word >= 2);
+                keys.map(move |key| digest([key[word], key[word + 1]])).collect()
             }
         };
         if leaf.null.mask != 0 {

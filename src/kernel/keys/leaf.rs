@@ -9,7 +9,7 @@ use super::bit_field::low_bits;
 use super::layout::Layout;
 use crate::column::{
     ByteColumn, Head, HeadReader, LongRows, NULL_HEAD, Padded, ScalarColumn, Selection,
-    places_where, read_strided, reading_ahead, vectorized,
+    places_where, read_strided, reading_ahead, set_rows, vectorized,
 };
 
 pub struct Leaf {
@@ -96,8 +96,11 @@ impl Leaf {
     pub(super) fn read_lead(&self, start: usize, out: &mut [u64]) {
         #[inline(always)]
         fn lengths<O: Copy + Into<i64>>(offsets: &[O], out: &mut [u64]) {
-            for ((out, &from), &to) in out.iter_mut().zip(offsets).zip(&offsets[1..]) {
-                *out = (to.into() - from.into()) as u64;
+            for rows in reading_ahead(offsets, out.len()) {
+                let pairs = offsets[rows.clone()].iter().zip(&offsets[rows.start + 1..]);
+                for (out, (&from, &to)) in out[rows].iter_mut().zip(pairs) {
+                    *out = (to.into() - from.into()) as u64;
+                }
             }
         }
         vectorized(
@@ -154,10 +157,13 @@ impl Leaf {
     ) {
         let column = self.strings();
         let is_adjacent = !matches!(column, ByteColumn::Views(_)) && !out.is_empty();
-        let done = length.filter(|_| is_adjacent).map_or(0, |length| {
-            let mask = low_bits(8 * length.saturating_sub(at).min(8) as u32);
-            read_strided(column.padded(start).skip(at).rest, length, mask, out)
-        });
+        let done = match length.filter(|_| is_adjacent) {
+            Some(length) => {
+                let mask = low_bits(8 * length.saturating_sub(at).min(8) as u32);
+                read_strided(column.padded(start).skip(at).rest, length, mask, out)
+            }
+            None => column.read_words(at, start, out),
+        };
         let rows = Selection::Run { start: start + done, rows: out.len() - done };
         column.zip(
             rows,
@@ -170,6 +176,9 @@ impl Leaf {
     /// The null rows among `rows` from `start` on, counted from there.
     pub(super) fn null_rows(&self, start: usize, rows: usize) -> Vec<usize> {
         let Some(nulls) = &self.nulls else { return Vec::new() };
-        (!&nulls.inner().slice(start, rows)).set_indices().collect()
+        set_rows(&!&nulls.inner().slice(start, rows), 0..rows)
+            .into_iter()
+            .map(|row| row as usize)
+            .collect()
     }
 }

@@ -7,7 +7,9 @@ use super::bit_field::BitField;
 use super::layout::{Form, Layout, LeafLayout, PackedString};
 use super::leaf::{Dictionary, Leaf, Values};
 use super::sequence::Keys;
-use crate::column::{LongRows, NULL_HEAD, RowList, Selection, bits_where, vectorized};
+use crate::column::{
+    LongRows, NULL_HEAD, RowList, Selection, bits_where, vectorized, zip_unrolled,
+};
 use crate::schedule::lock;
 
 /// With more blanks than one in this many rows, the stretches between them are too short to read apart.
@@ -213,8 +215,8 @@ impl<'a> Fields<'a> {
             ));
         }
         for (place, packed) in cached.iter().flat_map(|(_, words)| words) {
-            let words = self.words[place * self.rows..].iter_mut();
-            words.zip(&self.values).for_each(|(word, &index)| *word |= packed[index as usize]);
+            let (words, packed) = (&mut self.words[place * self.rows..][..self.rows], &packed[..]);
+            zip_unrolled(&self.values, words, |word, &index| *word |= packed[index as usize]);
         }
         true
     }

@@ -13,7 +13,7 @@ use super::merge::Partition;
 use super::tag::Tag;
 use super::tagged::{TaggedRows, add_gathered};
 use crate::aggregate::Transfer;
-use crate::column::{places_where, prefetch, slice_size};
+use crate::column::{prefetch, slice_size};
 use crate::error::Result;
 use crate::kernel::bins::counting;
 use crate::kernel::context::Context;
@@ -51,20 +51,31 @@ impl Bar {
         let place = move |tag: &Tag| tag.bits.rotate_right(turn) as usize & mask;
         for (number, tags) in parts.iter().enumerate() {
             let next = parts.get(number + 1).copied().unwrap_or_default();
-            for (line, tags) in tags.chunks(8).enumerate() {
+            let mut add =
+                |tag: &Tag| totals[place(tag)] = totals[place(tag)].saturating_add(tag.weight());
+            let (lines, rest) = tags.as_chunks::<8>();
+            for (line, tags) in lines.iter().enumerate() {
                 prefetch(next, 8 * line);
-                for tag in tags {
-                    totals[place(tag)] = totals[place(tag)].saturating_add(tag.weight());
-                }
+                tags.iter().for_each(&mut add);
             }
+            rest.iter().for_each(add);
         }
-        let totals = &*totals;
-        let reaches = |tag: &Tag| totals[place(tag)] >= self.needed;
-        let passing = |tags: &&[Tag]| match self.keeps_ties {
-            true => places_where(tags.iter().map(|tag| reaches(tag) | tag.may_win_tie())),
-            false => places_where(tags.iter().map(reaches)),
-        };
+        let passing = |tags: &&[Tag]| self.passing(tags, totals, turn);
         parts.iter().map(passing).collect()
+    }
+
+    /// The places of the tags that pass, listed with no branch.
+    #[inline(never)]
+    fn passing(self, tags: &[Tag], totals: &[u16], turn: u32) -> Vec<u32> {
+        let (mut places, mut kept) = (vec![0; tags.len()], 0);
+        let mask = totals.len().checked_sub(1).expect("there are some");
+        for (&tag, place) in tags.iter().zip(0..) {
+            let total = totals[tag.bits.rotate_right(turn) as usize & mask];
+            places[kept] = place;
+            kept += usize::from((total >= self.needed) | (self.keeps_ties & tag.may_win_tie()));
+        }
+        places.truncate(kept);
+        places
     }
 }
 
