@@ -4,14 +4,12 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, ListArray, RecordBatch, RecordBatchOptions, StructArray, UInt32Array,
-    downcast_primitive_array,
+    Array, ArrayRef, ListArray, RecordBatch, RecordBatchOptions, StructArray, UInt32Array,
 };
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{Field, Fields, SchemaRef};
 
 use super::plain::plain;
-use super::simd::prefetch;
 use super::views::compact;
 use crate::error::{Error, Result};
 
@@ -45,20 +43,7 @@ pub(crate) fn record<const N: usize>(columns: [(&str, ArrayRef); N]) -> ArrayRef
 /// These rows of each column, in buffers of their own.
 pub(crate) fn gather(columns: &[ArrayRef], rows: Vec<u32>) -> Result<Vec<ArrayRef>> {
     let rows = UInt32Array::from(rows);
-    columns.iter().map(|column| gather_one(column, &rows)).collect()
-}
-
-pub(crate) fn gather_one(column: &ArrayRef, rows: &UInt32Array) -> Result<ArrayRef> {
-    compact(&arrow_select::take::take(column, rows, None)?)
-}
-
-/// Reads a column of one width in order, which a [`gather`] of all its rows would otherwise do at random.
-pub(crate) fn bring_into_cache(column: &ArrayRef) {
-    let bytes = downcast_primitive_array! {
-        column => column.values().inner().as_slice(),
-        _ => column.as_fixed_size_binary_opt().map_or(&[][..], |fixed| fixed.value_data()),
-    };
-    (0..bytes.len()).step_by(64).for_each(|place| prefetch(bytes, place));
+    columns.iter().map(|column| compact(&arrow_select::take::take(column, &rows, None)?)).collect()
 }
 
 /// As [`gather`], of columns that are plain or dictionaries, of which only those rows are decoded.

@@ -120,13 +120,15 @@ impl ByteColumn {
 
     /// One buffer, and where in it the strings of some rows lie. Views have several, so theirs are copied.
     pub fn spans(&self, rows: impl Iterator<Item = usize>) -> (Buffer, Vec<Range<usize>>) {
+        fn between<O: Copy + Into<i64>>(
+            ends: &[O],
+            rows: impl Iterator<Item = usize>,
+        ) -> Vec<Range<usize>> {
+            rows.map(move |row| ends[row].into() as usize..ends[row + 1].into() as usize).collect()
+        }
         match self {
-            Self::Short(ends, data) => {
-                (data.clone(), rows.map(|row| ends[row] as usize..ends[row + 1] as usize).collect())
-            }
-            Self::Long(ends, data) => {
-                (data.clone(), rows.map(|row| ends[row] as usize..ends[row + 1] as usize).collect())
-            }
+            Self::Short(ends, data) => (data.clone(), between(ends, rows)),
+            Self::Long(ends, data) => (data.clone(), between(ends, rows)),
             Self::Fixed(fixed) => {
                 let len = fixed.value_length() as usize;
                 (fixed.values().clone(), rows.map(|row| row * len..(row + 1) * len).collect())

@@ -19,7 +19,7 @@ use super::hashing::SEEDS;
 use super::long::digest;
 use super::runs::{has_runs_longer_than, run_length};
 use super::selection::{RowList, Selection, bits_of};
-use super::simd::{masked, read_ahead, read_ahead_of, vectorized};
+use super::simd::{masked, read_ahead, read_ahead_of, sixteens, vectorized};
 
 pub(crate) type Head = [u64; 2];
 
@@ -177,7 +177,7 @@ impl HeadReader {
         if long.is_empty() {
             return LongRows::default();
         }
-        let (bytes, spans) = column.spans(long.iter().map(|&place| rows.row(place as usize)));
+        let (bytes, spans) = column.spans(long.iter().map(move |&place| rows.row(place as usize)));
         let mut long = LongRows { rows: long, origins: vec![0; rows.len()], bytes };
         self.write_long(&mut long, &spans, has_runs, out, place);
         long
@@ -305,19 +305,16 @@ fn write_in_eights<O: OffsetSizeTrait + Into<i64>>(
         out: &mut [u64],
         place: HeadPlace,
     ) -> usize {
-        let Some(last) = data.len().checked_sub(16) else { return 0 };
+        let bytes_at = sixteens(data);
         let (mut from, mut done) = (ends[0].into() as usize, 0);
         for (ends, out) in
             ends[1..].as_chunks::<8>().0.iter().zip(out.chunks_exact_mut(8 * place.width))
         {
             read_ahead_of(data, from, 128);
             for (row, &to) in ends.iter().enumerate() {
-                if from > last {
-                    return done;
-                }
-                let (to, bytes) =
-                    (to.into() as usize, data[from..].first_chunk().expect("just checked"));
-                place.set(out, row, head_from(*bytes, to - from));
+                let Some(bytes) = bytes_at(from) else { return done };
+                let to = to.into() as usize;
+                place.set(out, row, head_from(bytes, to - from));
                 from = to;
             }
             done += 8;

@@ -32,8 +32,8 @@ mod views;
 mod zone;
 
 pub(crate) use self::arrays::{
-    align, batch, bring_into_cache, concat_columns, concat_parts, encode_in_parts, gather,
-    gather_one, gather_plain, lists, offsets, record, record_of,
+    align, batch, concat_columns, concat_parts, encode_in_parts, gather, gather_plain, lists,
+    offsets, record, record_of,
 };
 pub(crate) use self::byte_column::{ByteColumn, Padded};
 pub(crate) use self::bytes::ByteCodec;

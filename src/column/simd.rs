@@ -96,6 +96,14 @@ pub(crate) fn read_ahead_of<T>(items: &[T], start: usize, count: usize) {
     (0..count.div_ceil(line)).for_each(|number| read_ahead(items, start + number * line));
 }
 
+/// Reads the 16 bytes at a place, if `data` has them, with one check where slicing takes three.
+#[inline(always)]
+pub(super) fn sixteens(data: &[u8]) -> impl Fn(usize) -> Option<[u8; 16]> {
+    let places = data.len().saturating_sub(15);
+    // SAFETY: `at + 16 <= data.len()`.
+    move |at| (at < places).then(|| unsafe { data.as_ptr().add(at).cast::<[u8; 16]>().read() })
+}
+
 /// Reads eight bytes every `stride`, under `mask`, for as many of `out` as `data` has them.
 ///
 /// A bounds check a row would cost as much as the read, which is all that the loop does.

@@ -7,6 +7,7 @@ use super::layout::{Form, Layout, LeafLayout, PackedString};
 use super::sequence::Keys;
 use crate::column::{
     ByteColumn, Head, MOST_INLINE, NULL_HEAD, SEEDS, SPREAD, Selection, fold, inline_head,
+    zip_unrolled,
 };
 
 /// Keys whose words are worked on together, so that their values stay in L1.
@@ -35,9 +36,9 @@ impl Keys {
                     digests.iter_mut().for_each(|slice| *slice = slice.unbounded_shr(bits));
                 }
                 let seed = fold(SEEDS.routes[2], SPREAD.wrapping_mul(place as u64 + 1));
-                for (route, digest) in routes.iter_mut().zip(digests) {
+                zip_unrolled(&digests, routes, |route, digest| {
                     *route = route.wrapping_add(fold(digest ^ seed, SPREAD).wrapping_mul(SPREAD));
-                }
+                });
             }
         }
         routes

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use arrow::array::{ArrayRef, UInt32Array};
+use arrow::array::ArrayRef;
 
 use super::census::Census;
 use crate::aggregate::Input;
-use crate::column::{Selection, bring_into_cache, gather_one, slice_size};
+use crate::column::{Selection, gather, slice_size};
 use crate::error::Result;
 use crate::kernel::bins::Bins;
 use crate::kernel::context::Context;
@@ -30,12 +30,7 @@ impl PartitionedRows {
         let routes = keys.routes(cx.plan.routing(&cx.tuning));
         let Bins { order, bounds } = Bins::of_routes(&routes, 0, cx.tuning.partition_bits);
         let keys = keys.select(&order);
-        let order = UInt32Array::from(order);
-        let sorted = |column: &ArrayRef| {
-            bring_into_cache(column);
-            gather_one(column, &order)
-        };
-        let columns = columns.iter().map(sorted).collect::<Result<Vec<_>>>()?;
+        let columns = gather(columns, order)?;
         let hashes = Census::hashes(&keys, Selection::all(bounds[1] as usize));
         let mut size = Self::size_of(&keys, &columns) + size_of_val(&bounds[..]);
         if cx.budget.is_some() {

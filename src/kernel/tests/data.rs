@@ -244,3 +244,22 @@ pub fn times(rng: &mut Rng, rows: usize) -> ArrayRef {
     cast(&arrow::array::Int64Array::from(times), &DataType::Timestamp(TimeUnit::Microsecond, None))
         .unwrap()
 }
+
+/// Ids in order. In some columns the order breaks once: by one row, by starting again, or by a null.
+pub fn ascending(rng: &mut Rng, rows: usize) -> ArrayRef {
+    let (repeats, odd_row) = (rng.choice([0.0, 0.5, 0.8, 0.99]).unwrap(), rng.usize(..rows));
+    let mut last = -40;
+    let mut next = || {
+        last += if rng.f64() < repeats { 0 } else { rng.i64(1..4) };
+        Some(last)
+    };
+    let mut ids: Vec<_> = (0..rows).map(|_| next()).collect();
+    match rng.u8(..8) {
+        0 => ids[odd_row] = ids[rng.usize(..rows)],
+        1 => ids.copy_within(..rows - odd_row, odd_row),
+        2 => ids[odd_row] = None,
+        _ => {}
+    }
+    let data_type = rng.choice([DataType::Int64, DataType::Int32, DataType::Date32]).unwrap();
+    cast(&arrow::array::Int64Array::from(ids), &data_type).unwrap()
+}

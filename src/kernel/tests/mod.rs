@@ -105,10 +105,11 @@ impl Case {
     ) -> Self {
         // Nested values make the model too slow for a large table.
         let depth = if count > 1000 { 2 } else { 0 };
-        let mut keys: Vec<_> =
+        let names: Vec<_> =
             (0..rng.choice([0, 1, 1, 1, 2, 2, 3, 6]).unwrap()).map(|n| format!("k{n}")).collect();
+        let mut keys = names.clone();
         let mut types: Vec<_> =
-            keys.iter().map(|key| (key.as_str(), data::any_type(rng, depth), 64)).collect();
+            names.iter().map(|key| (key.as_str(), data::any_type(rng, depth), 64)).collect();
         types.extend([
             ("v", data::any_type(rng, depth), 64),
             ("r", data::any_type(rng, depth), 64),
@@ -138,6 +139,12 @@ impl Case {
             let ids = (0..count).map(|_| rng.i64(0..4 * count as i64) << 40);
             columns.push(("id", Arc::new(ids.collect::<Int64Array>()), Encoding::Plain));
         }
+        let ascends = !has_ids && seed % 5 == 1;
+        if ascends {
+            columns.push(("place", data::ascending(rng, count), Encoding::Plain));
+            keys.truncate(rng.usize(..2));
+            keys.insert(0, "place".to_owned());
+        }
         let whole = RecordBatch::try_from_iter(
             columns.iter().map(|(name, column, _)| (name, column.clone())),
         )
@@ -154,7 +161,7 @@ impl Case {
         let batches = cuts.windows(2).map(batch).collect();
         keys.extend(has_ids.then(|| "id".to_owned()));
         let period = rng.i128(1..40);
-        let windows = match rng.u8(..6) {
+        let windows = match rng.u8(..if ascends { 30 } else { 6 }) {
             0 => Windows::Sliding { size: period, period, offset: rng.i128(0..period) },
             1 => Windows::Sliding {
                 size: rng.i128(1..4 * period + 1),
@@ -269,6 +276,7 @@ impl Case {
 
 #[test]
 fn answers_agree_with_the_model() {
+    let mut unmerged = 0;
     for seed in seeds(0..700) {
         let mut case = Case::new(seed, false);
         let options = case.options();
@@ -285,11 +293,11 @@ fn answers_agree_with_the_model() {
                 running.push_stream(batches).and_then(|()| running.finish())
             }
         };
-        case.check(
-            &[answer.unwrap_or_else(|error| panic!("seed {seed}: {error}"))],
-            case.rows.len(),
-        );
+        let answer = answer.unwrap_or_else(|error| panic!("seed {seed}: {error}"));
+        unmerged += usize::from(answer.report().strategy().contains("ascending"));
+        case.check(&[answer], case.rows.len());
     }
+    assert!(50 * unmerged > seeds(0..700).count(), "only {unmerged} cases had ascending keys");
 }
 
 #[test]

@@ -105,8 +105,11 @@ fn the_greatest_counts_of_many_keys_are_those_of_a_map() {
         |row| if row > ROWS - 70_000 { -1 } else { row / 2 },
         |row| if row % 1000 < 8 && row > ROWS / 2 { -(row % 1000) } else { row },
     ];
-    for (number, shape) in shapes.into_iter().enumerate() {
-        let keys: Vec<_> = (0..ROWS).map(|row| shape(row) << 30).collect();
+    // Keys that ascend are never tagged, so most cases have their first rows out of order.
+    let cases = shapes.into_iter().map(|shape| (shape, 2)).chain([(shapes[0], 0), (shapes[3], 0)]);
+    for (number, (shape, swapped)) in cases.enumerate() {
+        let mut keys: Vec<_> = (0..ROWS).map(|row| shape(row) << 30).collect();
+        keys.swap(0, swapped);
         let mut counts = BTreeMap::new();
         keys.iter().for_each(|&key| *counts.entry(key).or_insert(0_i64) += 1);
         let mut wanted = Vec::from_iter(counts);
