@@ -259,7 +259,9 @@ impl<R: Reducer> Accumulators for States<R> {
         let taken =
             |source: &mut R::State| if is_moved { std::mem::take(source) } else { source.clone() };
         let is_in_order = || to.iter().zip(0..).fold(true, |all, (&to, place)| all & (to == place));
-        if self.states.is_empty() && to.len() == total && is_in_order() {
+        // Another aggregate's states may hold more than ours would, which a merge drops.
+        let are_alike = Arc::ptr_eq(&self.aggregate, &other.aggregate);
+        if are_alike && self.states.is_empty() && to.len() == total && is_in_order() {
             gather_from(&mut self.states, sources, from, taken);
         } else {
             self.states.resize_with(total, R::State::default);

@@ -224,7 +224,12 @@ impl Case {
             .num_threads(self.rng.usize(1..4))
             .start_handler(move |_| IS_PORTABLE.set(is_portable));
         let options = RunOptions::new().with_thread_pool(Arc::new(pool.build().unwrap()));
-        RunOptions { tuning: tiny(&mut self.rng), ..options }
+        let mut tuning = tiny(&mut self.rng);
+        if self.keys.first().is_some_and(|key| key == "place") {
+            // A morsel has whole groups only if it has more keys than a block has rows.
+            tuning.block_rows = tuning.block_rows.min(1 + tuning.morsel_rows / 20);
+        }
+        RunOptions { tuning, ..options }
     }
 
     fn start(&self, options: RunOptions, source: usize) -> Aggregator {
