@@ -225,6 +225,25 @@ impl ScalarColumn {
         })
     }
 
+    /// The greatest `rank` of some adjacent values' codes.
+    pub fn greatest(&self, rows: Range<usize>, rank: impl Fn(u64) -> u64 + Copy) -> u64 {
+        with_codes!(self, |values, code| {
+            let values = &values[rows.start..];
+            vectorized(
+                #[inline(always)]
+                move || {
+                    let mut best = 0;
+                    for part in reading_ahead(values, rows.len()) {
+                        best = values[part]
+                            .iter()
+                            .fold(best, |best, &value| rank(code(value)).max(best));
+                    }
+                    best
+                },
+            )
+        })
+    }
+
     /// The values of an integer column, widened to `i64` or `u64`.
     pub fn integers<T: Pod + Default>(&self, rows: Selection<'_>) -> Cow<'_, [T]> {
         if matches!(self.scalar, Scalar::Signed(8) | Scalar::Unsigned(8)) {

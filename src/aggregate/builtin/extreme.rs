@@ -14,7 +14,7 @@ use crate::aggregate::reducer::{Arguments, Reducer, Scratch};
 use crate::aggregate::scatter::each_selected;
 use crate::aggregate::values::{Bytes, Codes, End, Strings, ValueForm};
 use crate::column::{
-    ByteColumn, DecimalColumn, Floats, Scalar, ScalarColumn, Selection, span, vectorized,
+    ByteColumn, DecimalColumn, Floats, Scalar, ScalarColumn, Selection, reading_ahead, vectorized,
 };
 use crate::error::Result;
 
@@ -73,21 +73,23 @@ struct OfCodes {
 
 impl OfCodes {
     /// All NaNs are one value, the greatest, though their bits put some below every number.
-    fn ranks(&self, column: &ScalarColumn, rows: Selection<'_>) -> Vec<u64> {
-        let flip = self.flip;
-        let mut ranks = vec![0; rows.len()];
-        let (numbers, nan) = self.form.scalar.numbers_and_nan();
+    fn rank_of_code(&self) -> impl Fn(u64) -> u64 + Copy + use<> {
+        let (flip, (numbers, nan)) = (self.flip, self.form.scalar.numbers_and_nan());
         let least = *numbers.start();
         let reach = numbers.end() - least;
-        let rank =
-            move |code: u64| (if code.wrapping_sub(least) <= reach { code } else { nan }) ^ flip;
-        match rows {
-            Selection::Run { start, .. } => vectorized(
-                #[inline(always)]
-                || column.zip(start, &mut ranks, move |out, code| *out = rank(code)),
-            ),
-            Selection::Listed(_) => ranks = column.codes(rows).into_iter().map(rank).collect(),
-        }
+        move |code| (if code.wrapping_sub(least) <= reach { code } else { nan }) ^ flip
+    }
+
+    fn ranks(&self, column: &ScalarColumn, rows: Selection<'_>) -> Vec<u64> {
+        let rank = self.rank_of_code();
+        let Selection::Run { start, rows } = rows else {
+            return column.codes(rows).into_iter().map(rank).collect();
+        };
+        let mut ranks = vec![0; rows];
+        vectorized(
+            #[inline(always)]
+            || column.zip(start, &mut ranks, move |out, code| *out = rank(code)),
+        );
         ranks
     }
 }
@@ -101,20 +103,18 @@ impl Reducer for OfCodes {
     }
 
     fn update(&self, states: &mut [u64], block: &Block<'_>, input: &ScalarColumn, _: &mut Scratch) {
-        if let Some(runs) = block.runs().filter(|_| !matches!(self.form.scalar, Scalar::Float(_))) {
-            for (group, rows) in runs {
-                let (least, greatest) = input.integer_span(rows);
-                self.merge(&mut states[group], (least ^ self.flip).max(greatest ^ self.flip));
-            }
-            return;
-        }
-        let ranks = self.ranks(input, block.rows);
-        let block = block.rebased();
         let Some(runs) = block.runs() else {
-            return keep_greatest(states, &block, &ranks, |rank| rank);
+            let ranks = self.ranks(input, block.rows);
+            return keep_greatest(states, &block.rebased(), &ranks, |rank| rank);
         };
         for (group, rows) in runs {
-            self.merge(&mut states[group], span(&ranks[rows.start..], rows.len()).1);
+            let best = if let Scalar::Float(_) = self.form.scalar {
+                input.greatest(rows, self.rank_of_code())
+            } else {
+                let (least, greatest) = input.integer_span(rows);
+                (least ^ self.flip).max(greatest ^ self.flip)
+            };
+            self.merge(&mut states[group], best);
         }
     }
 
@@ -163,9 +163,17 @@ impl Reducer for OfDecimals {
         _: &mut Scratch,
     ) {
         let flip = self.flip;
-        keep_greatest(states, block, input.values(), |bytes| {
-            (i128::from_ne_bytes(bytes) ^ flip) as u128
-        });
+        let rank = move |bytes| (i128::from_ne_bytes(bytes) ^ flip) as u128;
+        let Some(runs) = block.runs() else {
+            return keep_greatest(states, block, input.values(), rank);
+        };
+        for (group, rows) in runs {
+            let values = &input.values()[rows.start..];
+            for part in reading_ahead(values, rows.len()) {
+                states[group] =
+                    values[part].iter().map(|&bytes| rank(bytes)).fold(states[group], u128::max);
+            }
+        }
     }
 
     fn merge(&self, state: &mut u128, other: u128) {

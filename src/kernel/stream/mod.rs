@@ -4,6 +4,7 @@
 //! until an advance finds one of their windows due. They then move to a ledger, of [`numbered`]
 //! windows or of [`sessions`], which gives the panes and frees what has expired.
 
+mod alarms;
 mod checkpoint;
 mod fired;
 mod ledger;

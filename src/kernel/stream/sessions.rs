@@ -1,8 +1,8 @@
 //! The ledger of sessions, each of which belongs to one key and has a time of its own to fire.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap};
+use std::collections::BTreeMap;
 
+use super::alarms::{Alarm, Alarms};
 use super::checkpoint::{Stage, Staged};
 use super::step::Step;
 use crate::aggregate::{Accumulators, Transfer};
@@ -38,7 +38,7 @@ pub(super) struct Sessions {
     accs: Vec<Box<dyn Accumulators>>,
     /// The slots of the sessions that are not gone, by key and start.
     live: BTreeMap<(u32, i64), u32>,
-    alarms: BinaryHeap<Reverse<(i128, u32)>>,
+    alarms: Alarms,
 }
 
 impl Sessions {
@@ -50,13 +50,13 @@ impl Sessions {
             sessions: Vec::new(),
             accs: cx.plan.accumulators(),
             live: BTreeMap::new(),
-            alarms: BinaryHeap::new(),
+            alarms: Alarms::default(),
         }
     }
 
     /// Whether a session may fire or expire by this time, which recent rows could change.
     pub fn has_alarm_by(&self, time: i128) -> bool {
-        self.alarms.peek().is_some_and(|Reverse((alarm, _))| *alarm <= time)
+        self.alarms.has_any_by(time)
     }
 
     pub fn advance(&mut self, step: &Step<'_>, recent: Option<Store>) -> Result<()> {
@@ -80,14 +80,12 @@ impl Sessions {
         Ok(())
     }
 
-    fn set_alarm(&mut self, cx: &Context, slot: u32) {
+    /// The alarm that a session needs, unless it has one as early.
+    fn new_alarm(&mut self, cx: &Context, slot: u32) -> Option<Alarm> {
         let session = &mut self.sessions[slot as usize];
         let time = i128::from(session.end)
             + if session.is_fresh { 0 } else { cx.plan.stream().1.lateness };
-        if session.alarm.is_none_or(|alarm| time < alarm) {
-            session.alarm = Some(time);
-            self.alarms.push(Reverse((time, slot)));
-        }
+        session.alarm.is_none_or(|alarm| time < alarm).then(|| (*session.alarm.insert(time), slot))
     }
 
     /// Takes out a session that overlaps this one.
@@ -108,7 +106,7 @@ impl Sessions {
         let anchor = *self.anchor.get_or_insert_with(|| cx.plan.stream().0.slice(first));
         let keys = cx.encoder.with_slices(&groups.keys, vec![anchor; firsts.len()])?;
         let keys = self.keys.ids_of_all(&cx.encoder, &keys, cx.tuning.block_rows);
-        let (mut to, mut joined) = (Vec::new(), Vec::new());
+        let (mut to, mut joined, mut alarms) = (Vec::new(), Vec::new(), Vec::new());
         for (group, key) in keys.into_iter().enumerate() {
             let (start, end, is_fresh) =
                 (firsts[group], lasts[group] + self.gap, stage != Stage::Fired);
@@ -133,9 +131,10 @@ impl Sessions {
                 None => self.sessions.push(new),
             }
             self.live.insert((key, new.start), slot);
-            self.set_alarm(cx, slot);
+            alarms.extend(self.new_alarm(cx, slot));
             to.push(slot);
         }
+        self.alarms.set(alarms);
         let total = self.sessions.len();
         if groups.accs.is_empty() {
             // Sessions that have discarded their rows hold their slots with no accumulators.
@@ -174,10 +173,8 @@ impl Sessions {
     /// Finds the sessions that are due and fresh, as they were, and the slots that have expired.
     fn ring(&mut self, step: &Step<'_>) -> (Vec<(u32, Session)>, Vec<u32>) {
         let (firing, now) = (step.cx.plan.stream().1, step.now.time);
-        let (mut fresh, mut expired) = (Vec::new(), Vec::new());
-        while self.has_alarm_by(now)
-            && let Some(Reverse((time, slot))) = self.alarms.pop()
-        {
+        let (mut fresh, mut expired, mut alarms) = (Vec::new(), Vec::new(), Vec::new());
+        for (time, slot) in self.alarms.take_by(now) {
             let session = &mut self.sessions[slot as usize];
             if session.alarm.take_if(|alarm| *alarm == time).is_none() {
                 continue;
@@ -188,12 +185,13 @@ impl Sessions {
                 (session.is_fresh, session.panes) = (false, session.panes + 1);
             }
             if i128::from(session.end) + firing.lateness > now {
-                self.set_alarm(step.cx, slot);
+                alarms.extend(self.new_alarm(step.cx, slot));
                 continue;
             }
             self.live.remove(&(session.key, session.start));
             expired.extend((!fires && !firing.discards).then_some(slot));
         }
+        self.alarms.set(alarms);
         (fresh, expired)
     }
 
