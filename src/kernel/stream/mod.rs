@@ -8,6 +8,7 @@ mod alarms;
 mod checkpoint;
 mod fired;
 mod ledger;
+mod live;
 mod numbered;
 mod sessions;
 mod step;

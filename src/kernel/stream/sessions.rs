@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::alarms::{Alarm, Alarms};
 use super::checkpoint::{Stage, Staged};
+use super::live::Live;
 use super::step::Step;
 use crate::aggregate::{Accumulators, Transfer};
 use crate::column::Selection;
@@ -36,8 +37,8 @@ pub(super) struct Sessions {
     anchor: Option<i64>,
     sessions: Vec<Session>,
     accs: Vec<Box<dyn Accumulators>>,
-    /// The slots of the sessions that are not gone, by key and start.
-    live: BTreeMap<(u32, i64), u32>,
+    /// The sessions that are not gone.
+    live: Live,
     alarms: Alarms,
 }
 
@@ -49,7 +50,7 @@ impl Sessions {
             anchor: None,
             sessions: Vec::new(),
             accs: cx.plan.accumulators(),
-            live: BTreeMap::new(),
+            live: Live::default(),
             alarms: Alarms::default(),
         }
     }
@@ -90,9 +91,13 @@ impl Sessions {
 
     /// Takes out a session that overlaps this one.
     fn remove_overlap(&mut self, with: &Session) -> Option<u32> {
-        let (&place, &slot) =
-            self.live.range((with.key, i64::MIN)..(with.key, with.end)).next_back()?;
-        (self.sessions[slot as usize].end > with.start).then(|| self.live.remove(&place))?
+        let overlaps = |&slot: &u32| {
+            let old = &self.sessions[slot as usize];
+            old.start < with.end && with.start < old.end
+        };
+        let slot = self.live.candidates(with.key, with.end).find(overlaps)?;
+        self.live.remove(with.key, self.sessions[slot as usize].start, slot);
+        Some(slot)
     }
 
     /// Joins some sessions with those of ours that they overlap.
@@ -130,7 +135,7 @@ impl Sessions {
                 Some(slot) => self.sessions[slot as usize] = new,
                 None => self.sessions.push(new),
             }
-            self.live.insert((key, new.start), slot);
+            self.live.insert(key, new.start, slot);
             alarms.extend(self.new_alarm(cx, slot));
             to.push(slot);
         }
@@ -188,7 +193,7 @@ impl Sessions {
                 alarms.extend(self.new_alarm(step.cx, slot));
                 continue;
             }
-            self.live.remove(&(session.key, session.start));
+            self.live.remove(session.key, session.start, slot);
             expired.extend((!fires && !firing.discards).then_some(slot));
         }
         self.alarms.set(alarms);
@@ -232,7 +237,7 @@ impl Sessions {
     /// The sessions that are not gone.
     pub fn staged(&mut self, cx: &Context, transfer: Transfer) -> Result<Vec<Staged>> {
         let (fresh, fired) =
-            self.live.values().partition(|&&slot| self.sessions[slot as usize].is_fresh);
+            self.live.slots().partition(|&slot| self.sessions[slot as usize].is_fresh);
         let staged = |(stage, slots): (Stage, Vec<u32>)| {
             let is_blank = stage == Stage::Fired && cx.plan.stream().1.discards;
             let groups =
