@@ -146,14 +146,6 @@ pub(super) fn each_appending<S, V>(
     mut add: impl FnMut(&mut S, V),
 ) {
     const AHEAD: usize = 24;
-    /// The ends of so few lists stay in the cache.
-    const FEW: usize = 32;
-    if states.len() <= FEW {
-        return groups
-            .iter()
-            .zip(values)
-            .for_each(|(&group, value)| add(&mut states[group as usize], value));
-    }
     for (row, (&group, value)) in groups.iter().zip(values).enumerate() {
         if let Some(&[near, .., far]) = groups.get(row + AHEAD..row + 2 * AHEAD) {
             ask(&states[near as usize]);

@@ -1,6 +1,6 @@
 //! Joins Rust strings into arrays.
 
-#![expect(unsafe_code, reason = "text that is made of `str`s needs no second check")]
+#![expect(unsafe_code, reason = "short strings are copied inline, and `str`s need no second check")]
 
 use arrow::array::{BinaryArray, StringArray};
 use arrow::buffer::{Buffer, OffsetBuffer};

@@ -93,7 +93,6 @@ impl Frugal {
         // SAFETY: the option is one word, which mimalloc reads anew whenever it frees pages.
         unsafe {
             let usual = *USUAL_DELAY.get_or_init(|| mi_option_get(mi_option_purge_delay));
-
             mi_option_set(mi_option_purge_delay, if *count > 0 { 0 } else { usual });
         }
     }

@@ -8,8 +8,10 @@ use super::sample::Sample;
 use crate::aggregate::Block;
 use crate::column::{Scalar, ScalarColumn, Selection, gather, places_where};
 use crate::error::Result;
+use crate::kernel::bins::counting;
 use crate::kernel::context::Context;
 use crate::kernel::groups::Groups;
+use crate::kernel::keys::Repeats;
 use crate::kernel::partition::{Handoff, Span};
 use crate::kernel::plan::Projected;
 use crate::kernel::table::Table;
@@ -77,9 +79,10 @@ impl Ascent {
         } else {
             // Each step begins a group, so no key is looked up.
             let starts = self.steps[..self.steps.len() - 1].iter().map(|step| step - self.steps[0]);
-            let starts = Vec::from_iter(starts);
-            let (count, ids) = (starts.len(), ids_from(&starts, inner.rows));
-            let keys = cx.encoder.pack_columns(&gather(&inner.keys, starts)?, count)?;
+            let (runs, mut ids) = (Repeats::of_runs(starts.collect(), inner.rows), Vec::new());
+            let count = runs.distinct.len();
+            runs.expand(&counting(count), &mut ids);
+            let keys = cx.encoder.pack_columns(&gather(&inner.keys, runs.distinct)?, count)?;
             let sampled = sample.choose(inner.rows, stride);
             sample.keep(&keys, Selection::Listed(&Selection::Listed(&sampled).pick(&ids)), stride);
             let mut accs = cx.plan.accumulators();
@@ -98,16 +101,4 @@ impl Ascent {
         let size = groups.size();
         Ok(Handoff::Whole(groups, size))
     }
-}
-
-/// The group of each of so many rows, given the rows at which groups start.
-fn ids_from(starts: &[u32], rows: usize) -> Vec<u32> {
-    let mut ids = vec![0; rows];
-    starts[1..].iter().for_each(|&start| ids[start as usize] = 1);
-    let mut group = 0;
-    for id in &mut ids {
-        group += *id;
-        *id = group;
-    }
-    ids
 }

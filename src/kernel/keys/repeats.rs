@@ -18,6 +18,11 @@ pub struct Repeats {
 }
 
 impl Repeats {
+    /// So many rows, in runs that are known to begin at `starts`.
+    pub fn of_runs(starts: Vec<u32>, rows: usize) -> Self {
+        Self { distinct: starts, is_dominated: false, rows }
+    }
+
     /// `None` if a sample shows runs to be shorter than `least_mean` rows. Those of `long_mean` are
     /// kept as runs even if one key has most of them.
     pub fn find(block: &Keys, least_mean: usize, long_mean: usize) -> Option<Self> {

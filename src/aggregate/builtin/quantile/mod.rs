@@ -141,7 +141,6 @@ impl<K: Kind> Reducer for Quantiles<K> {
             block.ids,
             &*codes,
             |list| prefetch_end(&list.open),
-            #[inline(always)]
             |list, &code| list.push(code, self.tuning.chunk_values),
         );
     }

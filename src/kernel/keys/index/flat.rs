@@ -84,18 +84,13 @@ impl Flat {
         if self.slots.len() < wanted {
             self.slots = vec![ABSENT; wanted.next_power_of_two()];
             let home = self.home();
-            let (slots, mut homes) = (self.slots.as_mut_slice(), [0; 64]);
-            for (keys, first) in held.chunks(homes.len()).zip((0..).step_by(homes.len())) {
-                let homes = &mut homes[..keys.len()];
-                map_unrolled(keys, homes, &home);
-                homes.iter().for_each(|&home| prefetch(slots, home as usize));
-                for (&home, id) in homes.iter().zip(first..) {
-                    let mut place = home as usize;
-                    while slots[place] != ABSENT {
-                        place = (place + 1) & (slots.len() - 1);
-                    }
-                    slots[place] = id;
+            let mask = self.slots.len() - 1;
+            for (key, id) in held.iter().zip(0..) {
+                let mut place = home(key) as usize;
+                while self.slots[place] != ABSENT {
+                    place = (place + 1) & mask;
                 }
+                self.slots[place] = id;
             }
         }
     }

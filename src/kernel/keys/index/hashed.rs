@@ -153,8 +153,7 @@ fn confirm_strings(held: &mut Keys, probe: &Keys, start: usize, ids: &[u32]) -> 
             places = Selection::Listed(&found).map(|found| places[found]).into();
         }
         let outgoing = probe.outgoing(head);
-        let string =
-            move |&place: &u32| outgoing(start + place as usize, ids[place as usize] as usize);
+        let string = |&place: &u32| outgoing(start + place as usize, ids[place as usize] as usize);
         let strings: Vec<_> = places.iter().map(string).collect();
         if !strings.is_empty() {
             let failed = held.strings[head].confirm(total, theirs.bytes(), &strings);
