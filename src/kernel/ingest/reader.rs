@@ -19,6 +19,8 @@ use crate::schedule::{Length, lock};
 
 /// A direct index has at most this many slots for each row of input, since they must be cleared.
 const DIRECT_SLOTS_PER_ROW: u64 = 8;
+/// What each of many workers does in a wave before the store may end it (`benches/cores.py`).
+const LEAST_TASKS: usize = 4;
 
 /// The workers, and how far they have read.
 #[derive(Default)]
@@ -140,14 +142,16 @@ impl Reader {
         meanwhile: impl FnOnce(),
     ) -> Result<()> {
         let room = store.bytes_until_compact(cx);
-        let handed_off = AtomicUsize::new(0);
+        let (handed_off, done) = (AtomicUsize::new(0), AtomicUsize::new(0));
+        let least_tasks = if workers > 4 { LEAST_TASKS * workers } else { 0 };
         let fold = |worker: &mut Worker, task| {
             let before = worker.handoffs.len();
             let next = fold(worker, task)?;
             let bytes = worker.handoffs[before..].iter().map(Handoff::size).sum();
             let is_enough = bytes > 0 && handed_off.fetch_add(bytes, Relaxed) + bytes >= room;
-            // A wave of the last few tasks would leave most workers idle.
-            let can_wait = || cx.budget.is_none() && lock(tasks).len() < 2 * workers;
+            // A wave of few tasks, this or the next, would leave most workers idle.
+            let is_young = done.fetch_add(1, Relaxed) < least_tasks;
+            let can_wait = || cx.budget.is_none() && (is_young || lock(tasks).len() < 2 * workers);
             Ok(if is_enough && !can_wait() { ControlFlow::Break(()) } else { next })
         };
         cx.team.wave_beside(&mut self.workers[..workers], tasks, fold, length, meanwhile)?;

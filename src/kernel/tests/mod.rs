@@ -220,8 +220,10 @@ impl Case {
         // One run in four takes the paths of a processor without AVX2, and the others this one's.
         let is_portable = self.rng.u8(..4) == 0;
         IS_PORTABLE.set(is_portable);
+        // Waves and partitions are cut differently for many threads.
+        let threads = self.rng.usize(1..4) * if self.seed.is_multiple_of(8) { 6 } else { 1 };
         let pool = ThreadPoolBuilder::new()
-            .num_threads(self.rng.usize(1..4))
+            .num_threads(threads)
             .start_handler(move |_| IS_PORTABLE.set(is_portable));
         let options = RunOptions::new().with_thread_pool(Arc::new(pool.build().unwrap()));
         let mut tuning = tiny(&mut self.rng);
