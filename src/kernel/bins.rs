@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+const MOST_BITS: u32 = 10;
+
 /// Items put in order of their bins, each bin in order of arrival.
 pub(super) struct Bins {
     pub order: Vec<u32>,
@@ -24,7 +26,7 @@ impl Bins {
         Self { order, bounds }
     }
 
-    /// Bins routes by `bits` of them, at most 8, after the top `skipped`.
+    /// Bins routes by `bits` of them, at most [`MOST_BITS`], after the top `skipped`.
     pub fn of_routes(routes: &[u64], skipped: u32, bits: u32) -> Self {
         let (order, bounds) = Self::sorted(routes, skipped, bits, 0..);
         Self { order, bounds }
@@ -38,11 +40,12 @@ impl Bins {
         bits: u32,
         items: impl Iterator<Item = T>,
     ) -> (Vec<T>, Vec<u32>) {
-        // With a place for every byte, a bin needs no bounds check.
+        // With a place for every value of so many bits, a bin needs no bounds check.
+        let place_of = |bin: u16| usize::from(bin) % (1 << MOST_BITS);
         let bins: Vec<_> =
-            routes.iter().map(|route| (route << skipped >> (64 - bits)) as u8).collect();
-        let mut next = [0_u32; 256];
-        bins.iter().for_each(|&bin| next[usize::from(bin)] += 1);
+            routes.iter().map(|route| (route << skipped >> (64 - bits)) as u16).collect();
+        let mut next = [0_u32; 1 << MOST_BITS];
+        bins.iter().for_each(|&bin| next[place_of(bin)] += 1);
         let mut bounds = vec![0];
         for next in &mut next[..1 << bits] {
             let start = bounds[bounds.len() - 1];
@@ -50,8 +53,8 @@ impl Bins {
         }
         let mut sorted = vec![T::default(); bins.len()];
         for (&bin, item) in bins.iter().zip(items) {
-            let place = next[usize::from(bin)];
-            next[usize::from(bin)] = place + 1;
+            let place = next[place_of(bin)];
+            next[place_of(bin)] = place + 1;
             sorted[place as usize] = item;
         }
         (sorted, bounds)
@@ -68,12 +71,20 @@ pub(super) fn counting(count: usize) -> Vec<u32> {
 
 #[cfg(test)]
 mod tests {
-    use super::Bins;
+    use super::*;
 
     #[test]
     fn a_split_reads_the_bits_after_those_that_its_routes_share() {
         let routes = [0b10111 << 59, 0b10100 << 59, 0b10101 << 59];
         let Bins { order, bounds } = Bins::of_routes(&routes, 3, 2);
         assert_eq!((order, bounds), (vec![1, 2, 0], vec![0, 1, 2, 2, 3]));
+    }
+
+    #[test]
+    fn the_most_bits_give_each_route_a_bin_of_its_own() {
+        let routes = Vec::from_iter((0..1 << MOST_BITS).rev().map(|bin| bin << (64 - MOST_BITS)));
+        let Bins { order, bounds } = Bins::of_routes(&routes, 0, MOST_BITS);
+        assert!(order.into_iter().eq((0..1 << MOST_BITS).rev()));
+        assert!(bounds.into_iter().eq(0..=1 << MOST_BITS));
     }
 }

@@ -10,6 +10,8 @@ const SETS_A_THREAD: usize = 256;
 const INDEX_BYTES: usize = 16;
 /// Splitting a partition on disk takes about this many times as long as merging it.
 const MOST_SHARES: usize = 6;
+/// With more than this for each, the usual partitions hold tens of millions of groups.
+const SMALL_PARTITION_BYTES: usize = 1 << 24;
 
 /// The shares leave room for the copies that merging, spilling and growing a table make.
 #[derive(Clone, Copy)]
@@ -78,8 +80,13 @@ impl Budget {
     /// Thresholds under which what does not follow the groups stays small beside the shares.
     pub fn fit(&self, tuning: Tuning) -> Tuning {
         let sets = self.local.max(1 << 18) / self.set_bytes.max(1);
+        // The more threads share a limit, the smaller a partition must be for all to merge at once.
+        let finer = match self.partition {
+            ..SMALL_PARTITION_BYTES => (self.threads / 4).clamp(1, 4).ilog2(),
+            _ => 0,
+        };
         Tuning {
-            partition_bits: tuning.partition_bits.min(sets.max(2).ilog2()),
+            partition_bits: (tuning.partition_bits + finer).min(sets.max(2).ilog2()),
             roomy_slots: tuning.roomy_slots.min(self.local / 32),
             ..tuning
         }

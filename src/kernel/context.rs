@@ -34,13 +34,14 @@ impl Context {
     pub fn new(plan: Plan, options: &RunOptions) -> Result<Self> {
         let mut team = Team::new(options)?;
         let schema = plan.answer_schema()?;
-        let spill = Spill::new(options);
+
         let budget = options
             .memory_limit
             .map(|limit| Budget::new(limit, &plan, team.size(), &options.tuning));
         let budget = budget.transpose()?;
         let most_threads = budget.map_or(team.size(), |budget| budget.threads);
         team.shrink(most_threads);
+        let spill = Spill::new(options, most_threads);
         let mut tuning = options.tuning.for_threads(most_threads);
         if let Some(budget) = budget {
             plan.state_schema()?;

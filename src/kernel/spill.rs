@@ -7,7 +7,7 @@
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
 
 use arrow::array::RecordBatch;
@@ -31,6 +31,10 @@ pub(super) enum Stay {
     /// While one answer or copy is made.
     Short,
 }
+
+/// Threads write to so many files of a kind at most. Giving a large file's space back takes long, so
+/// with several, the threads that read their last chunks share that too.
+const MOST_LANES: usize = 32;
 
 /// Where one batch lies.
 #[derive(Clone)]
@@ -71,8 +75,8 @@ struct Writable {
     end: u64,
 }
 
-/// A file that no thread is writing to.
-struct Idle {
+/// A file that may be added to, while it has any chunk.
+struct Lane {
     file: Weak<File>,
     end: u64,
     process: u32,
@@ -95,18 +99,21 @@ impl Write for Writable {
 
 pub(super) struct Spill {
     dir: Option<PathBuf>,
-    /// For each [`Stay`]. There are as many as have ever been written to at once.
-    idle: [Mutex<Vec<Idle>>; 2],
+    /// One for each [`Stay`], and so many times over.
+    lanes: Vec<[Mutex<Option<Lane>>; 2]>,
+    /// The lane of the next chunk that belongs to no partition.
+    turn: AtomicUsize,
     pub bytes: AtomicU64,
     #[cfg(test)]
     writes_left: Mutex<Option<usize>>,
 }
 
 impl Spill {
-    pub fn new(options: &RunOptions) -> Self {
+    pub fn new(options: &RunOptions, threads: usize) -> Self {
         Self {
             dir: options.spill_dir.clone(),
-            idle: Default::default(),
+            lanes: (0..threads.min(MOST_LANES)).map(|_| Default::default()).collect(),
+            turn: AtomicUsize::new(0),
             bytes: AtomicU64::new(0),
             #[cfg(test)]
             writes_left: Mutex::new(options.tuning.failing_write),
@@ -117,11 +124,18 @@ impl Spill {
         self.dir.clone().unwrap_or_else(std::env::temp_dir)
     }
 
-    pub fn write(&self, batch: &RecordBatch, stay: Stay) -> Result<Chunk> {
-        self.try_write(batch, stay).map_err(|error| ipc_error("spill to", &self.dir(), error))
+    /// Neighbouring partitions, which are written at the same time, have different files.
+    pub fn write(
+        &self,
+        batch: &RecordBatch,
+        stay: Stay,
+        partition: Option<usize>,
+    ) -> Result<Chunk> {
+        let lane = partition.unwrap_or_else(|| self.turn.fetch_add(1, Relaxed)) % self.lanes.len();
+        self.try_write(batch, stay, lane).map_err(|error| ipc_error("spill to", &self.dir(), error))
     }
 
-    fn try_write(&self, batch: &RecordBatch, stay: Stay) -> Result<Chunk, ArrowError> {
+    fn try_write(&self, batch: &RecordBatch, stay: Stay, lane: usize) -> Result<Chunk, ArrowError> {
         #[cfg(test)]
         {
             let mut left = lock(&self.writes_left);
@@ -129,7 +143,8 @@ impl Spill {
                 return Err(io::Error::from(io::ErrorKind::StorageFull).into());
             }
         }
-        let mut out = self.writable(stay)?;
+        let mut lane = lock(&self.lanes[lane][stay as usize]);
+        let mut out = self.writable(lane.take())?;
         let start = out.end;
         let mut writer = StreamWriter::try_new(BufWriter::new(&mut out), batch.schema_ref())?;
         writer.write(batch)?;
@@ -137,18 +152,19 @@ impl Spill {
         let chunk = Chunk { file: out.file.clone(), start, bytes: out.end - start };
         let written = self.bytes.fetch_add(chunk.bytes, Relaxed);
         if stay == Stay::Long || out.end < SHORT_FILE_BYTES.max(written / 64) {
-            let idle =
-                Idle { file: Arc::downgrade(&out.file), end: out.end, process: std::process::id() };
-            lock(&self.idle[stay as usize]).push(idle);
+            *lane = Some(Lane {
+                file: Arc::downgrade(&out.file),
+                end: out.end,
+                process: std::process::id(),
+            });
         }
         Ok(chunk)
     }
 
-    fn writable(&self, stay: Stay) -> io::Result<Writable> {
-        let idle =
-            lock(&self.idle[stay as usize]).pop().filter(|idle| idle.process == std::process::id());
+    fn writable(&self, lane: Option<Lane>) -> io::Result<Writable> {
+        let own = lane.filter(|lane| lane.process == std::process::id());
         let open =
-            idle.and_then(|idle| Some(Writable { file: idle.file.upgrade()?, end: idle.end }));
+            own.and_then(|lane| Some(Writable { file: lane.file.upgrade()?, end: lane.end }));
         open.map_or_else(
             || Ok(Writable { file: Arc::new(tempfile::tempfile_in(self.dir())?), end: 0 }),
             Ok,
@@ -158,7 +174,7 @@ impl Spill {
     /// Fails now if a folder that was asked for would fail at the first spill.
     pub fn check_dir(&self) -> Result<()> {
         let Some(dir) = &self.dir else { return Ok(()) };
-        self.writable(Stay::Short).map(drop).map_err(|error| Error::io("spill to", dir, error))
+        self.writable(None).map(drop).map_err(|error| Error::io("spill to", dir, error))
     }
 
     pub fn read(&self, chunk: &Chunk) -> Result<RecordBatch> {

@@ -45,6 +45,7 @@ fn spilled(cx: &Arc<Context>, run: Batches) -> Result<Batches> {
                     part.num_rows(),
                 )?,
                 Stay::Short,
+                None,
             )?);
         }
     }

@@ -135,7 +135,11 @@ impl Partition {
             let columns = [cx.encoder.columns(&keys)?, columns].concat();
             let field = |column: &ArrayRef| Field::new("", column.data_type().clone(), true);
             let schema = Arc::new(Schema::new(columns.iter().map(field).collect::<Vec<_>>()));
-            self.spilled.push(Spilled::Rows(cx.spill.write(&batch(schema, columns, rows)?, stay)?));
+            self.spilled.push(Spilled::Rows(cx.spill.write(
+                &batch(schema, columns, rows)?,
+                stay,
+                self.place,
+            )?));
         }
         Ok(())
     }
@@ -143,7 +147,7 @@ impl Partition {
     fn spill_groups(&mut self, cx: &Context, groups: Groups, stay: Stay) -> Result<()> {
         if groups.len() > 0 {
             for batch in groups.save(cx, &cx.state_schema()?, cx.batch_bytes())? {
-                let chunk = cx.spill.write(&batch, stay)?;
+                let chunk = cx.spill.write(&batch, stay, self.place)?;
                 self.is_heavy |= cx.budget.is_some_and(|budget| chunk.len() > budget.partition);
                 self.spilled.push(Spilled::Groups(chunk));
             }
