@@ -8,8 +8,12 @@ use crate::tuning::Tuning;
 const SETS_A_THREAD: usize = 256;
 /// What a table's index takes for a key.
 const INDEX_BYTES: usize = 16;
+/// A partition that is too large to merge is split on this many more bits of its routes.
+pub(super) const SPLIT_BITS: u32 = 4;
 /// Splitting a partition on disk takes about this many times as long as merging it.
 const MOST_SHARES: usize = 6;
+/// That holds if its table has room for so many sets, each of which costs as much in a small piece.
+const SETS_A_SPLIT: usize = 1024;
 /// With more than this for each, the usual partitions hold tens of millions of groups.
 const SMALL_PARTITION_BYTES: usize = 1 << 24;
 
@@ -48,8 +52,18 @@ impl Budget {
         let group_bytes = plan.aggregates.iter().map(|(_, each)| each.footprint().bytes).sum();
         let wanted = tuning.thread_memory * (1 + SETS_A_THREAD * set_bytes / (1 << 22));
         let threads = threads.min(limit / wanted).max(1);
+        Ok(Self::shared(limit, threads, group_bytes, set_bytes, plan.most_keepers.max(1)))
+    }
+
+    fn shared(
+        limit: usize,
+        threads: usize,
+        group_bytes: usize,
+        set_bytes: usize,
+        copies: usize,
+    ) -> Self {
         let share = limit / threads;
-        Ok(Self {
+        Self {
             limit,
             threads,
             morsel: share / 24,
@@ -61,8 +75,8 @@ impl Budget {
             waiting: limit / 16,
             group_bytes,
             set_bytes,
-            copies: plan.most_keepers.max(1),
-        })
+            copies,
+        }
     }
 
     /// The most that folding some rows of so many bytes can add to a table.
@@ -70,11 +84,19 @@ impl Budget {
         bytes * self.copies + rows * self.group_bytes
     }
 
-    /// The threads' shares that merging so many groups takes, or one if splitting them is the lesser cost.
+    /// The threads' shares that merging so many groups takes, or fewer if splitting them is the lesser cost.
     pub fn shares_for(&self, groups: usize, key_bytes: usize) -> usize {
         let bytes = groups * (key_bytes + self.group_bytes + INDEX_BYTES);
-        let shares = (bytes + bytes / 2).div_ceil(self.partition.max(1));
-        if (1..=MOST_SHARES.min(self.threads)).contains(&shares) { shares } else { 1 }
+        let shares = |bytes: usize| bytes.div_ceil(self.partition.max(1)).max(1);
+        let (merging, splitting) =
+            (shares(bytes + bytes / 2), shares(SETS_A_SPLIT * self.set_bytes));
+        match merging <= self.threads.min(MOST_SHARES * splitting) {
+            true => merging,
+            // The pieces should not need splitting again.
+            false => splitting
+                .max(merging.div_ceil(1 << SPLIT_BITS))
+                .min(self.threads.min(MOST_SHARES * splitting)),
+        }
     }
 
     /// Thresholds under which what does not follow the groups stays small beside the shares.
@@ -90,5 +112,24 @@ impl Budget {
             roomy_slots: tuning.roomy_slots.min(self.local / 32),
             ..tuning
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_question_with_many_aggregates_merges_on_few_threads_rather_than_in_crumbs() {
+        let shares = |aggregates: usize, groups: usize| {
+            let (group_bytes, set_bytes) = (16 * aggregates, 128 * aggregates);
+            let budget = Budget::shared(256 << 20, 32, group_bytes, set_bytes, 1);
+            budget.shares_for(groups, 8)
+        };
+        assert_eq!(
+            [1_000, 100_000, 300_000, 1_000_000].map(|groups| shares(1, groups)),
+            [1, 4, 1, 3]
+        );
+        assert_eq!([100, 16_000, 50_000].map(|groups| shares(100, groups)), [1, 24, 8]);
     }
 }

@@ -12,14 +12,12 @@ use crate::aggregate::Shift;
 use crate::column::{Selection, batch, compact, concat_columns, key_text};
 use crate::error::{Error, Result};
 use crate::kernel::bins::Bins;
+use crate::kernel::budget::SPLIT_BITS;
 use crate::kernel::context::Context;
 use crate::kernel::groups::Groups;
 use crate::kernel::keys::{Keys, Routing};
 use crate::kernel::spill::{Chunk, Stay};
 use crate::kernel::table::Table;
-
-/// A partition that is too large to merge is split on this many more bits of its routes.
-const SPLIT_BITS: u32 = 4;
 
 #[derive(Clone)]
 enum Spilled {
@@ -244,7 +242,10 @@ impl Partition {
     ) -> Result<()> {
         let routes = groups.keys.routes(routing);
         let bits = self.bits.min(64 - SPLIT_BITS);
-        parts.resize_with(1 << SPLIT_BITS, || Self::new(None, bits + SPLIT_BITS));
+        parts.resize_with(1 << SPLIT_BITS, || Self {
+            shares: self.shares,
+            ..Self::new(None, bits + SPLIT_BITS)
+        });
         let (bins, size) = (Bins::of_routes(&routes, bits, SPLIT_BITS), groups.size());
         groups.split(cx, &bins).try_for_each(|part| {
             let (place, groups) = part?;
