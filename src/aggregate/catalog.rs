@@ -3,8 +3,8 @@
 use super::builtin::moments::Measure;
 use super::builtin::ordered::Keep;
 use super::builtin::{
-    bins, concat, count, distinct, extreme, histogram, hyperloglog, mode, moments, ordered,
-    quantile, sum, top, top_by, weighted,
+    approx_quantile, concat, count, distinct, extreme, histogram, hyperloglog, mode, moments,
+    ordered, quantile, sum, top, top_by, weighted,
 };
 use super::spec::Modifier::{Discrete, Exact, KeepNulls, OrderBy, Population, Record, Wrapping};
 use super::spec::{Function, Gives, NoRows, Spec, Takes, TypedInput};
@@ -206,7 +206,7 @@ pub static APPROX_QUANTILE: Function = Function {
     can_overflow: false,
     typed_input: TypedInput::Value,
     needs_native: true,
-    bind: |spec, arguments, _| histogram::bind(spec.shares()[0], arguments),
+    bind: |spec, arguments, _| approx_quantile::bind(spec.shares()[0], arguments),
 };
 
 pub static TOP: Function = Function {
@@ -375,7 +375,7 @@ pub static HISTOGRAM: Function = Function {
     can_overflow: false,
     typed_input: TypedInput::Value,
     needs_native: true,
-    bind: |spec, arguments, _| bins::bind(spec.edges()?, arguments),
+    bind: |spec, arguments, _| histogram::bind(spec.edges()?, arguments),
 };
 
 pub static DISCRETE_QUANTILE: Function = Function {

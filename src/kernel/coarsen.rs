@@ -59,9 +59,13 @@ pub(super) struct Fine {
 }
 
 impl Fine {
-    pub fn new(fine: &Context, coarse: &Context, how: &Coarsening, all: Groups) -> Result<Self> {
-        let (mut keys, every) = (fine.encoder.columns(&all.keys)?, counting(all.len()));
-        let mut groups = every.clone();
+    pub fn new(
+        fine: &Context,
+        coarse: &Context,
+        how: &Coarsening,
+        mut all: Groups,
+    ) -> Result<Self> {
+        let (mut keys, mut groups) = (fine.encoder.columns(&all.keys)?, counting(all.len()));
         if let Some(filter) = &how.filter {
             groups = set_rows(&passing(filter(&keys)?), 0..all.len());
             keys = gather(&keys, groups.clone())?;
@@ -72,18 +76,17 @@ impl Fine {
             let coarser = reslicer.slices(slices.as_primitive::<Int64Type>().values());
             *slices = Arc::new(Int64Array::from(coarser.ok_or_else(|| Error::argument(refusal))?));
         }
-        let (mut accs, mut sources) = (all.accs, Vec::new());
+        let mut sources = Vec::new();
         for (place, derivation) in &how.feeds {
             if let Derivation::Direct = derivation {
                 sources.push(*place);
                 continue;
             }
-            let mut copy = fine.plan.aggregates[*place].1.clone().accumulators();
-            copy.absorb(every.len(), &every, accs[*place].as_mut(), &every, Transfer::Copy)?;
-            sources.push(accs.len());
-            accs.push(derivation.convert(copy)?);
+            let derived = derivation.convert(all.copy_of(fine, *place)?)?;
+            sources.push(all.accs.len());
+            all.accs.push(derived);
         }
-        Ok(Self { groups, keys, slices, accs, sources })
+        Ok(Self { groups, keys, slices, accs: all.accs, sources })
     }
 
     /// The groups of one set. After the last, it has none left.

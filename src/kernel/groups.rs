@@ -72,6 +72,12 @@ impl Groups {
         self.take(cx, &counting(self.len()), Transfer::Copy)
     }
 
+    /// A copy of one aggregate's accumulators.
+    pub fn copy_of(&mut self, cx: &Context, place: usize) -> Result<Box<dyn Accumulators>> {
+        let (mut copy, all) = (cx.plan.accumulators_of(place), counting(self.len()));
+        copy.absorb(all.len(), &all, self.accs[place].as_mut(), &all, Transfer::Copy).map(|()| copy)
+    }
+
     /// A part for each bin that has any, with the bin's number.
     pub fn split(
         mut self,

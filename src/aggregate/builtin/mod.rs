@@ -1,6 +1,6 @@
 //! The built-ins as the kernel runs them, whichever API asked. `docs/aggregates.md` has their rules.
 
-pub(super) mod bins;
+pub(super) mod approx_quantile;
 pub(super) mod concat;
 pub(super) mod count;
 pub(super) mod distinct;

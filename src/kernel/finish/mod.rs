@@ -20,5 +20,5 @@ pub(crate) use self::answering::Answering;
 pub(super) use self::output::{Goal, Output, answer_batches};
 pub(super) use self::results::Labels;
 pub(super) use self::select::Cutoff;
-pub(super) use self::sessions::{sessions, times};
+pub(super) use self::sessions::{sessions, spans};
 pub(super) use self::sliding::{Slider, Wanted};

@@ -6,17 +6,17 @@ use arrow::datatypes::Int64Type;
 use super::timeline::by_key_and_slice;
 use crate::aggregate::Transfer;
 use crate::error::Result;
-use crate::kernel::bins::counting;
+
 use crate::kernel::context::Context;
 use crate::kernel::groups::Groups;
 
-/// The first or the last time of each group, from one of the last two accumulators.
-pub fn times(cx: &Context, groups: &mut Groups, from_end: usize) -> Result<Vec<i64>> {
-    let place = groups.accs.len() - from_end;
-    let all = counting(groups.len());
-    let mut copy = cx.plan.aggregates[place].1.clone().accumulators();
-    copy.absorb(all.len(), &all, groups.accs[place].as_mut(), &all, Transfer::Copy)?;
-    Ok(copy.save()?[0].as_primitive::<Int64Type>().values().to_vec())
+/// The first and the last time of each group, which are its last two accumulators.
+pub fn spans(cx: &Context, groups: &mut Groups) -> Result<[Vec<i64>; 2]> {
+    let place = cx.plan.visible().len();
+    let mut times = |place| -> Result<_> {
+        Ok(groups.copy_of(cx, place)?.save()?[0].as_primitive::<Int64Type>().values().to_vec())
+    };
+    Ok([times(place)?, times(place + 1)?])
 }
 
 /// Merges slices into sessions. If only stretches of `2^stretch_bits` slices are sure to be all
@@ -34,8 +34,7 @@ pub fn sessions(
         from: Vec<u32>,
     }
     let (bins, slices) = by_key_and_slice(cx, &groups.keys);
-    let first = times(cx, &mut groups, 2)?;
-    let last = times(cx, &mut groups, 1)?;
+    let [first, last] = spans(cx, &mut groups)?;
     let is_edge = |slice: i64| stretch_bits.is_some_and(|bits| slice.trailing_zeros() >= bits);
     let mut merges = [Merges::default(), Merges::default()];
     for key in bins.ranges() {

@@ -11,7 +11,7 @@ use crate::column::Selection;
 use crate::error::{Error, Result};
 use crate::kernel::bins::counting;
 use crate::kernel::context::Context;
-use crate::kernel::finish::{sessions, times};
+use crate::kernel::finish::{sessions, spans};
 use crate::kernel::groups::{Groups, absorb_all, taken};
 use crate::kernel::keys::{KeySet, Keys};
 use crate::kernel::partition::Store;
@@ -64,7 +64,7 @@ impl Sessions {
         let (cx, gap) = (&**step.cx, self.gap);
         let join = |slices| {
             let [mut groups, _] = sessions(cx, slices, gap, None)?;
-            let spans = Some([times(cx, &mut groups, 2)?, times(cx, &mut groups, 1)?]);
+            let spans = Some(spans(cx, &mut groups)?);
             Ok(Staged { spans, ..Staged::new(Stage::Open, groups) })
         };
         for staged in recent.map_or(Ok(Vec::new()), |recent| step.merged(recent, join))? {

@@ -4,25 +4,25 @@
 //! has, which are the hot ones, and other rows are sent to partitions as they are. [`TableStats`]
 //! decides when a table is frozen or given up.
 
-use std::mem::replace;
+mod lookup;
+mod upkeep;
+
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
-use arrow::buffer::BooleanBuffer;
-
-use super::ascent::Ascent;
-use super::cold::ColdRows;
-use super::hot_keys::Partials;
-use super::morsel::{Morsel, Round};
-use super::picks::{Picks, separate};
-use super::policy::{Mode, Retries, TableAction, TableStats};
-use super::sample::Sample;
-use crate::aggregate::{Block, Run};
+use crate::aggregate::Block;
 use crate::column::{RowList, Selection};
 use crate::error::Result;
 use crate::kernel::context::Context;
 use crate::kernel::groups::Groups;
-use crate::kernel::keys::{Dictionaries, Entries, EntryGroups, Keys, Leaf, Repeats, absent_rows};
+use crate::kernel::ingest::ascent::Ascent;
+use crate::kernel::ingest::cold::ColdRows;
+use crate::kernel::ingest::hot_keys::Partials;
+use crate::kernel::ingest::morsel::{Morsel, Round};
+use crate::kernel::ingest::picks::{Picks, separate};
+use crate::kernel::ingest::policy::{Mode, Retries, TableStats};
+use crate::kernel::ingest::sample::Sample;
+use crate::kernel::keys::{Dictionaries, EntryGroups, Keys, Leaf};
 use crate::kernel::partition::Handoff;
 use crate::kernel::plan::Projected;
 use crate::kernel::rows::Rows;
@@ -223,49 +223,6 @@ impl Worker {
         Ok(cold_rows)
     }
 
-    /// Finds the group of each of some rows that is `picked`. Returns which those are, their runs if
-    /// aggregates can use them, and whether their keys are in the block.
-    fn look_up(
-        &mut self,
-        cx: &Context,
-        leaves: &[Leaf],
-        rows: Range<usize>,
-        picked: Option<&BooleanBuffer>,
-        round: Round,
-        ids: &mut Vec<u32>,
-    ) -> (Picks, Vec<Run>, bool) {
-        let is_filling = self.mode != Mode::Frozen;
-        // With no keys there is one group, once it has been made, and `ids` has nothing else.
-        if leaves.is_empty()
-            && self.table.len() == 1
-            && picked.is_none()
-            && self.partials.is_none()
-            && self.mode == Mode::Filling
-        {
-            ids.resize(rows.len(), 0);
-            return (Picks::All, vec![Run { group: 0, rows: rows.len() as u32 }], false);
-        }
-        let entries = (self.mode != Mode::Appending)
-            .then(|| Entries::of(leaves, rows.start, rows.len()))
-            .flatten();
-        if entries.is_none() {
-            cx.encoder.pack_block(leaves, rows.start, rows.len(), &mut self.block);
-        }
-        let (block, may_spare) =
-            (entries.is_none().then_some(&mut self.block), is_filling && self.partials.is_none());
-        let picks =
-            picked.map_or(Picks::All, |picked| Picks::of(picked, rows.clone(), block, may_spare));
-        let only = if let Picks::Only(only) = &picks { Some(&only[..]) } else { None };
-        ids.resize(only.map_or(rows.len(), <[u32]>::len), 0);
-        let Some(entries) = entries else {
-            self.sample.offer(&self.block, round.sample_stride);
-            return (picks, self.look_up_block(cx, ids), true);
-        };
-        self.look_up_entries(cx, &only.into_iter().fold(entries, Entries::select), round, ids);
-        self.stats.note(ids, ids.len(), is_filling);
-        (picks, Vec::new(), false)
-    }
-
     /// Has the next block packed as the keys that it joins now are, or each would be packed twice.
     fn follow_layout(&mut self, cx: &Context) {
         let joined = if self.mode == Mode::Bypassing {
@@ -276,127 +233,6 @@ impl Worker {
         if joined.is_some_and(|joined| !self.block.shares_layout(joined)) {
             self.block = Keys::new(cx.encoder.layout());
         }
-    }
-
-    /// Finds the group of each key of the block, and returns their runs if aggregates can use them.
-    fn look_up_block(&mut self, cx: &Context, ids: &mut Vec<u32>) -> Vec<Run> {
-        let is_filling = self.mode != Mode::Frozen;
-        let set = &mut self.table.set;
-        let least_mean = match self.mode {
-            Mode::Appending => 0,
-            _ if set.is_quick() => cx.tuning.looped_run_rows,
-            _ => cx.tuning.lookup_run_rows,
-        };
-        let Some(repeats) = Repeats::find(&self.block, least_mean, cx.tuning.looped_run_rows)
-        else {
-            set.lookup(&cx.encoder, &self.block, 0, is_filling, ids);
-            self.stats.note(ids, ids.len(), is_filling);
-            return Vec::new();
-        };
-        let mut groups = vec![0; repeats.distinct.len()];
-        if self.mode == Mode::Appending {
-            groups = set
-                .append(&cx.encoder, &self.block, Selection::Listed(&repeats.distinct))
-                .collect();
-        } else {
-            set.lookup(
-                &cx.encoder,
-                &self.block.select(&repeats.distinct),
-                0,
-                is_filling,
-                &mut groups,
-            );
-        }
-        repeats.expand(&groups, ids);
-        self.stats.note(ids, groups.len(), is_filling);
-        match is_filling && self.partials.is_none() {
-            true => repeats.long_runs(&groups, cx.tuning.looped_run_rows),
-            false => Vec::new(),
-        }
-    }
-
-    /// Looks up only the entries whose groups are not known. Keys that the table lacks too become cold.
-    fn look_up_entries(&mut self, cx: &Context, entries: &Entries, round: Round, ids: &mut [u32]) {
-        let keys_of = |rows: &[u32]| cx.encoder.pack(&entries.leaves_of(rows), rows.len());
-        let sampled = keys_of(&self.sample.choose(ids.len(), round.sample_stride));
-        self.sample.keep(&sampled, Selection::all(sampled.len()), round.sample_stride);
-        let unknown = self.entry_groups.recall(entries, ids);
-        if unknown.is_empty() {
-            return;
-        }
-        let mut found = vec![0; unknown.len()];
-        cx.encoder.pack_block(&entries.leaves_of(&unknown), 0, unknown.len(), &mut self.block);
-        self.table.set.lookup(&cx.encoder, &self.block, 0, self.mode == Mode::Filling, &mut found);
-        self.entry_groups.learn(entries, &unknown, &found, ids);
-        self.cold.add_keys(cx, &self.block, &absent_rows(&found));
-    }
-
-    /// Taking the size visits every group, so it waits for enough input to pay for that or to matter.
-    fn outgrows(&mut self, most_bytes: usize, groups: usize) -> bool {
-        let (rows, bytes) = self.unmeasured;
-        if 16 * rows < groups && 32 * bytes < most_bytes {
-            return false;
-        }
-        self.unmeasured = (0, 0);
-        self.table.size() + self.partials.as_ref().map_or(0, Partials::size) > most_bytes
-    }
-
-    fn reconsider(&mut self, cx: &Context, round: Round) -> Result<()> {
-        let groups = self.partials.as_ref().map_or(self.table.len(), Partials::len);
-        let is_too_big = cx.budget.is_some_and(|budget| self.outgrows(budget.local, groups));
-        let tuning = if round.can_tag { cx.tuning.with_cheap_cold_rows() } else { cx.tuning };
-        let action = match self.mode {
-            _ if is_too_big => TableAction::GiveUp,
-            Mode::Appending
-                if groups < cx.tuning.most_appended_groups() && !self.retries.is_due() =>
-            {
-                TableAction::Keep
-            }
-            Mode::Appending => TableAction::GiveUp,
-            _ => self.stats.judge(&tuning, self.table.len(), groups, self.was_direct),
-        };
-        if let Some(pruning) = cx.plan.pruning().filter(|_| round.can_tag)
-            && action != TableAction::Keep
-            && self.mode == Mode::Filling
-        {
-            self.cold.tagger.learn(pruning, &self.table.accs);
-        }
-        match action {
-            TableAction::Keep => {}
-            TableAction::Freeze => self.mode = Mode::Frozen,
-            TableAction::GiveUp => {
-                let next = self.next_mode(cx, round);
-                let groups = self.take_groups(cx)?;
-                self.handoffs.push(Handoff::of_groups(cx, groups)?);
-                self.mode = next;
-            }
-        }
-        Ok(())
-    }
-
-    /// What follows a table that is given up.
-    fn next_mode(&mut self, cx: &Context, round: Round) -> Mode {
-        if self.mode != Mode::Appending {
-            self.retries.note(&cx.tuning, self.stats.has_paid(self.table.len()));
-        }
-        if self.retries.is_due() {
-            Mode::Filling
-        } else if self.stats.has_runs() && self.partials.is_none() && !self.cold.would_tag(round) {
-            Mode::Appending
-        } else {
-            Mode::Bypassing
-        }
-    }
-
-    /// Empties the table.
-    fn take_groups(&mut self, cx: &Context) -> Result<Groups> {
-        let mut table = replace(&mut self.table, Table::new(Groups::empty(cx), 0));
-        if let Some(partials) = &mut self.partials {
-            replace(partials, Partials::new(cx)).collapse(&mut table)?;
-        }
-        (self.mode, self.stats, self.entry_groups) =
-            (Mode::Filling, TableStats::default(), EntryGroups::default());
-        Ok(table.into_groups())
     }
 
     /// Lets go of all that is the caller's.
@@ -411,21 +247,5 @@ impl Worker {
 
     pub fn groups(&self) -> usize {
         self.table.len()
-    }
-
-    /// After a flush, goes on with a new sample, and with no table if the last did not pay.
-    pub fn restart(&mut self) {
-        self.sample = Sample::default();
-        if !self.retries.is_due() {
-            self.mode = Mode::Bypassing;
-        }
-    }
-
-    /// Hands off all that it holds.
-    pub fn flush(&mut self, cx: &Context) -> Result<()> {
-        self.handoffs.extend(replace(&mut self.cold, ColdRows::new(cx)).hand_off(cx)?);
-        let groups = self.take_groups(cx)?;
-        self.handoffs.push(Handoff::unpartitioned(groups));
-        Ok(())
     }
 }
