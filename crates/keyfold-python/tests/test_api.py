@@ -1,4 +1,5 @@
 import doctest
+import inspect
 import math
 import os
 import pickle
@@ -191,20 +192,30 @@ def test_an_exception_in_the_stream_reaches_the_caller():
         kf.combine_per_key(Opaque(), "k", TOTAL)
 
 
-def test_a_stream_is_consumed_a_batch_at_a_time():
-    before, held = pa.total_allocated_bytes(), []
+@pytest.mark.parametrize(("limit", "most_held"), [(None, 200), ("16MiB", 3)])
+def test_a_stream_is_let_go_as_it_is_read(limit, most_held):
+    # Without a limit it is read a millisecond ahead, in which no machine makes 100 such batches.
+    before, held, done = pa.total_allocated_bytes(), [], []
+
+    def batch():
+        return pa.record_batch({"k": pa.repeat("a", 100_000), "v": pa.repeat(1, 100_000)})
 
     def batches():
-        for _ in range(30):
+        for _ in range(600):
             held.append(pa.total_allocated_bytes() - before)
-            time.sleep(0.002)
-            yield pa.record_batch({"k": pa.repeat("a", 100_000), "v": pa.repeat(1, 100_000)})
+            yield batch()
 
-    done = []
     data = pa.RecordBatchReader.from_batches(SALES.schema, batches())
-    assert rows(kf.combine_per_key(data, "k", TOTAL, progress=done.append)) == [("a", 3_000_000)]
-    assert max(held) < 3_000_000
-    assert done == sorted(done) and done[0] == 100_000 and done[-1] == 3_000_000
+    options = {"threads": 2, "memory_limit": limit, "progress": done.append}
+    assert rows(kf.combine_per_key(data, "k", TOTAL, **options)) == [("a", 60_000_000)]
+    assert max(held) < most_held * batch().nbytes
+    assert done == sorted(done) and done[0] < done[-1] == 60_000_000
+
+
+def test_shared_keywords_are_listed_and_no_others_taken():
+    assert "sorted: 'bool' = False" in str(inspect.signature(kf.combine_per_key))
+    with pytest.raises(TypeError, match=r"combine_per_key\(\) .* keyword argument 'panes'"):
+        kf.combine_per_key(SALES, "k", TOTAL, panes=kf.panes())
 
 
 @pytest.fixture

@@ -8,39 +8,29 @@ from datetime import date, datetime
 from itertools import chain
 from threading import RLock
 from types import EllipsisType, SimpleNamespace
+from typing import Unpack
 
 from keyfold import _native
-from keyfold._aggregates import Agg, OrderBy
+from keyfold._aggregates import Agg
 from keyfold._answer import Answer
 from keyfold._clock import Clock
-from keyfold._conditions import Filter
 from keyfold._dicts import Dicts
 from keyfold._errors import ArgumentError, InputError
-from keyfold._question import HotKeys, Path, Question
+from keyfold._options import AggregatorOptions, Picks, Resources, RunOptions, spelled_out
+from keyfold._question import Path, Question
 from keyfold._records import from_json
 from keyfold._sets import GroupingSets, Keys
 from keyfold._sources import column_names, is_whole, schema_source, sources
-from keyfold._units import Length, Size, length
-from keyfold._windows import Panes, WindowFn
+from keyfold._units import Length, length
+from keyfold._windows import WindowFn
 
 
+@spelled_out(RunOptions)
 def combine_per_key(
     data: object,
     keys: Keys,
     aggregates: Mapping[str, Agg],
-    *,
-    window: WindowFn | None = None,
-    where: Filter = None,
-    having: Filter = None,
-    hot_keys: HotKeys = None,
-    sorted: bool = False,
-    order_by: OrderBy = None,
-    limit: int | None = None,
-    skip_null_timestamps: bool = False,
-    threads: int | None = None,
-    memory_limit: Size = None,
-    spill_dir: Path | None = None,
-    progress: Callable[[int], object] | None = None,
+    **options: Unpack[RunOptions],
 ) -> Answer:
     """Groups rows by key and window, and computes the aggregates of each group.
 
@@ -71,22 +61,7 @@ def combine_per_key(
         Error: A subclass that names the cause. An exception from `progress`, from `hot_keys`, or
             from the generator behind a pyarrow reader is raised as it is.
     """
-    question = Question(
-        keys,
-        aggregates,
-        window,
-        hot_keys,
-        sorted,
-        skip_null_timestamps,
-        threads,
-        memory_limit,
-        spill_dir,
-        progress,
-        order_by=order_by,
-        limit=limit,
-        where=where,
-        having=having,
-    )
+    question = Question(keys, aggregates, **options)
     used = question.columns()
     parts = sources(data, used, Dicts(used))
     first = next(parts, None)
@@ -96,7 +71,7 @@ def combine_per_key(
         )
     native = question.start(first)
     native.push_stream(chain([first], parts), is_whole(data))
-    return Answer(native.finish(memory_limit is not None))
+    return Answer(native.finish(question.memory_limit is not None))
 
 
 class Aggregator:
@@ -118,49 +93,19 @@ class Aggregator:
     [{'city': 'Oslo', 'n': 4}]
     """
 
+    @spelled_out(AggregatorOptions)
     def __init__(
         self,
         schema: object = None,
         keys: Keys | None = None,
         aggregates: Mapping[str, Agg] | None = None,
-        *,
-        window: WindowFn | None = None,
-        panes: Panes | None = None,
-        where: Filter = None,
-        having: Filter = None,
-        hot_keys: HotKeys = None,
-        sorted: bool = False,
-        order_by: OrderBy = None,
-        limit: int | None = None,
-        skip_null_timestamps: bool = False,
-        threads: int | None = None,
-        memory_limit: Size = None,
-        spill_dir: Path | None = None,
-        progress: Callable[[int], object] | None = None,
-        source: int = 0,
+        **options: Unpack[AggregatorOptions],
     ) -> None:
         if isinstance(schema, str):
             raise InputError(
                 "the first argument is a schema; without one write Aggregator(keys=…, aggregates=…)"
             )
-        self._question = Question(
-            keys,
-            aggregates,
-            window,
-            hot_keys,
-            sorted,
-            skip_null_timestamps,
-            threads,
-            memory_limit,
-            spill_dir,
-            progress,
-            source,
-            order_by,
-            limit,
-            where,
-            having,
-            panes=panes,
-        )
+        self._question = Question(keys, aggregates, **options)
         self._used = self._question.columns()
         self._last_marks: tuple[int | None, int | None, int, int] | None = None
         self._started: _native.Aggregator | None = None
@@ -312,17 +257,14 @@ class Aggregator:
         """The answer so far. More input may follow."""
         return Answer(self._running.snapshot())
 
+    @spelled_out(Picks)
     def ask(
         self,
         keys: Keys | None = None,
         aggregates: Mapping[str, Agg] | None = None,
         *,
         window: WindowFn | EllipsisType | None = ...,
-        where: Filter = None,
-        having: Filter = None,
-        sorted: bool = False,
-        order_by: OrderBy = None,
-        limit: int | None = None,
+        **options: Unpack[Picks],
     ) -> Answer:
         """Answers another question from the state so far, which stays as it was.
 
@@ -336,11 +278,7 @@ class Aggregator:
             self.keys if keys is None else keys,
             self.aggregates if aggregates is None else aggregates,
             self.window if window is ... else window,
-            sorted=sorted,
-            order_by=order_by,
-            limit=limit,
-            where=where,
-            having=having,
+            **options,
         )
         return Answer(self._running.ask(question, self._question.memory_limit is not None))
 
@@ -365,12 +303,10 @@ class Aggregator:
         self._merge(path, is_file=True)
 
 
+@spelled_out(Resources)
 def load(
     states: Path | bytes | Iterable[Path | bytes],
-    *,
-    threads: int | None = None,
-    memory_limit: Size = None,
-    spill_dir: Path | None = None,
+    **options: Unpack[Resources],
 ) -> Aggregator:
     """Merges saved states of one question, as paths or bytes, and reads the question from them.
 
@@ -394,7 +330,7 @@ def load(
         (state, isinstance(state, str | os.PathLike)) for state in many
     ]
     saved = from_json(_native.saved_json(*given[0]))
-    loaded = Aggregator(**saved, threads=threads, memory_limit=memory_limit, spill_dir=spill_dir)
+    loaded = Aggregator(**saved, **options)
     native = _native.Aggregator.load(given, loaded._question)
     loaded._adopt(native, native.input())
     return loaded

@@ -6,13 +6,14 @@ import json
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import timedelta
-from typing import Any
+from typing import Any, Unpack
 
 from keyfold import _native
-from keyfold._aggregates import Agg, OrderBy, descending
-from keyfold._conditions import Condition, Filter, joined
+from keyfold._aggregates import Agg, descending
+from keyfold._conditions import Condition, joined
 from keyfold._errors import ArgumentError
 from keyfold._literals import literal_of_record
+from keyfold._options import SavedOptions, spelled_out
 from keyfold._question import Question
 from keyfold._sets import GroupingSets, Keys, grouping_sets
 from keyfold._windows import Panes, WindowFn
@@ -21,32 +22,14 @@ _DAYS = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "su
 _PARAMETERS = {"count": "n", "share": "q", "shares": "q", "separator": "separator"}
 
 
+@spelled_out(SavedOptions)
 def to_json(
     keys: Keys,
     aggregates: Mapping[str, Agg],
-    *,
-    window: WindowFn | None = None,
-    panes: Panes | None = None,
-    where: Filter = None,
-    having: Filter = None,
-    sorted: bool = False,
-    order_by: OrderBy = None,
-    limit: int | None = None,
-    skip_null_timestamps: bool = False,
+    **options: Unpack[SavedOptions],
 ) -> str:
     """A question as JSON, which `from_json` and Rust's serde read."""
-    question = Question(
-        keys,
-        aggregates,
-        window,
-        sorted=sorted,
-        skip_null_timestamps=skip_null_timestamps,
-        order_by=order_by,
-        limit=limit,
-        where=where,
-        having=having,
-        panes=panes,
-    )
+    question = Question(keys, aggregates, **options)
     return _native.question_json(question)
 
 

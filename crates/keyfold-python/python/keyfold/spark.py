@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Unpack
 
 import pyarrow as pa
 from pyspark import TaskContext
@@ -17,16 +17,14 @@ from pyspark.sql import functions as f
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from keyfold import _native
-from keyfold._aggregates import Agg, OrderBy
+from keyfold._aggregates import Agg
 from keyfold._answer import Answer
-from keyfold._conditions import Filter
 from keyfold._errors import ArgumentError, ColumnError, InputError
-from keyfold._question import HotKeys, Path, Question
+from keyfold._options import ClusterOptions, spelled_out
+from keyfold._question import Path, Question
 from keyfold._sets import Keys
 from keyfold._spark_files import parts_of
 from keyfold._spark_types import for_spark, from_spark, sort_key
-from keyfold._units import Size
-from keyfold._windows import WindowFn
 
 __all__ = ["combine_files_per_key", "combine_per_key"]
 
@@ -43,23 +41,14 @@ _PIECES = pa.schema([("partition", pa.int32()), ("is_spread", pa.bool_()), ("sta
 _Batches = Iterator[pa.RecordBatch]
 
 
+@spelled_out(ClusterOptions)
 def combine_per_key(
     df: DataFrame,
     keys: Keys,
     aggregates: Mapping[str, Agg],
     *,
-    window: WindowFn | None = None,
-    where: Filter = None,
-    having: Filter = None,
-    hot_keys: HotKeys = None,
-    sorted: bool = False,
-    order_by: OrderBy = None,
-    limit: int | None = None,
-    skip_null_timestamps: bool = False,
-    threads: int | None = None,
-    memory_limit: Size = None,
-    spill_dir: Path | None = None,
     partitions: int | None = None,
+    **options: Unpack[ClusterOptions],
 ) -> DataFrame:
     """`keyfold.combine_per_key` over a DataFrame, giving one.
 
@@ -67,21 +56,7 @@ def combine_per_key(
     cores. `partitions` is the number of tasks that merge, by default Spark's default parallelism.
     `first`, `last`, `to_list` and `concat` need `order_by`, as a DataFrame's rows have no order.
     """
-    question = Question(
-        keys,
-        aggregates,
-        window,
-        hot_keys,
-        sorted,
-        skip_null_timestamps,
-        threads,
-        memory_limit,
-        spill_dir,
-        order_by=order_by,
-        limit=limit,
-        where=where,
-        having=having,
-    )
+    question = Question(keys, aggregates, **options)
     if df.isStreaming:
         raise InputError("a streaming DataFrame has no end to wait for; use `foreachBatch`")
     names = _columns(question, df.columns)
@@ -98,24 +73,15 @@ def combine_per_key(
     return job.run(rows, job.renamed)
 
 
+@spelled_out(ClusterOptions)
 def combine_files_per_key(
     spark: SparkSession,
     paths: Path | Sequence[Path],
     keys: Keys,
     aggregates: Mapping[str, Agg],
     *,
-    window: WindowFn | None = None,
-    where: Filter = None,
-    having: Filter = None,
-    hot_keys: HotKeys = None,
-    sorted: bool = False,
-    order_by: OrderBy = None,
-    limit: int | None = None,
-    skip_null_timestamps: bool = False,
-    threads: int | None = None,
-    memory_limit: Size = None,
-    spill_dir: Path | None = None,
     partitions: int | None = None,
+    **options: Unpack[ClusterOptions],
 ) -> DataFrame:
     """Like `combine_per_key`, over Parquet or Arrow IPC files that the executors read themselves.
 
@@ -123,21 +89,7 @@ def combine_files_per_key(
     disk that all machines share or at any URI that pyarrow knows. The first file sets the schema.
     Folders such as `year=2013` give Parquet files more columns.
     """
-    question = Question(
-        keys,
-        aggregates,
-        window,
-        hot_keys,
-        sorted,
-        skip_null_timestamps,
-        threads,
-        memory_limit,
-        spill_dir,
-        order_by=order_by,
-        limit=limit,
-        where=where,
-        having=having,
-    )
+    question = Question(keys, aggregates, **options)
     cores = _parallelism(spark)
     parts, whole = parts_of(paths, cores)
     schema = pa.schema([whole.field(name) for name in _columns(question, whole.names)])
