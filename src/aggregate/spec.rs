@@ -190,8 +190,8 @@ impl Spec {
             ("exact", self.exact, takes(Modifier::Exact)),
             ("wrapping", self.wrapping, takes(Modifier::Wrapping) && !self.exact),
             ("population", self.population, takes(Modifier::Population)),
-            ("discrete", self.discrete, takes(Modifier::Discrete)),
-            ("keep_nulls", self.keeps_nulls, takes(Modifier::KeepNulls)),
+            ("interpolate", self.discrete, takes(Modifier::Discrete)),
+            ("skip_nulls", self.keeps_nulls, takes(Modifier::KeepNulls)),
             ("and_columns", self.has_record, takes(Modifier::Record)),
             ("order_by", !binder.order.is_empty(), takes(Modifier::OrderBy)),
         ];

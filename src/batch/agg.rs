@@ -140,8 +140,8 @@ impl Agg {
         approx_count_distinct(column) => catalog::APPROX_COUNT_DISTINCT.spec();
     }
 
-    /// The share of rows where a condition holds, among those where it is not unknown.
-    pub fn share(condition: Condition) -> Self {
+    /// The mean of a condition: the share of rows where it holds, among those where it is not unknown.
+    pub fn mean_of(condition: Condition) -> Self {
         Self { subject: Some(condition), ..Self::builtin(catalog::MEAN.spec(), Vec::new()) }
     }
 
@@ -214,19 +214,22 @@ impl Agg {
         self
     }
 
-    /// Lets `first`, `last`, `latest`, `min_by` or `max_by` pick a row whose value is null.
-    pub fn keep_nulls(mut self) -> Self {
-        self.spec.keeps_nulls = true;
+    /// Given `false`, lets `first`, `last`, `latest`, `min_by` or `max_by` pick a row whose value is null.
+    pub fn skip_nulls(mut self, skips: bool) -> Self {
+        self.spec.keeps_nulls = !skips;
         self
     }
 
-    /// Makes an exact quantile the least value with at least that share of the values at or below
-    /// it. It keeps its type, which may be any that has an order.
-    pub fn discrete(mut self) -> Self {
-        let discrete = [&catalog::DISCRETE_QUANTILE, &catalog::DISCRETE_QUANTILES];
-        let function = discrete.into_iter().find(|function| self.spec.is(function));
+    /// Given `false`, makes an exact quantile the least value with at least that share of the values
+    /// at or below it. It keeps its type, which may be any that has an order.
+    pub fn interpolate(mut self, interpolates: bool) -> Self {
+        let kin = match interpolates {
+            true => [&catalog::QUANTILE, &catalog::QUANTILES],
+            false => [&catalog::DISCRETE_QUANTILE, &catalog::DISCRETE_QUANTILES],
+        };
+        let function = kin.into_iter().find(|function| self.spec.is(function));
         self.spec.function = function.unwrap_or(self.spec.function);
-        self.spec.discrete = true;
+        self.spec.discrete = !interpolates;
         self
     }
 

@@ -159,8 +159,8 @@ impl AggRecord {
             Flag::Exact => agg.exact(),
             Flag::Wrapping => agg.wrapping(),
             Flag::Population => agg.population(),
-            Flag::Discrete => agg.discrete(),
-            Flag::KeepNulls => agg.keep_nulls(),
+            Flag::Discrete => agg.interpolate(false),
+            Flag::KeepNulls => agg.skip_nulls(false),
             Flag::Custom => agg,
         });
         let agg = Agg {

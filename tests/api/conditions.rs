@@ -37,9 +37,9 @@ fn a_condition_that_cannot_be_made_is_refused_at_the_start() {
     refused!(ask(col("k").eq(vec![1])), InvalidArgument, "cannot be compared");
     refused!(ask(col("k").is_in([col("k")])), InvalidArgument, "not the column");
     refused!(
-        run(&GroupBy::all().aggregate("r", Agg::sum("k").keep_nulls()), &rows),
+        run(&GroupBy::all().aggregate("r", Agg::sum("k").skip_nulls(false)), &rows),
         InvalidArgument,
-        "keep_nulls"
+        "skip_nulls"
     );
 }
 

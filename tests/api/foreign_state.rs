@@ -8,6 +8,7 @@ use keyfold::arrow::datatypes::{Field, Schema};
 use keyfold::arrow::ipc::writer::StreamWriter;
 use keyfold::prelude::*;
 
+use crate::sealing::sealed;
 use crate::support::*;
 
 fn row() -> RecordBatch {
@@ -78,16 +79,6 @@ fn a_source_takes_no_more_rows_than_its_limit() -> keyfold::Result<()> {
     refused!(running.push(&row()), TooLarge, "2^40");
     assert_eq!(shown(&running.finish()?), "a 3 13 2");
     Ok(())
-}
-
-/// Ends a stream and its version, which are under a MiB long.
-pub fn sealed(mut bytes: Vec<u8>) -> Vec<u8> {
-    let hash = xxhash_rust::xxh3::xxh3_64;
-    let is_first_format = bytes.ends_with(&1_u32.to_le_bytes());
-    let checksum = if is_first_format { hash(&bytes) } else { hash(&hash(&bytes).to_le_bytes()) };
-    bytes.extend(checksum.to_le_bytes());
-    bytes.extend(b"KEYFOLD\n");
-    bytes
 }
 
 #[test]

@@ -19,6 +19,8 @@ mod hot_keys;
 mod january;
 mod logical_types;
 mod order;
+#[path = "../support/sealing.rs"]
+mod sealing;
 mod state;
 mod stored;
 mod stream_model;

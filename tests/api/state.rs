@@ -12,7 +12,6 @@ use keyfold::arrow::datatypes::DataType;
 use keyfold::combine::fold;
 use keyfold::prelude::*;
 
-use crate::foreign_state::sealed;
 use crate::support::*;
 
 pub fn rows() -> RecordBatch {
@@ -117,14 +116,14 @@ pub fn fixture_path(version: u32, name: &str) -> PathBuf {
 pub fn analyst() -> GroupBy {
     use keyfold::col;
     let all = [
-        Agg::share(col("x").gt(0.1) | col("s").is_in(["a", "b"])),
+        Agg::mean_of(col("x").gt(0.1) | col("s").is_in(["a", "b"])),
         Agg::weighted_mean("i", "b"),
         Agg::mode("s").filter_by(col("i").lt(col("x"))),
         Agg::histogram("i", [0, 10]),
-        Agg::median("s").discrete(),
+        Agg::median("s").interpolate(false),
         Agg::concat("s", ",").order_by("i"),
         Agg::top_by("s", "i", 2).and_columns(["t"]),
-        Agg::last("i").keep_nulls(),
+        Agg::last("i").skip_nulls(false),
     ];
     let question = GroupBy::new(["k"]).filter(!col("t").is_null() & col("u").ne(3));
     all.into_iter().zip('a'..).fold(question, |question, (agg, name)| question.aggregate(name, agg))
@@ -180,34 +179,6 @@ fn garbled_state_is_refused() {
             refused!(State::from_bytes(garble(&bytes, &mut rng)), InvalidState)
         });
     }
-}
-
-/// Its checksum holds, so the reader behind that meets the damage.
-#[test]
-fn garbled_state_that_is_sealed_anew_never_panics() {
-    let folder = fixture_path(1, "").with_file_name("");
-    let mut paths = Vec::from_iter(folder.read_dir().unwrap().map(|entry| entry.unwrap().path()));
-    paths.sort();
-    let (mut refused, mut read) = (0, 0);
-    for path in paths {
-        let bytes = std::fs::read(&path).unwrap();
-        let (stream, trailer) = bytes.split_at(bytes.len() - 20);
-        for mut rng in rounds(60) {
-            let mut garbled = stream.to_vec();
-            // Most bytes of a large state are values, and most that matter are near its start.
-            let place =
-                rng.usize(..stream.len().min(if rng.clone().bool() { 4000 } else { usize::MAX }));
-            garbled[place] =
-                rng.choice([0, 0x7f, 0x80, 0xff, garbled[place] ^ 1 << (place % 8)]).unwrap();
-            let state = State::from_bytes(sealed([&garbled, &trailer[..4]].concat())).unwrap();
-            let answer = || Aggregator::load([&state])?.finish();
-            match std::panic::catch_unwind(answer) {
-                Ok(outcome) => *(if outcome.is_ok() { &mut read } else { &mut refused }) += 1,
-                Err(_) => panic!("{path:?} with {} at {place}", garbled[place]),
-            }
-        }
-    }
-    assert!(refused > 100 && read > 100, "{refused} were refused, and {read} read");
 }
 
 #[test]

@@ -62,7 +62,7 @@ fn aggregate(agg: &Bound<'_, PyAny>) -> PyResult<Agg> {
         ("count", [column]) => Agg::count_of(column),
         ("sum", [column]) => Agg::sum(column),
         ("mean", []) if let Some(subject) = condition(&agg.getattr("subject")?)? => {
-            Agg::share(subject)
+            Agg::mean_of(subject)
         }
         ("mean", [column]) => Agg::mean(column),
         ("min", [column]) => Agg::min(column),
@@ -103,8 +103,8 @@ fn aggregate(agg: &Bound<'_, PyAny>) -> PyResult<Agg> {
         ("exact", Agg::exact),
         ("wrapping", Agg::wrapping),
         ("population", Agg::population),
-        ("discrete", Agg::discrete),
-        ("keep_nulls", Agg::keep_nulls),
+        ("discrete", |agg| agg.interpolate(false)),
+        ("keep_nulls", |agg| agg.skip_nulls(false)),
     ];
     built = with_flags(built, agg, &flags)?;
     built = get::<Option<Vec<String>>>(agg, "members")?.into_iter().fold(built, Agg::and_columns);

@@ -407,11 +407,11 @@ pub fn aggregates() -> Vec<(Agg, Model)> {
             };
             list((0..4).map(|bin| Value::Int(count(bin) as i128)))
         }),
-        (Agg::median("v").discrete(), |rows| {
+        (Agg::median("v").interpolate(false), |rows| {
             let values = ascending(rows, "v");
             values.get(values.len().saturating_sub(1) / 2).cloned().into()
         }),
-        (Agg::quantiles("v", [1.0, 0.0]).discrete(), |rows| {
+        (Agg::quantiles("v", [1.0, 0.0]).interpolate(false), |rows| {
             let values = ascending(rows, "v");
             list(values.last().into_iter().chain(values.first()).cloned())
         }),
@@ -423,8 +423,10 @@ pub fn aggregates() -> Vec<(Agg, Model)> {
         (Agg::bottom_by("v", "i", 2).and_columns(["i"]), |rows| {
             list(ordered(&with(rows, "i"), "i", false).into_iter().take(2).map(pair))
         }),
-        (Agg::last("v").keep_nulls(), |rows| rows.last().map(|row| get(row, "v").clone()).into()),
-        (Agg::min_by("v", "x").keep_nulls(), |rows| {
+        (Agg::last("v").skip_nulls(false), |rows| {
+            rows.last().map(|row| get(row, "v").clone()).into()
+        }),
+        (Agg::min_by("v", "x").skip_nulls(false), |rows| {
             ordered(&with(rows, "x"), "x", false).first().map(|row| get(row, "v").clone()).into()
         }),
         (Agg::count_distinct("v").and_columns(["i"]), |rows| {

@@ -43,7 +43,7 @@ pub fn bind(
         kept if kept.is_temporal() || kept.is_decimal() => operand.wide_decimal(),
         other if is_text(other) => {
             let reason = "interpolating needs numbers; for one of the values, ask for \
-                          `discrete()` in Rust, or `interpolate=False` in Python";
+                          `interpolate(false)` in Rust, or `interpolate=False` in Python";
             return Err(operand.refuse(reason));
         }
         _ => operand.numeric()?.comparable(Floats::OneNan),
