@@ -11,7 +11,7 @@ use allocations::peak;
 use fastrand::Rng;
 use keyfold::Error;
 use keyfold::arrow::array::{
-    ArrayRef, Int32Array, Int64Array, RecordBatch, StringArray, TimestampSecondArray,
+    ArrayRef, Int32Array, Int64Array, RecordBatch, StringArray, StructArray, TimestampSecondArray,
 };
 use keyfold::prelude::*;
 
@@ -85,10 +85,12 @@ impl Case {
         let rows = start..self.rows.min(start + self.batch_rows);
         let keys = rows.clone().map(|row| (row % self.keys).wrapping_mul(0x2545_f491_4f6c_dd1d));
         let texts = rows.clone().map(|row| format!("{row}{}", "x".repeat(self.text_bytes)));
+        let texts: ArrayRef = Arc::new(StringArray::from_iter_values(texts));
         RecordBatch::try_from_iter([
             ("k", Arc::new(Int64Array::from_iter_values(keys)) as ArrayRef),
             ("v", Arc::new(Int32Array::from_iter_values(rows.clone().map(|row| row as i32)))),
-            ("s", Arc::new(StringArray::from_iter_values(texts))),
+            ("s", texts.clone()),
+            ("record", Arc::new(StructArray::try_from(vec![("s", texts)]).unwrap())),
             ("t", Arc::new(TimestampSecondArray::from_iter_values(rows))),
         ])
         .unwrap()
@@ -101,6 +103,8 @@ impl Case {
             "median" => Agg::median("v"),
             "distinct" => Agg::count_distinct("s"),
             "max" => Agg::max("s"),
+            "concat" => Agg::concat("s", ","),
+            "first" => Agg::first("record"),
             "histogram" => Agg::histogram("v", 0..200),
             _ => Agg::top("v", 50),
         };
@@ -161,7 +165,11 @@ impl Case {
 #[test]
 fn no_question_takes_more_than_half_again_its_limit() {
     let plain = Case::PLAIN;
+    let wordy = Case { rows: 30_000, batch_rows: 300, text_bytes: 2000, ..plain };
     let fitting = [
+        Case { aggregate: "concat", keys: 1000, ..wordy },
+        Case { aggregate: "first", ..wordy },
+        Case { aggregate: "concat", keys: 1, rows: 3000, ..wordy },
         Case { copies: 500, keys: 4096, rows: 8192, batch_rows: 8192, ..plain },
         Case { aggregate: "to_list", keys: 8, rows: 1_200_000, ..plain },
         Case { threads: 32, rows: 1_000_000, ..plain },

@@ -182,6 +182,54 @@ fn terms_too_large_for_a_blocks_subtotal_are_added_exactly() {
 }
 
 #[test]
+fn one_or_two_large_terms_among_small_ones_are_noticed() {
+    // The low word of the first looks small, and the others overflow a word in pairs.
+    for (large, count) in [(1_i128 << 64, 1), (1 << 64, 2), (1 << 62, 2), (-1 << 100, 2)] {
+        let values =
+            || (0..1000).map(|row| if row < 2 * count && row % 2 == 0 { large } else { 1 });
+        let rows = table([
+            ("k", ints((0..1000).map(|row| row % 2))),
+            ("v", array(Decimal128Array::from_iter_values(values()))),
+        ]);
+        let total = values().sum::<i128>();
+        assert_eq!(of(Agg::sum("v"), rows["v"].clone()), format!("{total}e-10"));
+        let question = GroupBy::new(["k"]).aggregate("sum", Agg::sum("v"));
+        assert_eq!(ask(&question, &[rows]), format!("0 {}e-10; 1 500e-10", total - 500));
+    }
+}
+
+#[test]
+fn a_quantile_lies_between_decimals_that_fill_their_words() {
+    let ends = Decimal128Array::from(vec![1 << 125, 1 << 126]).with_precision_and_scale(38, 0);
+    let found = of(Agg::quantile("v", 0.25), array(ends.unwrap()));
+    assert_eq!(found, format!("{:?}", 1.25 * 2_f64.powi(125)));
+}
+
+#[test]
+fn a_sketch_takes_decimals() {
+    let halves = Decimal128Array::from(vec![25; 3]).with_precision_and_scale(5, 1).unwrap();
+    assert_eq!(of(Agg::approx_quantile("v", 0.5), array(halves)), "2.5");
+}
+
+#[test]
+fn the_deviation_of_dates_is_in_seconds() {
+    let days = [table([("v", array(Date32Array::from(vec![0, 3, 6])))])];
+    let answer = run(&GroupBy::all().aggregate("spread", Agg::stddev("v")), &days).unwrap();
+    assert_eq!(&answer.batches()[0]["spread"], &array(DurationSecondArray::from(vec![3 * 86_400])));
+}
+
+#[test]
+fn a_column_with_no_type_joins_to_null() {
+    assert_eq!(of(Agg::concat("v", ","), array(NullArray::new(3))), "null");
+}
+
+#[test]
+fn a_long_string_in_the_first_row_is_not_taken_for_the_empty_one() {
+    let long = "too long to be held in two words";
+    assert_eq!(of(Agg::count_distinct("v"), texts([long, "", long, ""])), "2");
+}
+
+#[test]
 fn any_number_of_few_groups_is_added_up_right() {
     for groups in [1, 32, 33, 128, 129] {
         let rows = 50 * groups;

@@ -67,6 +67,16 @@ fn an_overflow_is_an_error_only_in_the_answer_or_in_its_order() {
 }
 
 #[test]
+fn an_aggregate_breaks_ties_between_counts_of_many_groups() {
+    let keys = || (0..300_000).map(|row: i64| row * 0x1234_5677 % 1_000_000_007);
+    let rows = [table([("k", ints(keys())), ("v", ints((0..300_000).map(|row| row ^ 123_456)))])];
+    let question =
+        GroupBy::new(["k"]).aggregate("least", Agg::min("v")).aggregate("rows", Agg::count());
+    let first = question.order_by_descending("rows").order_by("least").limit(1);
+    assert_eq!(ask(&first, &rows), format!("{} 0 1", keys().nth(123_456).unwrap()));
+}
+
+#[test]
 fn an_order_reads_columns_of_the_answer() {
     let question = count_by_key().order_by("n");
     refused!(run(&question, &[letters()]), UnknownColumn, "the answer has \"k\", \"rows\"");

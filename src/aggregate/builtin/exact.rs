@@ -240,3 +240,17 @@ impl FixedPoint {
         if negative { -size } else { size }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn limbs_carry_before_they_can_fill() {
+        let mut sum = FixedPoint { additions: ADDITIONS_PER_CARRY - 2, ..FixedPoint::default() };
+        let term = 2_f64.next_down();
+        (0..2).for_each(|_| sum.add(term));
+        assert!(sum.limbs.iter().all(|&limb| limb < 1 << 32));
+        assert_eq!(sum.rounded(0), 2.0 * term);
+    }
+}
