@@ -1,5 +1,6 @@
 //! The combines that group: by key, globally, and into lists.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, new_null_array};
@@ -55,7 +56,7 @@ impl Combine {
             output: Inferred,
             name: None,
             has_default: true,
-            spread: None,
+            spread: AssertUnwindSafe(None),
         }
     }
 
@@ -223,7 +224,8 @@ pub struct Globally<F, C = Inferred> {
     output: C,
     name: Option<String>,
     has_default: bool,
-    spread: Option<Spread>,
+    /// Its closure would cost this type its `UnwindSafe`, and only chooses how work is shared.
+    spread: AssertUnwindSafe<Option<Spread>>,
 }
 
 named!(Globally<F, C>, "Combine.Globally", name);
@@ -240,7 +242,8 @@ impl<F, C> Globally<F, C> {
     /// Beam's `withFanout` does. See [`HotKeys`].
     #[must_use]
     pub fn with_hot_keys(self, partials: impl HotKeys<()>) -> Self {
-        Self { spread: spread(Arc::new(partials), |_, rows| Ok(vec![(); rows])), ..self }
+        let spread = spread(Arc::new(partials), |_, rows| Ok(vec![(); rows]));
+        Self { spread: AssertUnwindSafe(spread), ..self }
     }
 }
 
