@@ -90,13 +90,12 @@ impl Budget {
         let shares = |bytes: usize| bytes.div_ceil(self.partition.max(1)).max(1);
         let (merging, splitting) =
             (shares(bytes + bytes / 2), shares(SETS_A_SPLIT * self.set_bytes));
-        match merging <= self.threads.min(MOST_SHARES * splitting) {
-            true => merging,
-            // The pieces should not need splitting again.
-            false => splitting
-                .max(merging.div_ceil(1 << SPLIT_BITS))
-                .min(self.threads.min(MOST_SHARES * splitting)),
+        let most = self.threads.min(MOST_SHARES * splitting);
+        if merging <= most {
+            return merging;
         }
+        // The pieces should not need splitting again.
+        splitting.max(merging.div_ceil(1 << SPLIT_BITS)).min(most)
     }
 
     /// Thresholds under which what does not follow the groups stays small beside the shares.

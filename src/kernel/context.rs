@@ -34,7 +34,6 @@ impl Context {
     pub fn new(plan: Plan, options: &RunOptions) -> Result<Self> {
         let mut team = Team::new(options)?;
         let schema = plan.answer_schema()?;
-
         let budget = options
             .memory_limit
             .map(|limit| Budget::new(limit, &plan, team.size(), &options.tuning));

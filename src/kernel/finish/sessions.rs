@@ -6,7 +6,6 @@ use arrow::datatypes::Int64Type;
 use super::timeline::by_key_and_slice;
 use crate::aggregate::Transfer;
 use crate::error::Result;
-
 use crate::kernel::context::Context;
 use crate::kernel::groups::Groups;
 
