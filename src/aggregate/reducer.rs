@@ -13,7 +13,7 @@ use super::filled::Filled;
 use super::input::Operand;
 use super::mask::Mask;
 use super::recent::Recent;
-use super::scatter::{each, each_from, gather_from};
+use super::scatter::{each, each_from};
 use crate::column::LogicalType;
 use crate::error::Result;
 
@@ -256,19 +256,10 @@ impl<R: Reducer> Accumulators for States<R> {
             });
         }
         let is_moved = transfer == Transfer::Move && std::mem::needs_drop::<R::State>();
-        let taken =
-            |source: &mut R::State| if is_moved { std::mem::take(source) } else { source.clone() };
-        let is_in_order = || to.iter().zip(0..).fold(true, |all, (&to, place)| all & (to == place));
-        // Another aggregate's states may hold more than ours would, which a merge drops.
-        let are_alike = Arc::ptr_eq(&self.aggregate, &other.aggregate);
-        if are_alike && self.states.is_empty() && to.len() == total && is_in_order() {
-            gather_from(&mut self.states, sources, from, taken);
-        } else {
-            self.states.resize_with(total, R::State::default);
-            each_from(&mut self.states, to, sources, from, |state, source| {
-                reducer.merge(state, taken(source));
-            });
-        }
+        self.states.resize_with(total, R::State::default);
+        each_from(&mut self.states, to, sources, from, |state, source| {
+            reducer.merge(state, if is_moved { std::mem::take(source) } else { source.clone() });
+        });
         Ok(())
     }
 

@@ -57,23 +57,6 @@ pub(super) fn each_from<S>(
     });
 }
 
-/// As [`each_from`], where each source becomes a new state as it is.
-#[inline(always)]
-pub(super) fn gather_from<S>(
-    states: &mut Vec<S>,
-    sources: &mut [S],
-    from: &[u32],
-    take: impl Fn(&mut S) -> S,
-) {
-    from.iter().take(AHEAD).for_each(|&source| prefetch(sources, source as usize));
-    states.extend(from.iter().enumerate().map(|(place, &source)| {
-        if let Some(&ahead) = from.get(place + AHEAD) {
-            prefetch(sources, ahead as usize);
-        }
-        take(&mut sources[source as usize])
-    }));
-}
-
 /// For each row, the group whose state to ask for. There are none if the states are cached anyway.
 #[inline(always)]
 fn upcoming<'a, S>(states: &[S], groups: &'a [u32]) -> &'a [u32] {

@@ -4,8 +4,6 @@
 use std::hash::{BuildHasher, RandomState};
 use std::sync::LazyLock;
 
-use super::simd::unvectorized;
-
 /// 2^64 over the golden ratio: multiplying by it moves every bit into the top ones.
 pub(crate) const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
 
@@ -29,5 +27,5 @@ pub(crate) static SEEDS: LazyLock<Seeds> = LazyLock::new(|| {
 #[inline(always)]
 pub(crate) fn fold(a: u64, b: u64) -> u64 {
     let product = u128::from(a) * u128::from(b);
-    unvectorized(product as u64 ^ (product >> 64) as u64)
+    product as u64 ^ (product >> 64) as u64
 }

@@ -19,7 +19,7 @@ use super::hashing::SEEDS;
 use super::long::digest;
 use super::runs::{has_runs_longer_than, run_length};
 use super::selection::{RowList, Selection, bits_of};
-use super::simd::{masked, read_ahead, read_ahead_of, sixteens, vectorized};
+use super::simd::{masked, read_ahead, read_ahead_of, vectorized};
 
 pub(crate) type Head = [u64; 2];
 
@@ -305,14 +305,15 @@ fn write_in_eights<O: OffsetSizeTrait + Into<i64>>(
         out: &mut [u64],
         place: HeadPlace,
     ) -> usize {
-        let bytes_at = sixteens(data);
         let (mut from, mut done) = (ends[0].into() as usize, 0);
         for (ends, out) in
             ends[1..].as_chunks::<8>().0.iter().zip(out.chunks_exact_mut(8 * place.width))
         {
             read_ahead_of(data, from, 128);
             for (row, &to) in ends.iter().enumerate() {
-                let Some(bytes) = bytes_at(from) else { return done };
+                let Some(&bytes) = data.get(from..).and_then(<[u8]>::first_chunk) else {
+                    return done;
+                };
                 let to = to.into() as usize;
                 place.set(out, row, head_from(bytes, to - from));
                 from = to;

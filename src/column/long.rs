@@ -4,7 +4,7 @@
 //! they must, so all lengths up to 64 take the same instructions and no branch.
 
 use super::hashing::fold;
-use super::simd::{same_windows, unvectorized, windows};
+use super::simd::{same_windows, windows};
 
 const STEP: usize = 64;
 
@@ -14,7 +14,7 @@ pub(super) fn digest(bytes: &[u8], seeds: &[u64; 8]) -> u64 {
         let windows = windows(step);
         let lane = |place: usize| {
             let [first, second] = windows[place];
-            fold(unvectorized(first) ^ seeds[place], unvectorized(second) ^ lanes[place])
+            fold(first ^ seeds[place], second ^ lanes[place])
         };
         [lane(0), lane(1), lane(2), lane(3)]
     };

@@ -36,20 +36,8 @@ pub(crate) fn vectorized<R>(work: impl FnOnce() -> R) -> R {
     work()
 }
 
-/// Keeps a word out of vector registers, where the compiler would put the operands of a wide
-/// multiplication only to take them out again.
-#[inline(always)]
-#[cfg_attr(not(target_arch = "x86_64"), expect(unused_mut))]
-pub(super) fn unvectorized(mut word: u64) -> u64 {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: it has no instruction.
-    unsafe {
-        std::arch::asm!("/* {} */", inout(reg) word, options(pure, nomem, nostack, preserves_flags));
-    }
-    word
-}
-
-/// `bytes & kept | added`, as two little-endian words.
+/// `bytes & kept | added`, as two little-endian words. A word at a time would add up to a tenth to a
+/// count of words.
 #[inline(always)]
 pub(super) fn masked(bytes: [u8; 16], kept: [u64; 2], added: [u64; 2]) -> [u64; 2] {
     use bytemuck::cast;
@@ -96,17 +84,9 @@ pub(crate) fn read_ahead_of<T>(items: &[T], start: usize, count: usize) {
     (0..count.div_ceil(line)).for_each(|number| read_ahead(items, start + number * line));
 }
 
-/// Reads the 16 bytes at a place, if `data` has them, with one check where slicing takes three.
-#[inline(always)]
-pub(super) fn sixteens(data: &[u8]) -> impl Fn(usize) -> Option<[u8; 16]> {
-    let places = data.len().saturating_sub(15);
-    // SAFETY: `at + 16 <= data.len()`.
-    move |at| (at < places).then(|| unsafe { data.as_ptr().add(at).cast::<[u8; 16]>().read() })
-}
-
 /// Reads eight bytes every `stride`, under `mask`, for as many of `out` as `data` has them.
 ///
-/// A bounds check a row would cost as much as the read, which is all that the loop does.
+/// A bounds check a row would add up to a tenth to a sum by strings of one length.
 pub(crate) fn read_strided(data: &[u8], stride: usize, mask: u64, out: &mut [u64]) -> usize {
     let count = data.len().checked_sub(8).map_or(0, |last| last / stride.max(1) + 1).min(out.len());
     let read = |place: usize| {
@@ -133,7 +113,8 @@ fn window_starts(length: usize) -> [usize; 4] {
     [0, second, last - second, last]
 }
 
-/// The [windows](window_starts) of a string. Checking each would cost as much as hashing it.
+/// The [windows](window_starts) of a string. Safe code here and in [`same_windows`] would add a
+/// twentieth to a count by a few thousand links or UUIDs.
 #[inline(always)]
 pub(super) fn windows(bytes: &[u8]) -> [[u64; 2]; 4] {
     // SAFETY: each window ends within `bytes`.

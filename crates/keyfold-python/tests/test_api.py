@@ -194,7 +194,7 @@ def test_an_exception_in_the_stream_reaches_the_caller():
 
 @pytest.mark.parametrize(("limit", "most_held"), [(None, 200), ("16MiB", 3)])
 def test_a_stream_is_let_go_as_it_is_read(limit, most_held):
-    # Without a limit it is read a millisecond ahead, in which no machine makes 100 such batches.
+    # Without a limit it holds two reads of a millisecond, and no machine makes 100 batches in one.
     before, held, done = pa.total_allocated_bytes(), [], []
 
     def batch():
