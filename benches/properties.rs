@@ -145,6 +145,7 @@ fn key_patterns(criterion: &mut Criterion) {
         ("strided", integers(&mut ranks.iter().map(|rank| rank * ((1 << 32) + 4096)))),
         ("sorted", integers(&mut (0..ROWS as u64).map(|row| row / 10))),
         ("common_prefix", labelled(&ranks, "the/same/long/prefix/")),
+        ("few_long", labelled(&Shape::Uniform { keys: 2000 }.ranks(ROWS, 1), "a/folder/of/pages/")),
     ];
     for (name, keys) in patterns {
         time(criterion, "keys", name, by_key(Agg::sum("v")), 2, &batches(keys, &[]));

@@ -36,8 +36,8 @@ pub(crate) fn vectorized<R>(work: impl FnOnce() -> R) -> R {
     work()
 }
 
-/// `bytes & kept | added`, as two little-endian words. A word at a time would add up to a tenth to a
-/// count of words.
+/// `bytes & kept | added`, as two little-endian words. Without SSE2, a count by short strings takes
+/// up to a tenth longer.
 #[inline(always)]
 pub(super) fn masked(bytes: [u8; 16], kept: [u64; 2], added: [u64; 2]) -> [u64; 2] {
     use bytemuck::cast;
