@@ -1,6 +1,5 @@
 //! The combines that group: by key, globally, and into lists.
 
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, new_null_array};
@@ -56,7 +55,7 @@ impl Combine {
             output: Inferred,
             name: None,
             has_default: true,
-            spread: AssertUnwindSafe(None),
+            spread: None,
         }
     }
 
@@ -224,8 +223,7 @@ pub struct Globally<F, C = Inferred> {
     output: C,
     name: Option<String>,
     has_default: bool,
-    /// Its closure would cost this type its `UnwindSafe`, and only chooses how work is shared.
-    spread: AssertUnwindSafe<Option<Spread>>,
+    spread: Option<Spread>,
 }
 
 named!(Globally<F, C>, "Combine.Globally", name);
@@ -243,7 +241,7 @@ impl<F, C> Globally<F, C> {
     #[must_use]
     pub fn with_hot_keys(self, partials: impl HotKeys<()>) -> Self {
         let spread = spread(Arc::new(partials), |_, rows| Ok(vec![(); rows]));
-        Self { spread: AssertUnwindSafe(spread), ..self }
+        Self { spread, ..self }
     }
 }
 

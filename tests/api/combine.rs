@@ -279,10 +279,3 @@ fn fields_and_orders_serve_in_the_batch_api_and_its_state() -> keyfold::Result<(
     assert_eq!(shown(&merged(&question, &batches)?), "{5 bb}");
     Ok(())
 }
-
-#[test]
-fn a_global_combine_may_be_lent_to_catch_unwind() {
-    let total = Combine::globally(Sum);
-    let sum = || PTransform::apply(&total, Pipeline::new().apply(Create::of([1, 2]))?)?.collect();
-    assert_eq!(std::panic::catch_unwind(sum).unwrap().unwrap(), [3]);
-}
