@@ -66,7 +66,8 @@ pub use self::report::{HotKey, Report};
 #[doc(hidden)]
 pub mod __bindings {
     pub use crate::batch::{
-        input_of, keep_input, merge_saved, saved_input, share_work, shown_cells,
+        distrust_text, input_of, keep_input, merge_saved, push_lent, saved_input, share_work,
+        shown_cells,
     };
     pub use crate::column::{MAX_DEPTH, cast_exactly, printable, raw_field, type_text};
     pub use crate::kernel::Place;

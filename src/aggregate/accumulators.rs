@@ -41,8 +41,8 @@ pub trait Aggregate: Send + Sync {
         None
     }
 
-    /// What format 1 saved, as this format would have.
-    fn upgrade(&self, saved: &ArrayRef) -> Result<ArrayRef> {
+    /// What was saved in some format, as today's would have it.
+    fn upgrade(&self, saved: &ArrayRef, _format: u32) -> Result<ArrayRef> {
         Ok(saved.clone())
     }
 }
@@ -68,6 +68,7 @@ impl Footprint {
 }
 
 /// `update` and `absorb` first grow to `total` groups, and must be given each new group at least once.
+/// Only an `absorb` of nothing at all may add groups that have had no rows.
 pub trait Accumulators: Any + Send {
     fn reserve(&mut self, total: usize);
 

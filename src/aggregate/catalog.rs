@@ -344,12 +344,12 @@ pub static WEIGHTED_MEAN: Function = Function {
     uses: &[Compute, Compute],
     takes: Takes::Nothing,
     gives: Gives::Computed,
-    modifiers: &[],
+    modifiers: &[Exact],
     no_rows: NoRows::Null,
     can_overflow: false,
     typed_input: TypedInput::Pair,
     needs_native: true,
-    bind: |_, arguments, _| weighted::bind(arguments),
+    bind: |spec, arguments, _| weighted::bind(spec.exact, arguments),
 };
 
 pub static MODE: Function = Function {

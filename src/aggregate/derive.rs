@@ -10,7 +10,7 @@ use arrow::datatypes::{Int64Type, UInt64Type};
 use super::accumulators::{Accumulators, Aggregate, Shift};
 use super::catalog::{
     APPROX_QUANTILE, BOTTOM, BOTTOM_BY, CORR, COUNT, COVARIANCE, MEAN, QUANTILE, QUANTILES, STDDEV,
-    SUM, TOP, TOP_BY, VARIANCE,
+    SUM, TOP, TOP_BY, VARIANCE, WEIGHTED_MEAN,
 };
 use super::saved::array_of;
 use super::spec::{Function, Spec};
@@ -28,7 +28,8 @@ pub(crate) enum Part {
 impl Spec {
     /// What `asked` would take from this built-in, over the same columns and rows.
     pub fn part_for(&self, asked: &Self) -> Option<Part> {
-        let families: [&[&Function]; 5] = [
+        let families: [&[&Function]; 6] = [
+            &[&WEIGHTED_MEAN],
             &[&QUANTILE, &QUANTILES],
             &[&APPROX_QUANTILE],
             &[&VARIANCE, &STDDEV],

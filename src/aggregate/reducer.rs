@@ -31,6 +31,9 @@ pub(super) trait Reducer: Send + Sync + 'static {
     /// See [`Accumulators::count_bounds`]. Without it, a limit is slower and no less right.
     const COUNT_BOUND: Option<fn(&Self::State) -> u64> = None;
 
+    /// State of this format, and of earlier ones, goes through [`upgrade`](Self::upgrade).
+    const LAST_OLD_FORMAT: u32 = 1;
+
     fn input(&self, operands: &[ArrayRef]) -> Result<Self::Input>;
 
     /// Adds each of a block's rows to the state of its group.
@@ -153,8 +156,8 @@ impl<R: Reducer> Aggregate for BuiltinAggregate<R> {
         self.arguments.result_type.clone()
     }
 
-    fn upgrade(&self, saved: &ArrayRef) -> Result<ArrayRef> {
-        self.reducer.upgrade(saved)
+    fn upgrade(&self, saved: &ArrayRef, format: u32) -> Result<ArrayRef> {
+        if format > R::LAST_OLD_FORMAT { Ok(saved.clone()) } else { self.reducer.upgrade(saved) }
     }
 }
 
@@ -245,7 +248,8 @@ impl<R: Reducer> Accumulators for States<R> {
         transfer: Transfer,
     ) -> Result<()> {
         let other = same_kind::<Self>(other);
-        self.grow_filled(total, other.filled.is_none());
+        let adds_empty_groups = to.is_empty() && total > self.states.len();
+        self.grow_filled(total, other.filled.is_none() && !adds_empty_groups);
         let reducer = &self.aggregate.reducer;
         let sources = &mut other.states;
         if let Some(filled) = &mut self.filled {

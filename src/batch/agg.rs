@@ -3,22 +3,16 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, Schema};
+use arrow::datatypes::Schema;
 
 use super::columns::bind_to_input;
-use crate::aggregate::{Aggregate, Binder, Gives, Operand, Parameter, Spec, catalog};
-use crate::coder::Element;
-use crate::column::{
-    LogicalType, Use, check_convertible, find, find_in, plain_type, quoted, read_as,
-};
-use crate::combine::{Coded, CombineFn, Lowering, Shared, lower};
-use crate::condition::{Condition, Term, col};
+use super::custom::Custom;
+use crate::aggregate::{Aggregate, Gives, Operand, Parameter, Spec, catalog};
+use crate::column::{LogicalType, Use, find, find_in, quoted};
+use crate::combine::Lowering;
+use crate::condition::{Condition, NumberVisitor, Operator, Term, col, visit_each};
 use crate::error::{Error, Result};
 use crate::kernel::Traits;
-
-/// Binds a typed combiner to these columns of the input.
-type Lower =
-    Arc<dyn Fn(&[(usize, &Field)], &mut Lowering<'_>) -> Result<Arc<dyn Aggregate>> + Send + Sync>;
 
 /// One column of an answer. `docs/aggregates.md` has the types and rules of each.
 ///
@@ -38,7 +32,7 @@ type Lower =
 pub struct Agg {
     /// For a user's combiner, only its options count.
     pub(super) spec: Spec,
-    pub(super) custom: Option<(String, Lower)>,
+    pub(super) custom: Option<Custom>,
     pub(super) columns: Vec<String>,
     /// The columns that make a struct with the first.
     pub(super) members: Vec<String>,
@@ -81,6 +75,7 @@ impl Agg {
         /// The arithmetic mean. Of booleans it is the share that is true.
         mean(column) => catalog::MEAN.spec();
         /// The mean of the rows that have a value and a weight. It is null if the weights add up to 0.
+        /// Of integers and decimals it is the float nearest to the true one.
         weighted_mean(column, weight) => catalog::WEIGHTED_MEAN.spec();
         /// The least value.
         min(column) => catalog::MIN.spec();
@@ -145,60 +140,9 @@ impl Agg {
         Self { subject: Some(condition), ..Self::builtin(catalog::MEAN.spec(), Vec::new()) }
     }
 
-    /// Runs a [`CombineFn`] over one column, or over several as a tuple or a derived struct, whose
-    /// members they fill in order. A row is skipped if it has a null where the type has no `Option`.
-    /// A group with no rows left gets the combiner's result for none, or null if that fails.
-    ///
-    /// Saved state knows a combiner by its type's name, and cannot see its fields or closures. When
-    /// those change, give the aggregate another name, so that the old state is refused.
-    ///
-    /// ```
-    /// use keyfold::arrow::array::record_batch;
-    /// use keyfold::combine::fold;
-    /// use keyfold::prelude::*;
-    ///
-    /// let sales = record_batch!(("price", Float64, [2.0, 5.0]), ("units", Int32, [3, 1]))?;
-    /// let revenue = fold(0.0, |sum, (price, units): (f64, f64)| sum + price * units, |a, b| a + b);
-    /// let question = GroupBy::all().aggregate("revenue", Agg::custom(["price", "units"], revenue));
-    /// let answer = question.run(sales.schema(), &[sales])?;
-    /// assert_eq!(answer.to_rows()?[0].get("revenue"), Some(&Value::Float(11.0)));
-    /// # Ok::<(), keyfold::Error>(())
-    /// ```
-    pub fn custom<In: Element, F: CombineFn<In, Out: Element>>(
-        columns: impl IntoIterator<Item: Into<String>>,
-        combiner: F,
-    ) -> Self {
-        let combiner = Arc::new(combiner);
-        Self::lowered(combiner.__describe(), columns, move |columns, lowering| {
-            let coder = lowering.registry.get_coder::<In>()?;
-            let output =
-                combiner.output_coder(&coder).map_or_else(|| lowering.registry.get_coder(), Ok)?;
-            let operand = operand_of(columns, coder.field().data_type(), &mut lowering.binder)?;
-            if !coder.field().is_nullable() {
-                lowering.binder.require(operand.clone());
-            }
-            lower(Shared::new(combiner.clone()), Coded::of(operand, coder), output, lowering)
-        })
-    }
-
-    pub(crate) fn lowered(
-        name: String,
-        columns: impl IntoIterator<Item: Into<String>>,
-        lower: impl Fn(&[(usize, &Field)], &mut Lowering<'_>) -> Result<Arc<dyn Aggregate>>
-        + Send
-        + Sync
-        + 'static,
-    ) -> Self {
-        let columns = columns.into_iter().map(Into::into).collect();
-        Self {
-            custom: Some((name, Arc::new(lower))),
-            ..Self::builtin(catalog::COUNT.spec(), columns)
-        }
-    }
-
-    /// Takes only the rows where this boolean column is true.
+    /// Takes only the rows where this boolean column is true, as well as any earlier filter.
     pub fn filter(self, column: impl Into<String>) -> Self {
-        Self { filter: Some(col(column).is_true()), ..self }
+        self.filter_by(col(column).is_true())
     }
 
     /// Takes only the rows where a condition holds, as well as any earlier filter.
@@ -247,7 +191,7 @@ impl Agg {
     }
 
     /// Makes a sum of floats the true sum, rounded once, whose bits no order of rows can change. A
-    /// mean divides that sum.
+    /// mean divides that sum, and a weighted mean that of the true products.
     pub fn exact(mut self) -> Self {
         self.spec.exact = true;
         self
@@ -271,6 +215,16 @@ impl Agg {
 
     fn conditions(&self) -> impl Iterator<Item = &Condition> {
         self.subject.iter().chain(&self.filter)
+    }
+
+    pub(super) fn visit_numbers(&mut self, visit: NumberVisitor<'_>) -> Result<()> {
+        if let (Parameter::Edges(edges), [column]) = (&mut self.spec.parameter, &self.columns[..]) {
+            visit_each(column, Operator::Ge, edges, visit)?;
+        }
+        self.subject
+            .iter_mut()
+            .chain(&mut self.filter)
+            .try_for_each(|test| test.visit_numbers(visit))
     }
 
     /// The columns that it reads.
@@ -322,7 +276,7 @@ impl Agg {
     ) -> Result<Arc<dyn Aggregate>> {
         let binder = &mut lowering.binder;
         let mut test = |filter: &Condition| {
-            Ok::<_, Error>(binder.test(filter.describe(), bind_to_input(filter, schema, types)?))
+            Ok::<_, Error>(binder.test(filter, bind_to_input(filter, schema, types)?))
         };
         let subject = self.subject.as_ref().map(&mut test);
         let filter = self.filter.as_ref().map(test).transpose()?;
@@ -340,7 +294,7 @@ impl Agg {
             .collect::<Result<_>>()
             .and_then(|all| self.with_record(all));
         (binder.filter, binder.order) = (filter, order);
-        let Some((name, lower)) = &self.custom else { return self.spec.bind(operands?, binder) };
+        let Some(custom) = &self.custom else { return self.spec.bind(operands?, binder) };
         let columns =
             self.columns.iter().map(|name| find(schema, name)).collect::<Result<Vec<_>>>()?;
         let Spec { exact, wrapping, population, discrete, keeps_nulls, has_record, .. } = self.spec;
@@ -348,10 +302,11 @@ impl Agg {
             .contains(&true)
         {
             return Err(Error::argument(format!(
-                "{name} is a custom aggregate, which takes no option but `filter`"
+                "{} is a custom aggregate, which takes no option but `filter`",
+                custom.identity.type_name
             )));
         }
-        lower(&columns, lowering)
+        (custom.lower)(&columns, lowering)
     }
 
     /// Joins the members, which come last, with the first operand.
@@ -377,7 +332,7 @@ impl Agg {
         let function = self
             .custom
             .as_ref()
-            .map_or_else(|| self.spec.to_string(), |(name, _)| format!("custom {name}"));
+            .map_or_else(|| self.spec.to_string(), |custom| custom.identity.to_string());
         function + &self.describe_rows(column)
     }
 
@@ -399,37 +354,6 @@ impl Agg {
                 .map(|(name, descends)| format!(" by {} {}", column(name), direction(descends))),
         );
         text
-    }
-}
-
-/// The columns as one operand of the type that a coder reads.
-fn operand_of(
-    columns: &[(usize, &Field)],
-    wanted: &DataType,
-    binder: &mut Binder,
-) -> Result<Operand> {
-    let mut converted = |&(index, field): &(usize, &Field), wanted: &DataType| {
-        let operand = binder.column(index, field)?;
-        check_convertible(field.name(), field.data_type(), wanted)?;
-        if operand.data_type() == wanted {
-            return Ok(operand);
-        }
-        let (name, wanted) = (field.name().clone(), wanted.clone());
-        Ok(operand.map(wanted.clone(), move |array| read_as(&name, array, &wanted)))
-    };
-    match (columns, &plain_type(wanted)) {
-        ([column], wanted) => converted(column, wanted),
-        ([_, ..], DataType::Struct(fields)) if fields.len() == columns.len() => {
-            let members = columns
-                .iter()
-                .zip(fields)
-                .map(|(column, field)| converted(column, field.data_type()));
-            Ok(Operand::record(members.collect::<Result<_>>()?, fields.clone()))
-        }
-        _ => Err(Error::argument(format!(
-            "the combiner reads {wanted}, which {} columns cannot fill",
-            columns.len()
-        ))),
     }
 }
 

@@ -8,7 +8,7 @@ use arrow::datatypes::SchemaRef;
 
 use super::answer::{Answer, AnswerStream};
 use super::coarser::Coarser;
-use super::intake::Intake;
+use super::intake::{Intake, Reordering};
 use super::question::Question;
 use super::read_ahead::ReadAhead;
 use crate::error::{Error, Result};
@@ -19,9 +19,9 @@ const QUEUED_BATCHES: usize = 128;
 
 /// Takes batches one at a time, and saved state, and gives the answer. [`GroupBy::start`](crate::GroupBy::start) makes one.
 ///
-/// A batch or state that is refused changes nothing, and nor does a snapshot or a save that fails or
-/// is cancelled. After any other failure every call gives [`Error::Poisoned`], so that no partial
-/// answer can be read.
+/// A batch or state that is refused changes nothing, and nor does a snapshot, an `ask` or a save that
+/// fails or is cancelled. An `advance` that is cancelled leaves its panes to the next. After any other
+/// failure every call gives [`Error::Poisoned`], so that no partial answer can be read.
 ///
 /// ```
 /// use keyfold::arrow::array::record_batch;
@@ -53,6 +53,9 @@ pub struct Aggregator {
     pub(super) has_begun: bool,
     /// The dropped rows that a stream keeps, in the intake's columns.
     pub(super) dropped: Vec<Vec<ArrayRef>>,
+    /// The panes of advances that were cancelled, which the next one gives.
+    pub(super) undelivered: Vec<RecordBatch>,
+    pub(super) has_merged: bool,
 }
 
 impl Aggregator {
@@ -76,6 +79,8 @@ impl Aggregator {
             queued_bytes: 0,
             has_begun: false,
             dropped: Vec::new(),
+            undelivered: Vec::new(),
+            has_merged: false,
         })
     }
 
@@ -108,17 +113,27 @@ impl Aggregator {
         self.work(|_, _, _| Ok(()))
     }
 
-    /// Takes state out. A copy is cancelled only once the kernel is whole again.
+    /// Takes state out. A copy fails only once the kernel is whole again.
     pub(super) fn take<R>(
         &mut self,
         take: Take,
         out: impl FnOnce(&mut Kernel) -> Result<R>,
     ) -> Result<R> {
         if let Take::Copy = take {
-            self.kernel()?.team().put_off_cancelling();
+            self.kernel()?.put_off_failing()?;
         }
-        let taken = self.work(|kernel, _, _| out(kernel))?;
-        self.kernel()?.team().allow_cancelling().map(|()| taken)
+        let has_merged = self.has_merged;
+        let taken = self.work(|kernel, _, question| {
+            // States bring their total along, and of partitions only one has it.
+            if question.has_total()
+                && question.sets.is_none()
+                && (!has_merged || kernel.has_had_rows())
+            {
+                kernel.add_total(None)?;
+            }
+            out(kernel)
+        })?;
+        self.kernel()?.resume_failing().map(|()| taken)
     }
 
     /// A kernel with the groups of a coarser question. What fails in making it leaves ours whole.
@@ -177,7 +192,8 @@ impl Aggregator {
                 before += rows.count;
                 Ok((rows, admission))
             };
-            batches.iter().map(admit).collect::<Result<Vec<_>>>()
+            let admitted = batches.iter().map(admit).collect::<Result<Vec<_>>>()?;
+            intake.text.check(Some(kernel)).map(|()| admitted)
         })?;
         (self.queued_rows, self.has_begun) = (before, true);
         self.dropped.append(&mut dropped);
@@ -205,7 +221,7 @@ impl Aggregator {
             || self.queued_bytes
                 >= kernel.read_ahead_bytes() / if kernel.has_limit() { 1 } else { 4 };
         let has_limit = kernel.has_limit();
-        if is_enough || self.intake.is_reordered() {
+        if is_enough || self.intake.is_reordered() || kernel.team().is_progress_due() {
             return self.catch_up();
         }
         // A slice would keep all of its buffers alive, and those may hold other columns too.
@@ -238,26 +254,39 @@ impl Aggregator {
         &mut self,
         batches: impl IntoIterator<Item = Result<RecordBatch, E>>,
     ) -> Result<()> {
+        self.read(batches.into_iter().map(|batch| batch.map_err(Into::into)), false)
+    }
+
+    /// Adds a stream. If it `is_lent`, asking for a batch may change the memory of the one before.
+    pub(super) fn read(
+        &mut self,
+        batches: impl Iterator<Item = Result<RecordBatch>>,
+        is_lent: bool,
+    ) -> Result<()> {
         self.check_fine()?;
-        let mut batches = batches.into_iter().fuse().map(|batch| batch.map_err(Into::into));
+        let mut batches = batches.fuse();
         if self.question.panes.is_some() {
             let pushed = batches.try_for_each(|batch| self.push_all(&[batch?]));
             return pushed.inspect_err(|_| self.kernel = None);
         }
         self.work(|kernel, intake, question| {
-            let ahead = ReadAhead::new(kernel);
+            let ahead = ReadAhead::new(kernel, is_lent);
             let mut current = ahead.briefly().read(&mut batches, intake)?;
             while !current.is_empty() {
                 follow_order(kernel, intake, question)?;
+                intake.text.check_unless_put_off(kernel)?;
                 let mut read = || ahead.read(&mut batches, intake);
                 // Batches that come slowly are being made, and only one of those is held at a time.
-                let come_fast = current.len() > 1;
+                let reads_meanwhile = current.len() > 1 && !is_lent;
                 let mut next = None;
                 kernel.push(&take(&mut current), || {
-                    if come_fast {
+                    if reads_meanwhile {
                         next.get_or_insert_with(&mut read);
                     }
                 })?;
+                if is_lent {
+                    kernel.release_input()?;
+                }
                 current = next.unwrap_or_else(read)?;
             }
             Ok(())
@@ -269,13 +298,17 @@ impl Aggregator {
     /// # Errors
     /// [`Error::Overflow`] if a total does not fit, [`Error::MemoryLimit`] if one key outgrows the
     /// limit, and [`Error::Io`] if spilling fails.
-    pub fn finish(self) -> Result<Answer> {
-        self.finish_stream()?.into_answer()
+    pub fn finish(mut self) -> Result<Answer> {
+        let mut text = take(&mut self.intake.text);
+        let answer = self.finish_stream().and_then(AnswerStream::into_answer);
+        answer.or_else(|error| text.check(None).and(Err(error)))
     }
 
     /// The answer a batch at a time, which keeps it within the memory limit too.
     pub fn finish_stream(mut self) -> Result<AnswerStream> {
-        self.take_answered(Take::All, Kernel::answer)?.begin().map(AnswerStream::new)
+        let dropped = self.question.keeps_dropped().then(|| self.take_dropped()).transpose()?;
+        let rest = self.take_answered(Take::All, Kernel::answer)?.begin()?;
+        Ok(AnswerStream::new(rest).ending_stream(self.undelivered, dropped))
     }
 
     /// The answer so far. More input may follow.
@@ -288,8 +321,8 @@ impl Aggregator {
 
 /// Has the kernel compare by the categories that the input has shown so far.
 fn follow_order(kernel: &mut Kernel, intake: &mut Intake, question: &Question) -> Result<()> {
-    if intake.take_reordering() {
-        kernel.replan(question.plan(intake)?, &question.options)?;
+    if let Some(Reordering { keeps_ranks }) = intake.take_reordering() {
+        kernel.replan(question.plan(intake)?, keeps_ranks, &question.options)?;
     }
     Ok(())
 }

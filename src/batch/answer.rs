@@ -26,11 +26,12 @@ pub struct Answer {
     schema: SchemaRef,
     batches: Vec<RecordBatch>,
     report: Report,
+    dropped: Option<Box<Self>>,
 }
 
 impl Answer {
     pub(super) fn new(schema: SchemaRef, batches: Vec<RecordBatch>, report: Report) -> Self {
-        Self { schema, batches, report }
+        Self { schema, batches, report, dropped: None }
     }
 
     /// The schema of every batch. It is whole even if there are none.
@@ -83,6 +84,12 @@ impl Answer {
             coder.decode_checked(&reading.values(batch, rows.len())?, &mut rows)?;
         }
         Ok(rows)
+    }
+
+    /// In the last answer of a stream that [keeps dropped rows](crate::window::Panes::keep_dropped),
+    /// those that had not been [taken](crate::Aggregator::take_dropped).
+    pub fn dropped(&self) -> Option<&Self> {
+        self.dropped.as_deref()
     }
 
     /// What the run did.
@@ -160,27 +167,42 @@ impl fmt::Display for Answer {
 }
 
 /// An answer's batches, made as they are read. An error ends the stream.
-pub struct AnswerStream(Answering);
+pub struct AnswerStream {
+    /// Panes that were made before, and come first.
+    earlier: std::vec::IntoIter<RecordBatch>,
+    rest: Answering,
+    dropped: Option<Box<Answer>>,
+}
 
 impl AnswerStream {
-    pub(super) fn new(answering: Answering) -> Self {
-        Self(answering)
+    pub(super) fn new(rest: Answering) -> Self {
+        Self { earlier: Vec::new().into_iter(), rest, dropped: None }
+    }
+
+    /// With what a stream still owed when it ended.
+    pub(super) fn ending_stream(self, panes: Vec<RecordBatch>, dropped: Option<Answer>) -> Self {
+        Self { earlier: panes.into_iter(), dropped: dropped.map(Box::new), ..self }
     }
 
     /// The schema of every batch.
     pub fn schema(&self) -> SchemaRef {
-        self.0.schema().clone()
+        self.rest.schema().clone()
     }
 
     /// What the run has done so far.
     pub fn report(&self) -> Report {
-        self.0.report()
+        self.rest.report()
+    }
+
+    /// As [`Answer::dropped`].
+    pub fn dropped(&self) -> Option<&Answer> {
+        self.dropped.as_deref()
     }
 
     /// Reads the batches that are left.
     pub fn into_answer(mut self) -> Result<Answer> {
         let batches = self.by_ref().collect::<Result<_>>()?;
-        Ok(Answer { schema: self.schema(), batches, report: self.report() })
+        Ok(Answer { schema: self.schema(), batches, report: self.report(), dropped: self.dropped })
     }
 }
 
@@ -188,12 +210,12 @@ impl Iterator for AnswerStream {
     type Item = Result<RecordBatch>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.0.next()
+        self.earlier.next().map(Ok).or_else(|| self.rest.next())
     }
 }
 
 impl fmt::Debug for AnswerStream {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("AnswerStream").field("schema", self.0.schema()).finish_non_exhaustive()
+        f.debug_struct("AnswerStream").field("schema", self.rest.schema()).finish_non_exhaustive()
     }
 }

@@ -1,5 +1,6 @@
 //! What keyfold's own bindings need of an aggregator, beyond its API.
 
+use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 
 use super::aggregator::Aggregator;
@@ -14,6 +15,22 @@ pub fn merge_saved(running: &mut Aggregator, place: Place<'_>) -> Result<()> {
 /// Promises that all input stays as it is, and in memory, until the aggregator has finished.
 pub fn keep_input(running: &mut Aggregator) {
     running.kernel.iter_mut().for_each(Kernel::keep_input);
+    // Spilling reads text out early, and Arrow's row format panics on nested text that is invalid.
+    let is_flat = running.intake.types().iter().all(|logical| !logical.storage.is_nested());
+    running.intake.text.may_wait = is_flat && running.question.options.memory_limit.is_none();
+}
+
+/// Has text that is not UTF-8 refused, for input that came through Arrow's C interface.
+pub fn distrust_text(running: &mut Aggregator) {
+    running.intake.text.is_wanted = true;
+}
+
+/// As [`Aggregator::push_stream`], for a stream that may fill one buffer again for each batch.
+pub fn push_lent(
+    running: &mut Aggregator,
+    batches: impl Iterator<Item = Result<RecordBatch>>,
+) -> Result<()> {
+    running.read(batches, true)
 }
 
 /// The columns that an aggregator reads.

@@ -15,7 +15,11 @@ use crate::column::printable;
 use crate::error::{Error, Result};
 
 /// Moves a C stream from one version's type into another's.
-fn recast<From: 'static, To: 'static>(stream: From) -> Result<To> {
+///
+/// # Safety
+/// Both must be an `FFI_ArrowArrayStream`. Their names catch a mistake, but Rust does not promise
+/// that no other type has that name.
+unsafe fn recast<From: 'static, To: 'static>(stream: From) -> Result<To> {
     let ours = (type_name::<FFI_ArrowArrayStream>(), size_of::<FFI_ArrowArrayStream>());
     let given = [(type_name::<From>(), size_of::<From>()), (type_name::<To>(), size_of::<To>())];
     if let Some((other, _)) = given.into_iter().find(|given| *given != ours) {
@@ -23,8 +27,8 @@ fn recast<From: 'static, To: 'static>(stream: From) -> Result<To> {
             "{other} is not the FFI_ArrowArrayStream of a version of Arrow"
         )));
     }
-    // SAFETY: both are arrow-array's `repr(C)` struct, whose layout and meaning Arrow's specification
-    // fixes. It may be moved bit for bit, and only the copy is released.
+    // SAFETY: the caller says that both are the `repr(C)` struct whose layout and meaning Arrow's
+    // specification fixes. It may be moved bit for bit, and only the copy is released.
     Ok(unsafe { transmute_copy(&ManuallyDrop::new(stream)) })
 }
 
@@ -33,18 +37,22 @@ fn recast<From: 'static, To: 'static>(stream: From) -> Result<To> {
 ///
 /// # Errors
 /// If `stream` is of another type, has been read already, or cannot give its schema.
-pub fn from_c_stream<S: 'static>(stream: S) -> Result<impl RecordBatchReader + Send> {
-    Ok(RecordBatchStreamReader::try_new(recast(stream)?)?)
+///
+/// # Safety
+/// `S` must be the `FFI_ArrowArrayStream` of some version of arrow-rs.
+pub unsafe fn from_c_stream<S: 'static>(stream: S) -> Result<impl RecordBatchReader + Send> {
+    // SAFETY: the caller vouches for its type, and the other is our own.
+    Ok(RecordBatchStreamReader::try_new(unsafe { recast(stream) }?)?)
 }
 
-fn c_stream<S: 'static>(
+fn c_stream(
     schema: SchemaRef,
     batches: impl Iterator<Item = Result<RecordBatch>> + Send + 'static,
-) -> Result<S> {
+) -> FFI_ArrowArrayStream {
     // An error crosses as a C string, which has no place for a NUL.
     let as_text = |error: Error| ArrowError::ExternalError(printable(&error.to_string()).into());
     let batches = batches.map(move |batch| batch.map_err(as_text));
-    recast(FFI_ArrowArrayStream::new(Box::new(RecordBatchIterator::new(batches, schema))))
+    FFI_ArrowArrayStream::new(Box::new(RecordBatchIterator::new(batches, schema)))
 }
 
 impl Answer {
@@ -52,14 +60,22 @@ impl Answer {
     ///
     /// # Errors
     /// If `S` is another type.
-    pub fn into_c_stream<S: 'static>(self) -> Result<S> {
-        c_stream(self.schema(), self.into_batches().into_iter().map(Ok))
+    ///
+    /// # Safety
+    /// `S` must be the `FFI_ArrowArrayStream` of some version of arrow-rs.
+    pub unsafe fn into_c_stream<S: 'static>(self) -> Result<S> {
+        // SAFETY: the caller vouches for its type, and the other is our own.
+        unsafe { recast(c_stream(self.schema(), self.into_batches().into_iter().map(Ok))) }
     }
 }
 
 impl AnswerStream {
     /// As [`Answer::into_c_stream`]. An error of the run reaches its reader as text.
-    pub fn into_c_stream<S: 'static>(self) -> Result<S> {
-        c_stream(self.schema(), self)
+    ///
+    /// # Safety
+    /// `S` must be the `FFI_ArrowArrayStream` of some version of arrow-rs.
+    pub unsafe fn into_c_stream<S: 'static>(self) -> Result<S> {
+        // SAFETY: the caller vouches for its type, and the other is our own.
+        unsafe { recast(c_stream(self.schema(), self)) }
     }
 }

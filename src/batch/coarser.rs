@@ -1,8 +1,10 @@
 //! Works out whether the groups of one question answer another, and how.
 
 use super::agg::Agg;
+use super::custom::NAMING_ADVICE;
 use super::intake::Intake;
 use super::question::Question;
+use super::sameness::{as_meant, condition_meaning};
 use super::sets::keeps;
 use crate::aggregate::{Derivation, Part};
 use crate::column::{find, printable, quoted};
@@ -18,15 +20,18 @@ pub(super) struct Coarser {
 
 impl Coarser {
     pub fn new(saved: &Question, fine: &Plan, intake: &Intake, asked: &Question) -> Result<Self> {
-        let state = Held { saved, fine, intake, summary: saved.summary(&intake.schema)? };
+        let meant = saved.aggregates.iter().map(|(_, kept)| as_meant(kept, &intake.schema));
+        let (meant, summary) = (meant.collect::<Result<_>>()?, saved.summary(&intake.schema)?);
+        let state = Held { saved, meant, fine, intake, summary };
         if !fine.can_copy() && asked.sets.is_some() {
             return Err(Error::argument(
                 "a rollup copies accumulators, so a combiner needs `duplicate` or an `accumulator_coder`",
             ));
         }
         let sets = state.sets(asked)?;
-        let filter = asked.filter.as_ref().and_then(|filter| filter.beyond(saved.filter.as_ref()));
-        let filter = filter.map(|filter| {
+        let meaning = |demand: &_| condition_meaning(demand, &intake.schema);
+        let filter = asked.filter.as_ref().map(|all| all.beyond(saved.filter.as_ref(), meaning));
+        let filter = filter.transpose()?.flatten().map(|filter| {
             filter.bind(&mut |name| {
                 let place = state.key(name)?;
                 Ok((place, intake.types()[find(&intake.schema, name)?.0].clone()))
@@ -42,7 +47,7 @@ impl Coarser {
         let mut options = saved.options.clone();
         // The finer kernel holds its part of the limit meanwhile.
         options.memory_limit = options.memory_limit.map(|limit| limit.div_ceil(2));
-        let question = Question {
+        let mut question = Question {
             aggregates,
             filter: None,
             options,
@@ -50,6 +55,11 @@ impl Coarser {
             registry: saved.registry.clone(),
             ..asked.rolled_up()
         };
+        if let (Some((_, windows)), Some((_, held))) = (&mut question.window, &saved.window)
+            && held.assumes_utc()
+        {
+            windows.assume_utc_if_zoned();
+        }
         let coarse = question.plan(intake)?;
         let reslicer = state.reslicer(&coarse)?;
         if coarse.has_sessions() {
@@ -57,7 +67,10 @@ impl Coarser {
                 [2, 1].map(|from_end| (fine.aggregates.len() - from_end, Derivation::Direct)),
             );
         }
-        let kernel = Kernel::new(coarse, &question.options)?;
+        let mut kernel = Kernel::new(coarse, &question.options)?;
+        if question.has_total() {
+            kernel.add_total(sets.iter().filter_map(|set| set.number).max())?;
+        }
         Ok(Self { kernel, how: Coarsening { sets, filter, reslicer, feeds } })
     }
 
@@ -73,6 +86,8 @@ impl Coarser {
 /// What some state holds.
 struct Held<'a> {
     saved: &'a Question,
+    /// The saved aggregates, [as they are compared](as_meant).
+    meant: Vec<Agg>,
     fine: &'a Plan,
     intake: &'a Intake,
     summary: String,
@@ -107,13 +122,17 @@ impl Held<'_> {
     /// The aggregate to bind in place of `asked`, and what feeds it.
     fn feed(&self, asked: &Agg) -> Result<(Agg, (usize, Derivation))> {
         let saved = || self.saved.aggregates.iter().map(|(_, aggregate)| aggregate).enumerate();
-        let text = asked.describe(&quoted);
-        if let Some((place, same)) = saved().find(|(_, kept)| kept.describe(&quoted) == text) {
+        let meant = as_meant(asked, &self.intake.schema)?;
+        let (text, rows) = (meant.describe(&quoted), meant.describe_rows(&quoted));
+        if let Some((place, same)) =
+            saved().find(|(at, _)| self.meant[*at].describe(&quoted) == text)
+        {
             return Ok((same.clone(), (place, Derivation::Direct)));
         }
-        let rows = asked.describe_rows(&quoted);
-        let related = saved().filter(|(_, kept)| {
-            !kept.is_custom() && !asked.is_custom() && kept.describe_rows(&quoted) == rows
+        let related = saved().filter(|(at, kept)| {
+            !kept.is_custom()
+                && !asked.is_custom()
+                && self.meant[*at].describe_rows(&quoted) == rows
         });
         for (place, kept) in related {
             let Some(part) = kept.spec.part_for(&asked.spec) else { continue };
@@ -130,7 +149,12 @@ impl Held<'_> {
                 return Ok((asked, (place, derivation)));
             }
         }
-        Err(Error::argument(self.refusal(&text)))
+        let refusal = self.refusal(&asked.describe(&quoted));
+        Err(Error::argument(if asked.is_custom() {
+            format!("{refusal}; {NAMING_ADVICE}")
+        } else {
+            refusal
+        }))
     }
 
     fn check_time(&self, asked: &Question) -> Result<()> {

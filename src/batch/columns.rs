@@ -1,7 +1,7 @@
 //! Naming the input's columns, and holding batches to them.
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 
 use crate::column::{LogicalType, find, plain_type, quoted, type_text};
 use crate::condition::{Condition, Test};
@@ -9,8 +9,9 @@ use crate::error::{Error, Result};
 
 /// A column with its type, for a fingerprint.
 pub(super) fn typed_name(schema: &Schema, name: &str) -> String {
-    let field = schema.field_with_name(name).expect("the question was bound to this schema");
-    format!("{}: {}", quoted(name), type_text(&plain_type(field.data_type())))
+    // Only the question of damaged state names a column that its schema lacks.
+    let data_type = schema.field_with_name(name).map_or(&DataType::Null, Field::data_type);
+    format!("{}: {}", quoted(name), type_text(&plain_type(data_type)))
 }
 
 /// `types` are those of the schema's columns.

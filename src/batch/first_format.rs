@@ -9,7 +9,7 @@ use super::record::{AggRecord, Flag, QuestionRecord};
 use crate::aggregate::{Parameter, Takes, catalog};
 use crate::column::MAX_DEPTH;
 use crate::condition::Node;
-use crate::window::{CalendarUnit, Clock, WindowRecord};
+use crate::window::{CalendarUnit, Clock, Offset, WindowRecord};
 
 /// `None` if the text is not a question's, or may be read in several ways.
 pub(super) fn parse(text: &str) -> Option<(QuestionRecord, Schema)> {
@@ -142,10 +142,13 @@ impl<'a> Parser<'a> {
         };
         let unit = match kind {
             "fixed" => {
-                return Some((time, WindowRecord::Fixed { size: length(0)?, offset: length(1)? }));
+                return Some((
+                    time,
+                    WindowRecord::Fixed { size: length(0)?, offset: length(1)?.into() },
+                ));
             }
             "sliding" => {
-                let (size, period, offset) = (length(0)?, length(1)?, length(2)?);
+                let (size, period, offset) = (length(0)?, length(1)?, length(2)?.into());
                 return Some((time, WindowRecord::Sliding { size, period, offset }));
             }
             "sessions" => return Some((time, WindowRecord::Sessions { gap: length(0)? })),
@@ -159,7 +162,14 @@ impl<'a> Parser<'a> {
         let time_zone = Some(*parts.get(1)?).filter(|zone| *zone != own_zone).map(str::to_owned);
         Some((
             time,
-            WindowRecord::Calendar { unit, count: parts[0].parse().ok()?, start_day, time_zone },
+            WindowRecord::Calendar {
+                unit,
+                count: parts[0].parse().ok()?,
+                start_day,
+                time_zone,
+                offset: Offset::default(),
+                assume_utc: false,
+            },
         ))
     }
 

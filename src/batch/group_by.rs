@@ -25,7 +25,8 @@ use crate::window::{Panes, WindowFn};
 /// A question about record batches: what to group by, and what to compute for each group.
 ///
 /// The answer has the keys, then `window_start` and `window_end` if there are windows, then the
-/// aggregates. Null keys are one group, as are the two zeros and all NaNs. No rows give no groups.
+/// aggregates. Null keys are one group, as are the two zeros and all NaNs. No rows give no groups,
+/// except that with no keys and no windows there is always one row, as there is for a rollup's total.
 ///
 /// It is plain data, which serde reads and writes without its options, source and hot keys.
 ///
@@ -111,23 +112,20 @@ impl GroupBy {
     }
 
     /// Gives the [custom](Agg::custom) aggregate of this name its combiner, which a question that
-    /// was read from data lacks.
+    /// was read from data lacks. That is your word that it computes what the saved one did.
     ///
     /// # Errors
-    /// If it has no such aggregate.
+    /// If it has no such aggregate, or the two have different state names, or no names and different types.
     pub fn with_combiner<In: Element, F: CombineFn<In, Out: Element>>(
         mut self,
         name: &str,
         combiner: F,
     ) -> Result<Self> {
-        let found = self
-            .question
-            .aggregates
-            .iter_mut()
-            .find(|(known, agg)| known == name && agg.is_custom());
-        let (_, agg) = found
+        let mut named = self.question.aggregates.iter_mut().filter(|(known, _)| known == name);
+        let custom = named.find_map(|(_, agg)| agg.custom.as_mut());
+        let custom = custom
             .ok_or_else(|| Error::argument(format!("no custom aggregate is named {name:?}")))?;
-        agg.custom = Agg::custom(&agg.columns, combiner).custom;
+        custom.supply(combiner).map_err(|error| Error::argument(format!("{name:?}: {error}")))?;
         Ok(self)
     }
 

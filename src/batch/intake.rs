@@ -5,9 +5,10 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayData, ArrayRef, AsArray, RecordBatch, new_null_array};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 
+use super::text_check::TextCheck;
 use crate::column::{
-    Lesson, LogicalType, batch, cast_exactly, check_supported, contains, find, from_raw, to_raw,
-    true_field,
+    Lesson, LogicalType, Reliance, batch, cast_exactly, check_supported, contains, find, from_raw,
+    to_raw, true_field,
 };
 use crate::error::{Error, Result};
 use crate::kernel::Rows;
@@ -15,8 +16,9 @@ use crate::kernel::Rows;
 pub(super) struct Intake {
     /// The columns that are read.
     pub schema: SchemaRef,
-    /// Whether the question goes by each one's order.
-    are_compared: Vec<bool>,
+    /// How the question goes by each one's order.
+    reliances: Vec<Reliance>,
+    pub text: TextCheck,
     known: Known,
     /// The last batch's schema, which the next is likely to share, and how it is read.
     last: Option<(SchemaRef, Vec<Reading>)>,
@@ -28,7 +30,15 @@ struct Known {
     types: Arc<Vec<LogicalType>>,
     /// Whether an order that the question goes by has changed since it was last asked for.
     is_reordered: bool,
+    /// How often the categories' ranks had been dealt anew, when that was last asked for.
+    rankings: usize,
     rows: usize,
+}
+
+/// The input has shown more categories of an order that the question goes by.
+pub(super) struct Reordering {
+    /// Whether those that were known have the ranks that they had.
+    pub keeps_ranks: bool,
 }
 
 /// How a column of some batches becomes one of the schema.
@@ -46,7 +56,7 @@ struct Reading {
 }
 
 impl Intake {
-    pub fn new(schema: Schema, is_compared: impl Fn(&str) -> bool) -> Result<Self> {
+    pub fn new(schema: Schema, reliance: impl Fn(&str) -> Reliance) -> Result<Self> {
         let fields = schema.fields().iter();
         let types = fields.clone().map(|field| {
             check_supported(field.name(), field.data_type())?;
@@ -56,9 +66,11 @@ impl Intake {
             known: Known {
                 types: Arc::new(types.collect::<Result<_>>()?),
                 is_reordered: false,
+                rankings: 0,
                 rows: 0,
             },
-            are_compared: fields.map(|field| is_compared(field.name())).collect(),
+            reliances: fields.map(|field| reliance(field.name())).collect(),
+            text: TextCheck::default(),
             schema: Arc::new(schema),
             last: None,
         })
@@ -73,14 +85,24 @@ impl Intake {
         self.known.is_reordered
     }
 
-    pub fn take_reordering(&mut self) -> bool {
-        std::mem::take(&mut self.known.is_reordered)
+    pub fn take_reordering(&mut self) -> Option<Reordering> {
+        std::mem::take(&mut self.known.is_reordered).then(|| {
+            let compared = self.types().iter().zip(&self.reliances);
+            let compared = compared.filter(|(_, reliance)| **reliance != Reliance::None);
+            let rankings = compared.map(|(logical, _)| logical.rankings()).sum();
+            Reordering {
+                keeps_ranks: std::mem::replace(&mut self.known.rankings, rankings) == rankings,
+            }
+        })
     }
 
     /// Forgets what `read` has shown it, if that fails.
     pub fn all_or_nothing<R>(&mut self, read: impl FnOnce(&mut Self) -> Result<R>) -> Result<R> {
         let before = self.known.clone();
-        read(self).inspect_err(|_| (self.known, self.last) = (before, None))
+        read(self).inspect_err(|_| {
+            (self.known, self.last) = (before, None);
+            self.text.forget();
+        })
     }
 
     pub fn release_input(&mut self) {
@@ -93,6 +115,7 @@ impl Intake {
     pub fn rows_of(&mut self, batch: &RecordBatch) -> Result<Rows> {
         let columns =
             self.columns_of(batch, false).map_err(|error| error.after_rows(self.known.rows))?;
+        self.text.add(&self.schema, &columns, self.known.rows);
         self.known.rows += batch.num_rows();
         Ok(Rows::new(columns, batch.num_rows()))
     }
@@ -144,17 +167,17 @@ impl Intake {
         let column = |(place, reading): (usize, &mut Reading)| {
             let (field, given) = (&reading.field, batch.column(reading.place));
             if reading.misfit.is_some() {
-                check_blank(&reading.misfit, given)?;
+                check_blank(&reading.misfit, given, is_state)?;
                 return Ok(to_raw(&new_null_array(&self.known.types[place].storage, given.len())));
             }
             let cooked = || from_raw(given, field.data_type());
             let dictionary = || given.as_any_dictionary_opt().map(|array| array.values().to_data());
             let is_learnt = |last: &ArrayData| dictionary().is_some_and(|now| now.ptr_eq(last));
             if reading.may_have_categories && !reading.dictionary.as_ref().is_some_and(is_learnt) {
-                let lesson = Lesson { is_compared: self.are_compared[place], is_state };
+                let lesson = Lesson { reliance: self.reliances[place], is_state };
                 let logical = &mut Arc::make_mut(&mut self.known.types)[place];
                 self.known.is_reordered |=
-                    logical.learn(field.name(), field, &cooked()?, lesson)? && lesson.is_compared;
+                    logical.learn(field.name(), field, &cooked()?, lesson)? && lesson.is_compared();
                 reading.dictionary = dictionary().filter(|_| field.dict_is_ordered() == Some(true));
             }
             if reading.is_direct {
@@ -190,7 +213,6 @@ impl Reading {
             };
             format!("column {name:?} has type {found}, not {logical}; {advice}")
         });
-        check_blank(&misfit, batch.column(place))?;
         let is_cooked = raw.data_type() == field.data_type()
             || matches!(field.data_type(), DataType::Decimal128(..));
         Ok(Self {
@@ -205,10 +227,10 @@ impl Reading {
 }
 
 /// A type that does not fit is no fault in a column of nulls, as a reader of text gives a chunk's
-/// blank column whatever type it likes.
-fn check_blank(misfit: &Option<String>, column: &ArrayRef) -> Result<()> {
+/// blank column whatever type it likes. A state's specimen has no rows, and its type is all that it tells.
+fn check_blank(misfit: &Option<String>, column: &ArrayRef, is_state: bool) -> Result<()> {
     match misfit {
-        Some(misfit) if column.is_empty() || column.logical_null_count() < column.len() => {
+        Some(misfit) if is_state || column.logical_null_count() < column.len() => {
             Err(Error::mismatch(misfit))
         }
         _ => Ok(()),

@@ -12,9 +12,9 @@ use super::intake::Intake;
 use super::sets::Sets;
 use crate::aggregate::{Binder, POSITION_ROW_BITS};
 use crate::coder::CoderRegistry;
-use crate::column::{find, is_interval, plain_type, printable, quoted};
+use crate::column::{Reliance, find, is_interval, plain_type, printable, quoted};
 use crate::combine::Lowering;
-use crate::condition::Condition;
+use crate::condition::{Condition, NumberVisitor};
 use crate::error::{Error, Result};
 use crate::kernel::{Plan, Slicer, Spread};
 use crate::options::RunOptions;
@@ -65,7 +65,12 @@ impl Question {
             .chain(all)
             .map(|name| Ok(find(schema, name)?.0));
         let used = Vec::from_iter(used.collect::<Result<BTreeSet<_>>>()?);
-        Intake::new(schema.project(&used)?, |name| self.compares(name))
+        let saved = self.as_saved();
+        Intake::new(schema.project(&used)?, |name| match self.compares(name) {
+            false => Reliance::None,
+            true if saved.compares(name) => Reliance::State,
+            true => Reliance::Answer,
+        })
     }
 
     pub fn keeps_dropped(&self) -> bool {
@@ -85,6 +90,18 @@ impl Question {
     /// Without what only shapes answers.
     pub fn as_saved(&self) -> Self {
         Self { having: None, sorted: false, order: Vec::new(), limit: None, ..self.clone() }
+    }
+
+    /// Whether it has a row of all the input, which is there even if the input has none.
+    pub fn has_total(&self) -> bool {
+        let is_windowed = self.window.as_ref().is_some_and(|(_, each)| *each != WindowFn::Global);
+        !is_windowed && self.sets.as_ref().map_or(self.keys.is_empty(), Sets::has_total)
+    }
+
+    /// Visits the numbers that decide what its state means.
+    pub fn visit_numbers(&mut self, visit: NumberVisitor<'_>) -> Result<()> {
+        self.filter.iter_mut().try_for_each(|filter| filter.visit_numbers(visit))?;
+        self.aggregates.iter_mut().try_for_each(|(_, aggregate)| aggregate.visit_numbers(visit))
     }
 
     fn has_order(&self) -> bool {
@@ -177,12 +194,17 @@ impl Question {
             plan.most_keepers = self.most_keepers(&plan);
         }
         plan.sources = lowering.binder.sources;
+        let conditions = lowering.binder.tests.iter().map(|(test, _)| test).chain(&self.filter);
+        plan.tests_may_refuse = conditions
+            .flat_map(Condition::compared_columns)
+            .any(|name| find(schema, name).is_ok_and(|(place, _)| types[place].has_categories()));
+        plan.has_intervals = types.iter().any(|logical| is_interval(&logical.storage));
         plan.tests = lowering.binder.tests.into_iter().map(|(_, test)| test).collect();
         plan.filter =
             self.filter.as_ref().map(|filter| bind_to_input(filter, schema, types)).transpose()?;
         plan.can_skip_in_place =
             !self.aggregates.iter().any(|(_, aggregate)| aggregate.is_custom())
-                && !types.iter().any(|logical| is_interval(&logical.storage));
+                && !plan.has_intervals;
         Ok(plan)
     }
 

@@ -12,21 +12,25 @@ use crate::kernel::{Kernel, Rows};
 const PERIOD: Duration = Duration::from_millis(1);
 /// It is read for that long at a time for each so many threads, which fold it as much faster.
 const THREADS_A_PERIOD: usize = 16;
+/// A lent batch must be copied for the next to be read. A larger one is enough to fold by itself.
+const MOST_COPIED_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Copy)]
 pub(super) struct ReadAhead {
     most_bytes: usize,
     most_time: Duration,
+    /// Whether asking for a batch may change the memory of the one before.
+    is_lent: bool,
 }
 
 impl ReadAhead {
-    pub fn new(kernel: &Kernel) -> Self {
+    pub fn new(kernel: &Kernel, is_lent: bool) -> Self {
         if kernel.has_limit() {
-            return Self { most_bytes: kernel.read_ahead_bytes(), most_time: PERIOD };
+            return Self { most_bytes: kernel.read_ahead_bytes(), most_time: PERIOD, is_lent };
         }
         // Little can be made in so short a time, so more than that was in memory already.
         let periods = kernel.most_threads().div_ceil(THREADS_A_PERIOD);
-        Self { most_bytes: usize::MAX, most_time: PERIOD * periods as u32 }
+        Self { most_bytes: usize::MAX, most_time: PERIOD * periods as u32, is_lent }
     }
 
     /// For the first read, during which no thread has anything to fold.
@@ -44,10 +48,17 @@ impl ReadAhead {
         let (mut last, mut is_late) = (started, false);
         let mut ahead = Vec::new();
         let mut bytes = 0;
-        while bytes < self.most_bytes
-            && (ahead.is_empty() || !is_late)
-            && let Some(batch) = batches.next().transpose()?
-        {
+        while bytes < self.most_bytes && (ahead.is_empty() || !is_late) {
+            if self.is_lent {
+                match ahead.last_mut() {
+                    Some(rows) if !is_worth_copying(rows) => break,
+                    Some(rows) => rows.copy()?,
+                    None => {}
+                }
+                intake.text.check(None)?;
+                intake.release_input();
+            }
+            let Some(batch) = batches.next().transpose()? else { break };
             let rows = intake.rows_of(&batch)?;
             let now = Instant::now();
             (is_late, last) = (now - last > PERIOD || now - started > self.most_time, now);
@@ -56,4 +67,9 @@ impl ReadAhead {
         }
         Ok(ahead)
     }
+}
+
+/// A copy would decode dictionaries, which fold faster as they are.
+fn is_worth_copying(rows: &Rows) -> bool {
+    rows.bytes <= MOST_COPIED_BYTES && rows.is_plain()
 }

@@ -5,11 +5,11 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::agg::Agg;
+use super::custom::{Custom, Identity};
 use super::question::Question;
 use super::sets::Sets;
 use crate::aggregate::{Parameter, catalog};
 use crate::condition::{Condition, Node};
-use crate::error::Error;
 use crate::window::{Panes, WindowRecord};
 
 #[derive(Default, Serialize, Deserialize)]
@@ -42,6 +42,8 @@ pub(super) struct AggRecord {
     pub subject: Option<Node>,
     pub filter: Option<Node>,
     pub order_by: Vec<(String, bool)>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub combiner: Option<Identity>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -64,7 +66,7 @@ pub(super) enum Flag {
 }
 
 fn node(condition: &Option<Condition>) -> Option<Node> {
-    condition.as_ref().map(Condition::to_node)
+    condition.as_ref().map(|condition| condition.node().clone())
 }
 
 impl QuestionRecord {
@@ -124,7 +126,7 @@ impl QuestionRecord {
 
 impl AggRecord {
     fn of(name: &str, agg: &Agg) -> Self {
-        let spec = &agg.spec;
+        let (spec, identity) = (&agg.spec, agg.custom.as_ref().map(|custom| &custom.identity));
         let flags = [
             (spec.exact, Flag::Exact),
             (spec.wrapping, Flag::Wrapping),
@@ -135,7 +137,8 @@ impl AggRecord {
         ];
         Self {
             name: name.to_owned(),
-            function: agg.custom.as_ref().map_or(spec.function.name, |(name, _)| name).to_owned(),
+            function: identity.map_or(spec.function.name, |known| &known.type_name).to_owned(),
+            combiner: identity.cloned(),
             parameter: spec.parameter.clone(),
             options: flags
                 .into_iter()
@@ -189,15 +192,9 @@ impl AggRecord {
         Ok(Agg::builtin(function.with(self.parameter.clone()), self.columns.clone()))
     }
 
-    /// Data holds no code, so this can only say what is missing.
     fn absent_combiner(&self) -> Agg {
-        let refusal = format!(
-            "{:?} needs the combiner {:?}, which is code and so was not saved; in Rust, give it to \
-             `GroupBy::with_combiner`",
-            self.name, self.function
-        );
-        Agg::lowered(self.function.clone(), &self.columns, move |_, _| {
-            Err(Error::argument(&refusal))
-        })
+        let mut identity = self.combiner.clone().unwrap_or_default();
+        identity.type_name.clone_from(&self.function);
+        Agg::lowered(Custom::absent(&self.name, identity), self.columns.clone())
     }
 }

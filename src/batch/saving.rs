@@ -7,7 +7,6 @@ use super::files::replace_file;
 use super::question::{Question, ROLLED_UP};
 use super::record::QuestionRecord;
 use super::state::{State, StatePieces, check_partitions};
-use crate::column::one_form;
 use crate::error::{Error, Result};
 use crate::kernel::{Header, Kernel, Place, Saving, Stored, Take};
 
@@ -23,6 +22,11 @@ impl Aggregator {
         if !self.dropped.is_empty() {
             return Err(Error::argument(
                 "a checkpoint does not hold dropped rows; call `take_dropped` first",
+            ));
+        }
+        if !self.undelivered.is_empty() {
+            return Err(Error::argument(
+                "the panes of an `advance` that was cancelled wait to be given; call `advance` again first",
             ));
         }
         let header = self.header(&self.question)?;
@@ -82,7 +86,8 @@ impl Aggregator {
         check_partitions(count)?;
         let mut state = self.saving_in_parts(Take::All, piece_bytes)?;
         state.header.is_piece = true;
-        Ok(StatePieces::new(state, count, piece_bytes))
+        // A receiver that had no piece would take itself for the whole, and give a total of its own.
+        Ok(StatePieces::new(state, count, piece_bytes, self.question.has_total()))
     }
 
     /// Writes the state to a file, within the memory limit. The file is replaced whole or not at all.
@@ -108,9 +113,6 @@ impl Aggregator {
     pub(super) fn merge_all(&mut self, places: &[Place<'_>]) -> Result<()> {
         self.catch_up()?;
         let states = self.kernel()?.open_states(places)?;
-        if self.question.panes.is_some() {
-            return self.restore(&states);
-        }
         let is_rolled_up = |state: &Stored<'_>| state.header.question.starts_with(ROLLED_UP);
         if self.question.awaits_rollup() && states.iter().any(is_rolled_up) {
             if !self.kernel()?.is_untouched() {
@@ -119,18 +121,24 @@ impl Aggregator {
                 ));
             }
             let mut rolled_up = Self::new(self.question.rolled_up(), self.intake.schema.clone())?;
+            rolled_up.check_questions(&states, places)?;
             return rolled_up.merge_stored(&states).map(|()| *self = rolled_up);
         }
-        self.merge_stored(&states).map_err(|error| {
-            let question = self.question.describe(&self.intake.schema).unwrap_or_default();
-            let other = states
-                .iter()
-                .position(|state| one_form(&state.header.question) != one_form(&question));
-            other
-                .filter(|_| places.len() > 1)
-                .into_iter()
-                .fold(error, |error, place| places[place].named_in(error))
-        })
+        self.check_questions(&states, places)?;
+        match self.question.panes {
+            Some(_) => self.restore(&states),
+            None => self.merge_stored(&states),
+        }
+    }
+
+    fn check_questions(&self, states: &[Stored<'_>], places: &[Place<'_>]) -> Result<()> {
+        let question = self.question.describe(&self.intake.schema)?;
+        for (state, place) in states.iter().zip(places) {
+            let checked = self.question.check_header(&self.intake.schema, &question, &state.header);
+            let named = |error| if places.len() > 1 { place.named_in(error) } else { error };
+            checked.map_err(Error::in_state).map_err(named)?;
+        }
+        Ok(())
     }
 
     /// A new kernel takes the checkpoint, so that one which is refused changes nothing.
@@ -146,23 +154,23 @@ impl Aggregator {
             intake.admit(specimen.transpose()?.iter())?;
             intake.take_reordering();
             let mut kernel = Kernel::new(question.plan(intake)?, &question.options)?;
-            kernel.restore(&question.describe(&intake.schema)?, state).map(|()| kernel)
+            kernel.restore(state).map(|()| kernel)
         })?;
         (self.kernel, self.has_begun) = (Some(kernel), true);
         Ok(())
     }
 
     fn merge_stored(&mut self, states: &[Stored<'_>]) -> Result<()> {
-        let question = self.question.describe(&self.intake.schema)?;
-        let mut checked = self.kernel()?.check_states(&question, states)?;
+        let mut checked = self.kernel()?.check_states(states)?;
         let alike = states.chunk_by(|a, b| a.header.has_input_of(&b.header));
         let specimens = alike.filter_map(|alike| alike[0].header.specimen().transpose());
         self.intake.admit(specimens.collect::<Result<Vec<_>>>()?.iter())?;
         if self.intake.is_reordered() {
             // Their groups were loaded in the order that held until now.
             self.catch_up()?;
-            checked = self.kernel()?.check_states(&question, states)?;
+            checked = self.kernel()?.check_states(states)?;
         }
+        self.has_merged = true;
         self.work(|kernel, _, _| kernel.merge_states(checked))
     }
 }

@@ -24,6 +24,11 @@ pub(super) fn keeps(number: i64, place: usize, keys: usize) -> bool {
 }
 
 impl Sets {
+    /// Whether one of them has no keys.
+    pub fn has_total(&self) -> bool {
+        if let Self::Listed(sets) = self { sets.iter().any(Vec::is_empty) } else { true }
+    }
+
     /// Each set's `grouping`, in order: a bit for each key that it leaves out, the first key's highest.
     pub fn numbers(&self, keys: &[String]) -> Result<Vec<i64>> {
         if keys.len() > MOST_KEYS {

@@ -1,5 +1,6 @@
 //! Saved state, whole or in pieces.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::io::Write;
 use std::path::Path;
@@ -132,11 +133,14 @@ pub struct StatePieces {
     count: usize,
     piece_bytes: usize,
     ready: std::vec::IntoIter<(usize, Vec<u8>)>,
+    /// The partitions that must get a piece, if only an empty one, and have had none.
+    owed: BTreeSet<usize>,
 }
 
 impl StatePieces {
-    pub(super) fn new(state: Saving, count: usize, piece_bytes: usize) -> Self {
-        Self { state: Some(state), count, piece_bytes, ready: Vec::new().into_iter() }
+    pub(super) fn new(state: Saving, count: usize, piece_bytes: usize, owes_all: bool) -> Self {
+        let owed = (0..count).filter(|_| owes_all).collect();
+        Self { state: Some(state), count, piece_bytes, ready: Vec::new().into_iter(), owed }
     }
 }
 
@@ -146,12 +150,18 @@ impl Iterator for StatePieces {
     fn next(&mut self) -> Option<Self::Item> {
         if self.ready.len() == 0 {
             let mut state = self.state.take()?;
-            match state.pieces(self.count, self.piece_bytes) {
+            let pieces =
+                state.pieces(self.count, self.piece_bytes).and_then(|pieces| match pieces[..] {
+                    [] => state.empty_pieces(std::mem::take(&mut self.owed)),
+                    _ => Ok(pieces),
+                });
+            match pieces {
                 Ok(pieces) => (self.state, self.ready) = (Some(state), pieces.into_iter()),
                 Err(error) => return Some(Err(error)),
             }
         }
         let (place, bytes) = self.ready.next()?;
+        self.owed.remove(&place);
         Some(Ok(StatePiece {
             partition: place % self.count,
             is_spread: place >= self.count,

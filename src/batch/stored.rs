@@ -1,15 +1,11 @@
 //! Saved state that opens by itself, and answers new questions.
 
-use std::sync::Arc;
-
 use arrow::datatypes::SchemaRef;
 
 use super::aggregator::Aggregator;
 use super::answer::{Answer, AnswerStream};
-use super::first_format;
 use super::group_by::GroupBy;
 use super::question::Question;
-use super::record::QuestionRecord;
 use super::state::{Saved, Sealed};
 use crate::error::{Error, Result};
 use crate::kernel::{Header, Place, Take};
@@ -84,13 +80,7 @@ impl GroupBy {
     /// # Errors
     /// [`Error::InvalidState`] if the state is damaged, or of format 1 and its text is ambiguous.
     pub fn of_saved(state: impl Saved) -> Result<Self> {
-        let header = header(state.place())?;
-        let record = match &header.data {
-            Some(data) => serde_json::from_str::<QuestionRecord>(data)
-                .map_err(|error| Error::state(format!("its question is garbled: {error}")))?,
-            None => first_format::parse(&header.question).ok_or_else(|| ambiguous(&header))?.0,
-        };
-        Ok(Self { question: record.read().map_err(Error::state)? })
+        Question::of_header(&header(state.place())?).map(|(question, _)| Self { question })
     }
 
     /// An aggregator that has merged these states of this question, which give it its schema. Unless
@@ -100,7 +90,7 @@ impl GroupBy {
     /// use keyfold::prelude::*;
     ///
     /// let files = ["monday.keyfold", "tuesday.keyfold"];
-    /// let longest = reduce(|a: String, b: String| if a.len() > b.len() { a } else { b });
+    /// let longest = reduce(|a: String, b: String| if (a.len(), &a) > (b.len(), &b) { a } else { b });
     /// let week = GroupBy::of_saved(files[0])?
     ///     .with_combiner("longest", longest)?
     ///     .with_options(RunOptions::new().with_memory_limit(256 << 20))
@@ -143,25 +133,11 @@ fn no_states() -> Error {
     Error::argument("there is no state to load, and so no question; give one or more")
 }
 
-fn ambiguous(header: &Header) -> Error {
-    Error::state(format!(
-        "it is of format 1, and its question's text, {:?}, cannot be read for sure; start an \
-         aggregator with its schema and question, and merge it into that",
-        header.question
-    ))
-}
-
 fn header(place: Place<'_>) -> Result<Header> {
     place.open(None).map(|stored| stored.header).map_err(|error| place.named_in(error))
 }
 
 /// The columns that some state was made from.
 pub fn saved_input(place: Place<'_>) -> Result<SchemaRef> {
-    let header = header(place)?;
-    match header.specimen()? {
-        Some(specimen) => Ok(specimen.schema()),
-        None => {
-            Ok(Arc::new(first_format::parse(&header.question).ok_or_else(|| ambiguous(&header))?.1))
-        }
-    }
+    Question::of_header(&header(place)?).map(|(_, schema)| schema)
 }

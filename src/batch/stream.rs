@@ -20,13 +20,21 @@ impl Aggregator {
     ///
     /// # Errors
     /// [`Error::InvalidArgument`] without [panes](crate::GroupBy::with_panes), and otherwise those
-    /// of [`finish`](Self::finish), which poison the aggregator.
+    /// of [`finish`](Self::finish), which poison the aggregator. If it is cancelled the watermark has
+    /// moved all the same, and the next `advance` or `finish` gives the panes.
     pub fn advance(&mut self, watermark: i64) -> Result<Answer> {
         self.check_stream()?;
         self.has_begun = true;
-        self.work(|kernel, _, _| {
+        self.kernel()?.put_off_failing()?;
+        let due = self.work(|kernel, _, _| {
             AnswerStream::new(kernel.advance(Some(watermark))?.begin()?).into_answer()
-        })
+        })?;
+        let report = due.report().clone();
+        self.undelivered.extend(due.into_batches());
+        // A caller that is being interrupted would drop the panes, so it is asked at the very end.
+        let kernel = self.kernel()?;
+        kernel.team().report_progress().and(kernel.resume_failing())?;
+        Ok(Answer::new(self.schema(), take(&mut self.undelivered), report))
     }
 
     /// As [`advance`](Self::advance), to the [latest time](Self::latest_time) less `delay`, which is
@@ -62,9 +70,13 @@ impl Aggregator {
             });
             Ok(RecordBatch::try_new(schema.clone(), columns.collect::<Result<_>>()?)?)
         };
-        let report = self.kernel()?.report_so_far();
-        let batches = take(&mut self.dropped).iter().map(batch).collect::<Result<_>>()?;
-        Ok(Answer::new(schema, batches, report))
+        let (kernel, batches) = (self.kernel()?, self.dropped.iter().map(batch));
+        let rows =
+            Answer::new(schema.clone(), batches.collect::<Result<_>>()?, kernel.report_so_far());
+        // As in `advance`, a caller that is being interrupted finds them still here.
+        kernel.team().report_progress()?;
+        self.dropped.clear();
+        Ok(rows)
     }
 
     /// A stream's watermark, in ticks, once it has one.

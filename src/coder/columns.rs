@@ -24,6 +24,15 @@ pub(crate) fn columns_of(field: &Field, values: &ArrayRef) -> Vec<ArrayRef> {
     }
 }
 
+/// The names of a struct's members. A tuple's go by position, and have none.
+pub(crate) fn member_names<T: 'static>(coder: &CoderRef<T>) -> Option<Vec<String>> {
+    let field = coder.field();
+    let DataType::Struct(members) = field.data_type() else { return None };
+    let is_tuple =
+        coder.as_kv().is_some() || members.first().is_some_and(|first| first.name() == "0");
+    (!is_tuple).then(|| members.iter().map(|member| member.name().clone()).collect())
+}
+
 /// Reads batches of one schema as the values of a coder's field.
 pub(crate) struct Reading {
     field: Field,
@@ -37,11 +46,9 @@ impl Reading {
     pub fn new<T: 'static>(schema: &Schema, coder: &CoderRef<T>) -> Result<Self> {
         let field = coder.field();
         let (wanted, given) = (schema_of(&field), schema.fields().len());
-        let is_struct = matches!(field.data_type(), DataType::Struct(_)) && !field.is_nullable();
-        let is_tuple = coder.as_kv().is_some() || wanted.index_of("0").is_ok_and(|at| at == 0);
-        let columns: Vec<_> = if is_struct && !is_tuple {
-            let column = |wanted: &Arc<Field>| Ok(find(schema, wanted.name())?.0);
-            wanted.fields().iter().map(column).collect::<Result<_>>()?
+        let names = member_names(coder).filter(|_| !field.is_nullable());
+        let columns: Vec<_> = if let Some(names) = names {
+            names.iter().map(|name| Ok(find(schema, name)?.0)).collect::<Result<_>>()?
         } else if wanted.fields().len() == given {
             (0..given).collect()
         } else {

@@ -1,5 +1,7 @@
 //! Coders that store each distinct string once: repetitive text, and the variants of an enum.
 
+use std::cmp::Ordering;
+use std::marker::PhantomData;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, DictionaryArray, Int32Array};
@@ -74,25 +76,59 @@ impl Coder for DictionaryCoder {
     }
 }
 
-/// A fieldless enum as a dictionary of its variants' names.
+type Compare<T> = fn(&T, &T) -> Ordering;
+
+/// `IfOrd::<T>::COMPARE` is this constant if `T` is known to be `Ord`, and else [`NotOrd`]'s.
+#[derive(Debug)]
+pub struct IfOrd<T>(PhantomData<T>);
+
+impl<T: Ord> IfOrd<T> {
+    /// Its order.
+    pub const COMPARE: Option<Compare<T>> = Some(T::cmp);
+}
+
+/// See [`IfOrd`].
+pub trait NotOrd<T> {
+    /// No order.
+    const COMPARE: Option<Compare<T>> = None;
+}
+
+impl<T> NotOrd<T> for IfOrd<T> {}
+
+/// A fieldless enum as an ordered dictionary of its variants' names.
 pub struct EnumCoder<T> {
     names: &'static [&'static str],
+    /// The names, least first, and the place among those of each of `names`.
+    entries: Vec<&'static str>,
+    indices: Vec<i32>,
     position: fn(&T) -> usize,
     variant: fn(usize) -> T,
 }
 
 impl<T: 'static> EnumCoder<T> {
-    /// `position` and `variant` convert between a variant and its place in `names`.
+    /// `position` and `variant` convert between a variant and its place in `names`, which is also
+    /// their order unless `compare` gives one.
     pub fn new(
         names: &'static [&'static str],
         position: fn(&T) -> usize,
         variant: fn(usize) -> T,
+        compare: Option<Compare<T>>,
     ) -> Self {
-        Self { names, position, variant }
+        let mut order = Vec::from_iter(0..names.len());
+        if let Some(compare) = compare {
+            order.sort_by(|&a, &b| compare(&variant(a), &variant(b)));
+        }
+        let mut indices = vec![0; names.len()];
+        order.iter().zip(0..).for_each(|(&place, index)| indices[place] = index);
+        let entries = order.into_iter().map(|place| names[place]).collect();
+        Self { names, entries, indices, position, variant }
     }
 
     fn encode_all<'a>(&self, values: impl Refs<'a, T>) -> Result<ArrayRef> {
-        dictionary_array(values.map(|value| (self.position)(value) as i32).collect(), self.names)
+        dictionary_array(
+            values.map(|value| self.indices[(self.position)(value)]).collect(),
+            &self.entries,
+        )
     }
 
     fn position_of(&self, name: &str) -> Option<usize> {
@@ -111,7 +147,7 @@ impl<T: 'static> Coder for EnumCoder<T> {
     encode_by_iterator!();
 
     fn field(&self) -> Field {
-        dictionary_field()
+        dictionary_field().with_dict_is_ordered(true)
     }
 
     fn decode(&self, array: &ArrayRef, out: &mut Vec<T>) -> Result<()> {

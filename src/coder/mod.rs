@@ -52,7 +52,7 @@ use arrow::datatypes::{DataType, Field};
 use arrow_select::concat::concat;
 
 pub use self::collection::{ListCoder, MapCoder};
-pub(crate) use self::columns::{Reading, columns_of, schema_of};
+pub(crate) use self::columns::{Reading, columns_of, member_names, schema_of};
 pub use self::decimal::DecimalCoder;
 pub use self::dictionary::DictionaryCoder;
 pub use self::element::{Element, IntoElement};
@@ -81,7 +81,7 @@ pub use keyfold_derive::Element;
 /// What `#[derive(Element)]` expands to. Not part of the API.
 #[doc(hidden)]
 pub mod __derive {
-    pub use super::dictionary::EnumCoder;
+    pub use super::dictionary::{EnumCoder, IfOrd, NotOrd};
     pub use super::plain::{IfSync, NotSync, Plain};
     pub use super::record::{Members, Record, RecordCoder};
     pub use super::refs::Refs;

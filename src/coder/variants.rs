@@ -46,7 +46,7 @@ impl<T: Variants> VariantsCoder<T> {
     /// Takes the members of each variant.
     pub fn new(all: Vec<Members>) -> Self {
         let names: CoderRef<usize> =
-            Arc::new(EnumCoder::new(T::NAMES, |&place| place, |place| place));
+            Arc::new(EnumCoder::new(T::NAMES, |&place| place, |place| place, None));
         let mut fields = vec![names.field().with_name("variant")];
         let variant = |(members, name): (Members, &&str)| {
             let column = (!members.fields().is_empty()).then_some(fields.len());

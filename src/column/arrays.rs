@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, ListArray, RecordBatch, RecordBatchOptions, StructArray, UInt32Array,
+    Array, ArrayRef, ListArray, MutableArrayData, RecordBatch, RecordBatchOptions, StructArray,
+    UInt32Array, make_array,
 };
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{Field, Fields, SchemaRef};
@@ -44,6 +45,14 @@ pub(crate) fn record<const N: usize>(columns: [(&str, ArrayRef); N]) -> ArrayRef
 pub(crate) fn gather(columns: &[ArrayRef], rows: Vec<u32>) -> Result<Vec<ArrayRef>> {
     let rows = UInt32Array::from(rows);
     columns.iter().map(|column| compact(&arrow_select::take::take(column, &rows, None)?)).collect()
+}
+
+/// The array as a plain one, in buffers of its own.
+pub(crate) fn copied(array: &ArrayRef) -> Result<ArrayRef> {
+    let data = plain(array)?.to_data();
+    let mut copy = MutableArrayData::new(vec![&data], false, data.len());
+    copy.try_extend(0, 0, data.len())?;
+    compact(&make_array(copy.freeze()))
 }
 
 /// As [`gather`], of columns that are plain or dictionaries, of which only those rows are decoded.

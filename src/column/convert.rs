@@ -17,7 +17,7 @@ use super::text::{key_text, one_form, type_text};
 use super::types::{child_fields, is_text, precision_and_scale};
 use crate::error::{Error, Result};
 
-pub(super) fn is_utc(zone: &str) -> bool {
+pub(crate) fn is_utc(zone: &str) -> bool {
     matches!(zone, "UTC" | "Etc/UTC" | "+00:00" | "Z")
 }
 

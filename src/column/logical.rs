@@ -45,12 +45,28 @@ pub enum InnerNulls {
     Last,
 }
 
+/// What of a question goes by a column's order.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Reliance {
+    None,
+    /// Only the sorting or picking of its answer's rows.
+    Answer,
+    /// What its state holds.
+    State,
+}
+
 /// Where a column's ordered dictionaries come from, and whether a question goes by their order.
 #[derive(Clone, Copy)]
 pub(crate) struct Lesson {
-    pub is_compared: bool,
+    pub reliance: Reliance,
     /// State shows its categories and no values.
     pub is_state: bool,
+}
+
+impl Lesson {
+    pub fn is_compared(self) -> bool {
+        self.reliance != Reliance::None
+    }
 }
 
 /// The field under any run-end encoding.
@@ -118,7 +134,13 @@ impl LogicalType {
         self.any(&|part| part.categories.is_some())
     }
 
-    /// The places of plain values among its categories.
+    /// How often its categories' ranks have been dealt anew.
+    pub fn rankings(&self) -> usize {
+        let own = self.categories.as_ref().map_or(0, |categories| categories.rankings);
+        own + self.members.iter().map(Self::rankings).sum::<usize>()
+    }
+
+    /// Numbers for plain values, which rise with their places among its categories.
     pub(crate) fn ranks(&self, column: &str, values: &ArrayRef) -> Result<UInt32Array> {
         let values = converted(values, &self.storage)?;
         let categories = self.categories.as_ref().expect("it is asked of ordered categories");
@@ -232,16 +254,20 @@ impl LogicalType {
             (Some(known), None) if !lesson.is_state && known.has_all(&in_storage(array)?)? => {
                 return Ok(false);
             }
+            // Such state was made with no regard to any order, so it fits ours.
+            (Some(_), None) if lesson.is_state && lesson.reliance == Reliance::Answer => {
+                return Ok(false);
+            }
             (Some(_), None) => {
                 "is ordered in the schema, but has values with no place in that order"
             }
-            (None, Some(listed)) if lesson.is_compared && !listed.is_natural()? => {
+            (None, Some(listed)) if lesson.is_compared() && !listed.is_natural()? => {
                 "has ordered categories, but in the schema it has none; declare it as ordered"
             }
             (None, Some(_)) => return Ok(false),
             (None, None) => return self.learn_members(column, entries.unwrap_or(array), lesson),
         };
-        if lesson.is_compared {
+        if lesson.is_compared() {
             return Err(Error::mismatch(format!("column {column:?} {problem}")));
         }
         // This question needs no order, and its state will say that it has none.

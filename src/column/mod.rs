@@ -28,12 +28,13 @@ mod stable_hash;
 mod strings;
 mod text;
 mod types;
+mod utf8;
 mod views;
 mod zone;
 
 pub(crate) use self::arrays::{
-    align, batch, concat_columns, concat_parts, encode_in_parts, gather, gather_plain, lists,
-    offsets, record, record_of,
+    align, batch, concat_columns, concat_parts, copied, encode_in_parts, gather, gather_plain,
+    lists, offsets, record, record_of,
 };
 pub(crate) use self::byte_column::{ByteColumn, Padded};
 pub(crate) use self::bytes::ByteCodec;
@@ -41,6 +42,7 @@ pub(crate) use self::cells::formatter;
 pub(crate) use self::codes::{Scalar, ScalarColumn, span};
 pub(crate) use self::collation::Collation;
 pub use self::convert::cast_exactly;
+pub(crate) use self::convert::is_utc;
 pub use self::decimals::raw_field;
 pub(crate) use self::decimals::{DecimalColumn, from_raw, to_raw, true_field};
 pub(crate) use self::extension::Use;
@@ -52,7 +54,7 @@ pub(crate) use self::heads::{
 pub(crate) use self::intervals::{
     DAY_NANOS, interval_array, interval_length, interval_parts, interval_tick,
 };
-pub(crate) use self::logical::{InnerNulls, Lesson, LogicalType};
+pub(crate) use self::logical::{InnerNulls, Lesson, LogicalType, Reliance};
 pub(crate) use self::long::same_long;
 pub(crate) use self::names::{find, find_in};
 pub(crate) use self::plain::{Floats, canonical, conform, plain};
@@ -78,5 +80,6 @@ pub(crate) use self::types::{
     check_supported, contains, is_binary, is_encoded, is_interval, is_text, plain_field,
     plain_type, precision_and_scale, time_step,
 };
+pub(crate) use self::utf8::first_invalid_text;
 pub(crate) use self::views::compact;
 pub(crate) use self::zone::Zone;

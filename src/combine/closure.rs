@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::function::{CombineFn, no_default};
+use super::function::{CombineFn, code_of, no_default};
 use crate::coder::{CoderRef, ListCoder, NullableCoder};
 use crate::error::Result;
 
@@ -190,5 +190,10 @@ where
 
     fn duplicate(&self, acc: &Option<T>) -> Option<Option<T>> {
         Some(acc.clone())
+    }
+
+    /// A `merge` has only one identity, so the closures say it all.
+    fn __code(&self) -> Option<String> {
+        Some(format!("fold({}, {})", code_of::<A>()?, code_of::<M>()?))
     }
 }

@@ -1,11 +1,14 @@
 //! The trait of a combiner.
 
+use std::any::{TypeId, type_name};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
 use super::coded::Coded;
 use super::lowering::{Lowering, Shared};
 use crate::aggregate::{Aggregate, Spec};
 use crate::coder::{CoderRef, short_type_name};
+use crate::column::quoted;
 use crate::error::{Error, Result};
 
 /// Folds values of type `In` into one result.
@@ -69,6 +72,13 @@ pub trait CombineFn<In>: Send + Sync + 'static {
         None
     }
 
+    /// A name for what its accumulators mean, which saved state holds. States merge if their names
+    /// are equal, so put in it every field that changes a result, as in `format!("over {}", self.0)`.
+    /// [`Agg::custom`](crate::Agg::custom) says what a combiner without one is known by.
+    fn state_name(&self) -> Option<String> {
+        None
+    }
+
     /// The coder of the results, if it is not their type's default.
     fn output_coder(&self, input: &CoderRef<In>) -> Option<CoderRef<Self::Out>> {
         let _ = input;
@@ -117,7 +127,17 @@ pub trait CombineFn<In>: Send + Sync + 'static {
         Ok(None)
     }
 
-    /// This text is part of a question's fingerprint, so it must never change.
+    /// Text that no combiner which computes something else has, unless it has fields that cannot be seen.
+    #[doc(hidden)]
+    fn __code(&self) -> Option<String>
+    where
+        Self: Sized,
+    {
+        let builtin = || self.vectorized().map(|vectorized| vectorized.0.to_string());
+        self.state_name().as_deref().map(quoted).or_else(builtin).or_else(code_of::<Self>)
+    }
+
+    /// The name that formats 1 and 2 know it by, so it must never change.
     #[doc(hidden)]
     fn __describe(&self) -> String {
         let name = || short_type_name::<Self>().to_owned();
@@ -128,6 +148,25 @@ pub trait CombineFn<In>: Send + Sync + 'static {
 /// A built-in combiner in the form that runs on whole columns.
 #[derive(Clone, Debug)]
 pub struct Vectorized(pub(super) Spec);
+
+/// Tells a type from all others. Closures of one function share a name, so only a number that the
+/// compiler gives tells those apart.
+pub(crate) fn type_code<T: 'static>() -> String {
+    if !type_name::<T>().contains("{{closure}}") {
+        return type_name::<T>().to_owned();
+    }
+    let number = BuildHasherDefault::<DefaultHasher>::default().hash_one(TypeId::of::<T>());
+    format!("{}#{number:016x}", short_type_name::<T>())
+}
+
+/// The [`type_code`] of a type with no fields or captures, all of whose values therefore do the same.
+pub(super) fn code_of<T: 'static>() -> Option<String> {
+    (size_of::<T>() == 0).then(type_code::<T>)
+}
+
+pub(super) fn code_of_value<T: 'static>(_: &T) -> Option<String> {
+    code_of::<T>()
+}
 
 pub(super) fn no_default<F>() -> Error {
     let name = short_type_name::<F>();

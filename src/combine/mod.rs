@@ -32,6 +32,7 @@ pub use self::builtin::{
 };
 pub use self::closure::{Fold, FromValues, Reduce, fold, from_values, reduce};
 pub(crate) use self::coded::{Coded, Projection};
+pub(crate) use self::function::type_code;
 pub use self::function::{CombineFn, Vectorized};
 pub use self::ignore_key::IgnoreKey;
 pub use self::keyed::KeyedCombineFn;

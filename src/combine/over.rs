@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::adapter::lower;
 use super::coded::Coded;
-use super::function::CombineFn;
+use super::function::{CombineFn, code_of};
 use super::lowering::{Lowering, Shared};
 use crate::aggregate::Aggregate;
 use crate::coder::{CoderRef, CoderRegistry, IntoElement};
@@ -91,6 +91,10 @@ where
 
     fn heap_size(&self, acc: &C::Acc) -> usize {
         self.combiner.heap_size(acc)
+    }
+
+    fn __code(&self) -> Option<String> {
+        Some(format!("{} over {}", self.combiner.__code()?, code_of::<F>()?))
     }
 
     fn __describe(&self) -> String {

@@ -61,6 +61,10 @@ macro_rules! tuple {
                 0 $(+ self.$index.heap_size(&acc.$index))*
             }
 
+            fn __code(&self) -> Option<String> {
+                Some(format!("({})", [$(self.$index.__code()?),*].join(", ")))
+            }
+
             fn __describe(&self) -> String {
                 format!("({})", [$(self.$index.__describe()),*].join(", "))
             }

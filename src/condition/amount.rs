@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 use std::fmt;
+use std::str::FromStr;
 
 use num_bigint::BigInt;
 use serde::{Deserialize, Serialize};
@@ -11,7 +12,7 @@ const FLOAT_DIGITS: usize = 17;
 /// More than any float or decimal has.
 const MOST_DIGITS: usize = 400;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub(crate) enum Amount {
     /// Digits, and how many of them follow the point.
@@ -21,12 +22,28 @@ pub(crate) enum Amount {
 }
 
 /// `digits × 10^places`, cut off towards zero.
-pub(super) fn shifted(digits: &BigInt, places: i32) -> BigInt {
-    let power = BigInt::from(10).pow(places.unsigned_abs());
-    if places < 0 { digits / power } else { digits * power }
+fn shifted(digits: &BigInt, places: i32) -> BigInt {
+    let power = || BigInt::from(10).pow(places.unsigned_abs());
+    match places {
+        0 => digits.clone(),
+        1.. => digits * power(),
+        _ => digits / power(),
+    }
 }
 
 impl Amount {
+    /// The number that a float prints as, which for 0.1 is a tenth.
+    pub fn as_printed(float: impl fmt::LowerExp + Into<f64>) -> Self {
+        let text = format!("{float:e}");
+        let finite = text.split_once('e').and_then(|(mantissa, exponent)| {
+            let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+            let scale = fraction.len() as i32 - exponent.parse::<i32>().ok()?;
+            Some(Self::Finite([whole, fraction].concat().parse().ok()?, scale))
+        });
+        finite.unwrap_or_else(|| Self::Beyond(float.into()))
+    }
+
+    /// The exact value of a float, which for 0.1 is a little more than a tenth.
     pub fn of_float(float: f64) -> Self {
         if !float.is_finite() {
             return Self::Beyond(float);
@@ -43,13 +60,24 @@ impl Amount {
         }
     }
 
-    pub fn nearest_float(&self) -> f64 {
-        match self {
-            Self::Finite(digits, scale) => {
-                format!("{digits}e{}", -scale).parse().unwrap_or(f64::NAN)
-            }
-            Self::Beyond(float) => *float,
+    pub fn nearest_float<F: FromStr<Err: fmt::Debug>>(&self) -> F {
+        let text = match self {
+            Self::Finite(digits, scale) => format!("{digits}e{}", -scale),
+            Self::Beyond(float) => float.to_string(),
+        };
+        text.parse().expect("any digits are a float, if only an infinite one")
+    }
+
+    /// The whole units of `factor / 10^scale` at or below a finite amount, and whether those are all of it.
+    pub fn floor(&self, (factor, scale): (i32, i32)) -> Option<(BigInt, bool)> {
+        let Self::Finite(digits, own) = self else { return None };
+        let digits = shifted(digits, (scale - own).max(0));
+        if factor == 1 && scale >= *own {
+            return Some((digits, true));
         }
+        let unit = shifted(&factor.into(), (own - scale).max(0));
+        let (units, rest) = (&digits / &unit, digits % unit);
+        Some((units - u8::from(rest < BigInt::ZERO), rest == BigInt::ZERO))
     }
 
     /// NaN is the greatest.
@@ -71,13 +99,19 @@ impl Amount {
 /// Equal amounts print alike. This text is part of a question's fingerprint, so it must never change.
 impl fmt::Display for Amount {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let float = self.nearest_float();
-        let Self::Finite(digits, scale) = self else { return write!(f, "{float}") };
+        let (digits, scale) = match self {
+            Self::Finite(digits, 0) => return digits.fmt(f),
+            Self::Finite(digits, scale) => (digits, scale),
+            Self::Beyond(float) => return write!(f, "{float}"),
+        };
         let places = *scale.max(&0) as usize;
         let all = format!("{:0>1$}", shifted(digits, -scale.min(&0)).magnitude(), places + 1);
         let (whole, fraction) = all.split_at(all.len() - places);
         let fraction = fraction.trim_end_matches('0');
-        if fraction.len() > FLOAT_DIGITS && Self::of_float(float).compare(self).is_eq() {
+        if fraction.len() > FLOAT_DIGITS
+            && let float = self.nearest_float()
+            && Self::of_float(float).compare(self).is_eq()
+        {
             return write!(f, "float {float:e}");
         }
         let sign = if *digits < BigInt::ZERO { "-" } else { "" };

@@ -1,11 +1,12 @@
 //! A condition as a function of columns.
 
+use std::cmp::Ordering;
 use std::slice::from_ref;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Scalar as One};
 use arrow::buffer::BooleanBuffer;
-use arrow::compute::{and_kleene, is_null, not, or_kleene, take};
+use arrow::compute::{and_kleene, filter, is_null, not, or_kleene, take};
 use arrow::datatypes::DataType;
 use hashbrown::HashSet;
 
@@ -166,16 +167,14 @@ fn with_column(left: Column, operator: Operator, right: Column) -> Result<Test> 
 }
 
 fn is_in(column: Column, literals: &[Literal]) -> Result<Test> {
-    let (mut wanted, mut has_null) = (Vec::new(), false);
+    let mut values = Vec::with_capacity(literals.len());
     for literal in literals {
-        if column.meets(literal.kind(), "the list holds")? {
-            let (nearest, miss) = literal.nearest(column.data_type())?;
-            wanted.extend(miss.is_eq().then_some(nearest));
-        } else {
-            has_null = true;
-        }
+        values.extend(column.meets(literal.kind(), "the list holds")?.then_some(literal));
     }
-    let (is_empty, find) = (literals.is_empty(), finder(column.data_type(), wanted)?);
+    let (is_empty, has_null) = (literals.is_empty(), values.len() < literals.len());
+    let (nearest, misses) = Literal::nearest_each(&values, column.data_type())?;
+    let are_hits = BooleanArray::from_iter(misses.into_iter().map(Ordering::is_eq));
+    let find = finder(filter(&nearest, &are_hits)?)?;
     Ok(column.each(move |values| {
         let found = find(&comparable(values)?)?;
         let nulls = values.logical_nulls().filter(|_| !is_empty);
@@ -190,24 +189,25 @@ fn is_in(column: Column, literals: &[Literal]) -> Result<Test> {
 
 type Finder = Box<dyn Fn(&ArrayRef) -> Result<BooleanBuffer> + Send + Sync>;
 
-fn finder(data_type: &DataType, wanted: Vec<ArrayRef>) -> Result<Finder> {
+fn finder(wanted: ArrayRef) -> Result<Finder> {
     if wanted.len() <= COMPARED_VALUES {
+        let each = Vec::from_iter((0..wanted.len()).map(|row| One::new(wanted.slice(row, 1))));
         return Ok(Box::new(move |values| {
-            wanted.iter().try_fold(BooleanBuffer::new_unset(values.len()), |found, one| {
-                Ok(&found | with_kernel(values, Operator::Eq, &One::new(one))?.values())
+            each.iter().try_fold(BooleanBuffer::new_unset(values.len()), |found, one| {
+                Ok(&found | with_kernel(values, Operator::Eq, one)?.values())
             })
         }));
     }
-    if let Some(scalar) = Scalar::of(data_type) {
-        let wanted: HashSet<_> = wanted.iter().flat_map(|one| scalar.encode(one)).collect();
+    if let Some(scalar) = Scalar::of(wanted.data_type()) {
+        let wanted = HashSet::<_>::from_iter(scalar.encode(&wanted));
         return Ok(Box::new(move |values| {
             let codes = scalar.encode(values);
             Ok(BooleanBuffer::collect_bool(codes.len(), |row| wanted.contains(&codes[row])))
         }));
     }
-    let codec = ByteCodec::new(data_type)?;
-    let bytes = wanted.iter().map(|one| Ok(codec.encode(from_ref(one))?.value(0).to_vec()));
-    let wanted = bytes.collect::<Result<HashSet<_>>>()?;
+    let codec = ByteCodec::new(wanted.data_type())?;
+    let bytes = codec.encode(from_ref(&wanted))?;
+    let wanted = HashSet::<_>::from_iter((0..wanted.len()).map(|row| bytes.value(row).to_vec()));
     Ok(Box::new(move |values| {
         let bytes = codec.encode(from_ref(values))?;
         Ok(BooleanBuffer::collect_bool(values.len(), |row| wanted.contains(bytes.value(row))))

@@ -5,14 +5,17 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, BinaryArray, BooleanArray, Decimal128Array, Decimal256Array,
-    Float64Array, StringArray,
+    Array, ArrayRef, AsArray, BooleanArray, Decimal128Array, Decimal256Array, Float64Array,
+    LargeBinaryArray, LargeStringArray,
 };
-use arrow::datatypes::{DataType, Decimal128Type, Decimal256Type, Float64Type, TimeUnit, i256};
-use num_bigint::BigInt;
+use arrow::datatypes::{
+    DataType, Decimal128Type, Decimal256Type, Float32Type, Float64Type, TimeUnit, i256,
+};
+use num_bigint::{BigInt, Sign};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::amount::{Amount, shifted};
+use super::amount::Amount;
+use super::tree::Operator;
 use crate::column::{
     Floats, Scalar, canonical, conform, is_binary, is_text, plain, precision_and_scale, quoted,
 };
@@ -102,7 +105,8 @@ pub(super) fn amount_at(array: &ArrayRef, row: usize) -> Result<Amount> {
     Ok(Amount::Finite(stored * factor, scale))
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// A number meets floats rounded to their type, and integers and decimals as it is.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Literal {
     Null,
@@ -110,6 +114,8 @@ pub(crate) enum Literal {
     Text(String),
     Bytes(Vec<u8>),
     Amount(#[serde(deserialize_with = "kind_with_amounts")] Kind, Amount),
+    /// A number from state of format 2, which met floats unrounded too.
+    Unrounded(Amount),
 }
 
 fn kind_with_amounts<'a, D: Deserializer<'a>>(data: D) -> Result<Kind, D::Error> {
@@ -137,7 +143,7 @@ impl Literal {
                 Kind::Bytes => Self::Bytes(
                     conform(&array, &DataType::Binary)?.as_binary::<i32>().value(0).into(),
                 ),
-                kind => Self::Amount(kind, amount_at(&array, 0)?),
+                kind => Self::Amount(kind, written_amount(&array)?),
             },
         )
     }
@@ -149,52 +155,142 @@ impl Literal {
             Self::Text(_) => Kind::Text,
             Self::Bytes(_) => Kind::Bytes,
             Self::Amount(kind, _) => *kind,
+            Self::Unrounded(_) => Kind::Number,
+        }
+    }
+
+    pub fn amount(&self) -> Option<&Amount> {
+        match self {
+            Self::Amount(_, amount) | Self::Unrounded(amount) => Some(amount),
+            _ => None,
         }
     }
 
     /// A value of a type of its kind, with no other between the two, and how it compares with this.
     pub fn nearest(&self, data_type: &DataType) -> Result<(ArrayRef, Ordering)> {
-        let exact: ArrayRef = match self {
-            Self::Null => arrow::array::new_null_array(data_type, 1),
-            Self::Boolean(value) => Arc::new(BooleanArray::from(vec![*value])),
-            Self::Text(text) => Arc::new(StringArray::from(vec![text.as_str()])),
-            Self::Bytes(bytes) => Arc::new(BinaryArray::from(vec![&bytes[..]])),
-            Self::Amount(_, amount) => {
-                let nearest = nearest_amount(amount, data_type)?;
-                let order = amount_at(&nearest, 0)?.compare(amount);
-                return Ok((nearest, order));
-            }
+        Self::nearest_each(&[self], data_type).map(|(nearest, misses)| (nearest, misses[0]))
+    }
+
+    /// As [`nearest`](Self::nearest), for literals that are all of the type's kind.
+    pub fn nearest_each(all: &[&Self], data_type: &DataType) -> Result<(ArrayRef, Vec<Ordering>)> {
+        macro_rules! column {
+            ($array:ty, $variant:pat => $value:expr) => {{
+                let value = |each| if let $variant = each { Some($value) } else { None };
+                Arc::new(all.iter().copied().map(value).collect::<$array>())
+            }};
+        }
+        let exact: ArrayRef = match Kind::of(data_type) {
+            Some(Kind::Boolean) => column!(BooleanArray, &Self::Boolean(value) => value),
+            Some(Kind::Text) => column!(LargeStringArray, &Self::Text(ref text) => text),
+            Some(Kind::Bytes) => column!(LargeBinaryArray, &Self::Bytes(ref bytes) => bytes),
+            Some(Kind::Null) | None => arrow::array::new_null_array(data_type, all.len()),
+            _ if data_type.is_floating() => return nearest_floats(all, data_type),
+            _ => return nearest_units(all.iter().filter_map(|each| each.amount()), data_type),
         };
-        Ok((conform(&exact, data_type).map_err(Error::argument)?, Ordering::Equal))
+        Ok((conform(&exact, data_type).map_err(Error::argument)?, vec![Ordering::Equal; all.len()]))
+    }
+
+    /// Makes a number of format 2 go on meaning to a column of this type what it did then.
+    pub fn keep_unrounded(&mut self, data_type: &DataType) -> Result<()> {
+        if let Some(amount) = self.amount().filter(|_| data_type.is_floating()) {
+            let unrounded = Self::Unrounded(amount.clone());
+            *self = match unrounded.nearest(data_type)? {
+                (float, Ordering::Equal) => Self::Amount(Kind::Number, written_amount(&float)?),
+                _ => unrounded,
+            };
+        }
+        Ok(())
+    }
+
+    /// What comparing a column of numbers with this number asks, in one text for the ways to write that.
+    pub fn meaning(&self, operator: Operator, data_type: &DataType) -> Result<String> {
+        use Operator::*;
+        let floor = self.amount().and_then(|amount| amount.floor(factor_and_scale(data_type)));
+        let (through, bound) = match floor {
+            _ if data_type.is_floating() => {
+                let (nearest, miss) = self.nearest(data_type)?;
+                (operator.through_nearest(miss), amount_at(&nearest, 0)?)
+            }
+            Some((floor, is_exact)) => {
+                let miss = if is_exact { Ordering::Equal } else { Ordering::Less };
+                match operator.through_nearest(miss) {
+                    Some(Gt) => (Some(Ge), Amount::Finite(floor + 1, 0)),
+                    Some(Le) => (Some(Lt), Amount::Finite(floor + 1, 0)),
+                    other => (other, Amount::Finite(floor, 0)),
+                }
+            }
+            None => return Ok(format!("{operator:?} {self}")),
+        };
+        Ok(through
+            .map_or_else(|| format!("{operator:?} nothing"), |sign| format!("{sign:?} {bound}")))
     }
 }
 
-fn nearest_amount(amount: &Amount, data_type: &DataType) -> Result<ArrayRef> {
-    if data_type.is_floating() {
-        let wide: ArrayRef = Arc::new(Float64Array::from(vec![amount.nearest_float()]));
-        return canonical(&conform(&wide, data_type)?, Floats::OneNanOneZero);
-    }
-    let (factor, scale) = factor_and_scale(data_type);
-    let (stored, is_negative) = match amount {
-        Amount::Finite(digits, own) => {
-            let stored = shifted(digits, scale - own) / factor;
-            (i256::from_string(&stored.to_string()), stored < BigInt::ZERO)
-        }
-        Amount::Beyond(float) => (None, *float < 0.0),
-    };
-    let stored = stored.unwrap_or(if is_negative { i256::MIN } else { i256::MAX });
-    let narrow = stored.to_i128().unwrap_or(if is_negative { i128::MIN } else { i128::MAX });
-    match Scalar::of(data_type).and_then(|scalar| Some((scalar, scalar.range()?))) {
-        Some((scalar, range)) => scalar.decode(
-            data_type,
-            vec![scalar.code(narrow.clamp(*range.start(), *range.end()))],
-            None,
+/// The one value of an array of a kind that has amounts, as its user wrote it.
+fn written_amount(array: &ArrayRef) -> Result<Amount> {
+    Ok(match array.data_type() {
+        DataType::Float64 => Amount::as_printed(array.as_primitive::<Float64Type>().value(0)),
+        DataType::Float16 | DataType::Float32 => Amount::as_printed(
+            conform(array, &DataType::Float32)?.as_primitive::<Float32Type>().value(0),
         ),
-        None if matches!(data_type, DataType::Decimal128(..)) => {
-            Ok(Arc::new(Decimal128Array::from(vec![narrow]).with_data_type(data_type.clone())))
+        _ => amount_at(array, 0)?,
+    })
+}
+
+fn nearest_floats(all: &[&Literal], data_type: &DataType) -> Result<(ArrayRef, Vec<Ordering>)> {
+    let amounts = || all.iter().filter_map(|&literal| Some((literal, literal.amount()?)));
+    // Going through a wider float would round twice.
+    let round = |(_, amount): (_, &Amount)| match data_type {
+        DataType::Float32 => amount.nearest_float::<f32>().into(),
+        _ => amount.nearest_float::<f64>(),
+    };
+    let wide: ArrayRef = Arc::new(Float64Array::from_iter_values(amounts().map(round)));
+    let nearest = canonical(&conform(&wide, data_type)?, Floats::OneNanOneZero)?;
+    let wide = conform(&nearest, &DataType::Float64)?;
+    let miss = |((literal, amount), &float): ((&Literal, &Amount), &f64)| match literal {
+        Literal::Amount(..) if float.is_finite() => Ordering::Equal,
+        // A finite number is no infinity, however far past the type's range it lies.
+        _ => Amount::of_float(float).compare(amount),
+    };
+    let misses = amounts().zip(wide.as_primitive::<Float64Type>().values()).map(miss).collect();
+    Ok((nearest, misses))
+}
+
+/// For a type that counts whole units, as integers, decimals and times do.
+fn nearest_units<'a>(
+    amounts: impl Iterator<Item = &'a Amount>,
+    data_type: &DataType,
+) -> Result<(ArrayRef, Vec<Ordering>)> {
+    let (scalar, unit) = (Scalar::of(data_type), factor_and_scale(data_type));
+    let is_wide = matches!(data_type, DataType::Decimal256(..));
+    let (least, most) = match scalar.and_then(Scalar::range).unwrap_or(i128::MIN..=i128::MAX) {
+        _ if is_wide => (i256::MIN, i256::MAX),
+        range => (i256::from_i128(*range.start()), i256::from_i128(*range.end())),
+    };
+    let nearest = |amount: &Amount| {
+        let Some((floor, is_exact)) = amount.floor(unit) else {
+            let is_below = *amount == Amount::Beyond(f64::NEG_INFINITY);
+            return if is_below { (least, Ordering::Greater) } else { (most, Ordering::Less) };
+        };
+        let units = i128::try_from(&floor).ok().map(i256::from_i128);
+        match units.or_else(|| i256::from_string(&floor.to_string())) {
+            Some(units) if (least..=most).contains(&units) => {
+                (units, if is_exact { Ordering::Equal } else { Ordering::Less })
+            }
+            _ if floor.sign() == Sign::Minus => (least, Ordering::Greater),
+            _ => (most, Ordering::Less),
         }
-        None => Ok(Arc::new(Decimal256Array::from(vec![stored]).with_data_type(data_type.clone()))),
-    }
+    };
+    let (units, misses): (Vec<_>, _) = amounts.map(nearest).unzip();
+    let narrow = units.iter().map(|units| units.as_i128());
+    let nearest: ArrayRef = match scalar {
+        Some(scalar) => scalar.decode(data_type, narrow.map(|n| scalar.code(n)).collect(), None)?,
+        None if is_wide => Arc::new(Decimal256Array::from(units).with_data_type(data_type.clone())),
+        None => {
+            Arc::new(Decimal128Array::from_iter_values(narrow).with_data_type(data_type.clone()))
+        }
+    };
+    Ok((nearest, misses))
 }
 
 /// This text is part of a question's fingerprint, so it must never change.
@@ -206,6 +302,7 @@ impl fmt::Display for Literal {
             Self::Text(text) => write!(f, "text {}", quoted(text)),
             Self::Bytes(bytes) => write!(f, "bytes {bytes:?}"),
             Self::Amount(Kind::Number, amount) => amount.fmt(f),
+            Self::Unrounded(amount) => write!(f, "unrounded {amount}"),
             Self::Amount(Kind::LocalTime, seconds) => write!(f, "{seconds}s after 1970"),
             Self::Amount(Kind::Instant, seconds) => write!(f, "{seconds}s after 1970 UTC"),
             Self::Amount(_, seconds) => write!(f, "{seconds}s"),

@@ -1,23 +1,26 @@
 //! Conditions, which pick rows and groups.
 
+mod across;
 mod amount;
 mod bind;
 mod compare;
 mod literal;
+mod term;
 mod tree;
 
+use std::collections::{HashSet, VecDeque};
 use std::fmt;
 use std::ops::{BitAnd, BitOr, Not};
 
-use arrow::array::{Array, ArrayRef, BooleanArray, Scalar};
+use arrow::array::BooleanArray;
 use arrow::buffer::BooleanBuffer;
 
+pub(crate) use self::across::product;
 pub(crate) use self::bind::Test;
 use self::bind::{Find, bind};
 pub(crate) use self::literal::{Kind, Literal};
-pub(crate) use self::tree::Node;
-use self::tree::Operator;
-use crate::coder::{CoderRegistry, IntoElement};
+pub use self::term::Term;
+pub(crate) use self::tree::{Node, NumberVisitor, Operator, visit_each};
 use crate::column::{MAX_DEPTH, printable};
 use crate::error::Result;
 
@@ -36,63 +39,11 @@ pub fn col(name: impl Into<String>) -> Col {
 #[derive(Clone, Debug)]
 pub struct Col(String);
 
-/// What a column is compared with: a [`Col`], a value of any type that has a default coder, or an
-/// Arrow [`Scalar`].
-#[derive(Clone, Debug)]
-pub struct Term(Result<Side, String>);
-
-#[derive(Clone, Debug)]
-enum Side {
-    Column(String),
-    Value(Literal),
-}
-
-impl From<Col> for Term {
-    fn from(column: Col) -> Self {
-        Self(Ok(Side::Column(column.0)))
-    }
-}
-
-impl<T: IntoElement> From<T> for Term {
-    fn from(value: T) -> Self {
-        let coder = CoderRegistry::new().get_coder::<T::Element>();
-        Self::of(coder.and_then(|coder| coder.encode_checked(&[value.into_element()])))
-    }
-}
-
-impl<A: Array + 'static> From<Scalar<A>> for Term {
-    fn from(value: Scalar<A>) -> Self {
-        Self::of(Ok(arrow::array::make_array(value.into_inner().into_data())))
-    }
-}
-
-impl Term {
-    fn of(value: Result<ArrayRef>) -> Self {
-        let literal = value.and_then(|value| Literal::of(&value));
-        Self(literal.map(Side::Value).map_err(|error| error.to_string()))
-    }
-
-    /// Values, or why they cannot be.
-    pub(crate) fn literals(
-        terms: impl IntoIterator<Item: Into<Self>>,
-    ) -> Result<Vec<Literal>, String> {
-        let literal = |term: Self| match term.0? {
-            Side::Value(value) => Ok(value),
-            Side::Column(name) => Err(format!("a list holds values, and not the column {name:?}")),
-        };
-        terms.into_iter().map(Into::into).map(literal).collect()
-    }
-}
-
 macro_rules! comparisons {
     ($($name:ident $operator:ident $sign:literal),*) => {$(
         #[doc = concat!("Whether it is `", $sign, "` a value or another column.")]
         pub fn $name(self, other: impl Into<Term>) -> Condition {
-            Condition::leaf(match other.into().0 {
-                Ok(Side::Column(other)) => Node::Columns(self.0, Operator::$operator, other),
-                Ok(Side::Value(value)) => Node::Value(self.0, Operator::$operator, value),
-                Err(reason) => Node::Refused(reason),
-            })
+            Condition::leaf(other.into().compared(self.0, Operator::$operator))
         }
     )*};
 }
@@ -113,15 +64,17 @@ impl Col {
     /// Whether it equals one of these values.
     pub fn is_in(self, values: impl IntoIterator<Item: Into<Term>>) -> Condition {
         Condition::leaf(
-            Term::literals(values).map_or_else(Node::Refused, |values| Node::IsIn(self.0, values)),
+            Term::literals(values)
+                .map_or_else(Node::Refused, |values| Node::IsIn(self.0, values.into())),
         )
     }
 }
 
 /// Picks rows or groups. It is made from a [`col`], and joined with `&`, `|` and `!`.
 ///
-/// As in SQL, a comparison with null is unknown, and unknown is not picked. Comparisons are exact
-/// across types of number and units of time, and follow the order that answers are sorted in.
+/// As in SQL, a comparison with null is unknown, and unknown is not picked. A number means what it
+/// prints as: it meets floats rounded to their type, and integers and decimals exactly. Columns
+/// compare exactly across types of number and units of time, in the order that answers are sorted in.
 ///
 /// ```
 /// use keyfold::arrow::array::record_batch;
@@ -162,15 +115,17 @@ impl Condition {
     fn join(self, other: Self, is_all: bool) -> Self {
         let parts = |condition: Self| match (condition.node, is_all) {
             (Node::All(parts), true) | (Node::Any(parts), false) => (parts, condition.depth),
-            (other, _) => (vec![other], condition.depth + 1),
+            (other, _) => (VecDeque::from([other]), condition.depth + 1),
         };
-        let ((mut all, ours), (more, theirs)) = (parts(self), parts(other));
-        all.extend(more);
+        let ((mut all, ours), (mut more, theirs)) = (parts(self), parts(other));
+        // The shorter side moves, so that a long chain is built in linear time from either end.
+        if all.len() < more.len() {
+            all.into_iter().rev().for_each(|part| more.push_front(part));
+            all = more;
+        } else {
+            all.extend(more);
+        }
         Self::nested(if is_all { Node::All(all) } else { Node::Any(all) }, ours.max(theirs))
-    }
-
-    pub(crate) fn to_node(&self) -> Node {
-        self.node.clone()
     }
 
     /// Holds data from outside to the rules of conditions that are built.
@@ -186,16 +141,37 @@ impl Condition {
         joined.unwrap_or_else(|| Self::leaf(Node::Refused("a condition joins no parts".to_owned())))
     }
 
-    fn demands(&self) -> &[Node] {
-        if let Node::All(parts) = &self.node { parts } else { std::slice::from_ref(&self.node) }
+    /// The conditions that it joins with `&`.
+    fn demands(&self) -> Vec<Self> {
+        match &self.node {
+            Node::All(parts) => parts.iter().cloned().map(Self::of_node).collect(),
+            _ => vec![self.clone()],
+        }
     }
 
-    /// What it demands of rows that are `known` to have passed another condition.
-    pub(crate) fn beyond(&self, known: Option<&Self>) -> Option<Self> {
-        let known: Vec<_> =
-            known.into_iter().flat_map(Self::demands).map(Node::to_string).collect();
-        let more = self.demands().iter().filter(|demand| !known.contains(&demand.to_string()));
-        more.cloned().map(Self::of_node).reduce(BitAnd::bitand)
+    /// What it demands of rows that are `known` to have passed another condition. Two demands are
+    /// one if they have one `meaning`.
+    pub(crate) fn beyond(
+        &self,
+        known: Option<&Self>,
+        meaning: impl Fn(&Self) -> Result<String>,
+    ) -> Result<Option<Self>> {
+        let known = known.into_iter().flat_map(Self::demands).map(|demand| meaning(&demand));
+        let (known, mut more) = (known.collect::<Result<HashSet<_>>>()?, None);
+        for demand in self.demands() {
+            if !known.contains(&meaning(&demand)?) {
+                more = demand.after(more);
+            }
+        }
+        Ok(more)
+    }
+
+    pub(crate) fn visit_numbers(&mut self, visit: NumberVisitor<'_>) -> Result<()> {
+        self.node.visit_numbers(visit)
+    }
+
+    pub(crate) fn node(&self) -> &Node {
+        &self.node
     }
 
     /// With an earlier one, if there is one.

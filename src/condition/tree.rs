@@ -1,12 +1,19 @@
 //! A condition as data.
 
 use std::cmp::Ordering;
+use std::collections::VecDeque;
 use std::fmt;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::literal::Literal;
+use super::literal::{Kind, Literal};
 use crate::column::quoted;
+use crate::error::Result;
+
+/// Is given a column's name, and a number that the column is compared with. It may change the comparison.
+pub(crate) type NumberVisitor<'a> =
+    &'a mut dyn FnMut(&str, &mut Operator, &mut Literal) -> Result<()>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Operator {
@@ -36,22 +43,36 @@ impl Operator {
         }
     }
 
+    /// The operator that picks the same values when a literal's nearest value stands in for it, given
+    /// how that compares with the literal. `None` if it asks for equality, which no value then has.
+    pub fn through_nearest(self, miss: Ordering) -> Option<Self> {
+        use Operator::*;
+        Some(match (self, miss) {
+            (_, Ordering::Equal) => self,
+            (Eq | Ne, _) => return None,
+            (Lt | Le, Ordering::Less) => Le,
+            (Gt | Ge, Ordering::Less) => Gt,
+            (Lt | Le, Ordering::Greater) => Lt,
+            (Gt | Ge, Ordering::Greater) => Ge,
+        })
+    }
+
     pub fn needs_order(self) -> bool {
         !matches!(self, Self::Eq | Self::Ne)
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Node {
     IsTrue(String),
     IsNull(String),
-    IsIn(String, Vec<Literal>),
+    IsIn(String, Arc<[Literal]>),
     Value(String, Operator, Literal),
     Columns(String, Operator, String),
     Not(Box<Self>),
-    All(Vec<Self>),
-    Any(Vec<Self>),
+    All(VecDeque<Self>),
+    Any(VecDeque<Self>),
     /// Why it could not be made, which is told when the question starts.
     Refused(String),
 }
@@ -74,10 +95,37 @@ impl Node {
             Self::Refused(_) => {}
         }
     }
+
+    pub fn visit_numbers(&mut self, visit: NumberVisitor<'_>) -> Result<()> {
+        match self {
+            Self::Value(name, operator, value) if value.kind() == Kind::Number => {
+                visit(name, operator, value)
+            }
+            Self::IsIn(name, values) => {
+                visit_each(name, Operator::Eq, Arc::make_mut(values), visit)
+            }
+            Self::Not(inner) => inner.visit_numbers(visit),
+            Self::All(parts) | Self::Any(parts) => {
+                parts.iter_mut().try_for_each(|part| part.visit_numbers(visit))
+            }
+            _ => Ok(()),
+        }
+    }
 }
 
-fn joined(parts: &[impl fmt::Display], between: &str) -> String {
-    parts.iter().map(ToString::to_string).collect::<Vec<_>>().join(between)
+/// Visits the numbers of a list, all of which meet a column under one operator.
+pub(crate) fn visit_each(
+    column: &str,
+    operator: Operator,
+    values: &mut [Literal],
+    visit: NumberVisitor<'_>,
+) -> Result<()> {
+    let mut numbers = values.iter_mut().filter(|value| value.kind() == Kind::Number);
+    numbers.try_for_each(|number| visit(column, &mut { operator }, number))
+}
+
+fn joined(parts: impl IntoIterator<Item: fmt::Display>, between: &str) -> String {
+    parts.into_iter().map(|part| part.to_string()).collect::<Vec<_>>().join(between)
 }
 
 /// This text is part of a question's fingerprint, so it must never change.
@@ -91,7 +139,7 @@ impl fmt::Display for Node {
                 // Python's sets come in another order in each process.
                 let values: std::collections::BTreeSet<_> =
                     values.iter().map(Literal::to_string).collect();
-                write!(f, "{} in [{}]", quoted(name), joined(&Vec::from_iter(values), ", "))
+                write!(f, "{} in [{}]", quoted(name), joined(values, ", "))
             }
             Self::Value(name, operator, value) => {
                 write!(f, "{} {} {value}", quoted(name), sign(operator))

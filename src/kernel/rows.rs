@@ -2,8 +2,7 @@
 
 use arrow::array::ArrayRef;
 
-use super::bins::counting;
-use crate::column::{concat_columns, contains, gather, is_encoded, plain, slice_size};
+use crate::column::{concat_columns, contains, copied, gather, is_encoded, plain, slice_size};
 use crate::error::Result;
 
 /// The columns of a batch that the plan reads.
@@ -28,11 +27,12 @@ impl Rows {
 
     /// Moves them into buffers of their own.
     pub fn copy(&mut self) -> Result<()> {
-        self.take(counting(self.count)).map(|copies| self.columns = copies)
+        self.columns = self.columns.iter().map(copied).collect::<Result<_>>()?;
+        Ok(())
     }
 
-    /// Joining encoded columns would join their dictionaries too.
-    pub(super) fn can_join(&self) -> bool {
+    /// Whether no column is encoded. Joining or copying such a one would decode it.
+    pub fn is_plain(&self) -> bool {
         !self.columns.iter().any(|column| contains(column.data_type(), &is_encoded))
     }
 

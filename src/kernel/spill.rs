@@ -69,6 +69,29 @@ impl Read for Chunk {
     }
 }
 
+/// A batch that was spilled.
+#[derive(Clone)]
+pub(super) enum Page {
+    Written(Chunk),
+    /// The disk refused it while failing was put off.
+    Held(Arc<Held>),
+}
+
+pub(super) struct Held {
+    /// In memory, until a later try has written it.
+    place: Mutex<Result<Chunk, RecordBatch>>,
+    bytes: usize,
+}
+
+impl Page {
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Written(chunk) => chunk.len(),
+            Self::Held(held) => held.bytes,
+        }
+    }
+}
+
 /// The end of a file.
 struct Writable {
     file: Arc<File>,
@@ -104,6 +127,9 @@ pub(super) struct Spill {
     /// The lane of the next chunk that belongs to no partition.
     turn: AtomicUsize,
     pub bytes: AtomicU64,
+    /// While failing is put off, the outcome of the writes so far.
+    put_off: Mutex<Option<Result<()>>>,
+    held: Mutex<Vec<Weak<Held>>>,
     #[cfg(test)]
     writes_left: Mutex<Option<usize>>,
 }
@@ -115,6 +141,8 @@ impl Spill {
             lanes: (0..threads.min(MOST_LANES)).map(|_| Default::default()).collect(),
             turn: AtomicUsize::new(0),
             bytes: AtomicU64::new(0),
+            put_off: Mutex::default(),
+            held: Mutex::default(),
             #[cfg(test)]
             writes_left: Mutex::new(options.tuning.failing_write),
         }
@@ -124,8 +152,43 @@ impl Spill {
         self.dir.clone().unwrap_or_else(std::env::temp_dir)
     }
 
+    /// Has batches that cannot be written stay in memory, until [`resume_failing`](Self::resume_failing).
+    /// Those from the last time are written first, so that they cannot pile up.
+    pub fn put_off_failing(&self) -> Result<()> {
+        let mut all = lock(&self.held);
+        while let Some(last) = all.last() {
+            if let Some(held) = last.upgrade()
+                && let mut place = lock(&held.place)
+                && let Err(batch) = &*place
+            {
+                *place = Ok(self.write_chunk(batch, Stay::Long, None)?);
+            }
+            all.pop();
+        }
+        *lock(&self.put_off) = Some(Ok(()));
+        Ok(())
+    }
+
+    /// Gives the failure that was put off.
+    pub fn resume_failing(&self) -> Result<()> {
+        lock(&self.put_off).take().unwrap_or(Ok(()))
+    }
+
+    pub fn write(&self, batch: &RecordBatch, stay: Stay, partition: Option<usize>) -> Result<Page> {
+        self.write_chunk(batch, stay, partition).map(Page::Written).or_else(|error| {
+            match &mut *lock(&self.put_off) {
+                Some(outcome) => *outcome = Err(error),
+                None => return Err(error),
+            }
+            let bytes = batch.get_array_memory_size();
+            let held = Arc::new(Held { place: Mutex::new(Err(batch.clone())), bytes });
+            lock(&self.held).push(Arc::downgrade(&held));
+            Ok(Page::Held(held))
+        })
+    }
+
     /// Neighbouring partitions, which are written at the same time, have different files.
-    pub fn write(
+    fn write_chunk(
         &self,
         batch: &RecordBatch,
         stay: Stay,
@@ -177,9 +240,16 @@ impl Spill {
         self.writable(None).map(drop).map_err(|error| Error::io("spill to", dir, error))
     }
 
-    pub fn read(&self, chunk: &Chunk) -> Result<RecordBatch> {
+    pub fn read(&self, page: &Page) -> Result<RecordBatch> {
+        let chunk = match page {
+            Page::Written(chunk) => chunk.clone(),
+            Page::Held(held) => match lock(&held.place).clone() {
+                Ok(chunk) => chunk,
+                Err(batch) => return Ok(batch),
+            },
+        };
         let read = || {
-            let batch = StreamReader::try_new_buffered(chunk.clone(), None)?.next();
+            let batch = StreamReader::try_new_buffered(chunk, None)?.next();
             batch.unwrap_or_else(|| Err(io::Error::from(io::ErrorKind::UnexpectedEof).into()))
         };
         read().map_err(|error| ipc_error("read back a spill file in", &self.dir(), error))

@@ -65,6 +65,7 @@ pub(crate) struct Team {
     /// The process that the pools are in. A forked child has none of their threads.
     process: u32,
     progress: Option<Progress>,
+    last_report: Mutex<Instant>,
     /// While cancelling is put off, whether it has been asked for.
     put_off: Mutex<Option<bool>>,
     pub rows_done: AtomicU64,
@@ -85,6 +86,7 @@ impl Team {
             own_pool: OnceLock::new(),
             process: std::process::id(),
             progress: options.progress.clone(),
+            last_report: Mutex::new(Instant::now()),
             put_off: Mutex::new(None),
             rows_done: AtomicU64::new(0),
             most_at_once: AtomicUsize::new(1),
@@ -106,10 +108,16 @@ impl Team {
         }
     }
 
+    /// Whether the caller has waited long enough to be told how far the run is.
+    pub fn is_progress_due(&self) -> bool {
+        self.progress.is_some() && lock(&self.last_report).elapsed() >= PROGRESS_PERIOD
+    }
+
     /// Tells the caller how far the run is, and lets it cancel.
     pub fn report_progress(&self) -> Result<()> {
-        let progress = self.progress.as_ref();
-        if progress.is_none_or(|progress| progress(self.rows_done.load(Relaxed)).is_continue()) {
+        let Some(progress) = &self.progress else { return Ok(()) };
+        *lock(&self.last_report) = Instant::now();
+        if progress(self.rows_done.load(Relaxed)).is_continue() {
             return Ok(());
         }
         lock(&self.put_off).as_mut().map(|is_asked| *is_asked = true).ok_or(Error::Cancelled)

@@ -74,8 +74,8 @@ where
         let (combiner, coder) =
             (self.combiner.clone(), Arc::new(KvCoder::of(keys.clone(), output.clone())));
         let (shared, coders) = (combiner.clone(), (keys.clone(), values.clone(), output.clone()));
-        let name = short_type_name::<F>().to_owned();
-        let aggregate = Agg::lowered(name, ["key", "value"], move |columns, lowering| {
+        let name = short_type_name::<F>();
+        let aggregate = Agg::unsaved(name, ["key", "value"], move |columns, lowering| {
             let (keys, values, output) = coders.clone();
             let key = Coded::in_column(columns[0].0, "key", keys);
             let value = Coded::in_column(columns[1].0, "value", values);

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use chrono::{Datelike, NaiveDate, Weekday};
 use hashbrown::HashMap;
 
 use super::clock::Clock;
 use super::function::{CalendarUnit, CalendarWindows};
-use crate::column::Zone;
+use crate::column::{Zone, is_utc};
 use crate::error::{Error, Result};
 
 const DAY: i64 = 86_400;
@@ -18,6 +19,7 @@ const NANOS: i128 = 1_000_000_000;
 const MAX_COUNT: u32 = 10_000;
 /// About 100,000 years either side of 1970, for the same reason.
 const MAX_SECONDS: i128 = 3_000_000_000_000;
+const MAX_OFFSET: Duration = Duration::from_secs(366 * DAY as u64);
 const FIRST_DAY_OF_1970: Weekday = Weekday::Thu;
 
 #[derive(Clone, Debug)]
@@ -25,6 +27,8 @@ pub(crate) struct Calendar {
     unit: CalendarUnit,
     count: i64,
     start_day: Weekday,
+    /// The seconds after local midnight at which a day begins.
+    offset: i64,
     zone: Zone,
     zone_name: String,
     tick_nanos: i128,
@@ -46,7 +50,25 @@ impl Calendar {
         }
         let name = windows.zone.as_deref().or(clock.zone.as_deref()).unwrap_or("UTC");
         let zone = Zone::new(name, windows.zone_rules.as_deref())?;
+        if clock.is_naive
+            && !windows.assumes_utc
+            && !matches!(zone, Zone::Fixed(0))
+            && !is_utc(name)
+        {
+            return Err(Error::argument(format!(
+                "the timestamps have no zone, so they may be in UTC or in {name:?} already; if they \
+                 are local times leave the time zone out, and if they are UTC ask to `assume_utc`"
+            )));
+        }
+        let offset = windows.offset.length();
+        clock.ticks("offset", offset)?;
+        if offset > MAX_OFFSET || offset.subsec_nanos() > 0 {
+            return Err(Error::argument(format!(
+                "a calendar window's offset is whole seconds, and at most 366 days, not {offset:?}"
+            )));
+        }
         Ok(Self {
+            offset: (windows.offset.nanos() / NANOS) as i64,
             unit: windows.unit,
             count: windows.count.into(),
             start_day: windows.start_day,
@@ -62,7 +84,7 @@ impl Calendar {
     }
 
     fn local_day(&self, second: i64) -> i64 {
-        (second + i64::from(self.zone.ahead_at(second))).div_euclid(DAY)
+        (second + i64::from(self.zone.ahead_at(second)) - self.offset).div_euclid(DAY)
     }
 
     fn window_of_day(&self, day: i64) -> i64 {
@@ -95,13 +117,15 @@ impl Calendar {
     /// may skip midnight or pass it twice.
     fn start_second(&self, window: i64) -> i64 {
         let day = self.first_day(window);
-        let mut before = (day - 1) * DAY;
-        let mut start = (day + 1) * DAY;
+        let on_the_clock = day * DAY + self.offset;
+        let (mut before, mut start) = (on_the_clock - DAY, on_the_clock + DAY);
         while start - before > 1 {
             let middle = before.midpoint(start);
             *(if self.local_day(middle) >= day { &mut start } else { &mut before }) = middle;
         }
-        start
+        // An offset may name a time that the clocks pass twice, and the day begins at the first.
+        let first = on_the_clock - i64::from(self.zone.ahead_at(on_the_clock - DAY));
+        if self.offset != 0 && self.local_day(first) >= day { start.min(first) } else { start }
     }
 
     pub(super) fn start(&self, window: i64) -> i64 {
@@ -165,6 +189,9 @@ impl fmt::Display for Calendar {
             CalendarUnit::Years => "years",
         };
         write!(f, "{unit}({}, {})", self.count, self.zone_name)?;
-        if self.start_day == Weekday::Mon { Ok(()) } else { write!(f, " from {}", self.start_day) }
+        if self.start_day != Weekday::Mon {
+            write!(f, " from {}", self.start_day)?;
+        }
+        if self.offset == 0 { Ok(()) } else { write!(f, " moved by {}s", self.offset) }
     }
 }

@@ -17,6 +17,8 @@ pub(crate) struct Clock {
     pub(super) bounds: RangeInclusive<i64>,
     pub zone: Option<String>,
     pub(super) is_date: bool,
+    /// Whether its times are readings of a clock that may be anywhere.
+    pub(super) is_naive: bool,
 }
 
 impl Clock {
@@ -38,7 +40,13 @@ impl Clock {
             _ => i64::MIN..=i64::MAX,
         };
         let is_date = matches!(data_type, DataType::Date32 | DataType::Date64);
-        Ok(Self { tick, bounds, zone: zone.as_deref().map(str::to_owned), is_date })
+        Ok(Self {
+            tick,
+            bounds,
+            zone: zone.as_deref().map(str::to_owned),
+            is_date,
+            is_naive: zone.is_none(),
+        })
     }
 
     /// Beam's clock. A window's last instant stamps its result, so it must be a valid timestamp.
@@ -50,7 +58,7 @@ impl Clock {
         };
         let tick = Duration::from_millis(1);
         let bounds = i64::MIN..=last_end;
-        Self { tick, bounds, zone: None, is_date: false }
+        Self { tick, bounds, zone: None, is_date: false, is_naive: false }
     }
 
     pub fn wide_ticks(&self, what: &str, duration: Duration) -> Result<i128> {

@@ -6,6 +6,8 @@ use std::time::Duration;
 use chrono::Weekday;
 use serde::{Deserialize, Serialize};
 
+use super::offset::Offset;
+
 /// The most sliding windows that one row may lie in.
 pub const MAX_WINDOWS_PER_ROW: u64 = 1_000_000;
 
@@ -18,18 +20,18 @@ pub struct GlobalWindows;
 #[must_use]
 pub struct FixedWindows {
     pub(super) size: Duration,
-    pub(super) offset: Duration,
+    pub(super) offset: Offset,
 }
 
 impl FixedWindows {
     /// Windows of this size, which must not be zero.
     pub fn of(size: Duration) -> Self {
-        Self { size, offset: Duration::ZERO }
+        Self { size, offset: Offset::default() }
     }
 
-    /// Starts each window this much later. The offset must be less than the size.
-    pub fn with_offset(self, offset: Duration) -> Self {
-        Self { offset, ..self }
+    /// Starts each window this much later, or earlier. The offset must be less than the size.
+    pub fn with_offset(self, offset: impl Into<Offset>) -> Self {
+        Self { offset: offset.into(), ..self }
     }
 }
 
@@ -41,7 +43,7 @@ impl FixedWindows {
 pub struct SlidingWindows {
     pub(super) size: Duration,
     pub(super) period: Duration,
-    pub(super) offset: Duration,
+    pub(super) offset: Offset,
 }
 
 impl SlidingWindows {
@@ -49,7 +51,7 @@ impl SlidingWindows {
     /// longest of an hour, a minute and a second that is below the size, or else a millisecond.
     pub fn of(size: Duration) -> Self {
         let period = [3600, 60, 1].map(Duration::from_secs).into_iter().find(|&unit| unit < size);
-        Self { size, period: period.unwrap_or(Duration::from_millis(1)), offset: Duration::ZERO }
+        Self { size, period: period.unwrap_or(Duration::from_millis(1)), offset: Offset::default() }
     }
 
     /// Starts a window this often.
@@ -57,9 +59,9 @@ impl SlidingWindows {
         Self { period, ..self }
     }
 
-    /// Starts each window this much later. The offset must be less than the period.
-    pub fn with_offset(self, offset: Duration) -> Self {
-        Self { offset, ..self }
+    /// Starts each window this much later, or earlier. The offset must be less than the period.
+    pub fn with_offset(self, offset: impl Into<Offset>) -> Self {
+        Self { offset: offset.into(), ..self }
     }
 }
 
@@ -95,13 +97,23 @@ pub struct CalendarWindows {
     pub(super) unit: CalendarUnit,
     pub(super) count: u32,
     pub(super) start_day: Weekday,
+    pub(super) offset: Offset,
     pub(super) zone: Option<String>,
+    pub(super) assumes_utc: bool,
     pub(super) zone_rules: Option<PathBuf>,
 }
 
 impl CalendarWindows {
     fn of(count: u32, unit: CalendarUnit) -> Self {
-        Self { unit, count, start_day: Weekday::Mon, zone: None, zone_rules: None }
+        Self {
+            unit,
+            count,
+            start_day: Weekday::Mon,
+            offset: Offset::default(),
+            zone: None,
+            assumes_utc: false,
+            zone_rules: None,
+        }
     }
 
     /// Windows of `count` days.
@@ -130,9 +142,21 @@ impl CalendarWindows {
     }
 
     /// Follows this zone, such as `"America/New_York"` or `"+05:30"`, in place of the column's own
-    /// zone or UTC. Timestamps without a zone are then read as UTC. Dates take no zone.
+    /// zone or UTC. Dates take no zone, and timestamps without one need [`assume_utc`](Self::assume_utc).
     pub fn with_time_zone(self, zone: impl Into<String>) -> Self {
         Self { zone: Some(zone.into()), ..self }
+    }
+
+    /// Says that timestamps without a zone are in UTC, so that they can follow another zone's calendar.
+    /// If they are local times already, leave the zone out.
+    pub fn assume_utc(self) -> Self {
+        Self { assumes_utc: true, ..self }
+    }
+
+    /// Starts each window this much later on the local clock, or earlier, in whole seconds and by at
+    /// most 366 days. Days with an offset of six hours run from 06:00 to 06:00 all year.
+    pub fn with_offset(self, offset: impl Into<Offset>) -> Self {
+        Self { offset: offset.into(), ..self }
     }
 
     /// Reads a named zone from this folder of TZif files, such as `/usr/share/zoneinfo`, in place
@@ -157,6 +181,24 @@ pub enum WindowFn {
     Sessions(Sessions),
     /// See [`CalendarWindows`].
     Calendar(CalendarWindows),
+}
+
+impl WindowFn {
+    pub(crate) fn assumes_utc(&self) -> bool {
+        matches!(self, Self::Calendar(windows) if windows.assumes_utc)
+    }
+
+    pub(crate) fn assume_utc_if_zoned(&mut self) {
+        if let Self::Calendar(windows) = self {
+            windows.assumes_utc |= windows.zone.is_some();
+        }
+    }
+
+    pub(crate) fn take_zone_rules_of(&mut self, other: &Self) {
+        if let (Self::Calendar(ours), Self::Calendar(theirs)) = (self, other) {
+            ours.zone_rules.clone_from(&theirs.zone_rules);
+        }
+    }
 }
 
 impl From<GlobalWindows> for WindowFn {

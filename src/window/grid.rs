@@ -16,6 +16,7 @@ use strength_reduce::StrengthReducedU64;
 use super::calendar::Calendar;
 use super::clock::Clock;
 use super::function::{MAX_WINDOWS_PER_ROW, WindowFn};
+use super::offset::Offset;
 use crate::column::{Selection, span};
 use crate::error::{Error, Result};
 
@@ -28,13 +29,16 @@ pub(crate) struct Periodic {
 }
 
 impl Periodic {
-    fn new(clock: &Clock, size: Duration, period: Duration, offset: Duration) -> Result<Self> {
-        let grid = Self {
+    fn new(clock: &Clock, size: Duration, period: Duration, offset: Offset) -> Result<Self> {
+        let (is_early, offset) = (offset.nanos() < 0, offset.length());
+        let mut grid = Self {
             size: clock.positive_ticks("size", size)?,
             period: clock.positive_ticks("period", period)?,
             offset: clock.ticks("offset", offset)?,
         };
-        if offset >= period {
+        if is_early {
+            grid.offset = (-grid.offset).rem_euclid(grid.period);
+        } else if offset >= period {
             return Err(Error::argument(format!(
                 "the window's offset, {offset:?}, must be less than the {period:?} between windows"
             )));

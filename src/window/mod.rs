@@ -7,6 +7,7 @@ mod clock;
 mod coarser;
 mod function;
 mod grid;
+mod offset;
 mod panes;
 mod record;
 mod value;
@@ -22,6 +23,7 @@ pub use self::function::{
     WindowFn,
 };
 pub(crate) use self::grid::{Grid, Periodic, Rule, span_of};
+pub use self::offset::Offset;
 pub(crate) use self::panes::Firing;
 pub use self::panes::Panes;
 pub(crate) use self::record::WindowRecord;

@@ -8,16 +8,35 @@ use serde::{Deserialize, Serialize};
 use super::function::{
     CalendarUnit, CalendarWindows, FixedWindows, Sessions, SlidingWindows, WindowFn,
 };
+use super::offset::Offset;
 
 /// It leaves out a folder of zone rules, which belongs to one machine.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub(crate) enum WindowRecord {
     Global,
-    Fixed { size: Duration, offset: Duration },
-    Sliding { size: Duration, period: Duration, offset: Duration },
-    Sessions { gap: Duration },
-    Calendar { unit: CalendarUnit, count: u32, start_day: String, time_zone: Option<String> },
+    Fixed {
+        size: Duration,
+        offset: Offset,
+    },
+    Sliding {
+        size: Duration,
+        period: Duration,
+        offset: Offset,
+    },
+    Sessions {
+        gap: Duration,
+    },
+    Calendar {
+        unit: CalendarUnit,
+        count: u32,
+        start_day: String,
+        time_zone: Option<String>,
+        #[serde(default)]
+        offset: Offset,
+        #[serde(default)]
+        assume_utc: bool,
+    },
 }
 
 impl WindowRecord {
@@ -29,14 +48,22 @@ impl WindowRecord {
                 Self::Sliding { size, period, offset }
             }
             WindowFn::Sessions(Sessions { gap }) => Self::Sessions { gap },
-            WindowFn::Calendar(CalendarWindows { unit, count, start_day, ref zone, .. }) => {
-                Self::Calendar {
-                    unit,
-                    count,
-                    start_day: start_day.to_string(),
-                    time_zone: zone.clone(),
-                }
-            }
+            WindowFn::Calendar(CalendarWindows {
+                unit,
+                count,
+                start_day,
+                ref zone,
+                offset,
+                assumes_utc,
+                ..
+            }) => Self::Calendar {
+                unit,
+                count,
+                start_day: start_day.to_string(),
+                time_zone: zone.clone(),
+                offset,
+                assume_utc: assumes_utc,
+            },
         }
     }
 
@@ -48,10 +75,26 @@ impl WindowRecord {
                 SlidingWindows { size, period, offset }.into()
             }
             Self::Sessions { gap } => Sessions { gap }.into(),
-            Self::Calendar { unit, count, start_day: day, time_zone: zone } => {
+            Self::Calendar {
+                unit,
+                count,
+                start_day: day,
+                time_zone: zone,
+                offset,
+                assume_utc: assumes_utc,
+            } => {
                 let start_day: Weekday =
                     day.parse().map_err(|_| format!("{day:?} is no day of the week"))?;
-                CalendarWindows { unit, count, start_day, zone, zone_rules: None }.into()
+                CalendarWindows {
+                    unit,
+                    count,
+                    start_day,
+                    offset,
+                    zone,
+                    assumes_utc,
+                    zone_rules: None,
+                }
+                .into()
             }
         })
     }

@@ -12,7 +12,7 @@ use self::shape::{Options, Shape, refuse_repeats};
 /// Gives a struct or an enum its Arrow schema and a columnar coder.
 ///
 /// A struct becomes an Arrow struct with one field a member. An enum without data becomes a
-/// dictionary of its variants' names. One with data becomes a struct of that name, as `variant`, and
+/// dictionary of its variants' names, in the order of its `Ord` or else as declared. One with data becomes a struct of that name, as `variant`, and
 /// a nullable struct for each variant that has fields.
 ///
 /// | Attribute | On | Effect |
@@ -149,13 +149,15 @@ fn of_enum(input: &DeriveInput, data: &DataEnum) -> syn::Result<Parts> {
     refuse_repeats(names.iter().map(String::as_str), &input.ident)?;
     let places: Vec<_> = (0..shapes.len()).collect();
     if data.variants.iter().all(|variant| variant.fields.is_empty()) {
-        let coder = quote! {
+        let coder = quote! {{
+            use ::keyfold::coder::__derive::NotOrd as _;
             ::keyfold::coder::__derive::EnumCoder::<Self>::new(
                 &[#(#names),*],
                 |value| match value { #(#paths {} => #places),* },
                 |place| match place { #(#places => #paths {},)* _ => #last {} },
+                ::keyfold::coder::__derive::IfOrd::<Self>::COMPARE,
             )
-        };
+        }};
         return Ok(Parts { shapes, coder, support: None });
     }
     let columns = names.iter().zip(&shapes).filter(|(_, shape)| shape.has_columns());

@@ -1,6 +1,10 @@
 //! The aggregator, its input, and its state.
 
-use keyfold::__bindings::{input_of, keep_input, merge_saved, share_work};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use keyfold::__bindings::{
+    distrust_text, input_of, keep_input, merge_saved, push_lent, share_work,
+};
 use keyfold::arrow::array::RecordBatch;
 use keyfold::arrow::datatypes::{DataType, SchemaRef, TimeUnit};
 use keyfold::{Error, State};
@@ -31,6 +35,8 @@ pub struct Aggregator {
     /// Empty once it has finished.
     gate: Gate<Option<keyfold::Aggregator>>,
     schema: SchemaRef,
+    /// The dropped rows that had not been taken when it finished. Locked only inside the gate.
+    last_dropped: Mutex<Option<keyfold::Answer>>,
 }
 
 impl Aggregator {
@@ -69,6 +75,10 @@ impl Aggregator {
     ) -> PyResult<R> {
         self.with_slot(py, |slot| slot.take().map(work))
     }
+
+    fn last_dropped(&self) -> MutexGuard<'_, Option<keyfold::Answer>> {
+        self.last_dropped.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 #[pymethods]
@@ -77,8 +87,10 @@ impl Aggregator {
     fn new(source: &Source, question: Bound<'_, PyAny>) -> PyResult<Self> {
         let (py, line) = (question.py(), Line::default());
         let built = reading(py, "ArgumentError", || group_by(&question, &line))?;
-        let inner = detached(py, || built.start(source.schema.clone()))?;
-        Ok(Self { schema: inner.schema(), gate: Gate::new(Some(inner), line, question.unbind()) })
+        let mut inner = detached(py, || built.start(source.schema.clone()))?;
+        distrust_text(&mut inner);
+        let (schema, gate) = (inner.schema(), Gate::new(Some(inner), line, question.unbind()));
+        Ok(Self { gate, schema, last_dropped: Mutex::default() })
     }
 
     /// Each state comes with whether it is a file.
@@ -90,9 +102,11 @@ impl Aggregator {
         let given = given.collect::<PyResult<Vec<_>>>()?;
         let gate = Gate::new(None, line, question.unbind());
         let schema = gate.enter(py, Caller::Python, |slot| {
-            Ok(slot.insert(built.load(given.iter().map(Given::place))?).schema())
+            let inner = slot.insert(built.load(given.iter().map(Given::place))?);
+            distrust_text(inner);
+            Ok(inner.schema())
         })?;
-        Ok(Self { gate, schema })
+        Ok(Self { gate, schema, last_dropped: Mutex::default() })
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
@@ -114,7 +128,7 @@ impl Aggregator {
                 first.push(batch?);
             }
             inner.push_all(&first)?;
-            if is_whole { Ok(()) } else { inner.push_stream(batches) }
+            if is_whole { Ok(()) } else { push_lent(inner, batches) }
         })
     }
 
@@ -122,16 +136,21 @@ impl Aggregator {
     #[pyo3(signature = (sources, is_whole = false))]
     fn push_stream(&self, py: Python<'_>, sources: Py<PyIterator>, is_whole: bool) -> PyResult<()> {
         self.with(py, |inner| {
-            if is_whole {
-                keep_input(inner);
+            if !is_whole {
+                return push_lent(inner, batches_of(sources));
             }
+            keep_input(inner);
             inner.push_stream(batches_of(sources))
         })
     }
 
     fn finish(&self, py: Python<'_>, as_stream: bool) -> PyResult<Answer> {
         if !as_stream {
-            return self.ending(py, |inner| inner.finish().map(Answer::whole));
+            return self.ending(py, |mut inner| {
+                // They are set aside first, so that they outlast a failure to finish too.
+                *self.last_dropped() = inner.take_dropped().ok();
+                inner.finish().map(Answer::whole)
+            });
         }
         Ok(Answer::streaming(py, self.ending(py, keyfold::Aggregator::finish_stream)?, &self.gate))
     }
@@ -192,7 +211,11 @@ impl Aggregator {
     }
 
     fn take_dropped(&self, py: Python<'_>) -> PyResult<Answer> {
-        self.with(py, |inner| inner.take_dropped().map(Answer::whole))
+        let take = |slot: &mut Option<keyfold::Aggregator>| match slot {
+            Some(inner) => Some(inner.take_dropped()),
+            None => self.last_dropped().take().map(Ok),
+        };
+        self.with_slot(py, take).map(Answer::whole)
     }
 
     /// The watermark, the latest time, the dropped rows and the missed windows.

@@ -6,7 +6,8 @@
 
 use std::alloc::{GlobalAlloc, Layout};
 use std::ffi::c_long;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::thread::{self, Thread};
 use std::time::Duration;
@@ -19,7 +20,8 @@ const LARGE_BYTES: usize = 1 << 16;
 const QUIET: Duration = Duration::from_secs(1);
 
 static HAS_FREED: AtomicBool = AtomicBool::new(false);
-static SWEEPER: OnceLock<Thread> = OnceLock::new();
+/// Null, or a thread that is never freed.
+static SWEEPER: AtomicPtr<Thread> = AtomicPtr::new(std::ptr::null_mut());
 
 struct Allocator;
 
@@ -48,7 +50,8 @@ unsafe impl GlobalAlloc for Allocator {
         unsafe { MiMalloc.dealloc(pointer, layout) };
         if layout.size() >= LARGE_BYTES && !HAS_FREED.load(Relaxed) {
             HAS_FREED.store(true, Relaxed);
-            SWEEPER.get().inspect(|sweeper| sweeper.unpark());
+            // SAFETY: it is null, or points to a thread that was leaked.
+            unsafe { SWEEPER.load(Acquire).as_ref() }.inspect(|sweeper| sweeper.unpark());
         }
     }
 }
@@ -67,11 +70,15 @@ fn sweep() {
 }
 
 /// Starts the thread once some run has been large, so that small ones leave a process with one thread.
+/// A forked child has none of its parent's threads, and starts its own.
 pub fn tidy_later() {
-    static IS_STARTED: AtomicBool = AtomicBool::new(false);
-    if HAS_FREED.load(Relaxed) && !IS_STARTED.swap(true, Relaxed) {
+    static STARTED_IN: AtomicU32 = AtomicU32::new(0);
+    if HAS_FREED.load(Relaxed) && STARTED_IN.swap(std::process::id(), Relaxed) != std::process::id()
+    {
         let sweeper = thread::Builder::new().name("keyfold-sweeper".to_owned()).spawn(sweep);
-        sweeper.into_iter().for_each(|sweeper| _ = SWEEPER.set(sweeper.thread().clone()));
+        if let Ok(sweeper) = sweeper {
+            SWEEPER.store(Box::leak(Box::new(sweeper.thread().clone())), Release);
+        }
     }
 }
 

@@ -1,43 +1,40 @@
 //! Reads the package's description of a condition.
 
-use std::sync::Arc;
-
-use keyfold::arrow::array::{
-    ArrayRef, BinaryArray, BooleanArray, Decimal256Array, Float64Array, Int64Array, NullArray,
-    Scalar, StringArray,
-};
-use keyfold::arrow::compute::cast;
-use keyfold::arrow::datatypes::{DataType, i256};
 use keyfold::{Condition, Term, col};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyFloat, PyInt, PyString};
+use serde_json::json;
 
 fn invalid(error: impl ToString) -> PyErr {
     PyValueError::new_err(error.to_string())
 }
 
-/// Each of these is an Arrow type's name, and the value as that stores it.
-pub fn terms(literals: &Bound<'_, PyAny>) -> PyResult<Vec<Term>> {
-    let term = |(name, value): (String, Bound<'_, PyAny>)| {
-        let array: ArrayRef = match name.parse().map_err(invalid)? {
-            DataType::Null => Arc::new(NullArray::new(1)),
-            DataType::Boolean => Arc::new(BooleanArray::from(vec![value.extract::<bool>()?])),
-            DataType::Float64 => {
-                Arc::new(Float64Array::from(vec![value.extract::<&str>()?.parse::<f64>()?]))
-            }
-            DataType::Utf8 => Arc::new(StringArray::from(vec![value.extract::<String>()?])),
-            DataType::Binary => Arc::new(BinaryArray::from(vec![value.extract::<&[u8]>()?])),
-            decimal @ DataType::Decimal256(..) => {
-                let digits: i256 = value.extract::<String>()?.parse().map_err(invalid)?;
-                Arc::new(Decimal256Array::from(vec![digits]).with_data_type(decimal))
-            }
-            time => {
-                cast(&Int64Array::from(vec![value.extract::<i64>()?]), &time).map_err(invalid)?
-            }
-        };
-        Ok(Scalar::new(array).into())
+/// Reads what the package's `literal` gives.
+fn term(literal: Bound<'_, PyAny>) -> PyResult<Term> {
+    let record = if literal.is_instance_of::<PyInt>() {
+        return Ok(literal.extract::<i64>()?.into());
+    } else if literal.is_instance_of::<PyFloat>() {
+        return Ok(literal.extract::<f64>()?.into());
+    } else if literal.is_instance_of::<PyString>() {
+        return Ok(literal.extract::<String>()?.into());
+    } else if let Ok(bytes) = literal.cast::<PyBytes>() {
+        json!({"bytes": bytes.as_bytes()})
+    } else if literal.is_none() {
+        json!("null")
+    } else {
+        let (kind, text): (String, String) = literal.extract()?;
+        match kind.as_str() {
+            "boolean" => json!({kind: text == "True"}),
+            "unrounded" => json!({kind: text}),
+            _ => json!({"amount": [kind, text]}),
+        }
     };
-    literals.extract::<Vec<_>>()?.into_iter().map(term).collect()
+    serde_json::from_value(record).map_err(invalid)
+}
+
+pub fn terms(literals: &Bound<'_, PyAny>) -> PyResult<Vec<Term>> {
+    literals.try_iter()?.map(|literal| term(literal?)).collect()
 }
 
 /// `None` stands for no condition.

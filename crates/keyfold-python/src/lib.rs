@@ -23,7 +23,8 @@ fn project(call: &pyo3::Bound<'_, pyo3::PyAny>) -> pyo3::PyResult<(f64, f64, f64
     })
 }
 
-#[pyo3::pymodule]
+// The locks of `gate.rs` rely on the GIL.
+#[pyo3::pymodule(gil_used = true)]
 mod _native {
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -275,7 +275,7 @@ def test_state_is_saved_partitioned_and_merged(tmp_path):
     assert rows(second.finish()) == [(key, 3 * total) for key, total in TOTALS]
     with pytest.raises(kf.Error, match="finished"):
         second.push(SALES)
-    assert pa.ipc.open_stream(first.state()).schema.metadata[b"keyfold.version"] == b"2"
+    assert pa.ipc.open_stream(first.state()).schema.metadata[b"keyfold.version"] == b"3"
 
 
 def test_under_a_limit_the_answer_is_a_stream(tmp_path):

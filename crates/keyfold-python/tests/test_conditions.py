@@ -1,4 +1,4 @@
-"""Conditions, against Python's own comparisons, which are exact."""
+"""Conditions, against exact fractions."""
 
 import itertools
 import math
@@ -39,6 +39,7 @@ VALUES = [
     2**63,
     -(10**70),
     1e300,
+    2.0**63,
     math.inf,
     -math.inf,
     math.nan,
@@ -71,18 +72,30 @@ def expected(compare, left, right):
     ]
 
 
+def meant(value, kind):
+    """The number that a literal prints as, rounded to a column of floats that has room for it."""
+    printed = Decimal(str(value))
+    if not pa.types.is_floating(kind):
+        return printed
+    with np.errstate(over="ignore"):
+        rounded = kind.to_pandas_dtype()(str(value))
+    return rounded if np.isfinite(rounded) else Fraction(printed) if printed.is_finite() else printed
+
+
 @pytest.mark.parametrize("name", NUMBERS)
-def test_numbers_compare_exactly(name):
-    column, own = kf.col(name), NUMBERS[name].to_pylist()
+def test_literals_mean_what_they_print_as_and_columns_compare_exactly(name):
+    column, own, kind = kf.col(name), NUMBERS[name].to_pylist(), NUMBERS[name].type
     for compare in OPERATORS:
         for value in VALUES:
-            wanted = expected(compare, own, itertools.repeat(value))
+            wanted = expected(compare, own, itertools.repeat(meant(value, kind)))
             assert picked(NUMBERS, compare(column, value)) == wanted, (compare, value)
         for other, values in NUMBERS.items():
             wanted = expected(compare, own, values.to_pylist())
             assert picked(NUMBERS, compare(column, kf.col(other))) == wanted, (compare, other)
-    for values in (VALUES, VALUES[:3], [*VALUES, 1, 2, -1, 127]):
-        equal = {row for value in values for row in expected(operator.eq, own, [value] * len(own))}
+    lists = [0.1, 1.5, 2.0**53, 1e300, 2.0], [2**53 + 1, -128, 127, 128, 2]
+    for values in (VALUES, VALUES[:3], [*VALUES, 1, 2, -1, 127], *lists):
+        each = (expected(operator.eq, own, itertools.repeat(meant(v, kind))) for v in values)
+        equal = set(itertools.chain(*each))
         assert picked(NUMBERS, column.is_in(values)) == sorted(equal)
 
 

@@ -5,7 +5,9 @@
 
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Float64Type, Int64Type};
+use num_bigint::BigInt;
 
+use super::ratio::scaled;
 use super::total::Total;
 use crate::aggregate::accumulators::Failure;
 use crate::aggregate::saved::{array_of, member, unflatten};
@@ -48,9 +50,22 @@ impl ExactTotal {
         if self.rest.is_none() && self.low == 0.0 && down == 0 {
             return self.high + self.middle;
         }
+        self.fixed_point().rounded(down)
+    }
+
+    fn fixed_point(&self) -> FixedPoint {
         let mut all = self.rest.as_deref().cloned().unwrap_or_default();
         [self.high, self.middle, self.low].into_iter().for_each(|term| all.add(term));
-        all.rounded(down)
+        all
+    }
+
+    /// The sum in units of the smallest float, or else the infinity or NaN that it is.
+    pub fn units(&self) -> Result<BigInt, f64> {
+        let all = self.fixed_point();
+        if all.not_finite != 0.0 {
+            return Err(all.rounded(0));
+        }
+        Ok(all.limbs.iter().rev().fold(BigInt::ZERO, |units, &limb| (units << 32) + limb))
     }
 
     /// Floats that add up to the sum, but for a multiple of the top limb's unit.
@@ -155,12 +170,6 @@ const LEAST_EXPONENT: i32 = -1074;
 const TOP: usize = 65;
 /// An addition puts under 2^32 in a limb, so this many leave ample room in an `i64`.
 const ADDITIONS_PER_CARRY: u32 = 1 << 28;
-
-/// `value * 2^exponent`, exact if the result can be.
-fn scaled(value: f64, exponent: i32) -> f64 {
-    let power = |exponent: i32| f64::from_bits(((exponent.clamp(-1022, 1023) + 1023) as u64) << 52);
-    value * power(exponent / 2) * power(exponent - exponent / 2)
-}
 
 /// A number in limbs of 32 bits.
 #[derive(Clone)]

@@ -25,7 +25,7 @@ pub fn bind(edges: &[Literal], mut arguments: Arguments) -> Result<Arc<dyn Aggre
     };
     let mut last = None;
     for edge in edges {
-        let (Literal::Amount(_, amount), true) = (edge, edge.kind() == kind) else {
+        let Some(amount) = edge.amount().filter(|_| edge.kind() == kind) else {
             let (found, wanted) = (edge.kind().words(), kind.words());
             return Err(operand.refuse(format!("an edge is {found}; give each as {wanted}")));
         };

@@ -27,15 +27,26 @@ pub fn nearest(
         let size = of_words(numerator.unsigned_abs(), divisor.into());
         return if numerator < 0 { -size } else { size };
     }
-    let (sign, mut numerator) = small.map_or_else(large, BigInt::from).into_parts();
-    let mut divisor = BigUint::from(divisor);
+    nearest_of_large(small.map_or_else(large, BigInt::from), divisor.into(), scale.into())
+}
+
+/// `numerator / (divisor × 10^scale)`, for any divisor but 0.
+pub fn nearest_of_large(numerator: BigInt, divisor: BigInt, scale: i32) -> f64 {
+    let sign = numerator.sign() * divisor.sign();
+    let (mut numerator, mut divisor) = (numerator.into_parts().1, divisor.into_parts().1);
     *(if scale < 0 { &mut numerator } else { &mut divisor }) *=
-        BigUint::from(10_u8).pow(scale.unsigned_abs().into());
+        BigUint::from(10_u8).pow(scale.unsigned_abs());
     let shift = 64 + divisor.bits() as i32 - numerator.bits() as i32;
     *(if shift > 0 { &mut numerator } else { &mut divisor }) <<= shift.unsigned_abs();
     let quotient = u128::try_from(&numerator / &divisor).expect("it has about 64 bits");
     let size = rounded(quotient, numerator % divisor != BigUint::ZERO, shift);
     if sign == Sign::Minus { -size } else { size }
+}
+
+/// `value * 2^exponent`, exact if the result can be.
+pub fn scaled(value: f64, exponent: i32) -> f64 {
+    let power = |exponent: i32| f64::from_bits(((exponent.clamp(-1022, 1023) + 1023) as u64) << 52);
+    value * power(exponent / 2) * power(exponent - exponent / 2)
 }
 
 /// The multiple of `step` that is nearest to a mean; of two, the greater.
@@ -57,7 +68,7 @@ fn of_words(numerator: u128, divisor: u128) -> f64 {
 
 /// The quotient has more bits than a float, so a remainder only breaks a tie, as its last bit does.
 fn rounded(quotient: u128, has_remainder: bool, shift: i32) -> f64 {
-    (quotient | u128::from(has_remainder)) as f64 * f64::from_bits(((1023 - shift) as u64) << 52)
+    scaled((quotient | u128::from(has_remainder)) as f64, -shift)
 }
 
 #[cfg(test)]

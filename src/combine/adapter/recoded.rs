@@ -59,8 +59,8 @@ impl Aggregate for Recoded<Arc<dyn Aggregate>> {
         self.inner.can_copy()
     }
 
-    fn upgrade(&self, saved: &ArrayRef) -> Result<ArrayRef> {
-        self.inner.upgrade(saved)
+    fn upgrade(&self, saved: &ArrayRef, format: u32) -> Result<ArrayRef> {
+        self.inner.upgrade(saved, format)
     }
 }
 

@@ -51,13 +51,13 @@ impl Aggregate for Several<Arc<dyn Aggregate>> {
         self.0.iter().all(|member| member.can_copy())
     }
 
-    fn upgrade(&self, saved: &ArrayRef) -> Result<ArrayRef> {
+    fn upgrade(&self, saved: &ArrayRef, format: u32) -> Result<ArrayRef> {
         let Some(parts) = saved.as_struct_opt().filter(|parts| parts.num_columns() == self.0.len())
         else {
             return Ok(saved.clone());
         };
         let members =
-            self.0.iter().zip(parts.columns()).map(|(member, saved)| member.upgrade(saved));
+            self.0.iter().zip(parts.columns()).map(|(member, saved)| member.upgrade(saved, format));
         saved_record(&self.1, members.collect::<Result<_>>()?)
     }
 }

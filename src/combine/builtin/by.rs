@@ -11,7 +11,7 @@ use crate::aggregate::Aggregate;
 use crate::coder::{CoderRef, ListCoder};
 use crate::combine::adapter::in_input_order;
 use crate::combine::coded::Coded;
-use crate::combine::function::{CombineFn, no_default};
+use crate::combine::function::{CombineFn, code_of_value, no_default};
 use crate::combine::lowering::{Lowering, Shared};
 use crate::error::Result;
 
@@ -32,6 +32,8 @@ pub struct By<C, T> {
     count: usize,
     /// The better value is the lesser.
     compare: Compare<T>,
+    /// What tells the comparison from others, unless it has captures.
+    code: Option<String>,
     combiner: PhantomData<C>,
 }
 
@@ -51,7 +53,7 @@ impl<C, T> By<C, T> {
 
 impl<C, T> Clone for By<C, T> {
     fn clone(&self) -> Self {
-        Self { compare: self.compare.clone(), ..*self }
+        Self { compare: self.compare.clone(), code: self.code.clone(), ..*self }
     }
 }
 
@@ -72,8 +74,9 @@ macro_rules! by {
             /// Orders values by a comparison, which must be a total order. See [`By`].
             pub fn by<T>(self, compare: impl Fn(&T, &T) -> Ordering + Send + Sync + 'static) -> By<Self, T> {
                 let count: fn(Self) -> usize = $count;
+                let code = code_of_value(&compare);
                 let compare = Arc::new(move |a: &T, b: &T| $direct(compare(a, b)));
-                By { count: count(self), compare, combiner: PhantomData }
+                By { count: count(self), compare, code, combiner: PhantomData }
             }
         }
 
@@ -104,6 +107,10 @@ macro_rules! by {
 
             fn output_coder(&self, input: &CoderRef<T>) -> Option<CoderRef<$out>> {
                 Some(Arc::new($coder(input.clone())))
+            }
+
+            fn __code(&self) -> Option<String> {
+                Some(format!("{} {}", self.__describe(), self.code.as_ref()?))
             }
 
             fn __describe(&self) -> String {

@@ -129,6 +129,10 @@ macro_rules! best {
                 values.capacity() * size_of::<T>()
             }
 
+            fn __code(&self) -> Option<String> {
+                Some(CombineFn::<T>::__describe(self))
+            }
+
             fn __describe(&self) -> String {
                 catalog::$function.with(Parameter::Count(self.0)).to_string()
             }

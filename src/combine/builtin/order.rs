@@ -11,7 +11,7 @@ use crate::aggregate::{Aggregate, catalog};
 use crate::coder::{CoderRef, CoderRegistry, Element, ListCoder};
 use crate::combine::adapter::{in_input_order, lower};
 use crate::combine::coded::Coded;
-use crate::combine::function::{CombineFn, Vectorized, no_default};
+use crate::combine::function::{CombineFn, Vectorized, code_of_value, no_default};
 use crate::combine::lowering::{Lowering, Shared};
 use crate::error::Result;
 
@@ -112,6 +112,8 @@ impl<T: Send + 'static> CombineFn<T> for ToList {
 pub struct OrderBy<C, T, R> {
     combiner: C,
     rank: Arc<dyn Fn(&T) -> R + Send + Sync>,
+    /// What tells `rank` from other functions, unless it has captures.
+    code: Option<String>,
     descending: bool,
 }
 
@@ -128,7 +130,7 @@ macro_rules! order_by {
         impl $combiner {
             /// Follows the values' ranks, and input order only among equals.
             pub fn order_by<T, R>(self, rank: impl Fn(&T) -> R + Send + Sync + 'static) -> OrderBy<Self, T, R> {
-                OrderBy { combiner: self, rank: Arc::new(rank), descending: false }
+                OrderBy { combiner: self, code: code_of_value(&rank), rank: Arc::new(rank), descending: false }
             }
         }
     )*};
@@ -194,6 +196,10 @@ impl<C: CombineFn<T>, T: Send + 'static, R: Ordered + Element> CombineFn<T> for 
 
     fn output_coder(&self, input: &CoderRef<T>) -> Option<CoderRef<C::Out>> {
         self.combiner.output_coder(input)
+    }
+
+    fn __code(&self) -> Option<String> {
+        Some(format!("{} {}", self.__describe(), self.code.as_ref()?))
     }
 
     fn __describe(&self) -> String {

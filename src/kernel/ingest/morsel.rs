@@ -84,7 +84,7 @@ fn joinable(cx: &Context, batches: &[Rows], most_rows: usize, most_bytes: usize)
         rows += batch.count;
         bytes += batch.bytes;
         batch.count < small_rows
-            && batch.can_join()
+            && batch.is_plain()
             && rows <= most_rows.min(2 * small_rows)
             && cx.weight(rows, bytes) <= most_bytes
     };

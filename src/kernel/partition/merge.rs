@@ -16,14 +16,14 @@ use crate::kernel::budget::SPLIT_BITS;
 use crate::kernel::context::Context;
 use crate::kernel::groups::Groups;
 use crate::kernel::keys::{Keys, Routing};
-use crate::kernel::spill::{Chunk, Stay};
+use crate::kernel::spill::{Page, Stay};
 use crate::kernel::table::Table;
 
 #[derive(Clone)]
 enum Spilled {
     /// Keys and projected columns, as folding them first would not have made them smaller.
-    Rows(Chunk),
-    Groups(Chunk),
+    Rows(Page),
+    Groups(Page),
 }
 
 pub struct Partition {
@@ -145,9 +145,9 @@ impl Partition {
     fn spill_groups(&mut self, cx: &Context, groups: Groups, stay: Stay) -> Result<()> {
         if groups.len() > 0 {
             for batch in groups.save(cx, &cx.state_schema()?, cx.batch_bytes())? {
-                let chunk = cx.spill.write(&batch, stay, self.place)?;
-                self.is_heavy |= cx.budget.is_some_and(|budget| chunk.len() > budget.partition);
-                self.spilled.push(Spilled::Groups(chunk));
+                let page = cx.spill.write(&batch, stay, self.place)?;
+                self.is_heavy |= cx.budget.is_some_and(|budget| page.len() > budget.partition);
+                self.spilled.push(Spilled::Groups(page));
             }
         }
         Ok(())
@@ -173,21 +173,21 @@ impl Partition {
         self.feed(groups, waiting, &mut merger)?;
         for spilled in &self.spilled {
             match spilled {
-                Spilled::Groups(chunk) => {
-                    let saved = cx.spill.read(chunk)?;
+                Spilled::Groups(page) => {
+                    let saved = cx.spill.read(page)?;
                     let groups =
                         Groups::load(cx, saved.columns(), saved.num_rows(), Shift::default())?;
                     drop(saved);
                     merger.add_groups(groups)?;
                 }
-                Spilled::Rows(chunk) => {
-                    let rows = cx.spill.read(chunk)?;
+                Spilled::Rows(page) => {
+                    let rows = cx.spill.read(page)?;
                     let (keys, columns) = keys_and_columns(cx, rows.columns(), rows.num_rows())?;
                     merger.add_rows(
                         &keys,
                         &cx.plan.prepare(columns)?,
                         0..keys.len(),
-                        chunk.len(),
+                        page.len(),
                     )?;
                 }
             }

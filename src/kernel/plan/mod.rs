@@ -39,6 +39,10 @@ pub(crate) struct Plan {
     pub filter: Option<Test>,
     /// Whether aggregates may be readied for rows that it rejects, as no value can fail them.
     pub can_skip_in_place: bool,
+    /// Whether a test goes by ordered categories, and so fails on a value that is not among them.
+    pub tests_may_refuse: bool,
+    /// An interval with months fails the aggregates that need its length.
+    pub has_intervals: bool,
     pub having: Option<Having>,
     /// For sessions, two more follow the user's: the first and the last time.
     pub aggregates: Vec<(Field, Arc<dyn Aggregate>)>,

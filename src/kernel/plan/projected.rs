@@ -100,6 +100,16 @@ impl Plan {
 
     /// Finds what [`project`](Self::project) would refuse in a batch, or leave out of a stream.
     pub(in crate::kernel) fn admit(&self, batch: &[ArrayRef], first_row: u64) -> Result<Admission> {
+        match batch.first().map_or(0, |column| column.len()) {
+            0 => return Ok(Admission::default()),
+            rows if self.has_intervals => {
+                self.prepare(&self.project(batch, 0, rows, first_row)?.columns)?;
+            }
+            _ if self.tests_may_refuse => {
+                self.tests.iter().chain(&self.filter).try_for_each(|test| test(batch).map(drop))?;
+            }
+            _ => {}
+        }
         let Some(slicer) = &self.windows else { return Ok(Admission::default()) };
         let admit =
             |picked: Option<&BooleanBuffer>| slicer.admit(&batch[slicer.column], picked, first_row);

@@ -10,14 +10,18 @@ use std::mem::replace;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use arrow::array::{Int64Array, new_null_array};
+
 use super::context::Context;
 use super::finish::{Answering, Goal, Output};
+use super::groups::{Groups, absorb_all};
 use super::ingest::Reader;
 use super::partition::{Handoff, Store};
 use super::plan::Plan;
 use super::rows::{Make, Rows};
 use super::slices::Admission;
 use super::stream::{Marks, Stream};
+use crate::aggregate::Transfer;
 use crate::error::Result;
 use crate::options::RunOptions;
 use crate::report::Report;
@@ -132,6 +136,38 @@ impl Kernel {
             self.compact()?;
         }
         Ok(())
+    }
+
+    /// Adds the group that has no keys, with no rows, so that a total is there even if no row is.
+    /// `grouping` is its number in a rollup.
+    pub fn add_total(&mut self, grouping: Option<i64>) -> Result<()> {
+        let cx = &*self.cx;
+        let mut keys =
+            Vec::from_iter(cx.plan.keys.iter().map(|(_, key)| new_null_array(key.data_type(), 1)));
+        if let Some((last, number)) = keys.last_mut().zip(grouping) {
+            *last = Arc::new(Int64Array::from(vec![number]));
+        }
+        let mut total = Groups { keys: cx.encoder.pack_columns(&keys, 1)?, ..Groups::empty(cx) };
+        absorb_all(&mut total.accs, 1, &[], &mut cx.plan.accumulators(), &[], Transfer::Move)?;
+        self.store.receive(cx, Handoff::unpartitioned(total));
+        Ok(())
+    }
+
+    pub fn has_had_rows(&self) -> bool {
+        self.reader.rows > 0
+    }
+
+    /// Lets work go on through a cancellation or a spill that fails, so that neither leaves the
+    /// kernel halfway, until [`resume_failing`](Self::resume_failing). A failure here changes nothing.
+    pub fn put_off_failing(&self) -> Result<()> {
+        self.cx.spill.put_off_failing()?;
+        self.cx.team.put_off_cancelling();
+        Ok(())
+    }
+
+    /// Gives what was put off.
+    pub fn resume_failing(&self) -> Result<()> {
+        self.cx.spill.resume_failing().and(self.cx.team.allow_cancelling())
     }
 
     /// Lets it keep input that stays as it is, and in memory, until the run has ended.

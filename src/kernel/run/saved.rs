@@ -49,13 +49,9 @@ impl Kernel {
         Ok(vec![stored])
     }
 
-    /// Reads states through, changing nothing.
-    pub fn check_states<'a>(
-        &self,
-        question: &str,
-        states: &'a [Stored<'a>],
-    ) -> Result<Checked<'a>> {
-        Checked::new(&self.cx, question, self.reader.next_row, states)
+    /// Reads states of its question through, changing nothing.
+    pub fn check_states<'a>(&self, states: &'a [Stored<'a>]) -> Result<Checked<'a>> {
+        Checked::new(&self.cx, self.reader.next_row, states)
     }
 
     /// Merges states that `check_states` passed. After an error the kernel must not be used.
@@ -64,8 +60,14 @@ impl Kernel {
         states.for_each(&self.cx.clone(), |handoffs| self.receive(handoffs))
     }
 
-    /// Moves all state into a plan that differs only in the order of some categories.
-    pub fn replan(&mut self, plan: Plan, options: &RunOptions) -> Result<()> {
+    /// Goes on under a plan that differs only in knowing more categories. Unless it `keeps_ranks` of
+    /// the earlier ones, which state holds beside their values, all state is loaded anew.
+    pub fn replan(&mut self, plan: Plan, keeps_ranks: bool, options: &RunOptions) -> Result<()> {
+        if let Some(cx) = Arc::get_mut(&mut self.cx).filter(|_| keeps_ranks) {
+            self.stream.iter().for_each(|stream| stream.take_effect(&plan));
+            cx.plan = plan;
+            return Ok(());
+        }
         let (old, threads) = (self.cx.clone(), self.threads());
         let store = self.take(Take::All)?;
         self.cx = Arc::new(Context::new(plan, options)?);

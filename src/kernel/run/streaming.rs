@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::kernel::finish::Answering;
 use crate::kernel::partition::Handoff;
 use crate::kernel::slices::Admission;
-use crate::kernel::state::{Stored, check_question, conformed};
+use crate::kernel::state::{Stored, conformed};
 use crate::kernel::stream::{Marks, Stream};
 
 impl Kernel {
@@ -42,9 +42,8 @@ impl Kernel {
     }
 
     /// Makes a new stream go on from a checkpoint. After an error it must not be used.
-    pub fn restore(&mut self, question: &str, state: &Stored<'_>) -> Result<()> {
+    pub fn restore(&mut self, state: &Stored<'_>) -> Result<()> {
         let (cx, header) = (self.cx.clone(), &state.header);
-        check_question(question, &header.question)?;
         if header.source != cx.plan.source && cx.plan.follows_input_order() {
             let source = header.source;
             return Err(Error::state(format!(

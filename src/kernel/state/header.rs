@@ -13,10 +13,11 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::column::{contains, is_encoded};
 use crate::error::{Error, Result};
 
-pub(super) const VERSION: u32 = 2;
+pub(super) const VERSION: u32 = 3;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Header {
+    pub version: u32,
     pub question: String,
     /// The question as JSON, and its [specimen](Self::specimen). Format 1 has neither.
     pub data: Option<String>,
@@ -32,7 +33,8 @@ pub(crate) struct Header {
 
 impl Header {
     pub fn new(question: String, data: String, specimen: &RecordBatch) -> Result<Self> {
-        Ok(Self { question, data: Some(data), input: Some(to_text(specimen)?), ..Self::default() })
+        let (data, input) = (Some(data), Some(to_text(specimen)?));
+        Ok(Self { version: VERSION, question, data, input, ..Self::default() })
     }
 
     /// No rows of the columns that it read, which shows their logical types.
@@ -77,6 +79,7 @@ impl Header {
         let version = entry(schema, "version")?;
         check_version(version)?;
         Ok(Self {
+            version,
             input: (version > 1).then(|| entry(schema, "input")).transpose()?,
             data: (version > 1).then(|| entry(schema, "data")).transpose()?,
             question: entry(schema, "question")?,

@@ -34,16 +34,11 @@ impl<'a> Checked<'a> {
     /// Reads states through, for a kernel whose next row is `next_row`.
     pub(in crate::kernel) fn new(
         cx: &Context,
-        question: &str,
         mut next_row: u64,
         states: &'a [Stored<'a>],
     ) -> Result<Self> {
-        let (mut batches, mut last) = (Vec::new(), question);
+        let mut batches = Vec::new();
         for state @ Stored { header, .. } in states {
-            if header.question != last {
-                check_question(question, &header.question)?;
-                last = &header.question;
-            }
             check_order(&cx.plan, header)?;
             let (is_own, after) =
                 (header.source == cx.plan.source, cx.plan.row_after(next_row, header.rows)?);
@@ -89,16 +84,6 @@ fn read(cx: &Context, (state, number, shift): (&Stored<'_>, usize, Shift)) -> Re
     load().map_err(Error::in_state)
 }
 
-pub(in crate::kernel) fn check_question(question: &str, theirs: &str) -> Result<()> {
-    if one_form(theirs) != one_form(question) {
-        return Err(Error::state(format!(
-            "it is for another question, {theirs:?}, and this one is {question:?}; \
-             both need the same keys, aggregates and types, which one declared schema ensures"
-        )));
-    }
-    Ok(())
-}
-
 fn check_order(plan: &Plan, header: &Header) -> Result<()> {
     // Each piece would follow the one before, though their rows interleave.
     let is_shifted = header.is_piece && header.source == plan.source && header.rows > 0;
@@ -124,12 +109,8 @@ pub(in crate::kernel) fn conformed(
         return Err(Error::state("it has the wrong number of columns"));
     }
     let mut columns = saved.columns().to_vec();
-    if header.input.is_none() {
-        for (column, (_, aggregate)) in
-            columns.iter_mut().rev().zip(cx.plan.aggregates.iter().rev())
-        {
-            *column = aggregate.upgrade(column)?;
-        }
+    for (column, (_, aggregate)) in columns.iter_mut().rev().zip(cx.plan.aggregates.iter().rev()) {
+        *column = aggregate.upgrade(column, header.version)?;
     }
     columns.iter().zip(schema.fields()).map(|(column, field)| as_field(column, field)).collect()
 }

@@ -10,7 +10,7 @@ mod trailer;
 
 pub(crate) use self::header::Header;
 pub(crate) use self::load::Checked;
-pub(super) use self::load::{check_question, check_times, conformed};
+pub(super) use self::load::{check_times, conformed};
 pub use self::place::Place;
 pub(super) use self::save::BATCH_BYTES;
 pub(crate) use self::save::Saving;

@@ -1,6 +1,6 @@
 //! State on its way out of a kernel.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
@@ -134,6 +134,12 @@ impl Saving {
         let (places, states): (Vec<_>, _) =
             self.deal(count, Some(self.header.source.into()), most_bytes)?.into_iter().unzip();
         Ok(places.into_iter().zip(self.sealed(states)?).collect())
+    }
+
+    /// A state with no groups for each of these partitions.
+    pub fn empty_pieces(&self, places: BTreeSet<usize>) -> Result<Vec<(usize, Vec<u8>)>> {
+        let states = self.sealed(vec![Messages::new(); places.len()])?;
+        Ok(places.into_iter().zip(states).collect())
     }
 
     /// These are for sending, so they are not compressed.

@@ -152,8 +152,8 @@ def mean(
 ) -> Agg:
     """The arithmetic mean; of booleans or of a condition, the share that is true.
 
-    `exact` divides the exact sum. With `weight` it is over the rows that have both, and null
-    if the weights add up to 0.
+    Of integers and decimals it is the float nearest to the true mean, and of floats `exact` divides
+    the exact sum. With `weight` it is over the rows that have both, and null if the weights add up to 0.
     """
     if isinstance(column, Condition):
         if weight is not None:
@@ -163,9 +163,7 @@ def mean(
         return Agg("mean", (), filter, subject=column)
     if weight is None:
         return Agg("mean", (column,), filter, exact=exact)
-    if exact:
-        raise ArgumentError("`exact` does not go with `weight`, whose products are rounded")
-    return Agg("weighted_mean", (column, weight), filter)
+    return Agg("weighted_mean", (column, weight), filter, exact=exact)
 
 
 def mode(column: str, *, filter: Filter = None) -> Agg:

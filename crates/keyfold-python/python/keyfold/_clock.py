@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta, tzinfo
+from fractions import Fraction
 from numbers import Integral
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -33,16 +34,17 @@ class Clock:
             "numpy",
             "pyarrow",
         )
-        kind, count = literal(time) if is_time else ("", 0)
-        if not kind.startswith("Timestamp"):
+        given = literal(time) if is_time else None
+        kind, seconds = given if isinstance(given, tuple) else ("", "")
+        if kind not in ("instant", "local_time"):
             raise ArgumentError(
                 f"a watermark is a datetime, a date or a number of ticks, not {time!r:.80}; for a "
                 "length of time write advance(delay=…)"
             )
-        if ("+00:00" in kind) != (self.zone is not None):
+        if (kind == "instant") != (self.zone is not None):
             has, needs = ("a", "with one") if self.zone else ("no", "without one")
             raise ArgumentError(f"the time column has {has} zone, so give a watermark {needs}")
-        return int(count) * (1 if kind.startswith("Timestamp(ns") else 1000)
+        return int(Fraction(seconds) * 10**9)
 
     def time(self, ticks: int) -> datetime | date:
         """Floored, and clamped to the years that Python has."""

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NoReturn, TypeAlias
 
 from keyfold._errors import ArgumentError, UnsupportedTypeError
-from keyfold._literals import literal, literals
+from keyfold._literals import Literal, literal, literals
 
 _MOST_DEPTH = 32
 
@@ -24,7 +25,7 @@ class _Logic:
     __rand__, __ror__ = __and__, __or__
 
     def __invert__(self) -> Condition:
-        return _nested("not", (_operand(self),))
+        return joined("not", self)
 
     def __bool__(self) -> NoReturn:
         raise UnsupportedTypeError(
@@ -34,15 +35,44 @@ class _Logic:
         )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Condition(_Logic):
     """Picks rows or groups. Make it from `col`, and join it with `&`, `|` and `~`."""
 
     _operator: str
     _columns: tuple[str, ...] = ()
-    _values: tuple[tuple[str, Any], ...] = ()
-    _parts: tuple[Condition, ...] = ()
+    _values: tuple[Literal, ...] = ()
+    _sides: tuple[Condition, ...] = ()
+    """What was joined, as it was given, so that each link of a chain costs the same."""
     _depth: int = 0
+
+    @cached_property
+    def _parts(self) -> tuple[Condition, ...]:
+        """Its sides, with a chain of one operator as one list."""
+        parts, pending = [], list(reversed(self._sides))
+        while pending:
+            side = pending.pop()
+            if side._operator == self._operator != "not":
+                pending += reversed(side._sides)
+            else:
+                parts.append(side)
+        return tuple(parts)
+
+    @property
+    def _flat(self) -> tuple[Any, ...]:
+        return self._operator, self._columns, self._values, self._parts, self._depth
+
+    def __eq__(self, other: object) -> bool:
+        return self._flat == other._flat if isinstance(other, Condition) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self._flat)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Condition, self._flat
+
+    def __repr__(self) -> str:
+        return f"Condition{self._flat!r}"
 
 
 class Col(_Logic):
@@ -102,8 +132,8 @@ Filter: TypeAlias = Condition | Col | str | None
 def col(name: str) -> Col:
     """A column, to compare with a value or with another, or as it is if it is boolean.
 
-    As in SQL, a comparison with null is unknown, and unknown is not picked. Comparisons are exact,
-    so compare a decimal column with a `Decimal`: the float 0.05 is a little more than 0.05.
+    As in SQL, a comparison with null is unknown, and unknown is not picked. A number means what it
+    prints as: it meets floats rounded to their type, and integers and decimals exactly.
     """
     if not isinstance(name, str):
         raise ArgumentError(f"`kf.col` takes the name of a column, not {name!r:.80}")
@@ -138,15 +168,10 @@ def _operand(given: object) -> Condition:
     )
 
 
-def joined(operator: str, *sides: object) -> Condition:
-    parts: list[Condition] = []
-    for side in map(_operand, sides):
-        parts += side._parts if side._operator == operator else (side,)
-    return _nested(operator, tuple(parts))
-
-
-def _nested(operator: str, parts: tuple[Condition, ...]) -> Condition:
-    depth = 1 + max(part._depth for part in parts)
+def joined(operator: str, *given: object) -> Condition:
+    sides = tuple(map(_operand, given))
+    is_chain = operator != "not"
+    depth = max(side._depth + (side._operator != operator or not is_chain) for side in sides)
     if depth > _MOST_DEPTH:
         raise ArgumentError(f"a condition is nested more than {_MOST_DEPTH} levels deep")
-    return Condition(operator, _parts=parts, _depth=depth)
+    return Condition(operator, _sides=sides, _depth=depth)

@@ -1,67 +1,62 @@
-"""Python values as the Arrow values that columns are compared with. It needs no pyarrow."""
+"""Python values as those that columns are compared with. It needs no pyarrow."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
-from fractions import Fraction
 from typing import Any, TypeAlias
 from uuid import UUID
 
 from keyfold._errors import ArgumentError
 
-Literal: TypeAlias = tuple[str, Any]
-"""An Arrow type's name, and the value as that stores it."""
+Literal: TypeAlias = None | int | float | str | bytes | tuple[str, str]
+"""A plain value, or a kind and its digits as a question's JSON has them. Equal numbers are equal."""
 
 _MICROSECOND = timedelta(microseconds=1)
 _MOST_DIGITS = 76
-_FLOAT_PLACES = 17
-_TIME_TYPES = {
-    "local_time": "Timestamp({})",
-    "instant": 'Timestamp({}, "+00:00")',
-    "time_of_day": "Time64({})",
-    "duration": "Duration({})",
-}
+_WORDS = range(-(1 << 63), 1 << 63)
+_NANOSECONDS = {"datetime64[ns]": "local_time", "timedelta64[ns]": "duration"}
 
 
 def literal(value: Any) -> Literal:
     if hasattr(value, "as_py"):
         value = value.as_py()
     elif type(value).__module__ == "numpy" and value.ndim == 0:
+        if value.dtype.kind == "f":
+            # A narrow float prints with fewer digits than the Python float that it becomes.
+            return _number(Decimal(str(value)))
         # numpy gives nanoseconds as a bare integer.
-        kind = {"datetime64[ns]": "Timestamp(ns)", "timedelta64[ns]": "Duration(ns)"}
-        if str(value.dtype) in kind and value.item() is not None:
-            return kind[str(value.dtype)], value.item()
+        if str(value.dtype) in _NANOSECONDS and value.item() is not None:
+            return _seconds(_NANOSECONDS[str(value.dtype)], timedelta(), value.item())
         value = value.item()
     match value:
         case _ if value is None or type(value).__name__ in ("NaTType", "NAType"):
-            return "Null", None
+            return None
         case bool():
-            return "Boolean", value
+            return "boolean", str(value)
         case float():
-            return _float(value)
+            return _number(Decimal(float.__repr__(value)))
         case int() | Decimal():
-            return _decimal(Decimal(value))
+            return _number(_within_limits(Decimal(value)))
         case str():
-            return "Utf8", value
+            return str.__str__(value)
         case bytes() | UUID():
-            return "Binary", getattr(value, "bytes", value)
+            return bytes(getattr(value, "bytes", value))
         case datetime():
             zone = None if value.utcoffset() is None else UTC
             whole = datetime.combine(value.date(), value.timetz())
-            unit, count = _count(
-                whole - datetime(1970, 1, 1, tzinfo=zone), getattr(value, "nanosecond", 0)
-            )
-            return f'Timestamp({unit}, "+00:00")' if zone else f"Timestamp({unit})", count
+            since = whole - datetime(1970, 1, 1, tzinfo=zone)
+            kind = "instant" if zone else "local_time"
+            return _seconds(kind, since, getattr(value, "nanosecond", 0))
         case date():
             return literal(datetime.combine(value, time()))
         case time() if value.tzinfo is None:
-            return "Time64(us)", (datetime.combine(date.min, value) - datetime.min) // _MICROSECOND
+            return _seconds("time_of_day", datetime.combine(date.min, value) - datetime.min, 0)
         case timedelta():
             whole_span = timedelta(value.days, value.seconds, value.microseconds)
-            unit, count = _count(whole_span, getattr(value, "nanoseconds", 0))
-            return f"Duration({unit})", count
+            return _seconds("duration", whole_span, getattr(value, "nanoseconds", 0))
     is_many = isinstance(value, Iterable)
     advice = "use `is_in` for several" if is_many else "give a number, text, a time or a kf.col(…)"
     raise ArgumentError(f"a column cannot be compared with {type(value).__name__}; {advice}")
@@ -70,50 +65,61 @@ def literal(value: Any) -> Literal:
 def literals(values: Any, what: str) -> tuple[Literal, ...]:
     if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
         raise ArgumentError(f"{what} must be a list of values, not {values!r:.80}")
-    return tuple(map(literal, values))
+    given = tuple(_in_bulk(values))
+    kinds = set(map(type, given))
+    # A long list is mostly of one plain type, whose values need no look of their own.
+    if kinds == {str} or (kinds == {int} and min(given) in _WORDS and max(given) in _WORDS):
+        return given
+    if kinds == {float} and all(map(math.isfinite, given)):
+        return given
+    return tuple(map(literal, given))
 
 
-def _count(span: timedelta, nanoseconds: int) -> tuple[str, int]:
+def _in_bulk(values: Any) -> Any:
+    """Arrays give Python's own values much faster all at once."""
+    kind = getattr(values, "dtype", None)
+    if getattr(kind, "kind", "") in ("i", "u", "U") or str(kind) == "float64":
+        return values.tolist()
+    return values.to_pylist() if hasattr(values, "to_pylist") else values
+
+
+def _seconds(kind: str, span: timedelta, nanoseconds: int) -> Literal:
     """pandas carries nanoseconds beside what it inherits."""
-    count = span // _MICROSECOND
-    return ("ns", 1000 * count + nanoseconds) if nanoseconds else ("us", count)
+    return kind, _digits(Decimal(f"{1000 * (span // _MICROSECOND) + nanoseconds}e-9"))
+
+
+def _digits(value: Decimal) -> str:
+    text = f"{value:f}"
+    return text.rstrip("0").rstrip(".") if "." in text else text
+
+
+def _within_limits(value: Decimal) -> Decimal:
+    _, digits, exponent = value.as_tuple()
+    if isinstance(exponent, int) and max(len(digits) + max(exponent, 0), -exponent) > _MOST_DIGITS:
+        raise ArgumentError(f"{value:.3e} has more than {_MOST_DIGITS} digits; give it as a float")
+    return value
+
+
+def _number(value: Decimal) -> Literal:
+    if value.is_nan():
+        return "number", "NaN"
+    if value.is_finite() and value == int(value) and int(value) in _WORDS:
+        return int(value)
+    return float(value) if Decimal(repr(float(value))) == value else ("number", _digits(value))
 
 
 def literal_of_record(record: Any) -> Literal:
     """Reads a value of a question's JSON."""
     match record:
         case {"amount": ["number", text]}:
-            is_float = (
-                text.startswith("float ")
-                or len(text.lstrip("-").replace(".", "")) > _MOST_DIGITS + 1
-            )
-            return (
-                _float(float(text.removeprefix("float "))) if is_float else _decimal(Decimal(text))
-            )
-        case {"amount": [kind, seconds]}:
-            count = Fraction(seconds) * 10**6
-            unit, count = ("us", count) if count.denominator == 1 else ("ns", count * 1000)
-            return _TIME_TYPES[kind].format(unit), int(count)
+            is_exact_float = text.startswith("float ")
+            return _number(Decimal(float(text[len("float ") :]) if is_exact_float else text))
+        case {"amount": [kind, digits]}:
+            return kind, digits
+        case {"unrounded": digits}:
+            return "unrounded", digits
         case {"bytes": numbers}:
-            return literal(bytes(numbers))
+            return bytes(numbers)
         case {"boolean": value} | {"text": value}:
             return literal(value)
-    return literal(None)
-
-
-def _float(value: float) -> Literal:
-    """Equal numbers make equal conditions, so a float is given as a short decimal, or as text."""
-    is_short = abs(value) < 2**53 and (value * 2**_FLOAT_PLACES).is_integer()
-    return _decimal(Decimal(value)) if is_short else ("Float64", repr(float(value)))
-
-
-def _decimal(value: Decimal) -> Literal:
-    sign, digits, exponent = value.as_tuple()
-    if not isinstance(exponent, int):
-        return _float(float("nan" if value.is_nan() else value))
-    if len(digits) + max(exponent, 0) > _MOST_DIGITS or -exponent > _MOST_DIGITS:
-        raise ArgumentError(f"{value:.3e} has more than {_MOST_DIGITS} digits; give it as a float")
-    while exponent < 0 and not (digits and digits[-1]):
-        digits, exponent = digits[:-1], exponent + 1
-    text = "-" * (sign and any(digits)) + "".join(map(str, digits or [0])) + "0" * exponent
-    return f"Decimal256({_MOST_DIGITS}, {max(-exponent, 0)})", text
+    return None

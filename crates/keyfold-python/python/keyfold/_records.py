@@ -97,9 +97,8 @@ def _window(column: str, record: Any) -> WindowFn | None:
         lengths: dict[str, Any] = {name: _length(length) for name, length in parts.items()}
         return WindowFn(kind, column, **lengths)
     day = next(day for day in _DAYS if day.startswith(parts["start_day"].lower()))
-    return WindowFn(
-        parts["unit"], column, count=parts["count"], time_zone=parts["time_zone"], start_day=day
-    )
+    kept = {name: parts[name] for name in ("count", "time_zone", "assume_utc")}
+    return WindowFn(parts["unit"], column, start_day=day, offset=_length(parts["offset"]), **kept)
 
 
 def _panes(allowed_lateness: dict[str, int], **flags: bool) -> Panes:

@@ -32,7 +32,7 @@ def length(given: Length, argument: str) -> timedelta:
     if isinstance(given, timedelta):
         return given
     if isinstance(given, str) and given.lstrip().startswith("-"):
-        raise ArgumentError(f"`{argument}` cannot be negative; add a whole window to an offset")
+        raise ArgumentError(f"`{argument}` must be a length of time that is not negative")
     total = _total(given, _MICROSECONDS) if isinstance(given, str) else None
     if total is None or total.denominator != 1 or total >= 1 << 63:
         raise ArgumentError(
@@ -40,6 +40,12 @@ def length(given: Length, argument: str) -> timedelta:
             f"{given!r:.80}; for months and years use kf.months and kf.years"
         )
     return timedelta(microseconds=int(total))
+
+
+def signed_length(given: Length, argument: str) -> timedelta:
+    if isinstance(given, str) and given.lstrip().startswith("-"):
+        return -length(given.lstrip()[1:], argument)
+    return length(given, argument)
 
 
 def size(given: Size) -> int | None:

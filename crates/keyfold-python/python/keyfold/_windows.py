@@ -1,6 +1,7 @@
 """The windows. Each is half-open, and adds `window_start` and `window_end` to the answer.
 
-A length is a `timedelta`, or text such as "90s", "15m", "1h", "7d" or "1h30m".
+A length is a `timedelta`, or text such as "90s", "15m", "1h", "7d" or "1h30m". An offset may be
+negative, as "-2h" is.
 """
 
 from __future__ import annotations
@@ -9,8 +10,9 @@ from dataclasses import dataclass
 from datetime import timedelta
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
-from keyfold._units import Length, Zone, length, zone
+from keyfold._units import Length, Zone, length, signed_length, zone
 
 _ZERO = timedelta(0)
 
@@ -28,6 +30,7 @@ class WindowFn:
     count: int | None = None
     time_zone: str | None = None
     start_day: str = "monday"
+    assume_utc: bool = False
 
     @staticmethod
     def _newer_rules(built_in: str) -> Path | None:
@@ -41,7 +44,7 @@ class WindowFn:
 
 def fixed(column: str, size: Length, offset: Length = _ZERO) -> WindowFn:
     """Back-to-back windows of one size, counted from 1970 UTC plus `offset`."""
-    return WindowFn("fixed", column, size=length(size, "size"), offset=length(offset, "offset"))
+    return WindowFn("fixed", column, size=length(size, "size"), offset=signed_length(offset, "offset"))
 
 
 def sliding(column: str, size: Length, period: Length, offset: Length = _ZERO) -> WindowFn:
@@ -51,7 +54,7 @@ def sliding(column: str, size: Length, period: Length, offset: Length = _ZERO) -
         column,
         size=length(size, "size"),
         period=length(period, "period"),
-        offset=length(offset, "offset"),
+        offset=signed_length(offset, "offset"),
     )
 
 
@@ -60,29 +63,69 @@ def sessions(column: str, gap: Length) -> WindowFn:
     return WindowFn("sessions", column, gap=length(gap, "gap"))
 
 
-def days(column: str, count: int = 1, *, time_zone: Zone = None) -> WindowFn:
-    """Calendar days in `time_zone`, or else in the column's own zone or UTC.
+def _calendar(
+    kind: str, column: str, count: int, time_zone: Zone, offset: Length, **options: Any
+) -> WindowFn:
+    moved = signed_length(offset, "offset")
+    return WindowFn(kind, column, count=count, time_zone=zone(time_zone), offset=moved, **options)
 
-    A timestamp with no zone is read as UTC. For newer rules of zones, upgrade the `tzdata` package.
+
+def days(
+    column: str,
+    count: int = 1,
+    *,
+    time_zone: Zone = None,
+    offset: Length = _ZERO,
+    assume_utc: bool = False,
+) -> WindowFn:
+    """Calendar days. For newer rules of zones, upgrade the `tzdata` package.
+
+    Args:
+        time_zone: Whose days they are. By default they are those of the column's own zone, or if
+            it has none, of its times as they read.
+        offset: When a day begins on the local clock: "6h" gives days from 06:00 to 06:00 all year.
+        assume_utc: Says that timestamps without a zone are in UTC, which a `time_zone` must know.
     """
-    return WindowFn("days", column, count=count, time_zone=zone(time_zone))
+    return _calendar("days", column, count, time_zone, offset, assume_utc=assume_utc)
 
 
 def weeks(
-    column: str, count: int = 1, *, time_zone: Zone = None, start_day: str = "monday"
+    column: str,
+    count: int = 1,
+    *,
+    time_zone: Zone = None,
+    start_day: str = "monday",
+    offset: Length = _ZERO,
+    assume_utc: bool = False,
 ) -> WindowFn:
-    """Calendar weeks from `start_day`, such as "sunday", in a zone as for `days`."""
-    return WindowFn("weeks", column, count=count, time_zone=zone(time_zone), start_day=start_day)
+    """Calendar weeks from `start_day`, such as "sunday". The rest is as for `days`."""
+    return _calendar(
+        "weeks", column, count, time_zone, offset, assume_utc=assume_utc, start_day=start_day
+    )
 
 
-def months(column: str, count: int = 1, *, time_zone: Zone = None) -> WindowFn:
-    """Calendar months, in a zone as for `days`."""
-    return WindowFn("months", column, count=count, time_zone=zone(time_zone))
+def months(
+    column: str,
+    count: int = 1,
+    *,
+    time_zone: Zone = None,
+    offset: Length = _ZERO,
+    assume_utc: bool = False,
+) -> WindowFn:
+    """Calendar months. The rest is as for `days`."""
+    return _calendar("months", column, count, time_zone, offset, assume_utc=assume_utc)
 
 
-def years(column: str, count: int = 1, *, time_zone: Zone = None) -> WindowFn:
-    """Calendar years, in a zone as for `days`."""
-    return WindowFn("years", column, count=count, time_zone=zone(time_zone))
+def years(
+    column: str,
+    count: int = 1,
+    *,
+    time_zone: Zone = None,
+    offset: Length = _ZERO,
+    assume_utc: bool = False,
+) -> WindowFn:
+    """Calendar years. The rest is as for `days`."""
+    return _calendar("years", column, count, time_zone, offset, assume_utc=assume_utc)
 
 
 @dataclass(frozen=True)

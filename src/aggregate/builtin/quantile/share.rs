@@ -18,20 +18,30 @@ impl Share {
         Self { float, part, whole: 10_u64.pow(digits.len() as u32 - 1) }
     }
 
+    /// The `k` for which this is the float nearest to `k / n`, as 5/6 is though it has no decimal.
+    fn whole_parts_of(self, n: u64) -> Option<u64> {
+        let k = (self.float * n as f64).round();
+        (k / n as f64 == self.float).then_some(k as u64)
+    }
+
     /// The rank at or below it among `count` values, and how far it lies towards the next.
     pub fn place(self, count: u64) -> (u64, f64) {
         let place = self.float * (count - 1) as f64;
+        let place = self.whole_parts_of(count - 1).map_or(place, |rank| rank as f64);
         ((place as u64).min(count - 1), place.fract())
     }
 
     /// The rank of the least of `count` values with at least this share of them at or below it.
     pub fn discrete_rank(self, count: u64) -> u64 {
-        ((u128::from(self.part) * u128::from(count)).div_ceil(self.whole.into()) as u64)
-            .saturating_sub(1)
+        let at_least = || (u128::from(self.part) * u128::from(count)).div_ceil(self.whole.into());
+        self.whole_parts_of(count).unwrap_or_else(|| at_least() as u64).saturating_sub(1)
     }
 
     /// As `place`, with no rounding. The way to the next rank is a part and its whole.
     pub fn exact_place(self, count: u64) -> (u64, [u64; 2]) {
+        if let Some(rank) = self.whole_parts_of(count - 1) {
+            return (rank, [0, self.whole]);
+        }
         let (place, whole) =
             (u128::from(self.part) * u128::from(count - 1), u128::from(self.whole));
         ((place / whole) as u64, [(place % whole) as u64, self.whole])
