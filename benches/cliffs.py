@@ -5,10 +5,11 @@ python benches/cliffs.py
 
 from __future__ import annotations
 
+import operator
 import timeit
 from collections.abc import Callable, Iterator
 from datetime import timedelta
-from functools import partial
+from functools import partial, reduce
 
 import duckdb
 import numpy as np
@@ -106,6 +107,80 @@ def unaligned_slices() -> Iterator[Case]:
         yield name, ask(kind, 8, is_nested), ask(kind, 0, is_nested)
 
 
+def columns_of_two_types() -> Iterator[Case]:
+    whole = pa.array(RNG.integers(0, 10**9, 4_000_000))
+    pairs = {
+        "microseconds and nanoseconds": (pa.timestamp("us"), pa.timestamp("ns")),
+        "two decimal scales": (pa.decimal128(22, 2), pa.decimal128(25, 5)),
+        "decimals and floats": (pa.decimal128(22, 2), pa.float64()),
+    }
+    for name, (left, right) in pairs.items():
+        table = pa.table({"a": whole.cast(left), "b": whole.cast(left).cast(right)})
+        equal = {"n": kf.count(filter=kf.col("a") == kf.col("b"))}
+        rows = duckdb.connect().from_arrow(table)
+        yield (
+            f"`a == b` of {name}, against DuckDB",
+            partial(kf.combine_per_key, table, [], equal),
+            lambda rows=rows: rows.filter("a = b").count("*").fetchall(),
+        )
+
+
+def long_conditions() -> Iterator[Case]:
+    frame = pl.DataFrame({"v": RNG.integers(0, 10**9, 4_000_000)})
+    wanted = frame["v"][:100_000].to_list()
+    yield (
+        "`is_in` of 100,000 integers, against Polars",
+        lambda: kf.combine_per_key(frame, [], {"n": kf.count()}, where=kf.col("v").is_in(wanted)),
+        lambda: frame.select(pl.col("v").is_in(wanted).sum()),
+    )
+
+    def chain(links: int) -> object:
+        either = reduce(operator.or_, (kf.col("v") == value for value in range(links)))
+        return kf.combine_per_key(frame[:100], [], {"n": kf.count()}, where=either)
+
+    name = "6,000 conditions joined by or, against ten chains of 600"
+    yield name, partial(chain, 6_000), lambda: [chain(600) for _ in range(10)]
+
+
+def growing_categories() -> Iterator[Case]:
+    rows, names = 20_000, [f"grade {number:03}" for number in range(100)]
+
+    def pushes(is_ordered: bool) -> Work:
+        def batch(count: int) -> pa.RecordBatch:
+            places = RNG.integers(0, count, rows)
+            grades = pa.DictionaryArray.from_arrays(places, names[:count], ordered=is_ordered)
+            return pa.record_batch({"k": RNG.integers(0, 200_000, rows), "grade": grades})
+
+        batches = [batch(count + 1) for count in range(len(names))]
+
+        def push() -> object:
+            running = kf.Aggregator(keys="k", aggregates={"best": kf.max("grade")})
+            for each in batches:
+                running.push(each)
+            return running.finish()
+
+        return push
+
+    name = "`max` over 100 pushes that each bring an ordered category, against unordered"
+    yield name, pushes(True), pushes(False)
+
+
+def pivots() -> Iterator[Case]:
+    rows = 2_000_000
+    for kind, labels in (("integers", range(200)), ("text", [f"shop {n}" for n in range(200)])):
+        shops = pa.array(labels).take(RNG.integers(0, 200, rows))
+        table = pa.table({"k": RNG.integers(0, 1_000, rows), "shop": shops, "v": RNG.random(rows)})
+        sums = {str(label): kf.sum("v", filter=kf.col("shop") == label) for label in labels}
+        connection = duckdb.connect()
+        connection.from_arrow(table).to_table("rows")
+        pivot = partial(connection.sql, "PIVOT rows ON shop USING sum(v) GROUP BY k")
+        yield (
+            f"a pivot on {kind} as 200 filtered sums, against DuckDB's",
+            partial(kf.combine_per_key, table, "k", sums),
+            lambda pivot=pivot: pa.table(pivot()),
+        )
+
+
 def main() -> None:
     print("| Case | This | Against | Ratio |\n|---|--:|--:|--:|")
     for cases in (
@@ -114,6 +189,10 @@ def main() -> None:
         wide_quantiles,
         unreached_limits,
         unaligned_slices,
+        columns_of_two_types,
+        long_conditions,
+        growing_categories,
+        pivots,
     ):
         for name, *works in cases():
             turns = [[timeit.timeit(work, number=1) for work in works] for _ in range(11)]

@@ -12,7 +12,7 @@ use crate::column::{
     Floats, LogicalType, canonical, check_supported, conform, from_raw, interval_parts,
     is_interval, plain_type, record_of,
 };
-use crate::condition::{Condition, Test};
+use crate::condition::Condition;
 use crate::error::{Error, Result};
 use crate::tuning::Tuning;
 
@@ -172,8 +172,8 @@ impl Operand {
 pub(crate) struct Binder {
     /// The columns that the aggregates need, and so all that travels through the kernel with a key.
     pub sources: Vec<Source>,
-    /// Tests of the input's columns, each with its condition, so that aggregates can share it.
-    pub tests: Vec<(Condition, Test)>,
+    /// Conditions on the input's columns, each once, so that aggregates share it.
+    pub tests: Vec<Condition>,
     pub tuning: Tuning,
     /// The next aggregate's boolean operand: rows where it is false or null are skipped.
     pub filter: Option<Operand>,
@@ -189,10 +189,10 @@ impl Binder {
     }
 
     /// Only its outcome travels with a key, and not the columns that it reads.
-    pub fn test(&mut self, condition: &Condition, test: Test) -> Operand {
-        let place = self.tests.iter().position(|(known, _)| known.node() == condition.node());
+    pub fn test(&mut self, condition: &Condition) -> Operand {
+        let place = self.tests.iter().position(|known| known.node() == condition.node());
         let place = place.unwrap_or_else(|| {
-            self.tests.push((condition.clone(), test));
+            self.tests.push(condition.clone());
             self.tests.len() - 1
         });
         self.operand(Source::Test(place), "filter", DataType::Boolean)

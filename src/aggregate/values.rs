@@ -4,12 +4,13 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, LargeBinaryArray, NullArray};
-use arrow::buffer::NullBuffer;
+use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Fields};
 use smallvec::{Array as Inline, SmallVec};
 
 use crate::column::{
-    ByteColumn, Collation, LogicalType, Scalar, ScalarColumn, Selection, record_of,
+    ByteColumn, Collation, LogicalType, Packer, Scalar, ScalarColumn, Selection, Unpacker,
+    record_of,
 };
 use crate::error::Result;
 
@@ -165,6 +166,50 @@ impl ValueForm for Strings {
             Some(fields) => record_of(fields, columns),
             None => Ok(columns.remove(0)),
         }
+    }
+
+    fn heap_size(bytes: &Bytes) -> usize {
+        spilled_size(bytes)
+    }
+}
+
+/// Nested values that are only carried, and so do not sort as they do in this form.
+pub(super) struct Packed(pub DataType);
+
+impl ValueForm for Packed {
+    type Column = ByteColumn;
+    type Ref<'a> = &'a [u8];
+    type Value = Bytes;
+
+    fn column(&self, array: &ArrayRef) -> Result<ByteColumn> {
+        let (packer, mut bytes, mut ends) = (Packer::new(array)?, Vec::new(), vec![0]);
+        for row in 0..array.len() {
+            packer.pack(row..row + 1, &mut bytes);
+            ends.push(bytes.len() as i64);
+        }
+        Ok(ByteColumn::Long(OffsetBuffer::new(ends.into()), bytes.into()))
+    }
+
+    fn read<'a>(column: &'a ByteColumn, rows: Selection<'_>) -> Vec<&'a [u8]> {
+        Strings::read(column, rows)
+    }
+
+    fn own(bytes: &[u8]) -> Bytes {
+        Strings::own(bytes)
+    }
+
+    fn view(bytes: &Bytes) -> &[u8] {
+        bytes
+    }
+
+    fn compare(new: &[u8], held: &Bytes) -> std::cmp::Ordering {
+        new.cmp(held)
+    }
+
+    fn array<'a>(&self, values: impl Iterator<Item = Option<Self::Ref<'a>>>) -> Result<ArrayRef> {
+        let mut unpacker = Unpacker::new(&self.0);
+        values.for_each(|value| unpacker.push(value));
+        unpacker.finish()
     }
 
     fn heap_size(bytes: &Bytes) -> usize {

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use arrow::datatypes::Schema;
 
-use super::columns::bind_to_input;
 use super::custom::Custom;
 use crate::aggregate::{Aggregate, Gives, Operand, Parameter, Spec, catalog};
 use crate::column::{LogicalType, Use, find, find_in, quoted};
@@ -275,11 +274,8 @@ impl Agg {
         lowering: &mut Lowering<'_>,
     ) -> Result<Arc<dyn Aggregate>> {
         let binder = &mut lowering.binder;
-        let mut test = |filter: &Condition| {
-            Ok::<_, Error>(binder.test(filter, bind_to_input(filter, schema, types)?))
-        };
-        let subject = self.subject.as_ref().map(&mut test);
-        let filter = self.filter.as_ref().map(test).transpose()?;
+        let subject = self.subject.as_ref().map(|subject| Ok(binder.test(subject)));
+        let filter = self.filter.as_ref().map(|filter| binder.test(filter));
         let mut operand = |name: &String| {
             let (index, field) = find(schema, name)?;
             Ok(binder.column(index, field)?.meaning(types[index].clone()))

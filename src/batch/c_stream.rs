@@ -39,7 +39,7 @@ unsafe fn recast<From: 'static, To: 'static>(stream: From) -> Result<To> {
 /// If `stream` is of another type, has been read already, or cannot give its schema.
 ///
 /// # Safety
-/// `S` must be the `FFI_ArrowArrayStream` of some version of arrow-rs.
+/// If `S` has the name `FFI_ArrowArrayStream`, it must be that struct of some version of arrow-rs.
 pub unsafe fn from_c_stream<S: 'static>(stream: S) -> Result<impl RecordBatchReader + Send> {
     // SAFETY: the caller vouches for its type, and the other is our own.
     Ok(RecordBatchStreamReader::try_new(unsafe { recast(stream) }?)?)
@@ -62,7 +62,7 @@ impl Answer {
     /// If `S` is another type.
     ///
     /// # Safety
-    /// `S` must be the `FFI_ArrowArrayStream` of some version of arrow-rs.
+    /// If `S` has the name `FFI_ArrowArrayStream`, it must be that struct of some version of arrow-rs.
     pub unsafe fn into_c_stream<S: 'static>(self) -> Result<S> {
         // SAFETY: the caller vouches for its type, and the other is our own.
         unsafe { recast(c_stream(self.schema(), self.into_batches().into_iter().map(Ok))) }
@@ -73,7 +73,7 @@ impl AnswerStream {
     /// As [`Answer::into_c_stream`]. An error of the run reaches its reader as text.
     ///
     /// # Safety
-    /// `S` must be the `FFI_ArrowArrayStream` of some version of arrow-rs.
+    /// If `S` has the name `FFI_ArrowArrayStream`, it must be that struct of some version of arrow-rs.
     pub unsafe fn into_c_stream<S: 'static>(self) -> Result<S> {
         // SAFETY: the caller vouches for its type, and the other is our own.
         unsafe { recast(c_stream(self.schema(), self)) }

@@ -3,8 +3,7 @@
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 
-use crate::column::{LogicalType, find, plain_type, quoted, type_text};
-use crate::condition::{Condition, Test};
+use crate::column::{plain_type, quoted, type_text};
 use crate::error::{Error, Result};
 
 /// A column with its type, for a fingerprint.
@@ -12,15 +11,6 @@ pub(super) fn typed_name(schema: &Schema, name: &str) -> String {
     // Only the question of damaged state names a column that its schema lacks.
     let data_type = schema.field_with_name(name).map_or(&DataType::Null, Field::data_type);
     format!("{}: {}", quoted(name), type_text(&plain_type(data_type)))
-}
-
-/// `types` are those of the schema's columns.
-pub(super) fn bind_to_input(
-    condition: &Condition,
-    schema: &Schema,
-    types: &[LogicalType],
-) -> Result<Test> {
-    condition.bind(&mut |name| find(schema, name).map(|(place, _)| (place, types[place].clone())))
 }
 
 /// Refuses a batch whose columns' names or types are not the schema's.

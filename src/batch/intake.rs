@@ -8,7 +8,7 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use super::text_check::TextCheck;
 use crate::column::{
     Lesson, LogicalType, Reliance, batch, cast_exactly, check_supported, contains, find, from_raw,
-    to_raw, true_field,
+    to_raw, true_field, without_hidden_nulls,
 };
 use crate::error::{Error, Result};
 use crate::kernel::Rows;
@@ -170,6 +170,7 @@ impl Intake {
                 check_blank(&reading.misfit, given, is_state)?;
                 return Ok(to_raw(&new_null_array(&self.known.types[place].storage, given.len())));
             }
+            let given = &without_hidden_nulls(field.name(), given)?;
             let cooked = || from_raw(given, field.data_type());
             let dictionary = || given.as_any_dictionary_opt().map(|array| array.values().to_data());
             let is_learnt = |last: &ArrayData| dictionary().is_some_and(|now| now.ptr_eq(last));

@@ -7,14 +7,14 @@ use std::sync::Arc;
 use arrow::datatypes::Schema;
 
 use super::agg::Agg;
-use super::columns::{bind_to_input, typed_name};
+use super::columns::typed_name;
 use super::intake::Intake;
 use super::sets::Sets;
 use crate::aggregate::{Binder, POSITION_ROW_BITS};
 use crate::coder::CoderRegistry;
 use crate::column::{Reliance, find, is_interval, plain_type, printable, quoted};
 use crate::combine::Lowering;
-use crate::condition::{Condition, NumberVisitor};
+use crate::condition::{Condition, NumberVisitor, Tests};
 use crate::error::{Error, Result};
 use crate::kernel::{Plan, Slicer, Spread};
 use crate::options::RunOptions;
@@ -194,14 +194,14 @@ impl Question {
             plan.most_keepers = self.most_keepers(&plan);
         }
         plan.sources = lowering.binder.sources;
-        let conditions = lowering.binder.tests.iter().map(|(test, _)| test).chain(&self.filter);
+        let conditions = lowering.binder.tests.iter().chain(&self.filter);
         plan.tests_may_refuse = conditions
             .flat_map(Condition::compared_columns)
             .any(|name| find(schema, name).is_ok_and(|(place, _)| types[place].has_categories()));
         plan.has_intervals = types.iter().any(|logical| is_interval(&logical.storage));
-        plan.tests = lowering.binder.tests.into_iter().map(|(_, test)| test).collect();
-        plan.filter =
-            self.filter.as_ref().map(|filter| bind_to_input(filter, schema, types)).transpose()?;
+        let find = &mut |name: &str| find(schema, name).map(|(at, _)| (at, types[at].clone()));
+        plan.tests = Tests::bind(&lowering.binder.tests, find)?;
+        plan.filter = self.filter.as_ref().map(|filter| filter.bind(find)).transpose()?;
         plan.can_skip_in_place =
             !self.aggregates.iter().any(|(_, aggregate)| aggregate.is_custom())
                 && !plan.has_intervals;

@@ -19,19 +19,26 @@ pub(crate) enum Use {
 #[derive(Clone, Debug)]
 pub(crate) struct Extension {
     name: String,
-    metadata: String,
+    /// Polars tells an absent one from an empty one, so it goes out as it came.
+    metadata: Option<String>,
 }
 
 impl Extension {
     pub(super) fn of(field: &Field) -> Option<Self> {
-        let metadata = field.extension_type_metadata().unwrap_or_default().to_owned();
+        let metadata = field.extension_type_metadata().map(str::to_owned);
         Some(Self { name: field.extension_type_name()?.to_owned(), metadata })
     }
 
     pub(super) fn mark(&self, mut field: Field) -> Field {
         field.metadata_mut().insert(NAME.to_owned(), self.name.clone());
-        field.metadata_mut().insert(METADATA.to_owned(), self.metadata.clone());
+        if let Some(metadata) = &self.metadata {
+            field.metadata_mut().insert(METADATA.to_owned(), metadata.clone());
+        }
         field
+    }
+
+    fn metadata(&self) -> &str {
+        self.metadata.as_deref().unwrap_or_default()
     }
 
     /// As Arrow's format says, one that is not known is taken for its storage.
@@ -60,13 +67,15 @@ impl PartialEq for Extension {
         let tight = |json: &str| json.split_whitespace().collect::<String>().replace("{}", "");
         let is_canonical = self.name.starts_with("arrow.");
         self.name == other.name
-            && (self.metadata == other.metadata
-                || is_canonical && tight(&self.metadata) == tight(&other.metadata))
+            && (self.metadata() == other.metadata()
+                || is_canonical && tight(self.metadata()) == tight(other.metadata()))
     }
 }
 
 impl fmt::Display for Extension {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&super::text::printable(format!("{} {}", self.name, self.metadata).trim_end()))
+        f.write_str(&super::text::printable(
+            format!("{} {}", self.name, self.metadata()).trim_end(),
+        ))
     }
 }

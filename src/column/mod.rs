@@ -12,11 +12,13 @@ mod decimals;
 mod extension;
 mod hashing;
 mod heads;
+mod hidden;
 mod intervals;
 mod logical;
 mod long;
 mod names;
 mod nested;
+mod packed;
 mod plain;
 mod ranks;
 mod reading;
@@ -51,12 +53,14 @@ pub(crate) use self::heads::{
     Head, HeadPlace, HeadReader, LongRows, MOST_INLINE, NULL_HEAD, head_length, inline_head,
     is_long,
 };
+pub(crate) use self::hidden::without_hidden_nulls;
 pub(crate) use self::intervals::{
     DAY_NANOS, interval_array, interval_length, interval_parts, interval_tick,
 };
 pub(crate) use self::logical::{InnerNulls, Lesson, LogicalType, Reliance};
 pub(crate) use self::long::same_long;
 pub(crate) use self::names::{find, find_in};
+pub(crate) use self::packed::{Packer, Unpacker};
 pub(crate) use self::plain::{Floats, canonical, conform, plain};
 pub(crate) use self::ranks::{Ranks, keep_least};
 pub(crate) use self::reading::{check_convertible, read_as};

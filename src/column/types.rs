@@ -83,7 +83,7 @@ pub(crate) fn check_supported(column: &str, data_type: &DataType) -> Result<()> 
             DataType::Map(entry, _) if children(entry.data_type()).len() != 2 => {
                 Some("a map's entries must be a key and a value")
             }
-            DataType::Union(..) => Some("unions are not supported"),
+            DataType::Union(..) => Some("unions are not supported; cast it"),
             _ => None,
         });
         pending.extend(children(part).into_iter().map(|child| (child, depth + 1)));

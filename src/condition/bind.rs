@@ -1,23 +1,19 @@
 //! A condition as a function of columns.
 
 use std::cmp::Ordering;
-use std::slice::from_ref;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Scalar as One};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{and_kleene, filter, is_null, not, or_kleene, take};
 use arrow::datatypes::DataType;
-use hashbrown::HashSet;
 
 use super::compare::{self, comparable, with_kernel};
 use super::literal::{Kind, Literal};
+use super::lookup::{ABSENT, COMPARED_VALUES, Lookup};
 use super::tree::{Node, Operator};
-use crate::column::{ByteCodec, LogicalType, Scalar, Use, conform, from_raw, plain};
+use crate::column::{LogicalType, Use, conform, from_raw, plain};
 use crate::error::{Error, Result};
-
-/// Up to this many values are each compared with, and more are looked up.
-const COMPARED_VALUES: usize = 4;
 
 /// True, false or unknown for each row of the columns.
 pub(crate) type Test = Arc<dyn Fn(&[ArrayRef]) -> Result<BooleanArray> + Send + Sync>;
@@ -26,14 +22,14 @@ pub(crate) type Test = Arc<dyn Fn(&[ArrayRef]) -> Result<BooleanArray> + Send + 
 pub(crate) type Find<'a> = &'a mut dyn FnMut(&str) -> Result<(usize, LogicalType)>;
 
 #[derive(Clone)]
-struct Column {
+pub(super) struct Column {
     name: String,
-    place: usize,
+    pub place: usize,
     logical: LogicalType,
 }
 
 impl Column {
-    fn new(name: &str, wanted: Use, find: Find<'_>) -> Result<Self> {
+    pub fn new(name: &str, wanted: Use, find: Find<'_>) -> Result<Self> {
         let (place, logical) = find(name)?;
         logical.check(name, wanted)?;
         Ok(Self { name: name.to_owned(), place, logical })
@@ -43,7 +39,7 @@ impl Column {
         Self::new(name, if operator.needs_order() { Use::Order } else { Use::Equate }, find)
     }
 
-    fn data_type(&self) -> &DataType {
+    pub fn data_type(&self) -> &DataType {
         if self.logical.is_bool8() { &DataType::Boolean } else { &self.logical.storage }
     }
 
@@ -70,7 +66,7 @@ impl Column {
         }
     }
 
-    fn plain(&self, array: &ArrayRef) -> Result<ArrayRef> {
+    pub fn plain(&self, array: &ArrayRef) -> Result<ArrayRef> {
         conform(&from_raw(&plain(array)?, &self.logical.storage)?, self.data_type())
     }
 
@@ -176,7 +172,7 @@ fn is_in(column: Column, literals: &[Literal]) -> Result<Test> {
     let are_hits = BooleanArray::from_iter(misses.into_iter().map(Ordering::is_eq));
     let find = finder(filter(&nearest, &are_hits)?)?;
     Ok(column.each(move |values| {
-        let found = find(&comparable(values)?)?;
+        let found = find(values)?;
         let nulls = values.logical_nulls().filter(|_| !is_empty);
         // What is not found might be the null in the list.
         let known = has_null.then(|| found.clone().into());
@@ -193,23 +189,15 @@ fn finder(wanted: ArrayRef) -> Result<Finder> {
     if wanted.len() <= COMPARED_VALUES {
         let each = Vec::from_iter((0..wanted.len()).map(|row| One::new(wanted.slice(row, 1))));
         return Ok(Box::new(move |values| {
+            let values = &comparable(values)?;
             each.iter().try_fold(BooleanBuffer::new_unset(values.len()), |found, one| {
                 Ok(&found | with_kernel(values, Operator::Eq, one)?.values())
             })
         }));
     }
-    if let Some(scalar) = Scalar::of(wanted.data_type()) {
-        let wanted = HashSet::<_>::from_iter(scalar.encode(&wanted));
-        return Ok(Box::new(move |values| {
-            let codes = scalar.encode(values);
-            Ok(BooleanBuffer::collect_bool(codes.len(), |row| wanted.contains(&codes[row])))
-        }));
-    }
-    let codec = ByteCodec::new(wanted.data_type())?;
-    let bytes = codec.encode(from_ref(&wanted))?;
-    let wanted = HashSet::<_>::from_iter((0..wanted.len()).map(|row| bytes.value(row).to_vec()));
+    let lookup = Lookup::new(&wanted)?;
     Ok(Box::new(move |values| {
-        let bytes = codec.encode(from_ref(values))?;
-        Ok(BooleanBuffer::collect_bool(values.len(), |row| wanted.contains(bytes.value(row))))
+        let places = lookup.places(values)?;
+        Ok(BooleanBuffer::collect_bool(places.len(), |row| places[row] != ABSENT))
     }))
 }

@@ -5,7 +5,9 @@ mod amount;
 mod bind;
 mod compare;
 mod literal;
+mod lookup;
 mod term;
+mod together;
 mod tree;
 
 use std::collections::{HashSet, VecDeque};
@@ -20,6 +22,7 @@ pub(crate) use self::bind::Test;
 use self::bind::{Find, bind};
 pub(crate) use self::literal::{Kind, Literal};
 pub use self::term::Term;
+pub(crate) use self::together::Tests;
 pub(crate) use self::tree::{Node, NumberVisitor, Operator, visit_each};
 use crate::column::{MAX_DEPTH, printable};
 use crate::error::Result;

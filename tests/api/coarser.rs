@@ -79,7 +79,8 @@ fn windows() -> Vec<Vec<WindowFn>> {
     let hours = |count| ms(count * HOUR);
     let (fixed, none) = (|size| FixedWindows::of(hours(size)), || WindowFn::Global);
     let sliding = |size, period| SlidingWindows::of(hours(size)).every(hours(period));
-    let local = |windows: CalendarWindows| windows.with_time_zone("America/New_York").into();
+    let local =
+        |windows: CalendarWindows| windows.with_time_zone("America/New_York").assume_utc().into();
     let sessions = |gap| Sessions::with_gap_duration(hours(gap)).into();
     vec![
         vec![none()],
@@ -333,7 +334,7 @@ fn what_state_does_not_determine_is_refused_with_what_it_holds() -> keyfold::Res
         GroupBy::all().window("a", FixedWindows::of(hours(2))),
         GroupBy::all().window("t", FixedWindows::of(hours(3))),
         GroupBy::all().window("t", FixedWindows::of(hours(4)).with_offset(hours(1))),
-        GroupBy::all().window("t", CalendarWindows::days(1).with_time_zone("+05:00")),
+        GroupBy::all().window("t", CalendarWindows::days(1).with_time_zone("+05:00").assume_utc()),
         GroupBy::all().window("t", Sessions::with_gap_duration(hours(2))),
     ];
     for question in

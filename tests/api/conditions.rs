@@ -51,3 +51,31 @@ fn your_own_code_never_meets_a_rejected_row() {
         GroupBy::all().filter(col("k").ne(0)).aggregate("r", Agg::custom(["k"], inverses));
     assert_eq!(ask(&question, &rows), "9");
 }
+
+#[test]
+fn a_number_means_what_it_prints_as() -> keyfold::Result<()> {
+    use keyfold::arrow::array::{Decimal128Array, Float32Array};
+    let cents = Decimal128Array::from(vec![5, 6, 7]).with_precision_and_scale(15, 2)?;
+    let rows = [table([
+        ("discount", array(cents)),
+        ("narrow", array(Float32Array::from(vec![0.7, 0.1, f32::INFINITY]))),
+        ("wide", floats([0.7, 0.1, 0.0])),
+    ])];
+    let count = |test| ask(&GroupBy::all().filter(test).aggregate("n", Agg::count()), &rows);
+    assert_eq!(count(col("discount").ge(0.05) & col("discount").le(0.07)), "3");
+    assert_eq!(count(col("discount").is_in([0.05_f32, 0.07])), "2");
+    assert_eq!(count(col("narrow").eq(0.7)), "1");
+    assert_eq!(count(col("wide").eq(0.7_f32)), "1");
+    assert_eq!(count(col("narrow").gt(1e300)), "1");
+    let bins = GroupBy::all().aggregate("bins", Agg::histogram("discount", [0.05, 0.07]));
+    assert_eq!(ask(&bins, &rows), "[0 2 1]");
+    Ok(())
+}
+
+#[test]
+fn a_chain_means_the_same_from_either_end() {
+    let links = || (0..2000).map(|n| col("k").eq(3 * n));
+    let chains =
+        [links().reduce(|all, link| all | link), links().rev().reduce(|all, link| link | all)];
+    assert_eq!(format!("{:?}", chains[0]), format!("{:?}", chains[1]));
+}

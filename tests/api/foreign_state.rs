@@ -47,6 +47,16 @@ pub fn in_first_format(state: &State, question: impl FnOnce(String) -> String) -
     })
 }
 
+/// For aggregates that both formats save alike. `change` is given its question's record.
+pub fn in_second_format(state: &State, change: impl FnOnce(&mut serde_json::Value)) -> State {
+    rewritten(state, |_, metadata| {
+        let mut record = serde_json::from_str(&metadata["keyfold.data"]).unwrap();
+        change(&mut record);
+        metadata.insert("keyfold.data".to_owned(), record.to_string());
+        metadata.insert("keyfold.version".to_owned(), "2".to_owned());
+    })
+}
+
 /// The state of one row, with changed columns, claiming to stand for `rows`.
 fn written(rows: u64, change: impl FnOnce(&mut Vec<ArrayRef>)) -> State {
     let mut running = start();

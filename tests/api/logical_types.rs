@@ -116,7 +116,7 @@ fn format_1_gives_its_decimals_back() -> keyfold::Result<()> {
 #[cfg(feature = "time-zones")]
 #[test]
 fn a_saved_day_keeps_its_date_and_takes_todays_bounds() -> keyfold::Result<()> {
-    let days = CalendarWindows::days(1).with_time_zone("America/Vancouver");
+    let days = CalendarWindows::days(1).with_time_zone("America/Vancouver").assume_utc();
     let question = GroupBy::all().window("t", days).aggregate("rows", Agg::count());
     let mut running = question.start(table([("t", times([0]))]).schema())?;
     running.merge_file(fixture_path(1, "zone"))?;

@@ -15,6 +15,8 @@ mod errors;
 mod foreign_state;
 mod fusion;
 mod hot_keys;
+mod identities;
+mod interruptions;
 #[path = "../../examples/january/mod.rs"]
 mod january;
 mod logical_types;
@@ -26,6 +28,7 @@ mod stored;
 mod stream_model;
 mod streams;
 mod support;
+mod totals;
 mod transforms;
 mod windows;
 mod wire;

@@ -95,13 +95,19 @@ pub fn fixtures() -> Vec<(&'static str, GroupBy)> {
                 Agg::approx_count_distinct("n"),
             ]),
         ),
-        ("custom", with(vec![Agg::custom(["i"], fold(0, |sum, i: i64| sum + i, |a, b| a + b))])),
+        (
+            "custom",
+            with(vec![
+                Agg::custom(["i"], fold(0, |sum, i: i64| sum + i, |a, b| a + b)).state_name("sum"),
+            ]),
+        ),
         ("fixed", count_by_key().window("t", FixedWindows::of(3 * day).with_offset(day))),
         ("sliding", count_by_key().window("t", SlidingWindows::of(5 * day).every(2 * day))),
         ("sessions", count_by_key().window("t", Sessions::with_gap_duration(day))),
         (
             "calendar",
-            count_by_key().window("t", CalendarWindows::months(1).with_time_zone("-05:00")),
+            count_by_key()
+                .window("t", CalendarWindows::months(1).with_time_zone("-05:00").assume_utc()),
         ),
     ]
 }
@@ -131,11 +137,13 @@ pub fn analyst() -> GroupBy {
 
 #[test]
 fn files_of_every_version_open_and_resume() -> keyfold::Result<()> {
-    const VERSION: u32 = 2;
+    const VERSION: u32 = 3;
     let (saved, rest) = (rows().slice(0, 1000), rows().slice(1000, 500));
     let all =
         (1..=VERSION).flat_map(|version| fixtures().into_iter().map(move |each| (version, each)));
-    for (version, (name, question)) in all.chain([(2, ("analyst", analyst()))]) {
+    for (version, (name, question)) in
+        all.chain([2, 3].map(|version| (version, ("analyst", analyst()))))
+    {
         let (start, path) =
             (|| question.clone().sorted().start(saved.schema()), fixture_path(version, name));
         if std::env::var_os("KEYFOLD_WRITE_FIXTURES").is_some() && version == VERSION {

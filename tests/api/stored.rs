@@ -20,8 +20,10 @@ fn sorted_answer(running: &mut Aggregator) -> keyfold::Result<String> {
 fn files_of_every_version_load_alone_and_together() -> keyfold::Result<()> {
     let saved = rows().slice(0, 1000);
     for (name, question) in fixtures() {
-        let [old, new] = [1, 2].map(|version| fixture_path(version, name));
-        for paths in [vec![&old], vec![&new], vec![&old, &new], vec![&new, &old]] {
+        let [first, second, third] = [1, 2, 3].map(|version| fixture_path(version, name));
+        let alone = [&first, &second, &third].map(|path| vec![path]);
+        for paths in alone.into_iter().chain([vec![&first, &second], vec![&third, &second, &first]])
+        {
             let mut loaded = if name == "custom" {
                 refused!(Aggregator::load(&paths), InvalidArgument, "Fold", "with_combiner");
                 let sum = fold(0, |sum, i: i64| sum + i, |a, b| a + b);

@@ -233,7 +233,7 @@ fn only_input_order_limits_a_streams_rows() -> keyfold::Result<()> {
 }
 
 #[test]
-fn checkpoints_of_format_2_go_on() -> keyfold::Result<()> {
+fn checkpoints_of_every_format_go_on() -> keyfold::Result<()> {
     let discarding = Panes::new().with_allowed_lateness(ms(50)).discarding();
     let sliding = counted(SlidingWindows::of(ms(10)).every(ms(5)), 50);
     let sessions = counted(Sessions::with_gap_duration(ms(4)), 0).with_panes(discarding);
@@ -243,14 +243,17 @@ fn checkpoints_of_format_2_go_on() -> keyfold::Result<()> {
         stream.advance(15)?;
         stream.push(&at([7, -90, 30]))?;
         if std::env::var_os("KEYFOLD_WRITE_FIXTURES").is_some() {
-            stream.save(fixture_path(2, name))?;
+            stream.save(fixture_path(3, name))?;
         }
-        let restored = question.load([fixture_path(2, name)])?;
-        assert_eq!(
-            (restored.watermark(), restored.latest_time(), restored.dropped_rows()),
-            (Some(15), Some(30), 1)
-        );
-        assert_eq!(shown(&restored.finish()?), shown(&stream.finish()?));
+        let last_panes = shown(&stream.finish()?);
+        for version in [2, 3] {
+            let restored = question.load([fixture_path(version, name)])?;
+            assert_eq!(
+                (restored.watermark(), restored.latest_time(), restored.dropped_rows()),
+                (Some(15), Some(30), 1)
+            );
+            assert_eq!(shown(&restored.finish()?), last_panes);
+        }
     }
     Ok(())
 }

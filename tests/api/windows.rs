@@ -135,7 +135,10 @@ fn a_fixed_window_ends_with_the_global_one() -> keyfold::Result<()> {
 fn calendar(windows: CalendarWindows, first_second: i64, days: i64) -> Vec<(i64, i64)> {
     let hours =
         table([("t", times((0..24 * days).map(|hour| (first_second + 3600 * hour) * 1000)))]);
-    let text = ask(&GroupBy::all().window("t", windows).aggregate("rows", Agg::count()), &[hours]);
+    let text = ask(
+        &GroupBy::all().window("t", windows.assume_utc()).aggregate("rows", Agg::count()),
+        &[hours],
+    );
     let numbers =
         |row: &str| row.split(' ').map(|cell| cell.parse().unwrap()).collect::<Vec<i64>>();
     text.split("; ").map(numbers).map(|row| ((row[1] - row[0]) / 3_600_000, row[2])).collect()
@@ -266,7 +269,8 @@ fn days_do_not_overlap_where_clocks_go_back_across_midnight() {
     for (zone, midnight) in
         [("America/St_Johns", 1_289_097_000), ("America/Goose_Bay", 1_289_098_800)]
     {
-        let question = GroupBy::all().window("t", CalendarWindows::days(1).with_time_zone(zone));
+        let question =
+            GroupBy::all().window("t", CalendarWindows::days(1).with_time_zone(zone).assume_utc());
         let mut windows = std::collections::BTreeSet::new();
         for time in (-120..120).map(|step| 1000 * (midnight + 45 * step)) {
             let window = ask(&question, &[table([("t", times([time]))])]);
@@ -304,4 +308,35 @@ fn weeks_start_on_any_day() -> keyfold::Result<()> {
         GroupBy::all().window("t", CalendarWindows::months(1).with_start_day(Weekday::Sun));
     refused!(run(&monthly, &rows), InvalidArgument, "only weeks");
     Ok(())
+}
+
+#[test]
+#[cfg(feature = "time-zones")]
+fn times_without_a_zone_follow_another_only_if_they_are_said_to_be_utc() {
+    let rows = [table([("t", times([7_200_000]))])];
+    let days = |zone| CalendarWindows::days(1).with_time_zone(zone);
+    let by = |windows| GroupBy::all().window("t", windows);
+    refused!(run(&by(days("America/New_York")), &rows), InvalidArgument, "assume_utc");
+    refused!(run(&by(days("+01:00")), &rows), InvalidArgument, "assume_utc");
+    assert_eq!(ask(&by(days("America/New_York").assume_utc()), &rows), "-68400000 18000000");
+    assert_eq!(ask(&by(days("UTC")), &rows), "0 86400000");
+}
+
+#[test]
+#[cfg(feature = "time-zones")]
+fn an_offset_moves_windows_either_way() {
+    let hours = chrono::TimeDelta::hours;
+    let rows = [table([("t", times([0]))])];
+    let by = |windows: keyfold::window::WindowFn| ask(&GroupBy::all().window("t", windows), &rows);
+    let early = chrono::TimeDelta::milliseconds(-13);
+    assert_eq!(by(FixedWindows::of(ms(10)).with_offset(early).into()), "-3 7");
+    assert_eq!(by(SlidingWindows::of(ms(10)).every(ms(5)).with_offset(early).into()), "-8 2; -3 7");
+    assert_eq!(by(CalendarWindows::days(1).with_offset(hours(-2)).into()), "-7200000 79200000");
+    // From 06:00 in New York on 9 March 2013, and from 01:30 on 2 November, which clocks pass twice next day.
+    let days =
+        |offset| CalendarWindows::days(1).with_time_zone("America/New_York").with_offset(offset);
+    assert_eq!(calendar(days(hours(6)), 1_362_826_800, 2), [(23, 23), (24, 24), (24, 1)]);
+    assert_eq!(calendar(days(hours(3) / 2), 1_383_370_200, 2), [(24, 24), (25, 24)]);
+    let too_far = CalendarWindows::days(1).with_offset(hours(24 * 400));
+    refused!(run(&GroupBy::all().window("t", too_far), &rows), InvalidArgument, "366 days");
 }

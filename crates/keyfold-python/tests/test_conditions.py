@@ -79,7 +79,9 @@ def meant(value, kind):
         return printed
     with np.errstate(over="ignore"):
         rounded = kind.to_pandas_dtype()(str(value))
-    return rounded if np.isfinite(rounded) else Fraction(printed) if printed.is_finite() else printed
+    return (
+        rounded if np.isfinite(rounded) else Fraction(printed) if printed.is_finite() else printed
+    )
 
 
 @pytest.mark.parametrize("name", NUMBERS)

@@ -1,11 +1,11 @@
-//! A program on arrow 59, with no `unsafe` of its own.
-#![forbid(unsafe_code)]
+//! A program on arrow 59.
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/other-arrow.md")]
 struct Page;
 
 #[cfg(test)]
+#[expect(unsafe_code, reason = "only the caller can vouch for a type of another version")]
 mod tests {
     use std::sync::Arc;
 
@@ -13,7 +13,7 @@ mod tests {
     use arrow_array::ffi_stream::{ArrowArrayStreamReader, FFI_ArrowArrayStream};
     use arrow_array::types::Int64Type;
     use arrow_array::{ArrayRef, Int64Array, RecordBatch, RecordBatchIterator, StringArray};
-    use keyfold::arrow::array::Array;
+    use keyfold::arrow::array::{Array, RecordBatchReader};
     use keyfold::prelude::*;
 
     fn sales(units: Vec<i64>) -> RecordBatch {
@@ -25,11 +25,10 @@ mod tests {
         .unwrap()
     }
 
-    fn stream_of(batch: &RecordBatch) -> FFI_ArrowArrayStream {
-        FFI_ArrowArrayStream::new(Box::new(RecordBatchIterator::new(
-            [Ok(batch.clone())],
-            batch.schema(),
-        )))
+    fn handed_over(batch: &RecordBatch) -> keyfold::Result<impl RecordBatchReader + use<>> {
+        let reader = RecordBatchIterator::new([Ok(batch.clone())], batch.schema());
+        // SAFETY: it is arrow 59's stream.
+        unsafe { keyfold::from_c_stream(FFI_ArrowArrayStream::new(Box::new(reader))) }
     }
 
     fn totals() -> GroupBy {
@@ -45,14 +44,12 @@ mod tests {
             batch["units"].to_data().buffers()[0].as_ptr().addr()
         };
         let batch = sales(vec![1, 2]);
-        assert_eq!(
-            ours(&keyfold::from_c_stream(stream_of(&batch))?.next().unwrap()?),
-            theirs(&batch)
-        );
+        assert_eq!(ours(&handed_over(&batch)?.next().unwrap()?), theirs(&batch));
 
-        let answer = totals().run_reader(keyfold::from_c_stream(stream_of(&batch))?)?;
+        let answer = totals().run_reader(handed_over(&batch)?)?;
         let address = ours(&answer.batches()[0]);
-        let read = ArrowArrayStreamReader::try_new(answer.into_c_stream()?)
+        // SAFETY: the reader takes arrow 59's stream.
+        let read = ArrowArrayStreamReader::try_new(unsafe { answer.into_c_stream() }?)
             .unwrap()
             .next()
             .unwrap()
@@ -66,23 +63,26 @@ mod tests {
 
     #[test]
     fn a_late_error_reaches_the_other_reader() -> keyfold::Result<()> {
-        let reader = keyfold::from_c_stream(stream_of(&sales(vec![i64::MAX, 1])))?;
-        let mut running =
-            totals().start(keyfold::arrow::array::RecordBatchReader::schema(&reader))?;
+        let reader = handed_over(&sales(vec![i64::MAX, 1]))?;
+        let mut running = totals().start(reader.schema())?;
         running.push_stream(reader)?;
-        let mut read =
-            ArrowArrayStreamReader::try_new(running.finish_stream()?.into_c_stream()?).unwrap();
+        // SAFETY: the reader takes arrow 59's stream.
+        let stream = unsafe { running.finish_stream()?.into_c_stream() }?;
+        let mut read = ArrowArrayStreamReader::try_new(stream).unwrap();
         assert!(read.next().unwrap().unwrap_err().to_string().contains("overflows"));
         Ok(())
     }
 
     #[test]
     fn only_a_live_c_stream_is_taken() -> keyfold::Result<()> {
-        let error = keyfold::from_c_stream([0_usize; 5]).map(drop).unwrap_err();
-        assert!(error.to_string().contains("FFI_ArrowArrayStream"), "{error}");
-        assert!(keyfold::from_c_stream(FFI_ArrowArrayStream::empty()).is_err());
-        let answer = totals().run_reader(keyfold::from_c_stream(stream_of(&sales(vec![1])))?)?;
-        assert!(answer.into_c_stream::<[usize; 5]>().is_err());
+        let answer = totals().run_reader(handed_over(&sales(vec![1]))?)?;
+        // SAFETY: an array's name is not a stream's, so nothing is moved, and the last is a stream.
+        unsafe {
+            let error = keyfold::from_c_stream([0_usize; 5]).map(drop).unwrap_err();
+            assert!(error.to_string().contains("FFI_ArrowArrayStream"), "{error}");
+            assert!(answer.into_c_stream::<[usize; 5]>().is_err());
+            assert!(keyfold::from_c_stream(FFI_ArrowArrayStream::empty()).is_err());
+        }
         Ok(())
     }
 }

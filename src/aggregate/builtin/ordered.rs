@@ -15,8 +15,10 @@ use crate::aggregate::input::Binder;
 use crate::aggregate::reducer::{Arguments, Reducer, Scratch};
 use crate::aggregate::saved::unflatten;
 use crate::aggregate::scatter::each;
-use crate::aggregate::values::{Strings, Unranked, ValueForm, spilled_size, with_form};
-use crate::column::{LogicalType, gather, lists};
+use crate::aggregate::values::{
+    Bytes, Packed, Strings, Unranked, ValueForm, spilled_size, with_form,
+};
+use crate::column::{LogicalType, Packer, lists};
 use crate::error::Result;
 
 /// Which rows are kept, of those that are in order.
@@ -46,8 +48,8 @@ fn ranked<R: ValueForm>(
     let stored = LogicalType::stored_as(arguments.operands[0].data_type().clone());
     let wins = if keep == Keep::Last { Ordering::Greater } else { Ordering::Less };
     if keep != Keep::All && stored.storage.is_nested() {
-        let forms = Forms { ranks, values: Strings::new(&stored)? };
-        return Ok(arguments.reduced_by(PickNested(Pick(forms, wins))));
+        let (sorting, values) = (Strings::new(&stored)?, Packed(stored.storage));
+        return Ok(arguments.reduced_by(PickNested(Pick(Forms { ranks, values }, wins), sorting)));
     }
     Ok(with_form!(&stored, |values| {
         let forms = Forms { ranks, values };
@@ -117,15 +119,22 @@ impl<R: ValueForm, V: ValueForm> Reducer for Pick<R, V> {
 }
 
 /// A [`Pick`] of values that are costly to copy. Only the rows that still lead at the end of an
-/// input are.
-struct PickNested<R>(Pick<R, Strings>);
+/// input are. The second form sorts values, for a tie between sources that share a number.
+struct PickNested<R>(Pick<R, Packed>, Strings);
+
+impl<R: ValueForm> PickNested<R> {
+    fn sortable(&self, packed: &Option<Bytes>) -> Option<Bytes> {
+        let value = self.0.0.values.array([Some(packed.as_deref()?)].into_iter()).ok()?;
+        self.1.values(&value).ok()?.pop()
+    }
+}
 
 impl<R: ValueForm> Reducer for PickNested<R> {
-    type Input = (Columns<R, Unranked>, ArrayRef);
-    type State = Option<Item<R, Strings>>;
+    type Input = (Columns<R, Unranked>, Packer);
+    type State = Option<Item<R, Packed>>;
 
     fn input(&self, operands: &[ArrayRef]) -> Result<Self::Input> {
-        Ok((self.0.0.columns_in(&Unranked, operands)?, operands[0].clone()))
+        Ok((self.0.0.columns_in(&Unranked, operands)?, Packer::new(&operands[0])?))
     }
 
     fn update(
@@ -139,10 +148,11 @@ impl<R: ValueForm> Reducer for PickNested<R> {
             states,
             block.ids,
             input.read(block.rows).enumerate(),
-            |held, (place, (rank, position, _))| {
+            |held, (place, (rank, position, value))| {
                 if self.0.wins(rank, position, held) {
                     *held = Some((R::own(rank), position, None));
-                    scratch.picks.push((block.ids[place], block.rows.row(place) as u32));
+                    let pick = |()| (block.ids[place], block.rows.row(place) as u32);
+                    scratch.picks.extend(value.map(pick));
                 }
             },
         );
@@ -154,21 +164,30 @@ impl<R: ValueForm> Reducer for PickNested<R> {
         (input, values): &Self::Input,
         picks: &[(u32, u32)],
     ) -> Result<()> {
-        let leads = |&(group, row): &(u32, u32)| {
-            states[group as usize]
-                .as_ref()
-                .is_some_and(|held| held.1 == input.positions.value(row as usize))
-        };
-        let (groups, rows): (Vec<_>, _) = picks.iter().copied().filter(leads).unzip();
-        let values = self.0.0.values.values(&gather(std::slice::from_ref(values), rows)?[0])?;
-        for (group, value) in groups.into_iter().zip(values) {
-            states[group as usize].as_mut().expect("it has a row that leads").2 = Some(value);
+        let mut packed = Vec::new();
+        for (group, row) in picks.iter().map(|&(group, row)| (group as usize, row as usize)) {
+            if let Some((_, position, value)) = &mut states[group]
+                && *position == input.positions.value(row)
+            {
+                packed.clear();
+                values.pack(row..row + 1, &mut packed);
+                *value = Some(Packed::own(&packed));
+            }
         }
         Ok(())
     }
 
     fn merge(&self, held: &mut Self::State, other: Self::State) {
-        self.0.merge(held, other);
+        match (held.as_mut(), other) {
+            (Some(ours), Some(theirs)) if (&ours.0, ours.1) == (&theirs.0, theirs.1) => {
+                if ours.2 != theirs.2
+                    && self.sortable(&theirs.2).cmp(&self.sortable(&ours.2)) == self.0.1
+                {
+                    *ours = theirs;
+                }
+            }
+            (_, other) => self.0.merge(held, other),
+        }
     }
 
     fn finish(&self, states: Vec<Self::State>) -> Result<ArrayRef, Failure> {
@@ -184,7 +203,7 @@ impl<R: ValueForm> Reducer for PickNested<R> {
     }
 
     fn heap_size(state: &Self::State) -> usize {
-        Pick::<R, Strings>::heap_size(state)
+        Pick::<R, Packed>::heap_size(state)
     }
 }
 

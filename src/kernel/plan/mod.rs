@@ -13,7 +13,7 @@ use crate::aggregate::{
     Accumulators, Aggregate, Binder, Input, POSITION_ROW_BITS, Source, catalog,
 };
 use crate::column::{LogicalType, Use, plain_field};
-use crate::condition::Test;
+use crate::condition::{Test, Tests};
 use crate::error::{Error, Result};
 use crate::kernel::keys::Routing;
 use crate::kernel::order::{Having, Order, Pruning};
@@ -34,7 +34,7 @@ pub(crate) struct Plan {
     pub firing: Option<Firing>,
     pub sources: Vec<Source>,
     /// Those that the sources name.
-    pub tests: Vec<Test>,
+    pub tests: Tests,
     /// Picks the input's rows.
     pub filter: Option<Test>,
     /// Whether aggregates may be readied for rows that it rejects, as no value can fail them.

@@ -8,7 +8,7 @@ use arrow::buffer::BooleanBuffer;
 use super::Plan;
 use crate::aggregate::{POSITION_ROW_BITS, Source};
 use crate::column::{contains, gather, is_encoded, plain, set_rows, to_raw};
-use crate::condition::{Test, passing};
+use crate::condition::passing;
 use crate::error::Result;
 use crate::kernel::slices::Admission;
 
@@ -61,15 +61,17 @@ impl Plan {
             whole => whole.slice(start, rows),
         };
         let first = u64::from(self.source) << POSITION_ROW_BITS | first_row;
-        let outcome = |test: &Test| test(&Vec::from_iter((0..batch.len()).map(column)));
+        let is_tested = self.filter.is_some() || !self.tests.is_empty();
+        let tested = Vec::from_iter((0..batch.len()).filter(|_| is_tested).map(column));
+        let outcomes = self.tests.outcomes(&tested)?;
         let source = |source: &Source| match *source {
             Source::Column(index) => Ok(to_raw(&plain(&column(index))?)),
             Source::Position => {
                 Ok(Arc::new(UInt64Array::from_iter_values(first..first + rows as u64)) as _)
             }
-            Source::Test(place) => Ok(Arc::new(outcome(&self.tests[place])?) as _),
+            Source::Test(place) => Ok(Arc::new(outcomes[place].clone()) as _),
         };
-        let picked = self.filter.as_ref().map(outcome).transpose()?.map(passing);
+        let picked = self.filter.as_ref().map(|test| test(&tested)).transpose()?.map(passing);
         let count = picked.as_ref().map_or(rows, BooleanBuffer::count_set_bits);
         let is_plain = |column: &ArrayRef| !contains(column.data_type(), &is_encoded);
         let is_own =
@@ -106,7 +108,8 @@ impl Plan {
                 self.prepare(&self.project(batch, 0, rows, first_row)?.columns)?;
             }
             _ if self.tests_may_refuse => {
-                self.tests.iter().chain(&self.filter).try_for_each(|test| test(batch).map(drop))?;
+                self.tests.outcomes(batch)?;
+                self.filter.iter().try_for_each(|test| test(batch).map(drop))?;
             }
             _ => {}
         }

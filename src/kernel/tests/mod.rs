@@ -442,3 +442,36 @@ fn a_failure_at_any_spill_write_is_an_error_and_never_a_short_answer() {
         assert_eq!(folder.path().read_dir().unwrap().count(), 0);
     }
 }
+
+#[test]
+fn a_copy_that_meets_a_full_disk_changes_nothing() -> crate::Result<()> {
+    let keys: ArrayRef =
+        Arc::new(Int64Array::from_iter_values((0..300).map(|row| row * 7919 % 200)));
+    let batch = RecordBatch::try_from_iter([("k", keys)])?;
+    let question = GroupBy::new(["k"]).aggregate("rows", Agg::count()).sorted();
+    let whole = question.run(batch.schema(), &[batch.clone(), batch.clone()])?.to_rows()?;
+    let copies: [&dyn Fn(&mut Aggregator) -> crate::Result<()>; 3] = [
+        &|running| running.state().map(drop),
+        &|running| running.snapshot().map(drop),
+        &|running| running.ask(&question).map(drop),
+    ];
+    for copy in copies {
+        let mut failures = 0;
+        for failing_write in (0..40).map(Some) {
+            let tuning =
+                Tuning { partition_bits: 1, least_memory: 1, failing_write, ..Tuning::default() };
+            let options = RunOptions::new().with_threads(1).with_memory_limit(16_000);
+            let options = RunOptions { tuning, ..options };
+            let mut running = question.clone().with_options(options).start(batch.schema())?;
+            if running.push(&batch).is_ok() && matches!(copy(&mut running), Err(Error::Io { .. })) {
+                failures += 1;
+                // The kernel of an `ask` counts its own writes, so only ours is sure to work now.
+                running.state()?;
+                running.push(&batch)?;
+                assert_eq!(running.finish()?.to_rows()?, whole);
+            }
+        }
+        assert!(failures > 1, "only {failures} copies failed");
+    }
+    Ok(())
+}

@@ -118,6 +118,9 @@ impl Windows {
             }
         }
         let mut groups = BTreeMap::<_, Vec<_>>::new();
+        if keys.is_empty() && self.window_fn().is_none() {
+            groups.insert(Key(Value::List(Vec::new())), Vec::new());
+        }
         for row in rows {
             let windows = match (self, time(row)) {
                 (Self::None, _) => vec![vec![]],

@@ -153,7 +153,8 @@ def mean(
     """The arithmetic mean; of booleans or of a condition, the share that is true.
 
     Of integers and decimals it is the float nearest to the true mean, and of floats `exact` divides
-    the exact sum. With `weight` it is over the rows that have both, and null if the weights add up to 0.
+    the exact sum. With `weight` it is over the rows that have both, and null if the weights add up
+    to 0.
     """
     if isinstance(column, Condition):
         if weight is not None:

@@ -5,31 +5,44 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping
 from datetime import UTC, date, datetime, time, timedelta
-from decimal import Decimal
+from decimal import Context, Decimal
+from importlib import import_module
 from typing import Any, TypeAlias
 from uuid import UUID
 
 from keyfold._errors import ArgumentError
 
-Literal: TypeAlias = None | int | float | str | bytes | tuple[str, str]
-"""A plain value, or a kind and its digits as a question's JSON has them. Equal numbers are equal."""
+Literal: TypeAlias = int | float | str | bytes | tuple[str, str] | None
+"""A plain value, or a kind and its digits as a question's JSON has them."""
 
 _MICROSECOND = timedelta(microseconds=1)
 _MOST_DIGITS = 76
+_EXACT = Context(prec=_MOST_DIGITS)
 _WORDS = range(-(1 << 63), 1 << 63)
-_NANOSECONDS = {"datetime64[ns]": "local_time", "timedelta64[ns]": "duration"}
+_ARROWS_TIMES = {"TimestampScalar", "DurationScalar", "Time64Scalar"}
+_SECONDS_A_TICK = {
+    "W": Decimal(604_800),
+    "D": Decimal(86_400),
+    "h": Decimal(3600),
+    "m": Decimal(60),
+}
+_SECONDS_A_TICK |= {
+    unit: Decimal(f"1e-{3 * power}")
+    for power, unit in enumerate(("s", "ms", "us", "ns", "ps", "fs", "as"))
+}
 
 
 def literal(value: Any) -> Literal:
+    if type(value).__name__ in _ARROWS_TIMES and value.is_valid:
+        return _arrows_time(value)
     if hasattr(value, "as_py"):
         value = value.as_py()
     elif type(value).__module__ == "numpy" and value.ndim == 0:
         if value.dtype.kind == "f":
             # A narrow float prints with fewer digits than the Python float that it becomes.
             return _number(Decimal(str(value)))
-        # numpy gives nanoseconds as a bare integer.
-        if str(value.dtype) in _NANOSECONDS and value.item() is not None:
-            return _seconds(_NANOSECONDS[str(value.dtype)], timedelta(), value.item())
+        if value.dtype.kind in "mM" and value.item() is not None:
+            return _numpys_time(value)
         value = value.item()
     match value:
         case _ if value is None or type(value).__name__ in ("NaTType", "NAType"):
@@ -83,9 +96,31 @@ def _in_bulk(values: Any) -> Any:
     return values.to_pylist() if hasattr(values, "to_pylist") else values
 
 
+def _ticks(kind: str, count: int, unit: str) -> Literal:
+    return kind, _digits(_EXACT.multiply(count, _SECONDS_A_TICK[unit]))
+
+
 def _seconds(kind: str, span: timedelta, nanoseconds: int) -> Literal:
     """pandas carries nanoseconds beside what it inherits."""
-    return kind, _digits(Decimal(f"{1000 * (span // _MICROSECOND) + nanoseconds}e-9"))
+    return _ticks(kind, 1000 * (span // _MICROSECOND) + nanoseconds, "ns")
+
+
+def _arrows_time(scalar: Any) -> Literal:
+    """By its ticks, since Python's own times have no nanoseconds and few years."""
+    moment = "instant" if getattr(scalar.type, "tz", None) else "local_time"
+    kinds = {"DurationScalar": "duration", "Time64Scalar": "time_of_day"}
+    return _ticks(kinds.get(type(scalar).__name__, moment), scalar.value, scalar.type.unit)
+
+
+def _numpys_time(value: Any) -> Literal:
+    """By its ticks too: `item` gives a bare integer for whatever Python's times cannot hold."""
+    unit, step = import_module("numpy").datetime_data(value.dtype)
+    if unit in _SECONDS_A_TICK:
+        kind = "duration" if value.dtype.kind == "m" else "local_time"
+        return _ticks(kind, int(value.astype("i8")) * step, unit)
+    if value.dtype.kind == "M":
+        return _numpys_time(value.astype("M8[D]"))
+    raise ArgumentError(f"{value!r} has no fixed length; give it in days or seconds")
 
 
 def _digits(value: Decimal) -> str:
@@ -101,6 +136,7 @@ def _within_limits(value: Decimal) -> Decimal:
 
 
 def _number(value: Decimal) -> Literal:
+    """Each number has one form, so that equal conditions compare as equal."""
     if value.is_nan():
         return "number", "NaN"
     if value.is_finite() and value == int(value) and int(value) in _WORDS:

@@ -44,7 +44,9 @@ class WindowFn:
 
 def fixed(column: str, size: Length, offset: Length = _ZERO) -> WindowFn:
     """Back-to-back windows of one size, counted from 1970 UTC plus `offset`."""
-    return WindowFn("fixed", column, size=length(size, "size"), offset=signed_length(offset, "offset"))
+    return WindowFn(
+        "fixed", column, size=length(size, "size"), offset=signed_length(offset, "offset")
+    )
 
 
 def sliding(column: str, size: Length, period: Length, offset: Length = _ZERO) -> WindowFn:
