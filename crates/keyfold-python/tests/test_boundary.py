@@ -260,6 +260,10 @@ def test_a_list_holds_tables_or_dicts_and_nothing_else():
         ([0.99] * 100, pa.int64()),
         ([[0.99]], pa.list_(pa.int64())),
         ([1e300], pa.float32()),
+        ([1e-60], pa.float32()),
+        ([2.0**24 + 1], pa.float32()),
+        ([{"amount": 1}], pa.struct({"x": pa.int8()})),
+        ([{0, 8}, {8, 0}], None),
         ([datetime(2024, 1, 1, 12)], pa.date32()),
         ([datetime(2024, 1, 1, 0, 0, 0, 5)], pa.timestamp("s")),
         ([2.5, False], None),
@@ -304,7 +308,7 @@ def test_a_misspelt_field_is_told_from_one_left_out():
     with pytest.raises(kf.InputError, match=r"'v'.*'V'"):
         running.push([{"k": 1, "V": 5}])
     running.push([{"k": 1}])
-    running.push([{"k": 1, "v": 2}])
+    running.push([{"k": 1, "v": 2, "note": "beside v, so not v renamed"}])
     running.push([{"k": 1, "note": object()}])
     assert total(running.finish()) == 2
 

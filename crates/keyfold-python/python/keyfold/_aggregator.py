@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing
 from datetime import date, datetime
 from itertools import chain
 from threading import RLock
@@ -13,14 +14,16 @@ from typing import Unpack
 from keyfold import _native
 from keyfold._aggregates import Agg
 from keyfold._answer import Answer
+from keyfold._categories import Categories, origins
 from keyfold._clock import Clock
 from keyfold._dicts import Dicts
 from keyfold._errors import ArgumentError, InputError
 from keyfold._options import AggregatorOptions, Picks, Resources, RunOptions, spelled_out
 from keyfold._question import Path, Question
+from keyfold._reading import Reading
 from keyfold._records import from_json
 from keyfold._sets import GroupingSets, Keys
-from keyfold._sources import column_names, is_whole, schema_source, sources
+from keyfold._sources import column_names, declared_names, is_whole, schema_source, sources
 from keyfold._units import Length, length
 from keyfold._windows import WindowFn
 
@@ -62,16 +65,24 @@ def combine_per_key(
             from the generator behind a pyarrow reader is raised as it is.
     """
     question = Question(keys, aggregates, **options)
-    used = question.columns()
-    parts = sources(data, used, Dicts(used))
-    first = next(parts, None)
-    if first is None:
-        raise InputError(
-            "the input has no batches, and so no columns; use an Aggregator with a schema"
-        )
-    native = question.start(first)
-    native.push_stream(chain([first], parts), is_whole(data))
-    return Answer(native.finish(question.memory_limit is not None))
+    reading = Reading(question.columns(), question.aggregates.values(), {})
+    with closing(sources(data, reading, Dicts())) as parts:
+        first = next(parts, None)
+        if first is None:
+            raise InputError(
+                "the input has no batches, and so no columns; use an Aggregator with a schema"
+            )
+        native = question.start(first)
+        native.push_stream(chain([first], parts), is_whole(data))
+    return _answer(native.finish(question.memory_limit is not None), question, reading.categories)
+
+
+def _answer(
+    native: _native.Answer, question: Question, categories: Mapping[str, Categories]
+) -> Answer:
+    if not categories:
+        return Answer(native)
+    return Answer(native, origins(question.keys, question.aggregates), categories)
 
 
 class Aggregator:
@@ -110,21 +121,40 @@ class Aggregator:
         self._last_marks: tuple[int | None, int | None, int, int] | None = None
         self._started: _native.Aggregator | None = None
         self._starting = RLock()
-        self._dicts = Dicts(self._used)
-        if schema is not None:
-            self._use_all_if_kept(schema)
+        self._dicts = Dicts()
+        self._categories: dict[str, Categories] = {}
+        if schema is None:
+            return
+        self._use_all_if_kept(schema)
+        reading = self._reading()
+        source = schema_source(schema, reading, self._dicts)
         if hasattr(schema, "__arrow_c_schema__"):
-            self._started = self._question.start(_native.Source.of_schema(schema, self._used))
-            self._dicts = Dicts(self._used, schema)
-        elif schema is not None:
-            self._begin(schema_source(schema, self._used), lambda _: None)
+            self._adopt(self._question.start(source), source, declared_names(schema))
+        else:
+            self._begin(source, lambda _: None, declared_names(schema))
+        self._categories = reading.categories
+
+    def _reading(self) -> Reading:
+        """It notes categories in a copy, so that input which is refused leaves no trace."""
+        return Reading(self._used, self._question.aggregates.values(), dict(self._categories))
+
+    def _answer(self, native: _native.Answer) -> Answer:
+        return _answer(native, self._question, self._categories)
 
     def _use_all_if_kept(self, data: object) -> None:
         if self._question.panes is not None and self._question.panes.keep_dropped:
-            self._used = list(dict.fromkeys([*column_names(data), *self._question.columns()]))
-            self._dicts = Dicts(self._used)
+            if (names := column_names(data)) is None:
+                raise InputError(
+                    "`keep_dropped` needs all the columns' names beforehand; declare a schema"
+                )
+            self._used = list(dict.fromkeys([*names, *self._question.columns()]))
 
-    def _begin(self, source: _native.Source, work: Callable[[_native.Aggregator], object]) -> None:
+    def _begin(
+        self,
+        source: _native.Source,
+        work: Callable[[_native.Aggregator], object],
+        names: Iterable[str] = (),
+    ) -> None:
         """Takes the schema from a source, unless the first work is refused."""
         native = self._question.start(source)
         if untyped := source.null_columns():
@@ -132,12 +162,15 @@ class Aggregator:
                 f"column {untyped[0]!r} holds only nulls, which tell no type; declare a schema"
             )
         work(native)
-        self._adopt(native, source)
+        self._adopt(native, source, names)
 
-    def _adopt(self, native: _native.Aggregator, source: _native.Source) -> None:
+    def _adopt(
+        self, native: _native.Aggregator, source: _native.Source, names: Iterable[str] = ()
+    ) -> None:
         self._use_all_if_kept(source)
-        self._started, self._dicts = native, Dicts(self._used, source)
-        self._dicts.absent.clear()
+        # The schema alone is kept, since the source may hold rows or an open query.
+        self._dicts.declare(_native.Source.of_schema(source, self._used), names)
+        self._started = native
 
     @property
     def _running(self) -> _native.Aggregator:
@@ -181,25 +214,31 @@ class Aggregator:
         """
         if self._started is None:
             self._use_all_if_kept(data)
-        parts, whole = sources(data, self._used, self._dicts), is_whole(data)
+        reading = self._reading()
+        with closing(sources(data, reading, self._dicts)) as parts:
+            self._push(data, parts)
+        self._categories = self._categories | reading.categories
+
+    def _push(self, data: object, parts: Iterator[_native.Source]) -> None:
+        whole = is_whole(data)
         if self._started is None:
             with self._starting:
                 if self._started is None:
                     first = None if isinstance(data, list) and not data else next(parts, None)
                     if first is None:
                         return
-                    parts = chain([first], parts)
+                    parts, names = chain([first], parts), declared_names(data)
                     if whole:
-                        return self._begin(first, lambda native: native.push(parts, True))
+                        return self._begin(first, lambda native: native.push(parts, True), names)
                     # A stream that fails must leave its mark.
-                    self._begin(first, lambda _: None)
+                    self._begin(first, lambda _: None, names)
         self._running.push(parts, whole)
 
     def finish(self) -> Answer:
         """Ends the aggregator with its answer. A stream's is all the panes that are left."""
         if self._question.panes is not None:
             self._last_marks = self._marks
-        return Answer(self._running.finish(self._question.memory_limit is not None))
+        return self._answer(self._running.finish(self._question.memory_limit is not None))
 
     def advance(
         self, watermark: datetime | date | int | None = None, *, delay: Length | None = None
@@ -214,14 +253,14 @@ class Aggregator:
         if (watermark is None) == (delay is None):
             raise ArgumentError("`advance` takes either a watermark or delay=…")
         if delay is None:
-            return Answer(self._running.advance(self._clock.ticks(watermark)))
-        return Answer(
+            return self._answer(self._running.advance(self._clock.ticks(watermark)))
+        return self._answer(
             self._running.advance_with_delay(SimpleNamespace(delay=length(delay, "delay")))
         )
 
     def take_dropped(self) -> Answer:
         """The whole rows that were dropped since the last call, if the panes `keep_dropped`."""
-        return Answer(self._running.take_dropped())
+        return Answer(self._running.take_dropped(), origins(self._used, {}), self._categories)
 
     @property
     def _clock(self) -> Clock:
@@ -255,7 +294,7 @@ class Aggregator:
 
     def snapshot(self) -> Answer:
         """The answer so far. More input may follow."""
-        return Answer(self._running.snapshot())
+        return self._answer(self._running.snapshot())
 
     @spelled_out(Picks)
     def ask(
@@ -280,7 +319,8 @@ class Aggregator:
             self.window if window is ... else window,
             **options,
         )
-        return Answer(self._running.ask(question, self._question.memory_limit is not None))
+        native = self._running.ask(question, self._question.memory_limit is not None)
+        return _answer(native, question, self._categories)
 
     def state(self) -> bytes:
         """The state so far. An aggregator of the same question merges it, in any later release."""

@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 import html
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 from keyfold import _native
-from keyfold._dicts import library
+from keyfold._categories import Categories, Origin, in_pandas, in_polars
 from keyfold._errors import UnsupportedTypeError
+from keyfold._libraries import library
+from keyfold._nested import members_of, with_leaves
 
 _SHOWN_AT_AN_END = 10
+_NOT_IN_POLARS = re.compile(r"Decimal256\(|Decimal\d+\(\d+, -|Interval\(")
+_IN_SECONDS = re.compile(r"(Timestamp|Duration)\(s")
 
 
 @dataclass(frozen=True)
@@ -39,8 +46,19 @@ class Answer:
     that comes late then reaches the reader as that reader's own kind of exception.
     """
 
-    def __init__(self, native: _native.Answer) -> None:
+    def __init__(
+        self,
+        native: _native.Answer,
+        origins: Mapping[str, Origin] | None = None,
+        categories: Mapping[str, Categories] | None = None,
+    ) -> None:
         self._native = native
+        self._categories = categories or {}
+        self._categorical = {
+            name: origin
+            for name, origin in (origins or {}).items()
+            if not self._categories.keys().isdisjoint(origin.columns)
+        }
 
     def __arrow_c_stream__(self, requested_schema: object | None = None) -> object:
         return self._native.stream(requested_schema)
@@ -85,32 +103,53 @@ class Answer:
 
     def to_pylist(self) -> list[dict[str, Any]]:
         """A dict for each group."""
-        return list(self.to_arrow().to_pylist())
+        pa, table = library("pyarrow", "`to_pylist`"), self.to_arrow()
+        columns = []
+        for name, column in zip(table.column_names, table.columns, strict=True):
+            with _converting(name, "Python"):
+                # pyarrow would drop the nanoseconds of a time of day, and a cast refuses to.
+                columns.append(_cast(pa, column, _in_micros).to_pylist())
+        names, rows = (
+            table.column_names,
+            zip(*columns, strict=True) if columns else [()] * len(table),
+        )
+        return [dict(zip(names, row, strict=True)) for row in rows]
 
     def to_polars(self) -> Any:
-        """A Polars frame."""
+        """A Polars frame, with the input's categories on its keys and on values of its columns."""
+        pl = library("polars", "`to_polars`")
         for name, kind, _ in self._native.column_types():
-            if "Decimal256(" in kind or "Interval(" in kind:
+            if _NOT_IN_POLARS.search(kind):
                 raise UnsupportedTypeError(
                     f"column {name!r} holds {kind}, which Polars cannot; cast what `to_arrow` gives"
                 )
-        return library("polars", "`to_polars`").DataFrame(self.collect())
+        frame = pl.DataFrame(self.collect())
+        for place, (name, kind, _) in enumerate(self._native.column_types()):
+            if _IN_SECONDS.search(kind):
+                pa = library("pyarrow", "`to_polars` of a time in seconds")
+                with _converting(name, "Polars"):
+                    # Polars has no seconds, and wraps what does not fit in milliseconds.
+                    _cast(pa, self.to_arrow().column(place), _in_millis)
+        return frame.with_columns(
+            in_polars(pl, frame.get_column(name), origin, self._categories)
+            for name, origin in self._categorical.items()
+        )
 
     def to_pandas(self) -> Any:
-        """A pandas frame. Integers with nulls stay integers, as floats would round large ones."""
-        pd, pa, table = (
-            library("pandas", "`to_pandas`"),
-            library("pyarrow", "`to_pandas`"),
-            self.to_arrow(),
-        )
-        table = table.cast(
-            pa.schema(field.with_type(_without_views(pa, field.type)) for field in table.schema)
-        )
-        frame = table.to_pandas(integer_object_nulls=True)
+        """A pandas frame, with the input's categories on its keys and on values of its columns.
+
+        Integers with nulls stay integers, as floats would round large ones, and floats that have
+        both nulls and NaN stay in Arrow's type, which tells them apart.
+        """
+        pd, pa = library("pandas", "`to_pandas`"), library("pyarrow", "`to_pandas`")
+        table, columns = self.to_arrow(), {}
         for name, column in zip(table.column_names, table.columns, strict=True):
-            if column.null_count and pa.types.is_integer(column.type):
-                frame[name] = pd.array(frame[name], str(column.type).title().replace("Ui", "UI"))
-        return frame
+            with _converting(name, "pandas"):
+                columns[name] = _series(pd, pa, column)
+            origin = self._categorical.get(name)
+            if origin and not (origin.is_list or origin.is_struct or members_of(pa, column.type)):
+                columns[name] = in_pandas(pd, columns[name], self._categories[origin.columns[0]])
+        return pd.DataFrame(columns, pd.RangeIndex(len(table)), copy=False)
 
     def __repr__(self) -> str:
         return self._native.table() or f"<a stream of {self.column_names!r}; collect() shows it>"
@@ -148,18 +187,45 @@ class Answer:
         )
 
 
-def _without_views(pa: Any, kind: Any) -> Any:
+@contextmanager
+def _converting(name: str, target: str) -> Iterator[None]:
+    try:
+        yield
+    except (OverflowError, ValueError, NotImplementedError) as error:
+        raise UnsupportedTypeError(
+            f"column {name!r} has a value that {target} cannot hold ({error}); use `to_arrow`"
+        ) from error
+
+
+def _cast(pa: Any, column: Any, change: Callable[[Any, Any], Any]) -> Any:
+    """Changes the types at every depth of a column. It raises if that would change a value."""
+    wanted = with_leaves(pa, column.type, lambda leaf: change(pa, leaf))
+    return column if wanted == column.type else column.cast(wanted)
+
+
+def _in_micros(pa: Any, kind: Any) -> Any:
+    return pa.time64("us") if kind == pa.time64("ns") else kind
+
+
+def _in_millis(pa: Any, kind: Any) -> Any:
+    if pa.types.is_timestamp(kind) and kind.unit == "s":
+        return pa.timestamp("ms", kind.tz)
+    return pa.duration("ms") if kind == pa.duration("s") else kind
+
+
+def _without_view(pa: Any, kind: Any) -> Any:
     """pyarrow cannot give pandas a view inside a list."""
-
-    def member(field: Any) -> Any:
-        return field.with_type(_without_views(pa, field.type))
-
-    if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
-        return pa.large_list(member(kind.value_field))
-    if pa.types.is_struct(kind):
-        return pa.struct(map(member, kind))
-    if pa.types.is_map(kind):
-        return pa.map_(member(kind.key_field), member(kind.item_field))
     if pa.types.is_string_view(kind):
         return pa.large_string()
     return pa.large_binary() if pa.types.is_binary_view(kind) else kind
+
+
+def _series(pd: Any, pa: Any, column: Any) -> Any:
+    if column.null_count and pa.types.is_integer(column.type):
+        nullable = pd.api.types.pandas_dtype(str(column.type).title().replace("Ui", "UI"))
+        return column.to_pandas(types_mapper=lambda _: nullable)
+    plain = _cast(pa, column, _without_view)
+    series = pa.table([plain], ["v"]).to_pandas(integer_object_nulls=True)["v"]
+    if pa.types.is_floating(column.type) and 0 < column.null_count < series.isna().sum():
+        return pd.Series(pd.arrays.ArrowExtensionArray(column))
+    return series

@@ -3,83 +3,89 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence, Set
 from datetime import UTC, date, datetime
-from importlib import import_module
 from typing import Any
 
 from keyfold._errors import InputError
+from keyfold._libraries import library
 from keyfold._native import Source
+from keyfold._nested import with_leaves
 
 _PLAIN = [(int, "int64"), (float, "double"), (bool, "bool"), (date, "date32[day]")]
-
-
-def library(name: str, needed_for: str) -> Any:
-    try:
-        return import_module(name)
-    except ImportError as error:
-        raise InputError(f"{needed_for} needs {name}; install it") from error
+_FLOAT32_DIGITS = 9
+_ONE_TYPE = "give all of its values one type that holds them"
 
 
 class Dicts:
     """Reads lists of dicts, under the schema of an aggregator or under none."""
 
-    def __init__(self, used: list[str], schema: object | None = None) -> None:
-        self._used = used
-        self._schema = schema
-        self.absent = set(used)
-        """The used fields that no row has had."""
+    def __init__(self) -> None:
+        self._schema: Source | None = None
+        self._declared: set[str] = set()
+        self._seen_with: defaultdict[str, set[Any]] = defaultdict(set)
+        """For each used field, those that a row has had beside it, and so are not it renamed."""
 
-    def source(self, rows: Sequence[Any]) -> Source:
+    def declare(self, schema: Source, names: Iterable[str]) -> None:
+        """`schema` has the used columns, and `names` any others."""
+        self._schema, self._declared = schema, set(names)
+
+    def source(self, rows: Sequence[Any], used: list[str]) -> Source:
         pa = library("pyarrow", "a list of dicts")
-        names: dict[str, Any] = {}
+        shapes: dict[tuple[Any, ...], None] = {}
         for number, row in enumerate(rows):
             if not isinstance(row, Mapping):
                 raise InputError(f"row {number} of the list is {type(row).__name__}, not a dict")
-            names.update(row)
-        types = {}
+            shapes[tuple(row)] = None
+        names = dict.fromkeys(name for shape in shapes for name in shape)
+        absent, types = [name for name in used if name not in names], {}
         if self._schema is not None:
-            schema = pa.schema(self._schema)
-            self._check_spelling(names, schema.names)
-            types = {name: _decoded(schema.field(name).type) for name in self._used}
-        elif not self.absent <= names.keys():
+            self._check_none_is_renamed(absent, [name for name in names if name not in used])
+            types = {field.name: _decoded(pa, field.type) for field in pa.schema(self._schema)}
+        elif absent:
             return Source.of_nulls([str(name) for name in names], 0)
         columns = {
-            name: array_of(name, [row.get(name) for row in rows], types.get(name))
-            for name in self._used
+            name: array_of(name, [row.get(name) for row in rows], types.get(name)) for name in used
         }
-        self.absent -= names.keys()
-        return Source(pa.table(columns), self._used) if columns else Source.of_nulls([], len(rows))
+        for name in used:
+            self._seen_with[name].update(*(shape for shape in shapes if name in shape))
+        return Source(pa.table(columns), used) if columns else Source.of_nulls([], len(rows))
 
-    def _check_spelling(self, names: Mapping[str, Any], declared: list[str]) -> None:
-        absent = [name for name in self._used if name in self.absent and name not in names]
-        strange = [name for name in names if name not in declared] if absent else []
-        if strange:
-            raise InputError(
-                f"no row has had the field {absent[0]!r}, and these have {strange[0]!r}, which the "
-                f"schema lacks; rename it, or give {absent[0]!r} as None"
-            )
+    def _check_none_is_renamed(self, absent: list[str], unused: list[Any]) -> None:
+        for name in absent:
+            for other in unused:
+                if other not in self._declared and other not in self._seen_with[name]:
+                    raise InputError(
+                        f"these rows lack the field {name!r} and have {other!r}, which the schema "
+                        f"lacks; rename it, give {name!r} as None, or declare {other!r}"
+                    )
 
 
-def _decoded(kind: Any) -> Any:
+def _decoded(pa: Any, kind: Any) -> Any:
     """Encoding would give ordered categories the order in which they happen to come."""
-    return getattr(kind, "value_type", kind) if hasattr(kind, "ordered") else kind
+    return with_leaves(
+        pa, kind, lambda leaf: leaf.value_type if pa.types.is_dictionary(leaf) else leaf
+    )
 
 
-def array_of(column: str, values: Sequence[Any], declared: Any = None) -> Any:
+def array_of(
+    column: str, values: Sequence[Any], declared: Any = None, is_pandas: bool = False
+) -> Any:
     pa = library("pyarrow", "a list of values")
     try:
-        array = pa.array(values, declared)
+        array = pa.array(values, declared, from_pandas=is_pandas)
         values = values if pa.types.is_string(array.type) else list(values)
         changed = _first_changed(values, array)
         if changed is None or (declared is not None and _is_only_retyped(pa, values, array)):
             return array
     except (TypeError, ValueError, OverflowError, NotImplementedError) as error:
-        advice = "; pass a pyarrow array of a wider type" if type(error) is OverflowError else ""
-        raise InputError(f"cannot read the values of {column!r}: {error}{advice}") from error
+        is_wide = type(error) is OverflowError
+        advice = "pass a pyarrow array of a wider type" if is_wide else _ONE_TYPE
+        raise InputError(f"cannot read the values of {column!r}: {error}; {advice}") from error
     raise InputError(
         f"row {changed}, field {column!r}: as {array.type}, {values[changed]!r:.80} would become "
-        f"{array[changed].as_py()!r:.80}; give all of its values one type that holds them"
+        f"{array[changed].as_py()!r:.80}; {_ONE_TYPE}"
     )
 
 
@@ -110,13 +116,17 @@ def _is_kept(given: Any, kept: Any) -> bool:
         return kept is None
     if isinstance(given, Mapping):
         kept = dict(kept)
-        return all(_is_kept(value, kept.get(name)) for name, value in given.items())
+        return all(name in kept and _is_kept(value, kept[name]) for name, value in given.items())
+    if isinstance(given, Set):
+        # As lists, equal sets may differ in order.
+        return False
     if isinstance(kept, list | tuple | dict) and not isinstance(given, str | bytes):
         items = kept.values() if isinstance(kept, dict) else kept
         return len(given) == len(items) and all(map(_is_kept, given, items))
     if isinstance(given, float) and isinstance(kept, float):
-        # Only a narrower float that was declared can round.
-        return math.isfinite(given) == math.isfinite(kept)
+        # A narrower float that was declared holds 0.1 if it reads back so, to that many digits.
+        rounded = (float(f"{kept:.{digits}g}") for digits in range(1, _FLOAT32_DIGITS + 1))
+        return given == kept or math.isnan(given) or given in rounded
     if isinstance(given, datetime) and isinstance(kept, datetime) and given.tzinfo and kept.tzinfo:
         return given.astimezone(UTC) == kept.astimezone(UTC)
     return isinstance(given, bool) == isinstance(kept, bool) and bool(given == kept)

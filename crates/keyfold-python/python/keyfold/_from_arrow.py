@@ -1,0 +1,91 @@
+"""Input from pyarrow."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from types import SimpleNamespace
+from typing import Any
+
+from keyfold._categories import Categories
+from keyfold._errors import InputError
+from keyfold._libraries import library
+from keyfold._native import Source
+from keyfold._reading import Reading
+
+
+def _is_dictionary(kind: Any) -> bool:
+    return type(kind).__name__ == "DictionaryType"
+
+
+def note_categories(name: str, column: Any, reading: Reading) -> None:
+    if not _is_dictionary(column.type):
+        return
+    if not column.type.ordered:
+        return reading.note(name, Categories())
+    pa, last = library("pyarrow", "a dictionary"), None
+    for chunk in getattr(column, "chunks", [column]):
+        if last is None or not chunk.dictionary.equals(last):
+            # A copy, since the caller may reuse the buffers.
+            last = pa.concat_arrays([chunk.dictionary])
+            reading.note(name, Categories(last, is_ordered=True))
+
+
+def _noted(columns: Any, reading: Reading) -> Any:
+    schema = columns.schema
+    for place, kind in enumerate(schema.types):
+        if _is_dictionary(kind):
+            note_categories(schema.names[place], columns.column(place), reading)
+    return columns
+
+
+def schema(declared: Any, reading: Reading) -> Iterator[Source]:
+    for field in declared:
+        if _is_dictionary(field.type) and not field.type.ordered:
+            reading.note(field.name, Categories())
+    yield Source.of_schema(declared, reading.used)
+
+
+def table(data: Any, reading: Reading) -> Iterator[Source]:
+    yield reading.selected(
+        data.schema.names, lambda places: _noted(data.select(places), reading), data.num_rows
+    )
+
+
+def batch(data: Any, reading: Reading) -> Iterator[Source]:
+    """As an array, since pyarrow takes several times as long to make a stream of it."""
+    if data.num_columns > len(reading.used):
+        yield from table(data, reading)
+    else:
+        array = _noted(data, reading).__arrow_c_array__
+        yield Source(SimpleNamespace(__arrow_c_array__=array), reading.used)
+
+
+def reader(data: Any, reading: Reading) -> Iterator[Source]:
+    """The C interface would turn an exception from a generator behind the reader into text."""
+    yield from schema(data.schema, reading)
+    for part in data:
+        yield from batch(part, reading)
+
+
+def dataset(data: Any, reading: Reading) -> Iterator[Source]:
+    names = data.schema.names
+    if not set(reading.used) <= set(names):
+        yield Source.of_nulls(names, 0)
+    elif not reading.used:
+        yield Source.of_nulls([], data.count_rows())
+    else:
+        # By default it reads several files ahead, and holds each one's bytes whole.
+        options = {"batch_readahead": 4, "fragment_readahead": 1}
+        yield from scanner(data.scanner(reading.used, **options), reading)
+
+
+def scanner(data: Any, reading: Reading) -> Iterator[Source]:
+    batches = data.to_reader()
+    if not any(map(_is_dictionary, batches.schema.types)):
+        yield Source(batches, reading.used)
+        return
+    # Only the batches tell what the categories are.
+    try:
+        yield from reader(batches, reading)
+    except (library("pyarrow", "a scanner").ArrowException, OSError) as error:
+        raise InputError(f"pyarrow could not read the dataset: {error}") from error
