@@ -144,11 +144,18 @@ class Answer:
         pd, pa = library("pandas", "`to_pandas`"), library("pyarrow", "`to_pandas`")
         table, columns = self.to_arrow(), {}
         for name, column in zip(table.column_names, table.columns, strict=True):
-            with _converting(name, "pandas"):
-                columns[name] = _series(pd, pa, column)
             origin = self._categorical.get(name)
-            if origin and not (origin.is_list or origin.is_struct or members_of(pa, column.type)):
-                columns[name] = in_pandas(pd, columns[name], self._categories[origin.columns[0]])
+            with _converting(name, "pandas"):
+                if origin is None or members_of(pa, column.type):
+                    columns[name] = _series(pd, pa, column)
+                else:
+                    present, mask = (
+                        _series(pd, pa, _present(pa, column)),
+                        column.is_valid().to_numpy(),
+                    )
+                    columns[name] = in_pandas(
+                        pd, present, mask, self._categories[origin.columns[0]]
+                    )
         return pd.DataFrame(columns, pd.RangeIndex(len(table)), copy=False)
 
     def __repr__(self) -> str:
@@ -220,10 +227,19 @@ def _without_view(pa: Any, kind: Any) -> Any:
     return pa.large_binary() if pa.types.is_binary_view(kind) else kind
 
 
+def _present(pa: Any, column: Any) -> Any:
+    """An older pyarrow cannot filter views."""
+    return _cast(pa, column, _without_view).drop_null()
+
+
 def _series(pd: Any, pa: Any, column: Any) -> Any:
     if column.null_count and pa.types.is_integer(column.type):
         nullable = pd.api.types.pandas_dtype(str(column.type).title().replace("Ui", "UI"))
         return column.to_pandas(types_mapper=lambda _: nullable)
+    if column.null_count and getattr(column.type, "extension_name", "") == "pandas.interval":
+        # pandas fails to read a null among intervals of integers, but can add one.
+        rows = column.is_valid().to_numpy().nonzero()[0]
+        return _series(pd, pa, column.drop_null()).set_axis(rows).reindex(range(len(column)))
     plain = _cast(pa, column, _without_view)
     series = pa.table([plain], ["v"]).to_pandas(integer_object_nulls=True)["v"]
     if pa.types.is_floating(column.type) and 0 < column.null_count < series.isna().sum():

@@ -89,10 +89,12 @@ def _polars_type(pl: Any, plain: Any, categories: Categories | None) -> Any:
     return pl.Enum([value for value in dict.fromkeys(categories.as_list()) if value is not None])
 
 
-def in_pandas(pd: Any, column: Any, categories: Categories) -> Any:
-    """A Series as a Categorical. A value that the categories lack is added, and ends an order."""
-    is_present = column.notna().to_numpy()
-    present, values = pd.Index(column[is_present]), categories.values
+def in_pandas(pd: Any, present: Any, is_present: Any, categories: Categories) -> Any:
+    """A Categorical with the Series `present` where the mask holds, and nulls elsewhere.
+
+    A value that the categories lack is added to them, and they then have no order.
+    """
+    present, values = pd.Index(present), categories.values
     if values is None:
         listed = present.unique().sort_values()
     else:

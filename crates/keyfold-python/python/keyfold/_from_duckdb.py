@@ -59,12 +59,16 @@ def relation(data: Any, reading: Reading) -> Iterator[Source]:
 
 
 def _used_columns(data: Any, reading: Reading) -> Iterator[Source]:
-    # Columns go by number, since DuckDB takes "a" and "A" for one name.
     columns = [
-        (f"#{place + 1}", name, kind)
-        for place, (name, kind) in enumerate(zip(data.columns, data.types, strict=True))
+        (_quoted(name), name, kind)
+        for name, kind in zip(data.columns, data.types, strict=True)
         if name in reading.used
     ]
+    if len({name.lower() for name in data.columns}) < len(data.columns):
+        # DuckDB takes "a" and "A" for one name, so these go by number.
+        places = [place for place, name in enumerate(data.columns, 1) if name in reading.used]
+        data = data.project(", ".join(f"#{place} AS column_{place}" for place in places))
+        columns = [(new, *old[1:]) for new, old in zip(data.columns, columns, strict=True)]
     leaves = [(name, *leaf) for sql, name, kind in columns for leaf in _leaves(sql, kind)]
     _check_types(data, leaves)
     for _, name, kind in columns:
@@ -115,8 +119,8 @@ def _is_lossless(data: Any) -> bool:
 
 def _check_types(data: Any, leaves: list[tuple[str, str, Any]]) -> None:
     for name, _, kind in leaves:
-        if kind.id == "type":
-            raise refusal(name, kind, "which DuckDB cannot export; cast it to VARCHAR")
+        if kind.id in ("type", "union"):
+            raise refusal(name, kind, "which keyfold cannot read; cast it to VARCHAR")
         if kind.id == _TIMETZ and not _is_lossless(data):
             why = "which DuckDB exports without its offset; cast it to TIME or VARCHAR"
             raise refusal(name, kind, why)

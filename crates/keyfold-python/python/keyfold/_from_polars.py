@@ -7,7 +7,7 @@ from typing import Any
 
 from keyfold._categories import Categories
 from keyfold._errors import InputError
-from keyfold._libraries import library
+from keyfold._libraries import check_version, library
 from keyfold._native import Source
 from keyfold._reading import Reading, refusal
 
@@ -18,6 +18,8 @@ _REFUSED = {
     "Int128": _WIDE,
     "UInt128": _WIDE,
 }
+# Before these versions an Enum is exported with no order, and a slice of the others is malformed.
+_SINCE = {"Enum": "1.41", "Array": "1.43.2", "Struct": "1.43.2"}
 
 
 def _names_in(kind: Any) -> set[str]:
@@ -39,6 +41,8 @@ def _checked(column: str, kind: Any, reading: Reading) -> set[str]:
     names = _names_in(kind)
     for name in names & _REFUSED.keys():
         raise refusal(column, f"Polars' {name}", _REFUSED[name])
+    for name in names & _SINCE.keys():
+        check_version("polars", _SINCE[name], f"the {name} in column {column!r}")
     if "Enum" in names or "Categorical" in names:
         order = kind.categories.to_list() if names == {"Enum"} else None
         reading.note(column, Categories(order, order is not None, kind))

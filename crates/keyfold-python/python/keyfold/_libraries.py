@@ -10,7 +10,7 @@ from typing import Any
 
 from keyfold._errors import InputError
 
-OLDEST = {"duckdb": "1.2", "numpy": "1.24", "pandas": "2.0", "polars": "1.34", "pyarrow": "18.0"}
+OLDEST = {"duckdb": "1.4", "numpy": "1.24", "pandas": "2.0", "polars": "1.34", "pyarrow": "18.0"}
 
 
 def library(name: str, needed_for: str) -> Any:
@@ -22,20 +22,20 @@ def library(name: str, needed_for: str) -> Any:
     return module
 
 
-def check_version(name: str) -> None:
-    """Refuses a library that has been imported and is too old."""
+def check_version(name: str, oldest: str | None = None, subject: str = "keyfold") -> None:
+    """Refuses a library that has been imported and is too old, for any use or for one."""
     version = getattr(sys.modules.get(name), "__version__", "")
-    if name in OLDEST and _is_before(version, OLDEST[name]):
+    if (oldest := oldest or OLDEST.get(name)) and _is_before(version, oldest):
         raise InputError(
-            f"keyfold needs {name} {OLDEST[name]} or later, and this is {version}; upgrade it"
+            f"{subject} needs {name} {oldest} or later, and this is {version}; upgrade it"
         )
 
 
 @lru_cache
 def _is_before(version: str, oldest: str) -> bool:
     """A build from source may have no version, or one that starts with 0.0, and is let through."""
-    found, wanted = ([*map(int, re.findall(r"\d+", text)[:2])] for text in (version, oldest))
-    return any(found) and found < wanted
+    found, wanted = ([*map(int, re.findall(r"\d+", text)[:3])] for text in (version, oldest))
+    return any(found[:2]) and found < wanted
 
 
 @lru_cache

@@ -10,7 +10,14 @@ from functools import lru_cache
 from os import PathLike
 from typing import Any
 
-from keyfold import _from_arrow, _from_columns, _from_duckdb, _from_pandas, _from_polars
+from keyfold import (
+    _from_arrow,
+    _from_columns,
+    _from_datafusion,
+    _from_duckdb,
+    _from_pandas,
+    _from_polars,
+)
 from keyfold._dicts import Dicts
 from keyfold._errors import InputError
 from keyfold._libraries import check_version, classes_of
@@ -19,26 +26,13 @@ from keyfold._reading import Reading
 
 _Reader = Callable[[Any, Reading], Iterator[Source]]
 
-
-def _datafusion(frame: Any, reading: Reading) -> Iterator[Source]:
-    def select(places: list[int]) -> object:
-        quoted = ('"' + names[place].replace('"', '""') + '"' for place in places)
-        return frame.select(*quoted)
-
-    names = frame.schema().names
-    if reading.used and len(set(names)) == len(names):
-        yield reading.selected(names, select)
-    else:
-        yield Source(frame, reading.used)
-
-
 _READERS: dict[tuple[str, str], _Reader] = {
     ("pyarrow", "Table"): _from_arrow.table,
     ("pyarrow", "RecordBatch"): _from_arrow.batch,
     ("pyarrow", "RecordBatchReader"): _from_arrow.reader,
     ("pyarrow", "Dataset"): _from_arrow.dataset,
     ("pyarrow", "Scanner"): _from_arrow.scanner,
-    ("datafusion", "DataFrame"): _datafusion,
+    ("datafusion", "DataFrame"): _from_datafusion.frame,
     ("duckdb", "DuckDBPyRelation"): _from_duckdb.relation,
     ("pandas", "DataFrame"): _from_pandas.frame,
     ("polars", "DataFrame"): _from_polars.frame,
