@@ -32,9 +32,8 @@ LISTS = {
 OTHERS = {"text": kf.concat("v", "+"), "where": kf.max_by("i", "v"), "n": kf.count_distinct("v")}
 EXTRA = {"i": range(4), "at": pd.date_range("2024-01-01", periods=4).to_numpy("M8[us]")}
 
-needs_nested_polars = pytest.mark.skipif(
-    tuple(map(int, pl.__version__.split(".")[:2])) < (1, 44), reason="Polars is too old"
-)
+IS_POLARS_RECENT = tuple(map(int, pl.__version__.split(".")[:2])) >= (1, 44)
+needs_nested_polars = pytest.mark.skipif(not IS_POLARS_RECENT, reason="Polars is too old")
 POLARS_TYPES = [
     pl.Categorical(),
     pl.Categorical(pl.Categories("sizes", physical=pl.UInt8)),
@@ -129,9 +128,9 @@ def test_every_answer_of_an_aggregator_has_categories():
     kind = frame["v"].dtype
     running = kf.Aggregator(frame, "v", {"top": kf.max("v")})
     running.push([{"v": None}])
-    running.push(frame)
     with pytest.raises(kf.InputError, match="contradict"):
         running.push(in_pandas(categories=SIZES[::-1]))
+    running.push(frame)
     assert running.ask([], {"most": kf.max("v")}).to_pandas()["most"].dtype == kind
     assert list(running.snapshot().to_pandas().dtypes) == [kind, kind]
     assert list(running.finish().to_pandas().dtypes) == [kind, kind]
@@ -141,6 +140,28 @@ def test_every_answer_of_an_aggregator_has_categories():
     assert stream.advance(delay="1d").to_pandas()["v"].dtype == kind
     stream.push(frame)
     assert stream.take_dropped().to_pandas()["v"].dtype == kind
+
+
+def test_a_schema_declares_the_order_for_plain_values():
+    sql = f"SELECT NULL::ENUM{tuple(SIZES)} AS v, 1 AS i"
+    schemas = [in_pandas().assign(i=1), pa.table(in_pandas().assign(i=1)), duckdb.sql(sql)]
+    if IS_POLARS_RECENT:
+        declared = pl.Schema({"v": pl.Enum(SIZES), "i": pl.Int64})
+        schemas += [declared, pl.LazyFrame(schema=declared)]
+    for schema in schemas:
+        running = kf.Aggregator(schema, "i", {"most": kf.max("v")})
+        running.push([{"v": "large", "i": 1}])
+        running.push({"v": ["medium"], "i": [1]})
+        with pytest.raises(kf.InputError, match="no place"):
+            running.push([{"v": "tiny", "i": 1}])
+        most = running.finish().to_polars()["most"]
+        assert most.to_list() == ["large"] and most.dtype == pl.Enum(SIZES)
+
+
+def test_values_that_cannot_be_categories_of_pandas_stay_plain():
+    floats = pa.table({"v": pa.array([float("nan"), 1.0, None]).dictionary_encode()})
+    keys = kf.combine_per_key(floats, "v", {}, sorted=True).to_pandas()["v"]
+    assert keys[0] == 1 and keys.isna().tolist() == [False, False, True]
 
 
 def test_parts_with_different_categories_lose_no_value():

@@ -39,7 +39,8 @@ def test_objects_of_polars_are_refused_in_every_form():
     for schema in (frame, frame.lazy(), frame.schema):
         with pytest.raises(kf.UnsupportedTypeError, match="Object"):
             kf.Aggregator(schema, "v", N)
-    assert counts(frame.select(pl.col("v").map_elements(str, pl.String))) == {str(UUID(int=7)): 3}
+    as_numbers = frame.select(pl.col("v").map_elements(lambda each: each.int, pl.Int64))
+    assert counts(as_numbers) == {7: 3}
 
 
 def test_an_enum_of_duckdb_keeps_its_order_across_batches_and_state():
@@ -206,6 +207,12 @@ def test_sparse_integers_with_gaps_are_not_rounded():
     kind = pd.SparseDtype("int64", np.nan)
     column = pd.arrays.SparseArray(gaps.sp_values, gaps.sp_index, dtype=kind)
     assert counts({"v": column}) == {2**53 + 1: 1, None: 1, 2**53: 1}
+
+
+def test_a_series_of_dicts_is_checked_like_any_objects():
+    assert counts(pd.Series([{"v": 1}, {"v": 1}])) == {1: 2}
+    with pytest.raises(kf.InputError, match="would become"):
+        counts(pd.Series([{"v": 1.5}, {"v": True}]))
 
 
 def test_a_dict_holds_columns_whose_rows_pair_up():

@@ -18,6 +18,7 @@ from keyfold._categories import Categories, origins
 from keyfold._clock import Clock
 from keyfold._dicts import Dicts
 from keyfold._errors import ArgumentError, InputError
+from keyfold._from_arrow import declared_order
 from keyfold._options import AggregatorOptions, Picks, Resources, RunOptions, spelled_out
 from keyfold._question import Path, Question
 from keyfold._reading import Reading
@@ -123,6 +124,7 @@ class Aggregator:
         self._starting = RLock()
         self._dicts = Dicts()
         self._categories: dict[str, Categories] = {}
+        self._plain_schema: object = None
         if schema is None:
             return
         self._use_all_if_kept(schema)
@@ -132,11 +134,14 @@ class Aggregator:
             self._adopt(self._question.start(source), source, declared_names(schema))
         else:
             self._begin(source, lambda _: None, declared_names(schema))
+        if (order := declared_order(source, reading)) is not None:
+            self._running.push(iter([order]), True)
         self._categories = reading.categories
 
     def _reading(self) -> Reading:
         """It notes categories in a copy, so that input which is refused leaves no trace."""
-        return Reading(self._used, self._question.aggregates.values(), dict(self._categories))
+        aggregates = self._question.aggregates.values()
+        return Reading(self._used, aggregates, self._categories.copy(), self._plain_schema)
 
     def _answer(self, native: _native.Answer) -> Answer:
         return _answer(native, self._question, self._categories)
@@ -215,9 +220,14 @@ class Aggregator:
         if self._started is None:
             self._use_all_if_kept(data)
         reading = self._reading()
-        with closing(sources(data, reading, self._dicts)) as parts:
+        parts = sources(data, reading, self._dicts)
+        try:
             self._push(data, parts)
-        self._categories = self._categories | reading.categories
+        finally:
+            parts.close()
+        self._plain_schema = reading.plain_schema
+        if reading.categories:
+            self._categories = self._categories | reading.categories
 
     def _push(self, data: object, parts: Iterator[_native.Source]) -> None:
         whole = is_whole(data)

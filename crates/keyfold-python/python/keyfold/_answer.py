@@ -104,36 +104,34 @@ class Answer:
     def to_pylist(self) -> list[dict[str, Any]]:
         """A dict for each group."""
         pa, table = library("pyarrow", "`to_pylist`"), self.to_arrow()
-        columns = []
-        for name, column in zip(table.column_names, table.columns, strict=True):
+        names, columns = table.column_names, []
+        for name, column in zip(names, table.columns, strict=True):
             with _converting(name, "Python"):
                 # pyarrow would drop the nanoseconds of a time of day, and a cast refuses to.
                 columns.append(_cast(pa, column, _in_micros).to_pylist())
-        names, rows = (
-            table.column_names,
-            zip(*columns, strict=True) if columns else [()] * len(table),
-        )
+        rows = zip(*columns, strict=True) if columns else [()] * len(table)
         return [dict(zip(names, row, strict=True)) for row in rows]
 
     def to_polars(self) -> Any:
         """A Polars frame, with the input's categories on its keys and on values of its columns."""
         pl = library("polars", "`to_polars`")
-        for name, kind, _ in self._native.column_types():
+        types = self._native.column_types()
+        for name, kind, _ in types:
             if _NOT_IN_POLARS.search(kind):
                 raise UnsupportedTypeError(
                     f"column {name!r} holds {kind}, which Polars cannot; cast what `to_arrow` gives"
                 )
         frame = pl.DataFrame(self.collect())
-        for place, (name, kind, _) in enumerate(self._native.column_types()):
+        for place, (name, kind, _) in enumerate(types):
             if _IN_SECONDS.search(kind):
                 pa = library("pyarrow", "`to_polars` of a time in seconds")
                 with _converting(name, "Polars"):
                     # Polars has no seconds, and wraps what does not fit in milliseconds.
                     _cast(pa, self.to_arrow().column(place), _in_millis)
-        return frame.with_columns(
-            in_polars(pl, frame.get_column(name), origin, self._categories)
-            for name, origin in self._categorical.items()
-        )
+        for name, origin in self._categorical.items():
+            column = in_polars(pl, frame.get_column(name), origin, self._categories)
+            frame = frame.with_columns(column)
+        return frame
 
     def to_pandas(self) -> Any:
         """A pandas frame, with the input's categories on its keys and on values of its columns.
@@ -146,16 +144,13 @@ class Answer:
         for name, column in zip(table.column_names, table.columns, strict=True):
             origin = self._categorical.get(name)
             with _converting(name, "pandas"):
-                if origin is None or members_of(pa, column.type):
+                if origin is None or not _can_be_categories(pa, column):
                     columns[name] = _series(pd, pa, column)
-                else:
-                    present, mask = (
-                        _series(pd, pa, _present(pa, column)),
-                        column.is_valid().to_numpy(),
-                    )
-                    columns[name] = in_pandas(
-                        pd, present, mask, self._categories[origin.columns[0]]
-                    )
+                    continue
+                # An older pyarrow cannot filter views.
+                present = _series(pd, pa, _cast(pa, column, _without_view).drop_null())
+                categories = self._categories[origin.columns[0]]
+                columns[name] = in_pandas(pd, present, column.is_valid().to_numpy(), categories)
         return pd.DataFrame(columns, pd.RangeIndex(len(table)), copy=False)
 
     def __repr__(self) -> str:
@@ -227,9 +222,11 @@ def _without_view(pa: Any, kind: Any) -> Any:
     return pa.large_binary() if pa.types.is_binary_view(kind) else kind
 
 
-def _present(pa: Any, column: Any) -> Any:
-    """An older pyarrow cannot filter views."""
-    return _cast(pa, column, _without_view).drop_null()
+def _can_be_categories(pa: Any, column: Any) -> bool:
+    """pandas has none that are nested, half floats or NaN."""
+    if pa.types.is_floating(column.type):
+        return column.type != pa.float16() and not column.drop_null().to_pandas().hasnans
+    return not members_of(pa, column.type)
 
 
 def _series(pd: Any, pa: Any, column: Any) -> Any:
@@ -241,7 +238,7 @@ def _series(pd: Any, pa: Any, column: Any) -> Any:
         rows = column.is_valid().to_numpy().nonzero()[0]
         return _series(pd, pa, column.drop_null()).set_axis(rows).reindex(range(len(column)))
     plain = _cast(pa, column, _without_view)
-    series = pa.table([plain], ["v"]).to_pandas(integer_object_nulls=True)["v"]
+    series = plain.to_pandas(integer_object_nulls=True)
     if pa.types.is_floating(column.type) and 0 < column.null_count < series.isna().sum():
         return pd.Series(pd.arrays.ArrowExtensionArray(column))
     return series

@@ -27,7 +27,8 @@ class Categories:
         if not (self.is_ordered or later.is_ordered):
             return later if self.values is None and self.polars_type is None else self
         if self.is_ordered and later.is_ordered:
-            if self.values is later.values:
+            is_alike = type(self.values) is type(later.values) and hasattr(self.values, "equals")
+            if is_alike and self.values.equals(later.values):
                 return self
             ours, theirs = self.as_list(), later.as_list()
             if _is_within(theirs, ours):
@@ -74,7 +75,11 @@ def in_polars(pl: Any, column: Any, origin: Origin, known: Mapping[str, Categori
         kind = _polars_type(pl, plain, known.get(origin.columns[0]))
     if kind == plain:
         return column
-    encoded = column.cast(pl.List(kind) if origin.is_list else kind, strict=False)
+    try:
+        encoded = column.cast(pl.List(kind) if origin.is_list else kind, strict=False)
+    except pl.exceptions.InvalidOperationError:
+        # Polars cannot cast the keys of a Map.
+        return column
     return encoded if encoded.cast(column.dtype).equals(column) else column
 
 

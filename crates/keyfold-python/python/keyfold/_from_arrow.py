@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from importlib.util import find_spec
 from types import SimpleNamespace
 from typing import Any
 
@@ -32,9 +33,11 @@ def note_categories(name: str, column: Any, reading: Reading) -> None:
 
 def _noted(columns: Any, reading: Reading) -> Any:
     schema = columns.schema
-    for place, kind in enumerate(schema.types):
-        if _is_dictionary(kind):
+    if reading.plain_schema is None or not schema.equals(reading.plain_schema):
+        places = [place for place, kind in enumerate(schema.types) if _is_dictionary(kind)]
+        for place in places:
             note_categories(schema.names[place], columns.column(place), reading)
+        reading.plain_schema = None if places else schema
     return columns
 
 
@@ -43,6 +46,28 @@ def schema(declared: Any, reading: Reading) -> Iterator[Source]:
         if _is_dictionary(field.type) and not field.type.ordered:
             reading.note(field.name, Categories())
     yield Source.of_schema(declared, reading.used)
+
+
+def declared_order(source: Source, reading: Reading) -> Source | None:
+    """A batch of no rows that lists the ordered categories, which an Arrow schema cannot."""
+    ordered = {name: each for name, each in reading.categories.items() if each.is_ordered}
+    if not ordered or find_spec("pyarrow") is None:
+        return None
+    pa = library("pyarrow", "ordered categories")
+
+    def column(field: Any) -> Any:
+        kind = field.type.value_type if _is_dictionary(field.type) else None
+        is_simple = kind is not None and not (kind.num_fields or hasattr(kind, "storage_type"))
+        if field.name not in ordered or not is_simple:
+            # The periods and intervals of pandas show their order with their first rows.
+            return pa.nulls(0, field.type)
+        values = pa.array(ordered[field.name].as_list(), kind)
+        places = pa.nulls(0, field.type.index_type)
+        return pa.DictionaryArray.from_arrays(places, values, ordered=True)
+
+    fields = pa.schema(source)
+    empty = pa.record_batch([*map(column, fields)], fields)
+    return Source(SimpleNamespace(__arrow_c_array__=empty.__arrow_c_array__), reading.used)
 
 
 def table(data: Any, reading: Reading) -> Iterator[Source]:

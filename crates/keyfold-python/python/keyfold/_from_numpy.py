@@ -22,7 +22,9 @@ def array(name: str, values: Any, is_pandas: bool = False) -> Any:
             f"{name!r} has {values.ndim} dimensions, and a column has one; give each of its "
             "columns a name, or use `tolist()` for a list in each row"
         )
-    if values.dtype.names is not None:
+    if values.dtype.names == ():
+        raise refusal(name, "records with no fields", "which tell nothing; leave it out")
+    if values.dtype.names:
         members = [array(name, values[member]) for member in values.dtype.names]
         return pa.StructArray.from_arrays(members, values.dtype.names)
     if not isinstance(values, np.ma.MaskedArray):

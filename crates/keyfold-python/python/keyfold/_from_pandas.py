@@ -32,6 +32,11 @@ def frame(data: Any, reading: Reading) -> Iterator[Source]:
     yield reading.selected([*names, *from_index], select, len(data))
 
 
+def series(data: Any, reading: Reading) -> Iterator[Source]:
+    """A Series of structs stands for a table. Its own export would not check objects."""
+    yield Source(_array(str(data.name or "the Series"), data), reading.used)
+
+
 def column(name: str, values: Any, reading: Reading) -> Any:
     """A Series, an Index or one of pandas' arrays as Arrow."""
     converted, kind = _array(name, values), values.dtype

@@ -19,6 +19,8 @@ class Reading:
     used: list[str]
     aggregates: Iterable[Agg]
     categories: dict[str, Categories]
+    plain_schema: Any = None
+    """The last pyarrow schema, if it has no dictionary. The next batch is likely to share it."""
 
     def note(self, column: str, found: Categories) -> None:
         known = self.categories.get(column)

@@ -35,6 +35,7 @@ _READERS: dict[tuple[str, str], _Reader] = {
     ("datafusion", "DataFrame"): _from_datafusion.frame,
     ("duckdb", "DuckDBPyRelation"): _from_duckdb.relation,
     ("pandas", "DataFrame"): _from_pandas.frame,
+    ("pandas", "Series"): _from_pandas.series,
     ("polars", "DataFrame"): _from_polars.frame,
     ("polars", "LazyFrame"): _from_polars.lazy_frame,
 }
