@@ -260,6 +260,12 @@ def test_dicts_teach_no_order_to_categories_inside_a_list():
     assert running.finish().to_pylist() == [{"r": ["large"]}]
 
 
+def test_dicts_after_the_bins_of_pandas_are_an_input_error():
+    running = kf.Aggregator(pd.DataFrame({"v": pd.cut([1], [0, 5])}), "v", N)
+    with pytest.raises(kf.InputError):
+        running.push([{"v": pd.Interval(0, 5)}])
+
+
 def test_a_conversion_changes_no_value():
     def answer(values, kind=None):
         return kf.combine_per_key({"v": pa.array(values, kind)}, "v", {}, sorted=True)

@@ -134,7 +134,7 @@ class Aggregator:
             self._adopt(self._question.start(source), source, declared_names(schema))
         else:
             self._begin(source, lambda _: None, declared_names(schema))
-        if (order := declared_order(source, reading)) is not None:
+        if (order := declared_order(reading)) is not None:
             self._running.push(iter([order]), True)
         self._categories = reading.categories
 

@@ -42,7 +42,7 @@ class Dicts:
         absent, types = [name for name in used if name not in names], {}
         if self._schema is not None:
             self._check_none_is_renamed(absent, [name for name in names if name not in used])
-            types = {field.name: _decoded(pa, field.type) for field in pa.schema(self._schema)}
+            types = self._types(pa)
         elif absent:
             return Source.of_nulls([str(name) for name in names], 0)
         columns = {
@@ -51,6 +51,14 @@ class Dicts:
         for name in used:
             self._seen_with[name].update(*(shape for shape in shapes if name in shape))
         return Source(pa.table(columns), used) if columns else Source.of_nulls([], len(rows))
+
+    def _types(self, pa: Any) -> dict[str, Any]:
+        try:
+            return {field.name: _decoded(pa, field.type) for field in pa.schema(self._schema)}
+        except TypeError as error:
+            raise InputError(
+                "dicts cannot fill this schema's categories of an extension type; push a frame"
+            ) from error
 
     def _check_none_is_renamed(self, absent: list[str], unused: list[Any]) -> None:
         for name in absent:

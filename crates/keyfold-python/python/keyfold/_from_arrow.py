@@ -48,25 +48,18 @@ def schema(declared: Any, reading: Reading) -> Iterator[Source]:
     yield Source.of_schema(declared, reading.used)
 
 
-def declared_order(source: Source, reading: Reading) -> Source | None:
-    """A batch of no rows that lists the ordered categories, which an Arrow schema cannot."""
-    ordered = {name: each for name, each in reading.categories.items() if each.is_ordered}
-    if not ordered or find_spec("pyarrow") is None:
+def declared_order(reading: Reading) -> Source | None:
+    """A batch of no rows that lists ordered categories of text, which an Arrow schema cannot."""
+    if not reading.categories or find_spec("pyarrow") is None:
         return None
     pa = library("pyarrow", "ordered categories")
-
-    def column(field: Any) -> Any:
-        kind = field.type.value_type if _is_dictionary(field.type) else None
-        is_simple = kind is not None and not (kind.num_fields or hasattr(kind, "storage_type"))
-        if field.name not in ordered or not is_simple:
-            # The periods and intervals of pandas show their order with their first rows.
-            return pa.nulls(0, field.type)
-        values = pa.array(ordered[field.name].as_list(), kind)
-        places = pa.nulls(0, field.type.index_type)
-        return pa.DictionaryArray.from_arrays(places, values, ordered=True)
-
-    fields = pa.schema(source)
-    empty = pa.record_batch([*map(column, fields)], fields)
+    columns = dict.fromkeys(reading.used, pa.nulls(0))
+    for name, categories in reading.categories.items():
+        listed = categories.as_list() if categories.is_ordered else []
+        if listed and all(isinstance(value, str) for value in listed):
+            places = pa.nulls(0, pa.int32())
+            columns[name] = pa.DictionaryArray.from_arrays(places, listed, ordered=True)
+    empty = pa.record_batch(columns)
     return Source(SimpleNamespace(__arrow_c_array__=empty.__arrow_c_array__), reading.used)
 
 
