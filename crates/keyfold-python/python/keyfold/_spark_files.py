@@ -1,146 +1,163 @@
-"""Files that Spark's executors read themselves, in parts that tasks share out."""
+"""Decides how the files at some paths are read: by pyarrow, by Spark's reader, or not at all."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from typing import Any
+import logging
+import re
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import unquote
 
 import pyarrow as pa
-import pyarrow.dataset as ds
-import pyarrow.parquet as pq
-from pyarrow import fs
+from pyspark.sql import DataFrame, SparkSession
 
-from keyfold._errors import ArgumentError, FileError, InputError
-from keyfold._question import Path
+from keyfold._errors import ArgumentError, ColumnError, FileError, InputError, UnsupportedTypeError
+from keyfold._question import Path, Question
+from keyfold._spark_footers import Settings
+from keyfold._spark_listing import Listing, column_named, spark_paths, typed_failures
+from keyfold._spark_logs import refuse_unread_logs
+from keyfold._spark_readers import ForeignParquetReader, IpcReader, ParquetReader, open_parquet
+from keyfold._spark_scan import Reader, Scan, surveyed
+from keyfold._spark_storage import opened, plain
+from keyfold._spark_types import NO_COLUMNS, columns_read, from_spark, is_opaque
 
-_BATCH_ROWS = 1 << 17
-# With this many files for each task, their footers need not be read to share the work evenly.
-_FILES_A_TASK = 8
-
-
-@dataclass(frozen=True)
-class Part:
-    """A file, or one row group of it."""
-
-    system: Any
-    path: str
-    is_parquet: bool
-    constants: dict[str, Any] = field(default_factory=dict)
-    """The Hive partition columns in its path."""
-    row_groups: list[int] | None = None
-
-    @contextmanager
-    def _opened(self) -> Iterator[Any]:
-        try:
-            with self.system.open_input_file(self.path) as file:
-                # Spark's own timestamps are INT96, whose nanoseconds would overflow after 2262.
-                yield (
-                    pq.ParquetFile(file, coerce_int96_timestamp_unit="us")
-                    if self.is_parquet
-                    else pa.ipc.open_file(file)
-                )
-        except (OSError, pa.ArrowInvalid) as error:
-            kind = "a Parquet" if self.is_parquet else "an Arrow IPC"
-            raise FileError(f"cannot read {self.path!r} as {kind} file: {error}") from error
-
-    def _stored_schema(self, file: Any) -> pa.Schema:
-        if not self.is_parquet:
-            return file.schema
-        instants = {leaf.path for leaf in file.schema if leaf.physical_type == "INT96"}
-        in_utc = pa.timestamp("us", "UTC")
-        return pa.schema(
-            each.with_type(in_utc) if each.name in instants else each for each in file.schema_arrow
-        )
-
-    def schema(self) -> pa.Schema:
-        with self._opened() as file:
-            stored = self._stored_schema(file)
-        more = [pa.field(name, value.type) for name, value in self.constants.items()]
-        return pa.schema([*stored, *(each for each in more if each.name not in stored.names)])
-
-    def split(self) -> list[Part]:
-        with self._opened() as file:
-            return [replace(self, row_groups=[group]) for group in range(file.num_row_groups)]
-
-    def batches(self, names: list[str], first: str) -> Iterator[pa.RecordBatch]:
-        """Of these columns alone, which the file at `first` has."""
-        with self._opened() as file:
-            stored = self._stored_schema(file)
-            if missing := set(names) - set(stored.names) - self.constants.keys():
-                raise InputError(
-                    f"{self.path!r} does not have the columns of {first!r}: "
-                    f"it lacks {min(missing)!r}"
-                )
-            read = pa.schema(stored.field(name) for name in names if name in stored.names)
-            if self.is_parquet:
-                batches = file.iter_batches(
-                    _BATCH_ROWS, self.row_groups, read.names, use_threads=False
-                )
-            else:
-                batches = map(file.get_batch, range(file.num_record_batches))
-            for batch in batches:
-                columns = {
-                    each.name: batch[each.name].view(each.type)
-                    if pa.types.is_timestamp(each.type)
-                    else batch[each.name]
-                    for each in read
-                }
-                for name in set(names) - set(read.names):
-                    columns[name] = pa.repeat(self.constants[name], len(batch))
-                yield pa.record_batch(columns)
+_IPC_MAGIC = b"ARROW1"
+_NO_SPARK_TYPE = re.compile(r"\[PARQUET_TYPE_.*|Illegal Parquet type.*")
+_log = logging.getLogger("keyfold")
 
 
-def _files_at(path: Path) -> Iterator[tuple[Any, str]]:
-    """A file, or those under a folder but for the hidden ones and markers such as _SUCCESS."""
-    text = os.fspath(path)
-    system, place = (
-        fs.FileSystem.from_uri(text)
-        if "://" in text
-        else (fs.LocalFileSystem(use_mmap=True), os.path.abspath(text))
+def source_at(
+    spark: SparkSession, paths: Path | Sequence[Path], question: Question, tasks: int
+) -> Scan | DataFrame:
+    """A scan by pyarrow, or Spark's own table where pyarrow might read other values."""
+    given = spark_paths(paths)
+    failure: Exception = ArgumentError(
+        f"{given!r:.200} must lead to one or more Parquet or Arrow IPC files; Spark looks for "
+        "Parquet only in subfolders such as year=2013, so reach others with a glob such as data/*"
     )
-    if system.get_file_info(place).type != fs.FileType.Directory:
-        yield system, place
-        return
-    for info in sorted(
-        system.get_file_info(fs.FileSelector(place, recursive=True)), key=lambda info: info.path
-    ):
-        if info.is_file and not any(
-            name[:1] in ("_", ".") for name in info.path[len(place) :].split("/")
-        ):
-            yield system, info.path
-
-
-def parts_of(paths: Path | Sequence[Path], tasks: int) -> tuple[list[Part], pa.Schema]:
-    """The first file sets their format and their schema."""
-    given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     try:
-        files = [file for path in given for file in _files_at(path)]
-        if not files:
-            raise ArgumentError("`paths` must lead to one or more Parquet or Arrow IPC files")
-        with files[0][0].open_input_file(files[0][1]) as first:
-            is_parquet = first.read(4) == b"PAR1"
-        constants = _hive_columns(files) if is_parquet else [{}] * len(files)
-    except (OSError, pa.ArrowInvalid) as error:
-        raise FileError(f"cannot read {given!r:.200}: {error}") from error
-    parts = [Part(*file, is_parquet, own) for file, own in zip(files, constants, strict=True)]
-    schema = parts[0].schema()
-    if is_parquet and len(parts) < _FILES_A_TASK * tasks:
-        parts = [group for part in parts for group in part.split()]
-    return parts, schema
+        listing = Listing(spark, given)
+    except FileError as error:
+        failure = error
+    else:
+        if (first := _first_file(listing)) and not _is_ipc(first):
+            return _parquet(listing.with_folders_above(question.columns()), question, tasks)
+    listing = Listing(spark, given, recursiveFileLookup="true")
+    if (first := _first_file(listing)) and _is_ipc(first):
+        return _ipc(listing, first, question, tasks)
+    with ThreadPoolExecutor(1) as pool:
+        refuse_unread_logs(listing.seen[:1], given, pool)
+    raise failure
 
 
-def _hive_columns(files: list[tuple[Any, str]]) -> list[dict[str, Any]]:
-    """pyarrow infers their types from all of the paths together."""
-    paths = [path for _, path in files]
-    if not any("=" in path for path in paths):
-        return [{}] * len(paths)
-    found = ds.dataset(paths, filesystem=files[0][0], format="parquet", partitioning="hive")
-    values = [ds.get_partition_keys(each.partition_expression) for each in found.get_fragments()]
-    names = {name for own in values for name in own}
-    fields = [each for each in found.schema if each.name in names]
-    return [
-        {each.name: pa.scalar(own.get(each.name), each.type) for each in fields} for own in values
+def _first_file(listing: Listing) -> str | None:
+    """The first with any bytes, in the first path if that has one."""
+    within = listing.paths[0].removeprefix("file://").rstrip("/") + "/"
+    for uri in sorted(listing.seen, key=lambda uri: not f"{plain(uri)}/".startswith(within)):
+        with opened(uri, "a Parquet or Arrow IPC") as file:
+            if file.size():
+                return uri
+    return None
+
+
+def _is_ipc(uri: str) -> bool:
+    with opened(uri, "a Parquet or Arrow IPC") as file:
+        return bool(file.read(len(_IPC_MAGIC)) == _IPC_MAGIC)
+
+
+def _ipc(listing: Listing, first: str, question: Question, tasks: int) -> Scan:
+    with opened(first, IpcReader.KIND) as file:
+        stored = pa.ipc.open_file(file).schema
+    schema = pa.schema(stored.field(name) for name in columns_read(question, stored.names))
+    return _scan(listing, schema, IpcReader(schema), tasks)[0]
+
+
+def _parquet(listing: Listing, question: Question, tasks: int) -> Scan | DataFrame:
+    try:
+        with typed_failures(listing.paths):
+            table = listing.reader().parquet(*listing.paths)
+            kinds = {column.name: column.dataType for column in table.schema}
+    except FileError as error:
+        if no_type := _NO_SPARK_TYPE.search(str(error.__cause__)):
+            return _foreign_parquet(listing, question, tasks, no_type[0])
+        # A survey names a table format or a damaged file better than Spark does.
+        nothing = pa.schema([])
+        _scan(listing, nothing, ParquetReader(nothing, Settings.of(listing.spark)), tasks)
+        raise
+    try:
+        names = columns_read(question, list(kinds))
+    except ColumnError as error:
+        raise ColumnError(
+            f"{error}; for a column that only some files have, set spark.sql.parquet.mergeSchema"
+        ) from None
+    schema = pa.schema((name, from_spark(name, kinds[name], question)) for name in names)
+    reader = ParquetReader(_stored(schema, listing), Settings.of(listing.spark))
+    scan, obstacles = _scan(listing, schema, reader, tasks)
+    for obstacle, uri in obstacles.items():
+        _try_sparks_reader(table, names, uri, obstacle)
+    reasons = [f"in {plain(uri)!r}, {obstacle}" for obstacle, uri in obstacles.items()]
+    reasons += [f"the partition column is named {name!r}" for name in filter(listing.hides, names)]
+    reasons += [
+        f"only Spark knows the type of {name!r}" for name in names if is_opaque(kinds[name])
     ]
+    if not reasons:
+        return scan
+    _log.warning("keyfold reads these files through Spark, which is slower: %s", reasons[0])
+    return table
+
+
+def _try_sparks_reader(table: DataFrame, names: list[str], uri: str, obstacle: str) -> None:
+    """Reads one row, so that a file which Spark cannot read either is refused on the driver."""
+    path = re.sub(r"[][{}*?\\]", r"\\\g<0>", unquote(uri))
+    try:
+        with typed_failures([plain(uri)]):
+            rows = table.sparkSession.read.schema(table.schema).parquet(path)
+            row = rows.select(*map(column_named, names)).limit(1)
+            row.write.format("noop").mode("overwrite").save()
+    except FileError as error:
+        raise InputError(f"{obstacle}; leave the file out or write it again. {error}") from error
+
+
+def _foreign_parquet(listing: Listing, question: Question, tasks: int, spark_says: str) -> Scan:
+    """Spark has no answer for these files, so the first one sets the types."""
+    with opened(_first_file(listing) or listing.seen[0], ParquetReader.KIND) as file:
+        stored = open_parquet(file).schema_arrow
+    partitions = listing.partition_columns
+    available = [*(name for name in stored.names if name not in partitions), *partitions]
+    schema = pa.schema(
+        (name, from_spark(name, partitions[name], question))
+        if name in partitions
+        else stored.field(name)
+        for name in columns_read(question, available)
+    )
+    reader = ForeignParquetReader(_stored(schema, listing), Settings.of(listing.spark))
+    scan, obstacles = _scan(listing, schema, reader, tasks)
+    reasons = [f"in {plain(uri)!r}, {obstacle}" for obstacle, uri in obstacles.items()]
+    reasons += [
+        f"a partition column is named {name!r}" for name in filter(listing.hides, schema.names)
+    ]
+    if reasons:
+        raise UnsupportedTypeError(
+            f"{reasons[0]}, and Spark cannot read the files either ({spark_says:.200}); write "
+            "them again with types that Spark has"
+        )
+    return scan
+
+
+def _stored(schema: pa.Schema, listing: Listing) -> pa.Schema:
+    """The columns to read from the files. A folder's value wins over a file's own."""
+    return pa.schema(column for column in schema if column.name not in listing.partition_columns)
+
+
+def _scan(
+    listing: Listing, schema: pa.Schema, reader: Reader, tasks: int
+) -> tuple[Scan, dict[str, str]]:
+    """Also gives each obstacle to that scan, with a file that has it."""
+    files = listing.files(schema.names)
+    surveys = surveyed(listing.spark, reader, [file.uri for file in files], listing.paths, tasks)
+    obstacles = {
+        survey.obstacle: file.uri
+        for file, survey in zip(files, surveys, strict=True)
+        if survey.obstacle
+    }
+    return Scan.of(schema or NO_COLUMNS, reader, files, surveys, tasks), obstacles

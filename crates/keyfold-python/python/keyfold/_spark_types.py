@@ -13,8 +13,11 @@ from pyspark.sql import types as t
 from pyspark.sql.pandas.types import to_arrow_type
 
 from keyfold._conditions import columns_of
-from keyfold._errors import UnsupportedTypeError
+from keyfold._errors import ArgumentError, ColumnError, UnsupportedTypeError
 from keyfold._question import Question
+
+NO_COLUMNS = pa.schema([("rows", pa.bool_())])
+"""A stand-in for the input of a question that reads no column, as its rows still count."""
 
 # Spark refuses these, so each becomes a type that holds all of its values.
 _WIDER = {
@@ -56,6 +59,21 @@ _CARRYING = {
 }
 
 
+def columns_read(question: Question, available: list[str]) -> list[str]:
+    """The columns that a question reads, unless it cannot be asked of these on a cluster."""
+    names = question.columns()
+    for name, agg in question.aggregates.items():
+        if agg.function in ("first", "last", "to_list", "concat") and not agg.order_by:
+            raise ArgumentError(f"{name!r} needs `order_by`, as rows on a cluster have no order")
+    for name in names:
+        if available.count(name) != 1:
+            problem = "two columns are named" if name in available else "no column"
+            raise ColumnError(
+                f"{problem} {name!r}; the input has {', '.join(map(repr, available))}"
+            )
+    return names
+
+
 def _parts(kind: t.DataType) -> Iterator[t.DataType]:
     yield kind
     if isinstance(kind, t.StructType):
@@ -64,6 +82,10 @@ def _parts(kind: t.DataType) -> Iterator[t.DataType]:
         yield from _parts(kind.elementType)
     elif isinstance(kind, t.MapType):
         yield from (*_parts(kind.keyType), *_parts(kind.valueType))
+
+
+def is_opaque(kind: t.DataType) -> bool:
+    return any(base.__name__ in _OPAQUE for part in _parts(kind) for base in type(part).__mro__)
 
 
 def _is_compared(column: str, question: Question) -> bool:
@@ -94,17 +116,15 @@ def from_spark(column: str, kind: t.DataType, question: Question) -> pa.DataType
                 f"column {column!r} has the collation {collation}, and keyfold compares "
                 "bytes; lower its case or collate it as UTF8_BINARY first"
             )
-        is_opaque = any(base.__name__ in _OPAQUE for base in type(part).__mro__)
-        if is_opaque and (is_compared or set(uses) - {"count"}):
-            raise UnsupportedTypeError(
-                f"column {column!r} holds {part.simpleString()}, which keyfold can only count; "
-                "cast it"
-            )
+    if is_opaque(kind) and (is_compared or set(uses) - {"count"}):
+        raise UnsupportedTypeError(
+            f"column {column!r} holds {kind.simpleString()}, which keyfold can only count; cast it"
+        )
     try:
         return to_arrow_type(kind, **_IN_UTC)
     except (TypeError, NotImplementedError) as error:
         raise UnsupportedTypeError(
-            f"column {column!r} has type {kind}, which Arrow lacks"
+            f"column {column!r} has type {kind}, which Arrow lacks; cast it"
         ) from error
 
 

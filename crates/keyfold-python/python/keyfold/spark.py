@@ -19,19 +19,20 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from keyfold import _native
 from keyfold._aggregates import Agg
 from keyfold._answer import Answer
-from keyfold._errors import ArgumentError, ColumnError, InputError
+from keyfold._errors import ArgumentError, InputError
 from keyfold._options import ClusterOptions, spelled_out
 from keyfold._question import Path, Question
 from keyfold._sets import Keys
-from keyfold._spark_files import parts_of
-from keyfold._spark_types import for_spark, from_spark, sort_key
+from keyfold._spark_files import source_at
+from keyfold._spark_scan import Scan
+from keyfold._spark_session import MOST_PARTITIONS, in_session_zone, parallelism
+from keyfold._spark_types import NO_COLUMNS, columns_read, for_spark, from_spark, sort_key
 
 __all__ = ["combine_files_per_key", "combine_per_key"]
 
 # Far below the few hundred MiB at which one cell exhausts a small executor's heap.
 _PIECE_BYTES = 16 << 20
 _ANSWER_ROWS = 1 << 16
-_MOST_PARTITIONS = 1 << 16
 # Before Spark 4.1 a partition's number is hashed to find its task, so only many spread evenly.
 _PLACES_BY_ID = hasattr(DataFrame, "repartitionById")
 _HASHED_PARTS = 8
@@ -55,22 +56,12 @@ def combine_per_key(
     `threads` and `memory_limit` apply to each task, which by default has a thread for each of its
     cores. `partitions` is the number of tasks that merge, by default Spark's default parallelism.
     `first`, `last`, `to_list` and `concat` need `order_by`, as a DataFrame's rows have no order.
+    Calendar windows without a `time_zone` follow the session's, as `date_trunc` does.
     """
     question = Question(keys, aggregates, **options)
     if df.isStreaming:
         raise InputError("a streaming DataFrame has no end to wait for; use `foreachBatch`")
-    names = _columns(question, df.columns)
-    # Names are passed by position, as `mapInArrow` breaks on a dot.
-    rows = df.toDF(*_positions(len(df.columns))).select(
-        [f"c{df.columns.index(name)}" for name in names]
-    )
-    fields = [
-        (name, from_spark(name, field.dataType, question))
-        for name, field in zip(names, rows.schema, strict=True)
-    ]
-    partitions = _parallelism(df.sparkSession) if partitions is None else partitions
-    job = _Job.of(question, pa.schema(fields), partitions)
-    return job.run(rows, job.renamed)
+    return _over_rows(df, question, partitions)
 
 
 @spelled_out(ClusterOptions)
@@ -85,21 +76,47 @@ def combine_files_per_key(
 ) -> DataFrame:
     """Like `combine_per_key`, over Parquet or Arrow IPC files that the executors read themselves.
 
-    No row crosses the JVM, which makes this the faster source. `paths` are files or folders, on a
-    disk that all machines share or at any URI that pyarrow knows. The first file sets the schema.
-    Folders such as `year=2013` give Parquet files more columns.
+    No row crosses the JVM, which makes this the faster source. `paths` are files, folders or globs
+    that both Spark and pyarrow can reach. Parquet has the files, the columns and the values of
+    `spark.read.parquet(*paths)`, and goes through Spark's reader where pyarrow's might differ.
     """
     question = Question(keys, aggregates, **options)
-    cores = _parallelism(spark)
-    parts, whole = parts_of(paths, cores)
-    schema = pa.schema([whole.field(name) for name in _columns(question, whole.names)])
-    job = _Job.of(question, schema, cores if partitions is None else partitions)
+    cores = parallelism(spark)
+    partitions = cores if partitions is None else partitions
+    source = source_at(spark, paths, question, cores)
+    if not isinstance(source, Scan):
+        return _over_rows(source, question, partitions)
+    job = _Job.of(spark, question, source.schema, partitions)
+    tasks = len(source.shares)
+    return job.answer_of(job.folded(spark.range(0, tasks, 1, tasks), source.read))
 
-    def read(numbers: _Batches) -> _Batches:
-        for number in (number for batch in numbers for number in batch["id"].to_pylist()):
-            yield from parts[number].batches(schema.names, parts[0].path)
 
-    return job.run(spark.range(0, len(parts), 1, max(1, min(len(parts), cores))), read)
+def _over_rows(df: DataFrame, question: Question, partitions: int | None) -> DataFrame:
+    spark, available = df.sparkSession, df.columns
+    names = columns_read(question, available)
+    # Names are passed by position, as `mapInArrow` breaks on a dot.
+    columns = [f.col(f"c{available.index(name)}") for name in names]
+    rows = df.toDF(*_positions(len(available))).select(columns or [f.lit(True)])
+    fields = [
+        (name, from_spark(name, field.dataType, question))
+        for name, field in zip(names, rows.schema, strict=False)
+    ]
+    partitions = parallelism(spark) if partitions is None else partitions
+    job = _Job.of(spark, question, pa.schema(fields or NO_COLUMNS), partitions)
+    pieces = job.folded(rows, job.renamed)
+    if question.window is None and (question.sets is not None or not question.keys):
+        # A total has a row even if the DataFrame has no partition, and so no task, to make it.
+        pieces = pieces.union(job.folded(spark.range(0, 1, 1, 1), _no_rows))
+    return job.answer_of(pieces)
+
+
+def _no_rows(batches: _Batches) -> _Batches:
+    # Spark expects a task to use up its input.
+    return (batch for batch in batches if False)
+
+
+def _stage(frame: DataFrame, work: Callable[[_Batches], _Batches], schema: pa.Schema) -> DataFrame:
+    return frame.mapInArrow(work, from_arrow_schema(schema, prefer_timestamp_ntz=True))
 
 
 def _start(schema: pa.Schema, question: Question) -> _native.Aggregator:
@@ -108,29 +125,6 @@ def _start(schema: pa.Schema, question: Question) -> _native.Aggregator:
 
 def _positions(count: int) -> list[str]:
     return [f"c{place}" for place in range(count)]
-
-
-def _parallelism(spark: SparkSession) -> int:
-    if ".connect." not in type(spark).__module__:
-        return spark.sparkContext.defaultParallelism
-    # Spark Connect has no context to ask, but cuts a range into that many parts.
-    last = spark.range(_MOST_PARTITIONS).select(f.spark_partition_id().alias("n")).agg(f.max("n"))
-    return int(last.collect()[0][0]) + 1
-
-
-def _columns(question: Question, available: list[str]) -> list[str]:
-    """The columns that a question reads. A count of all rows still needs one to count."""
-    names = question.columns()
-    for name, agg in question.aggregates.items():
-        if agg.function in ("first", "last", "to_list", "concat") and not agg.order_by:
-            raise ArgumentError(f"{name!r} needs `order_by`, as rows on a cluster have no order")
-    for name in names:
-        if available.count(name) != 1:
-            problem = "two columns are named" if name in available else "no column"
-            raise ColumnError(
-                f"{problem} {name!r}; the input has {', '.join(map(repr, available))}"
-            )
-    return names or available[:1]
 
 
 @dataclass(frozen=True)
@@ -143,32 +137,33 @@ class _Job:
     partitions: int
 
     @classmethod
-    def of(cls, question: Question, schema: pa.Schema, partitions: int) -> _Job:
+    def of(
+        cls, spark: SparkSession, question: Question, schema: pa.Schema, partitions: int
+    ) -> _Job:
+        question = in_session_zone(spark, question, schema)
         # The folder is the executors', and the driver need not have it.
         checked = replace(question, spill_dir=None)
         answer = pa.schema(_start(schema, checked))
         answer = pa.schema([(field.name, for_spark(field.name, field.type)) for field in answer])
-        if not isinstance(partitions, int) or not 1 <= partitions <= _MOST_PARTITIONS:
-            raise ArgumentError(f"`partitions` is from 1 to {_MOST_PARTITIONS}, not {partitions!r}")
+        if not isinstance(partitions, int) or not 1 <= partitions <= MOST_PARTITIONS:
+            raise ArgumentError(f"`partitions` is from 1 to {MOST_PARTITIONS}, not {partitions!r}")
         if (question.limit or 0) > _MOST_LIMIT:
             raise ArgumentError(f"on Spark `limit` is at most {_MOST_LIMIT}, not {question.limit}")
         return cls(question, schema, answer, partitions)
 
-    def run(self, source: DataFrame, read: Callable[[_Batches], _Batches]) -> DataFrame:
-        def stage(
-            frame: DataFrame, work: Callable[[_Batches], _Batches], schema: pa.Schema
-        ) -> DataFrame:
-            return frame.mapInArrow(work, from_arrow_schema(schema, prefer_timestamp_ntz=True))
+    def folded(self, source: DataFrame, read: Callable[[_Batches], _Batches]) -> DataFrame:
+        """The pieces of the state of each of the source's partitions."""
+        return _stage(source, lambda batches: self.fold(read(batches)), _PIECES)
 
+    def answer_of(self, pieces: DataFrame) -> DataFrame:
         def shuffled(pieces: DataFrame) -> DataFrame:
             spread = pieces.repartitionById if _PLACES_BY_ID else pieces.repartition
             return spread(self.partitions, "partition")
 
-        pieces = stage(source, lambda batches: self.fold(read(batches)), _PIECES)
         hot_keys = self.question.hot_keys
         if hot_keys is not None and not (isinstance(hot_keys, int) and hot_keys <= 1):
-            pieces = stage(shuffled(pieces), self.merge_spread, _PIECES)
-        answer = stage(shuffled(pieces), self.finish, self.numbered_answer())
+            pieces = _stage(shuffled(pieces), self.merge_spread, _PIECES)
+        answer = _stage(shuffled(pieces), self.finish, self.numbered_answer())
         return self.in_order(answer).toDF(*self.answer.names)
 
     def in_order(self, answer: DataFrame) -> DataFrame:
@@ -203,7 +198,7 @@ class _Job:
         return _start(self.schema, replace(question, **changes))
 
     def pieces(self, aggregator: _native.Aggregator) -> _Batches:
-        count = min(self.partitions * (1 if _PLACES_BY_ID else _HASHED_PARTS), _MOST_PARTITIONS)
+        count = min(self.partitions * (1 if _PLACES_BY_ID else _HASHED_PARTS), MOST_PARTITIONS)
         for piece in aggregator.state_pieces(count, _PIECE_BYTES):
             yield pa.record_batch([[value] for value in piece], schema=_PIECES)
 
@@ -226,9 +221,14 @@ class _Job:
 
     def finish(self, pieces: _Batches) -> _Batches:
         aggregator, schema = self.start(hot_keys=None), self.numbered_answer()
+        has_merged = False
         for batch in pieces:
             for state in batch["state"]:
                 aggregator.merge(state.as_py(), False)
+                has_merged = True
+        if not has_merged:
+            # An aggregator without state would give an empty total beside the true one.
+            return
         for batch in pa.RecordBatchReader.from_stream(Answer(aggregator.finish(True))):
             whole = batch.rename_columns(schema.names).cast(schema)
             yield from (
