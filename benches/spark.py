@@ -4,7 +4,7 @@
 
 Both read the same Parquet files, and the same cached DataFrame. All files are in the page cache.
 "Rows to Python" only hands the DataFrame's rows to a function that drops them.
-A time is the median of three runs after a warm-up.
+A time is the median of three runs after a warm-up, and includes listing the files and planning.
 """
 
 from __future__ import annotations
@@ -16,6 +16,8 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -55,13 +57,34 @@ def cached(spark: SparkSession, paths: list[Path]) -> DataFrame:
     return frame
 
 
-def seconds(answer: DataFrame) -> float:
+def seconds(query: Callable[[], DataFrame]) -> float:
     times = []
     for _ in range(4):
         start = time.perf_counter()
-        answer.write.format("noop").mode("overwrite").save()
+        query().write.format("noop").mode("overwrite").save()
         times.append(time.perf_counter() - start)
     return statistics.median(times[1:])
+
+
+def queries(
+    spark: SparkSession, paths: list[Path], frame: DataFrame
+) -> dict[str, Callable[[], DataFrame]]:
+    parquet = [str(path.with_suffix(".parquet")) for path in paths]
+    total, summed = {"total": kf.sum("v")}, sql.sum("v").alias("total")
+    over_files = keyfold.spark.combine_files_per_key
+    return {
+        "Parquet, Spark's groupBy": lambda: spark.read.parquet(*parquet).groupBy("k").agg(summed),
+        "Parquet, keyfold": lambda: over_files(spark, parquet, "k", total),
+        "Arrow files, keyfold": lambda: over_files(spark, paths, "k", total),
+        "DataFrame, Spark's groupBy": lambda: frame.groupBy("k").agg(summed),
+        "DataFrame, keyfold": lambda: keyfold.spark.combine_per_key(frame, "k", total),
+    }
+
+
+def dropped_in_python(frame: DataFrame) -> DataFrame:
+    return frame.mapInArrow(
+        lambda batches: (batch for batch in batches if not len(batch)), frame.schema
+    )
 
 
 def main() -> None:
@@ -82,25 +105,13 @@ def main() -> None:
     for groups in (1_000, 1_000_000):
         with tempfile.TemporaryDirectory() as folder:
             paths = write_files(Path(folder), rows, groups)
-            frame, total = cached(spark, paths), {"total": kf.sum("v")}
-            parquet = [str(path.with_suffix(".parquet")) for path in paths]
-            summed = sql.sum("v").alias("total")
-            answers = {
-                "Parquet, Spark's groupBy": spark.read.parquet(*parquet).groupBy("k").agg(summed),
-                "Parquet, keyfold": keyfold.spark.combine_files_per_key(spark, parquet, "k", total),
-                "Arrow files, keyfold": keyfold.spark.combine_files_per_key(
-                    spark, paths, "k", total
-                ),
-                "DataFrame, Spark's groupBy": frame.groupBy("k").agg(summed),
-                "DataFrame, keyfold": keyfold.spark.combine_per_key(frame, "k", total),
-            }
+            frame = cached(spark, paths)
+            answers = queries(spark, paths, frame)
             checks = [
-                each.agg(sql.count("k"), sql.sum("total")).first() for each in answers.values()
+                each().agg(sql.count("k"), sql.sum("total")).first() for each in answers.values()
             ]
             assert np.allclose(checks, checks[0], rtol=1e-9), checks
-            answers["DataFrame, rows to Python"] = frame.mapInArrow(
-                lambda batches: (batch for batch in batches if not len(batch)), frame.schema
-            )
+            answers["DataFrame, rows to Python"] = partial(dropped_in_python, frame)
             for name, answer in answers.items():
                 times[name].append(f"{seconds(answer):.2f}")
             frame.unpersist()

@@ -15,13 +15,14 @@ import keyfold.spark
 
 folder, kind = sys.argv[1:]
 os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1")
-builder = SparkSession.builder.config("spark.ui.enabled", "false")
+settings = {"spark.ui.enabled": "false", "spark.sql.session.timeZone": "JST"}
+builder = SparkSession.builder.config(map=settings)
 spark = (builder.remote if kind == "connect" else builder.master)("local[2]").getOrCreate()
 assert (".connect." in type(spark).__module__) == (kind == "connect")
 
 columns = ["id % 3 AS k", "id AS v", "timestamp_seconds(id * 900) AS t", "array(id % 2) AS pair"]
 frame = spark.range(0, 999, 1, 3).selectExpr(*columns)
-frame.write.partitionBy("k").parquet(f"{folder}/rows")
+frame.write.partitionBy("k").parquet(f"{folder}/r öws%")
 rows = [
     {"k": n % 3, "v": n, "t": datetime.fromtimestamp(900 * n, UTC), "pair": [n % 2]}
     for n in range(999)
@@ -40,9 +41,10 @@ def plain(row):
 
 
 expected = [plain(row.values()) for row in kf.combine_per_key(rows, **question).to_pylist()]
+question["window"] = kf.days("t")  # The session's JST is Java's name for the same zone.
 for answer in (
     keyfold.spark.combine_per_key(frame, **question),
-    keyfold.spark.combine_files_per_key(spark, f"{folder}/rows", **question),
+    keyfold.spark.combine_files_per_key(spark, f"{folder}/r öws%", **question),
 ):
     assert [plain(row) for row in answer.collect()] == expected
 spark.stop()

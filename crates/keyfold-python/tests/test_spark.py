@@ -103,6 +103,10 @@ def test_files_with_types_and_names_that_spark_lacks(spark, tmp_path):
         keyfold.spark.combine_files_per_key(spark, paths, "clock", {})
     with pytest.raises(kf.FileError, match="absent"):
         keyfold.spark.combine_files_per_key(spark, [tmp_path / "absent"], "n", {})
+    with pa.ipc.new_file(tmp_path / "lacking", table.select(["t"]).schema):
+        pass
+    with pytest.raises(kf.InputError, match="lacking' does not have the columns"):
+        keyfold.spark.combine_files_per_key(spark, [paths[0], tmp_path / "lacking"], "n", {})
 
 
 def test_conditions_and_the_aggregates_of_rows(spark):
@@ -246,13 +250,11 @@ def test_parquet_that_drifts_is_empty_or_is_damaged(spark, tmp_path):
 
     pq.write_table(pa.table({"v": [1], "other": ["x"]}), tmp_path / "wide")
     pq.write_table(pa.table({"new": [0.5], "v": pa.array([2], pa.int8())}), tmp_path / "narrow")
-    pq.write_table(pa.table({"w": [4]}), tmp_path / "lacking")
+    pq.write_table(pa.table({"w": [4]}), tmp_path / "without")
     pq.ParquetWriter(tmp_path / "empty", pa.schema({"v": pa.int64()})).close()
     (tmp_path / "damaged").write_bytes(b"PAR1 and no more")
     assert total("wide", "empty", "narrow")[0].v == 3
-    assert total("empty") == []
-    with pytest.raises(Exception, match="lacking' does not have the columns"):
-        total("wide", "lacking")
+    assert total("wide", "without")[0].v == 1
     with pytest.raises(kf.FileError, match="damaged' as a Parquet file"):
         total("wide", "damaged")
     with pytest.raises(kf.ArgumentError, match="one or more"):

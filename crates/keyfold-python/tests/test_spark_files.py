@@ -37,7 +37,10 @@ def spark():
     os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1")
     settings = {
         "spark.ui.enabled": "false",
-        "spark.sql.shuffle.partitions": "2",
+        "spark.sql.shuffle.partitions": "1",
+        # Each query has a few rows, so planning is most of its time.
+        "spark.sql.adaptive.enabled": "false",
+        "spark.sql.codegen.wholeStage": "false",
         "spark.sql.session.timeZone": "America/New_York",
         "spark.sql.parquet.datetimeRebaseModeInWrite": "CORRECTED",
         "spark.sql.parquet.int96RebaseModeInWrite": "CORRECTED",
@@ -78,7 +81,7 @@ def agreed(spark, caplog):
         caplog.clear()
         table = spark.read.parquet(*map(str, paths))
         keys = table.columns if keys is None else keys
-        found = shown(combine_files_per_key(spark, paths, keys, ROWS))
+        found = shown(combine_files_per_key(spark, paths, keys, ROWS, partitions=1))
         assert found == shown(table.groupBy(*keys).agg(f.count("*").alias("rows")))
         assert ("through Spark" in caplog.text) == by_spark, caplog.text
         return found[1]
@@ -113,8 +116,8 @@ def test_partition_columns_have_sparks_types_and_values(spark, agreed, tmp_path)
     root = tmp_path / "a b%20é"
     for n in range(3):
         folder = root.joinpath(*(f"{name}={values[n]}" for name, values in folders.items()))
-        write(folder / "part 1%.parquet", v=[n], stored=["ignored"])
-    write(root / "stray.parquet", v=[9], stored=["ignored"])
+        write(folder / "part 1%.parquet", v=[n], stored=[99])
+    write(root / "stray.parquet", v=[9], stored=[99])
     assert len(agreed(root)) == 3
     greatest = combine_files_per_key(spark, root.as_uri(), [], {"id": kf.max("id")})
     assert greatest.collect()[0].id == 3_000_000_000
@@ -146,6 +149,11 @@ def test_folders_of_other_writers(spark, agreed, tmp_path):
     spark.read.parquet(f"{tmp_path}/pyarrow").write.partitionBy("year").parquet(f"{tmp_path}/spark")
     for writer in ("polars", "pyarrow", "duckdb", "spark"):
         assert len(agreed(tmp_path / writer)) == 3
+
+
+def test_a_type_that_pyarrow_lacks_goes_to_spark(agreed, tmp_path):
+    pl.DataFrame({"k": [1], "wide": pl.Series([1], dtype=pl.Int128)}).write_parquet(tmp_path / "a")
+    assert agreed(tmp_path, keys=["k"], by_spark=True) == [("1", "1")]
 
 
 def test_globs_overlaps_and_files_without_rows(agreed, tmp_path):
@@ -228,10 +236,11 @@ def test_collations_and_variants_are_as_in_a_dataframe(spark, tmp_path):
 
 def test_a_column_that_spark_has_no_type_for_does_not_stand_in_the_way(spark, tmp_path):
     write(tmp_path / "t/k=1/a.parquet", t=pa.array([1, 2, 2], pa.timestamp("ns")))
+    write(tmp_path / "clock", k=[1], t=pa.array([1], pa.time64("us")))
+    assert shown(combine_files_per_key(spark, tmp_path / "clock", "k", ROWS))[1] == [("1", "1")]
     answer = combine_files_per_key(spark, tmp_path / "t", "k", {"n": kf.count_distinct("t")})
     assert shown(answer)[1] == [("1", "2")]
-    both = "SELECT INTERVAL 1 MONTH AS span, '2024-01-02'::TIMESTAMP_NS AS t"
-    duckdb.sql(both).write_parquet(f"{tmp_path}/duckdb")
+    duckdb.sql("SELECT INTERVAL 1 MONTH AS span").write_parquet(f"{tmp_path}/duckdb")
     with pytest.raises(kf.UnsupportedTypeError, match="'span' is stored as INTERVAL"):
         combine_files_per_key(spark, tmp_path / "duckdb", "span", ROWS)
 

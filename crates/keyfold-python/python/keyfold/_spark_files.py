@@ -22,7 +22,10 @@ from keyfold._spark_storage import opened, plain
 from keyfold._spark_types import NO_COLUMNS, columns_read, from_spark, is_opaque
 
 _IPC_MAGIC = b"ARROW1"
-_NO_SPARK_TYPE = re.compile(r"\[PARQUET_TYPE_.*|Illegal Parquet type.*")
+_NO_SPARK_TYPE = re.compile(
+    r"(\[PARQUET_TYPE_|\[UNSUPPORTED_TIME_TYPE|\[DECIMAL_PRECISION_EXCEEDS"
+    r"|Illegal Parquet type|Parquet type not ).*"
+)
 _log = logging.getLogger("keyfold")
 
 

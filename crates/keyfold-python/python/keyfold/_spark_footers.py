@@ -53,9 +53,10 @@ class Footer:
         self._leaves, self._settings = list(file.schema), settings
 
     def stored_as(self, name: str) -> set[str]:
-        """The physical and the logical Parquet types of a column's leaves."""
+        """The physical, logical and converted Parquet types of a column's leaves."""
         own = [leaf for leaf in self._leaves if f"{leaf.path}.".startswith(f"{name}.")]
-        return {kind for leaf in own for kind in (leaf.physical_type, leaf.logical_type.type)}
+        kinds = ((leaf.physical_type, leaf.logical_type.type, leaf.converted_type) for leaf in own)
+        return set().union(*kinds)
 
     def calendars(self, name: str) -> set[str]:
         """The rebase modes of a column's dates and times: LEGACY, CORRECTED or EXCEPTION."""

@@ -50,8 +50,11 @@ class ParquetReader:
     settings: Settings
 
     def survey(self, uri: str, file: Any) -> Survey:
-        parquet = open_parquet(file)
-        footer = Footer(parquet, self.settings)
+        try:
+            parquet = open_parquet(file)
+            footer = Footer(parquet, self.settings)
+        except pa.ArrowNotImplementedError as error:
+            return Survey(file.size(), obstacle=f"a column has a type that pyarrow lacks ({error})")
         obstacles = (
             f"column {column.name!r} {obstacle}"
             for column in self.columns
@@ -101,7 +104,7 @@ class ForeignParquetReader(ParquetReader):
     def _obstacle(self, uri: str, footer: Footer, column: pa.Field) -> str | None:
         _require(pa.schema([column]), footer.schema, uri)
         if SPARK_VERSION_KEY in footer.marks:
-            return "has a type that only Spark knows"
+            return "has the type that another Spark gave it"
         if kinds := footer.stored_as(column.name) & {"INT96", "INTERVAL", "UNDEFINED"}:
             return f"is stored as {min(kinds)}"
         if "LEGACY" in footer.calendars(column.name):
