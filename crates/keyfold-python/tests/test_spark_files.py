@@ -147,7 +147,9 @@ def test_folders_of_other_writers(spark, agreed, tmp_path):
     pq.write_to_dataset(table, tmp_path / "pyarrow", ["year"])
     duckdb.from_arrow(table).write_parquet(f"{tmp_path}/duckdb", partition_by=["year"])
     spark.read.parquet(f"{tmp_path}/pyarrow").write.partitionBy("year").parquet(f"{tmp_path}/spark")
-    for writer in ("polars", "pyarrow", "duckdb", "spark"):
+    with setting(spark, "parquet.writeLegacyFormat", "true"):
+        spark.read.parquet(f"{tmp_path}/spark").write.parquet(f"{tmp_path}/hive")
+    for writer in ("polars", "pyarrow", "duckdb", "spark", "hive"):
         assert len(agreed(tmp_path / writer)) == 3
 
 
@@ -299,6 +301,17 @@ def test_a_folder_of_arrow_files(spark, tmp_path):
     ]
 
 
+def test_ordered_categories_are_not_sorted_as_text(spark, tmp_path):
+    level = pa.DictionaryArray.from_arrays([0, 1], ["low", "high"], ordered=True)
+    table, worst = pa.table({"level": level}), {"worst": kf.max("level")}
+    with pa.ipc.new_file(tmp_path / "a", table.schema) as writer:
+        writer.write_table(table)
+    assert combine_files_per_key(spark, tmp_path, [], worst).collect()[0].worst == "high"
+    for keys, order in [("level", {"limit": 1}), ([], {"order_by": "worst"})]:
+        with pytest.raises(kf.UnsupportedTypeError, match="ordered categories"):
+            combine_files_per_key(spark, tmp_path, keys, worst, **order)
+
+
 @pytest.mark.parametrize(
     ("zone", "unit", "window"),
     [
@@ -328,6 +341,7 @@ def test_a_total_of_no_rows_is_one_row(spark, tmp_path):
     totals, many = {"rows": kf.count(), "v": kf.sum("v")}, {"partitions": 3, "hot_keys": 2}
     for answer, expected in [
         (combine_per_key(no_partitions, [], totals, **many), ("0", None)),
+        (combine_per_key(spark.range(5, 6, 1, 1).selectExpr("id v"), [], totals), ("1", "5")),
         (combine_per_key(no_partitions, kf.rollup("k"), totals), (None, "1", "0", None)),
         (combine_files_per_key(spark, tmp_path / "none", [], totals), ("0", None)),
         (combine_files_per_key(spark, tmp_path, [], totals, where=kf.col("v") > 5), ("0", None)),

@@ -128,6 +128,28 @@ def from_spark(column: str, kind: t.DataType, question: Question) -> pa.DataType
         ) from error
 
 
+def refuse_sorted_categories(question: Question, schema: pa.Schema) -> None:
+    """Spark sorts the answer, in which ordered categories are plain values."""
+    if not (question.sorted or question.order or question.limit is not None):
+        return
+    names = list(question.keys)
+    for name, _ in question.order:
+        agg = question.aggregates.get(name)
+        if agg is not None and "count" not in agg.function:
+            names += [*agg.columns[:1], *(agg.members or ())]
+    for name in names:
+        if _has_ordered_categories(schema.field(name).type):
+            raise UnsupportedTypeError(
+                f"column {name!r} has ordered categories, which Spark would sort by value; leave "
+                "out `sorted`, `order_by` and `limit`, and sort the DataFrame that is returned"
+            )
+
+
+def _has_ordered_categories(kind: pa.DataType) -> bool:
+    members = (kind.field(place).type for place in range(kind.num_fields))
+    return getattr(kind, "ordered", False) or any(map(_has_ordered_categories, members))
+
+
 def sort_key(column: Column, kind: t.DataType, descends: bool) -> Column:
     """Spark puts a null inside a value first and cannot sort maps, but agrees on NaN and zero."""
 

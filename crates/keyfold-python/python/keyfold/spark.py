@@ -26,7 +26,14 @@ from keyfold._sets import Keys
 from keyfold._spark_files import source_at
 from keyfold._spark_scan import Scan
 from keyfold._spark_session import MOST_PARTITIONS, in_session_zone, parallelism
-from keyfold._spark_types import NO_COLUMNS, columns_read, for_spark, from_spark, sort_key
+from keyfold._spark_types import (
+    NO_COLUMNS,
+    columns_read,
+    for_spark,
+    from_spark,
+    refuse_sorted_categories,
+    sort_key,
+)
 
 __all__ = ["combine_files_per_key", "combine_per_key"]
 
@@ -145,6 +152,7 @@ class _Job:
         checked = replace(question, spill_dir=None)
         answer = pa.schema(_start(schema, checked))
         answer = pa.schema([(field.name, for_spark(field.name, field.type)) for field in answer])
+        refuse_sorted_categories(question, schema)
         if not isinstance(partitions, int) or not 1 <= partitions <= MOST_PARTITIONS:
             raise ArgumentError(f"`partitions` is from 1 to {MOST_PARTITIONS}, not {partitions!r}")
         if (question.limit or 0) > _MOST_LIMIT:
