@@ -15,7 +15,7 @@ import keyfold.spark
 
 folder, kind = sys.argv[1:]
 os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1")
-settings = {"spark.ui.enabled": "false", "spark.sql.session.timeZone": "JST"}
+settings = {"spark.ui.enabled": "false", "spark.sql.session.timeZone": "Asia/Tokyo"}
 builder = SparkSession.builder.config(map=settings)
 spark = (builder.remote if kind == "connect" else builder.master)("local[2]").getOrCreate()
 assert (".connect." in type(spark).__module__) == (kind == "connect")
@@ -41,7 +41,7 @@ def plain(row):
 
 
 expected = [plain(row.values()) for row in kf.combine_per_key(rows, **question).to_pylist()]
-question["window"] = kf.days("t")  # The session's JST is Java's name for the same zone.
+question["window"] = kf.days("t")  # The session has the same zone.
 for answer in (
     keyfold.spark.combine_per_key(frame, **question),
     keyfold.spark.combine_files_per_key(spark, f"{folder}/r öws%", **question),

@@ -111,16 +111,21 @@ def test_partition_columns_have_sparks_types_and_values(spark, agreed, tmp_path)
         "text": ["a%2Fb%3D%25", "é 中+", "x%2520y"],
         "ratio": ["0.10", "1e3", "2"],
         "none": [null] * 3,
-        "Stored": ["1", "2", "3"],
+        "stored": ["1", "2", "3"],
     }
     root = tmp_path / "a b%20é"
     for n in range(3):
         folder = root.joinpath(*(f"{name}={values[n]}" for name, values in folders.items()))
-        write(folder / "part 1%.parquet", v=[n], stored=[99])
-    write(root / "stray.parquet", v=[9], stored=[99])
+        write(folder / "part 1%.parquet", v=[n], stored=["ignored"])
+    write(root / "stray.parquet", v=[9], stored=["ignored"])
     assert len(agreed(root)) == 3
     greatest = combine_files_per_key(spark, root.as_uri(), [], {"id": kf.max("id")})
     assert greatest.collect()[0].id == 3_000_000_000
+
+
+def test_a_partition_column_that_is_stored_in_another_case(agreed, tmp_path):
+    write(tmp_path / "Year=1/a.parquet", v=[1], year=pa.array([2], pa.int32()))
+    assert len(agreed(tmp_path, by_spark=True)) == 1
 
 
 def test_partition_columns_named_as_those_of_sparks_listing(agreed, tmp_path):

@@ -94,7 +94,8 @@ def _parquet(listing: Listing, question: Question, tasks: int) -> Scan | DataFra
             f"{error}; for a column that only some files have, set spark.sql.parquet.mergeSchema"
         ) from None
     schema = pa.schema((name, from_spark(name, kinds[name], question)) for name in names)
-    reader = ParquetReader(_stored(schema, listing), Settings.of(listing.spark))
+    in_folders = tuple(name for name in names if name in listing.partition_columns)
+    reader = ParquetReader(_stored(schema, listing), Settings.of(listing.spark), in_folders)
     scan, obstacles = _scan(listing, schema, reader, tasks)
     for obstacle, uri in obstacles.items():
         _try_sparks_reader(table, names, uri, obstacle)

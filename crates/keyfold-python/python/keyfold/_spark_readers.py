@@ -48,6 +48,7 @@ class ParquetReader:
     KIND: ClassVar[str] = "a Parquet"
     columns: pa.Schema
     settings: Settings
+    partition_columns: tuple[str, ...] = ()
 
     def survey(self, uri: str, file: Any) -> Survey:
         try:
@@ -62,7 +63,14 @@ class ParquetReader:
         )
         if not parquet.metadata.num_rows:
             return Survey(file.size())
-        return Survey(file.size(), parquet.num_row_groups, next(obstacles, None))
+        # Versions of Spark differ on whether the folder's value or the file's then wins.
+        namesakes = (
+            f"the partition column {name!r} is also stored, as {stored!r}"
+            for name in self.partition_columns
+            for stored in footer.schema.names
+            if stored != name and stored.lower() == name.lower()
+        )
+        return Survey(file.size(), parquet.num_row_groups, next(chain(obstacles, namesakes), None))
 
     def _obstacle(self, uri: str, footer: Footer, column: pa.Field) -> str | None:
         return footer.obstacle(column)
