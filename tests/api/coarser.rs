@@ -256,7 +256,7 @@ fn grouping_tells_a_left_out_key_from_a_null_one() {
         .order_by_descending("sum")
         .limit(3);
     assert_eq!(ask(&greatest, &[sales()]), "null x 2 5; null x 0 4; null null 1 4");
-    assert_eq!(ask(&summed(GroupBy::rollup(["a"])), &[sales().slice(0, 0)]), "");
+    assert_eq!(ask(&summed(GroupBy::rollup(["a"])), &[sales().slice(0, 0)]), "null 1 null");
 }
 
 #[test]

@@ -73,7 +73,8 @@ fn a_refused_batch_changes_nothing() -> keyfold::Result<()> {
         count_by_key().window("t", FixedWindows::of(ms(10))).sorted().start(sales().schema())?;
     running.push(&sales())?;
     refused!(running.push(&sales().project(&[0, 1])?), SchemaMismatch, "lacks column \"t\"");
-    refused!(running.push(&table([("k", ints([1]))])), SchemaMismatch, "\"k\" has type Int64");
+    let numbered = table([("k", ints([1])), ("t", times([Some(0)]))]);
+    refused!(running.push(&numbered), SchemaMismatch, "\"k\" has type Int64");
     let at = |time| {
         table([
             ("k", texts(["c", "d"])),

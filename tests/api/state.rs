@@ -205,9 +205,9 @@ fn refused_state_names_the_cause_and_changes_nothing() -> keyfold::Result<()> {
     refused!(merge(&|bytes| bytes.truncate(300)), InvalidState, "truncated");
     refused!(merge(&|bytes| bytes[600] ^= 1), InvalidState, "checksum");
     refused!(
-        merge(&|bytes| *bytes.iter_mut().nth_back(19).unwrap() = 3),
+        merge(&|bytes| *bytes.iter_mut().nth_back(19).unwrap() = 4),
         InvalidState,
-        "version 3",
+        "version 4",
         "newer"
     );
     refused!(running.merge_file(folder.path().join("absent")), Io, "absent");

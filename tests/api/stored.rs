@@ -25,7 +25,7 @@ fn files_of_every_version_load_alone_and_together() -> keyfold::Result<()> {
         for paths in alone.into_iter().chain([vec![&first, &second], vec![&third, &second, &first]])
         {
             let mut loaded = if name == "custom" {
-                refused!(Aggregator::load(&paths), InvalidArgument, "Fold", "with_combiner");
+                refused!(Aggregator::load(&paths), InvalidArgument, "\"a0\"", "with_combiner");
                 let sum = fold(0, |sum, i: i64| sum + i, |a, b| a + b);
                 GroupBy::of_saved(paths[0])?.with_combiner("a0", sum)?.load(&paths)?
             } else {

@@ -31,7 +31,7 @@ fn a_total_of_no_rows_has_counts_of_zero() -> keyfold::Result<()> {
         (GroupBy::all().window("t", GlobalWindows), "0 null 0 null 0"),
         (GroupBy::rollup(["k"]), "null 1 0 null 0 null 0"),
         (
-            GroupBy::cube(["k", "t"]).order_by_descending("p").limit(3),
+            GroupBy::cube(["k", "v"]).order_by_descending("p").limit(3),
             "null null 3 0 null 0 null 0",
         ),
         (GroupBy::all().having(col("p").gt(0)), ""),
