@@ -8,9 +8,10 @@ from __future__ import annotations
 import argparse
 import statistics
 import timeit
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import timedelta
 from functools import partial
+from itertools import count
 
 import numpy as np
 import polars as pl
@@ -110,6 +111,51 @@ def idle() -> None:
         print(f"| {window} | {1e6 * times[0]:.1f} | {1e6 * times[1]:.1f} |")
 
 
+def advances() -> None:
+    print("\n| Periods in a sliding window | ms for 1,000 rows and panes |\n|--:|--:|")
+    rng, works = np.random.default_rng(1), {}
+
+    def step(stream: kf.Aggregator, seconds: Iterator[int]) -> None:
+        second = next(seconds)
+        stamps = pa.array(np.full(1000, second), pa.timestamp("s"))
+        stream.push(pa.record_batch({"k": np.arange(1000), "t": stamps, "v": rng.random(1000)}))
+        assert len(stream.advance(second + 1)) == 1000
+
+    for periods in (60, 600):
+        window = kf.sliding("t", timedelta(seconds=periods), "1s")
+        stream = kf.Aggregator(keys="k", aggregates=AGGREGATES, window=window, panes=kf.panes())
+        work = partial(step, stream, count())
+        timeit.timeit(work, number=periods)
+        # Blocks are merged in some advances and not in others, so many are timed together.
+        works[periods] = partial(timeit.timeit, work, number=64)
+    for periods, seconds in zip(works, median_seconds(list(works.values()), 5), strict=True):
+        print(f"| {periods} | {1000 * seconds / 64:.2f} |")
+
+
+def sparse() -> None:
+    print("\n| Windows that have fired and are kept | Peak MiB | Checkpoint bytes a group |")
+    print("|---|--:|--:|")
+    million = timedelta(seconds=10**6)
+    cases = {
+        "3 rows of a key in a million sliding windows": (kf.sliding("t", million, "1s"), 3, 3),
+        "a million fixed windows of one row": (kf.fixed("t", "1s"), 10**6, 10**4),
+    }
+
+    def feed(stream: kf.Aggregator, rows: int, batch_rows: int) -> None:
+        for start in range(0, rows, batch_rows):
+            stamps = pa.array(np.arange(start, start + batch_rows), pa.timestamp("s"))
+            ones = np.ones(batch_rows, int)
+            stream.push(pa.record_batch({"k": ones, "t": stamps, "v": ones}))
+            stream.advance(start + batch_rows)
+        stream.advance(2 * 10**6)
+
+    for name, (window, *sizes) in cases.items():
+        panes = kf.panes(3 * million)
+        stream = kf.Aggregator(keys="k", aggregates=AGGREGATES, window=window, panes=panes)
+        peak = peak_growth(partial(feed, stream, *sizes))[0]
+        print(f"| {name} | {peak >> 20} | {len(stream.state()) / 1e6:.0f} |")
+
+
 def endless(rows: int) -> None:
     print("| Windows | Peak MiB in each quarter | Checkpoint MB after each |\n|---|--:|--:|")
     first = batch(0, np.arange(BATCH_ROWS), np.random.default_rng(1))
@@ -139,10 +185,13 @@ def main() -> None:
     parser.add_argument("--turns", type=int, default=7)
     parser.add_argument("--endless-rows", type=int, default=1_002_000_000)
     args = parser.parse_args()
+    sparse()
+    print()
     endless(args.endless_rows)
     print()
     speeds(args.rows, args.turns)
     idle()
+    advances()
 
 
 if __name__ == "__main__":

@@ -56,6 +56,10 @@ pub(crate) struct Tuning {
     pub stretch_bits: u32,
     /// A sliding window of up to this many slices merges them all, and builds on no other.
     pub unchained_slices: usize,
+    /// A stream's windows share a page until it has this many groups.
+    pub page_groups: usize,
+    /// A sliding stream keeps merged blocks once its slices are so many times the size of its panes.
+    pub least_block_gain: usize,
     /// Rows in a batch of sliding windows, or of a sorted answer.
     pub output_rows: usize,
     /// Bytes in one output batch, well under the 2 GiB that 32-bit offsets reach.
@@ -143,6 +147,8 @@ impl Default for Tuning {
             layout_sample_rows: 8192,
             stretch_bits: 10,
             unchained_slices: 6,
+            page_groups: 512,
+            least_block_gain: 12,
             output_rows: 1 << 15,
             output_bytes: 1 << 29,
             least_memory: 1 << 20,

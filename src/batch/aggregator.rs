@@ -195,13 +195,14 @@ impl Aggregator {
             let admitted = batches.iter().map(admit).collect::<Result<Vec<_>>>()?;
             intake.text.check(Some(kernel)).map(|()| admitted)
         })?;
+        let (admitted, admissions): (Vec<_>, Vec<_>) = admitted.into_iter().unzip();
+        if !kernel.note(&admitted, &admissions)? {
+            return self.enqueue(batches);
+        }
         (self.queued_rows, self.has_begun) = (before, true);
         self.dropped.append(&mut dropped);
-        for (rows, admission) in admitted {
-            kernel.note(&admission);
-            self.queued_bytes += rows.bytes;
-            self.queue.push(rows);
-        }
+        self.queued_bytes += admitted.iter().map(|rows| rows.bytes).sum::<usize>();
+        self.queue.extend(admitted);
         Ok(())
     }
 
@@ -311,9 +312,9 @@ impl Aggregator {
         Ok(AnswerStream::new(rest).ending_stream(self.undelivered, dropped))
     }
 
-    /// The answer so far. More input may follow.
+    /// The answer so far. More input may follow. A stream's is what [`finish`](Self::finish) would
+    /// make of it now, with the timing `early` for windows that are not yet due.
     pub fn snapshot(&mut self) -> Result<Answer> {
-        self.check_bounded("snapshot")?;
         self.kernel()?.check_copyable()?;
         AnswerStream::new(self.take_answered(Take::Copy, Kernel::answer)?.begin()?).into_answer()
     }

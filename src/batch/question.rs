@@ -87,8 +87,11 @@ impl Question {
         Self { is_rolled_up: self.sets.is_some(), ..self.clone() }
     }
 
-    /// Without what only shapes answers.
+    /// Without what only shapes answers. A stream keeps that, since its readers rely on it.
     pub fn as_saved(&self) -> Self {
+        if self.panes.is_some() {
+            return self.clone();
+        }
         Self { having: None, sorted: false, order: Vec::new(), limit: None, ..self.clone() }
     }
 
@@ -138,7 +141,7 @@ impl Question {
         Clock::of_column(name, &plain_type(find(schema, name)?.1.data_type()))
     }
 
-    fn firing(&self, schema: &Schema) -> Result<Option<Firing>> {
+    pub fn firing(&self, schema: &Schema) -> Result<Option<Firing>> {
         let Some(panes) = &self.panes else { return Ok(None) };
         if self.options.memory_limit.is_some() {
             return Err(Error::argument(

@@ -52,6 +52,8 @@ pub(super) struct PanesRecord {
     allowed_lateness: Duration,
     discarding: bool,
     keep_dropped: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    close_when_idle: Option<Duration>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -82,6 +84,7 @@ impl QuestionRecord {
                 allowed_lateness: panes.lateness,
                 discarding: panes.discards,
                 keep_dropped: panes.keeps_dropped,
+                close_when_idle: panes.idle,
             }),
             filter: node(&question.filter),
             skip_null_timestamps: question.skips_null_timestamps,
@@ -107,6 +110,7 @@ impl QuestionRecord {
                 lateness: panes.allowed_lateness,
                 discards: panes.discarding,
                 keeps_dropped: panes.keep_dropped,
+                idle: panes.close_when_idle,
             }),
             filter: self.filter.map(Condition::of_node),
             skips_null_timestamps: self.skip_null_timestamps,

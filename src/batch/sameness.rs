@@ -87,6 +87,10 @@ impl Question {
         let (mut theirs, their_schema) = Self::of_header(header)?;
         theirs.is_rolled_up = header.question.starts_with(ROLLED_UP);
         theirs.take_zone_rules_of(self);
+        // Windows that are gone stay gone, so a longer lateness needs nothing that was not kept.
+        if let Some((theirs, ours)) = theirs.panes.as_mut().zip(self.panes) {
+            theirs.lateness = theirs.lateness.max(ours.lateness);
+        }
         theirs.take_combiners_of(self)?;
         let meaning = |question: &Self, schema: &Schema| {
             let mut meant = question.clone();

@@ -148,13 +148,15 @@ impl Aggregator {
                 "a stream goes on from one checkpoint, and only before any push or advance; start a new one",
             ));
         };
+        let (saved, saved_schema) = Question::of_header(&state.header)?;
+        let lateness = saved.firing(&saved_schema)?.map_or(0, |firing| firing.lateness);
         let question = &self.question;
         let kernel = self.intake.all_or_nothing(|intake| {
             let specimen = state.header.specimen()?.map(|specimen| intake.widened(&specimen));
             intake.admit(specimen.transpose()?.iter())?;
             intake.take_reordering();
             let mut kernel = Kernel::new(question.plan(intake)?, &question.options)?;
-            kernel.restore(state).map(|()| kernel)
+            kernel.restore(state, lateness).map(|()| kernel)
         })?;
         (self.kernel, self.has_begun) = (Some(kernel), true);
         Ok(())

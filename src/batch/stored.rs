@@ -75,7 +75,7 @@ impl Aggregator {
 }
 
 impl GroupBy {
-    /// The question that some state was saved by. It has no `having`, order or limit.
+    /// The question that some state was saved by. Only a stream's has its `having`, order and limit.
     ///
     /// # Errors
     /// [`Error::InvalidState`] if the state is damaged, or of format 1 and its text is ambiguous.

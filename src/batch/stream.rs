@@ -11,7 +11,7 @@ use super::aggregator::Aggregator;
 use super::answer::{Answer, AnswerStream};
 use crate::column::{cast_exactly, from_raw, plain_field};
 use crate::error::{Error, Result};
-use crate::kernel::{Kernel, Marks};
+use crate::kernel::{Kernel, Marks, Target};
 
 impl Aggregator {
     /// Moves the watermark to this time, in ticks of the time column, unless it is there or later
@@ -24,10 +24,14 @@ impl Aggregator {
     /// moved all the same, and the next `advance` or `finish` gives the panes.
     pub fn advance(&mut self, watermark: i64) -> Result<Answer> {
         self.check_stream()?;
+        self.advance_to(Target::At(watermark))
+    }
+
+    fn advance_to(&mut self, target: Target) -> Result<Answer> {
         self.has_begun = true;
         self.kernel()?.put_off_failing()?;
         let due = self.work(|kernel, _, _| {
-            AnswerStream::new(kernel.advance(Some(watermark))?.begin()?).into_answer()
+            AnswerStream::new(kernel.advance(target)?.begin()?).into_answer()
         })?;
         let report = due.report().clone();
         self.undelivered.extend(due.into_batches());
@@ -37,18 +41,13 @@ impl Aggregator {
         Ok(Answer::new(self.schema(), take(&mut self.undelivered), report))
     }
 
-    /// As [`advance`](Self::advance), to the [latest time](Self::latest_time) less `delay`, which is
-    /// whole ticks. Before any row the watermark stays as it is.
+    /// As [`advance`](Self::advance), to the latest time of the rows less `delay`, which is whole
+    /// ticks. Rows that are [far ahead](Self::rows_ahead) of the rest do not count. Before any row
+    /// the watermark stays as it is.
     pub fn advance_with_delay(&mut self, delay: Duration) -> Result<Answer> {
         self.check_stream()?;
         let delay = self.question.clock(&self.intake.schema)?.wide_ticks("delay", delay)?;
-        match self.latest_time() {
-            Some(latest) => self.advance((i128::from(latest) - delay).max(i64::MIN.into()) as i64),
-            None => {
-                self.has_begun = true;
-                Ok(Answer::new(self.schema(), Vec::new(), self.kernel()?.report_so_far()))
-            }
-        }
+        self.advance_to(Target::Behind(delay))
     }
 
     /// The whole input rows that were dropped since the last call, in order and in plain columns.
@@ -87,6 +86,12 @@ impl Aggregator {
     /// The latest time among the rows that a stream has been given, in ticks.
     pub fn latest_time(&self) -> Option<i64> {
         self.marks().latest_time
+    }
+
+    /// The rows that came so far ahead of the rest that they did not move the watermark: those of a
+    /// bad clock, and the first after a gap. They are in their own windows like any others.
+    pub fn rows_ahead(&self) -> u64 {
+        self.marks().frontier.rows_ahead
     }
 
     /// The rows that came after all of their windows had expired.

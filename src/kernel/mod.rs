@@ -34,4 +34,4 @@ pub(crate) use self::run::{Kernel, Take};
 pub(crate) use self::slices::Slicer;
 pub use self::state::Place;
 pub(crate) use self::state::{Header, Saving, Stored};
-pub(crate) use self::stream::Marks;
+pub(crate) use self::stream::{Marks, Target};

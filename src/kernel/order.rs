@@ -16,6 +16,8 @@ pub(crate) struct Order {
     pub(super) terms: Vec<Term>,
     pub(super) collation: Collation,
     pub(super) limit: Option<usize>,
+    /// A stream's limit is on each window, whose start is then the first term.
+    pub(super) window_limit: Option<usize>,
     /// Aggregates whose overflow is no error in a group that the limit drops. They stay in their
     /// saved form until the answer's rows are known.
     pub(super) deferred: Vec<usize>,

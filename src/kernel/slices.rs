@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use arrow::array::{Array, ArrayRef};
 use arrow::buffer::{BooleanBuffer, NullBuffer};
+use arrow::compute::{filter, is_not_null};
 use arrow::datatypes::{DataType, Field};
 
 use crate::column::{Scalar, ScalarColumn, Selection, plain, plain_type, set_rows};
@@ -41,6 +42,7 @@ pub(crate) struct Slicer {
 /// What a stream makes of some rows.
 #[derive(Default)]
 pub(crate) struct Admission {
+    /// That of the rows, if `where` was not asked.
     pub latest_time: Option<i64>,
     /// No window that takes one of them ends before this.
     pub next_due: Option<i64>,
@@ -130,6 +132,31 @@ impl Slicer {
         Ok(then(&times, kept, span))
     }
 
+    /// Calls `then` with the times of some batches that are not null, whatever `where` says of them.
+    pub(super) fn with_times<'a, R>(
+        &self,
+        columns: impl Iterator<Item = &'a ArrayRef>,
+        then: impl FnOnce(Vec<&[i64]>) -> R,
+    ) -> Result<R> {
+        let present = |column: &ArrayRef| {
+            let column = plain(column)?;
+            Ok(if column.null_count() > 0 {
+                filter(&column, &is_not_null(&column)?)?
+            } else {
+                column
+            })
+        };
+        let arrays = columns.map(present).collect::<Result<Vec<_>>>()?;
+        let columns =
+            Vec::from_iter(arrays.iter().map(|array| ScalarColumn::new(self.scalar(), array)));
+        let times = columns
+            .iter()
+            .zip(&arrays)
+            .map(|(column, array)| column.integers(Selection::all(array.len())));
+        let times: Vec<Cow<'_, [i64]>> = times.collect();
+        Ok(then(times.iter().map(|times| &**times).collect()))
+    }
+
     fn first_live(&self) -> Option<i64> {
         self.first_live.as_ref().map(|window| window.load(Relaxed))
     }
@@ -154,7 +181,10 @@ impl Slicer {
             let Some(first_live) = self.first_live().filter(|_| !times.is_empty()) else {
                 return Admission::default();
             };
-            let mut found = Admission { latest_time: Some(*span.end()), ..Admission::default() };
+            let mut found = Admission {
+                latest_time: picked.is_none().then_some(*span.end()),
+                ..Admission::default()
+            };
             let mut first_taker = None;
             if self.reaches_expired(&span) || self.grid.has_holes() {
                 for (place, (&time, slice)) in

@@ -8,7 +8,7 @@
 //! - sessions use slices one gap long, since two rows in such a slice are less than a gap apart.
 
 use std::fmt;
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 use std::time::Duration;
 
 use strength_reduce::StrengthReducedU64;
@@ -65,6 +65,16 @@ impl Periodic {
             None => window..=window + (whole - 1),
             Some(_) => 2 * window..=2 * (window + whole),
         }
+    }
+
+    /// The slices that any of some windows has. The ends of the range may lie beyond all time.
+    pub fn slices_of_all(&self, windows: &Range<i64>) -> Range<i64> {
+        let (whole, each) =
+            (i128::from(self.size / self.period), 1 + i128::from(self.cut().is_some()));
+        let start = each * i128::from(windows.start);
+        let end = each * (i128::from(windows.end) - 1 + whole) + (each - 1);
+        let narrow = |slice: i128| slice.clamp(i64::MIN.into(), i64::MAX.into()) as i64;
+        narrow(start)..narrow(if windows.is_empty() { start } else { end })
     }
 
     /// The windows that hold a slice, of which there are none if it lies in a hole.
@@ -219,6 +229,15 @@ impl Grid {
     /// The numbers of the windows that hold a time, which lies in this slice.
     pub fn windows_at(&self, time: i64, slice: i64) -> RangeInclusive<i64> {
         self.windows_of(if let Rule::Sessions { .. } = self.rule { time } else { slice })
+    }
+
+    /// A window's length, or a session's gap. Calendar windows have no one length.
+    pub fn length(&self) -> Option<i64> {
+        match &self.rule {
+            Rule::Fixed(grid) | Rule::Sliding(grid) => Some(grid.size),
+            Rule::Sessions { gap } => Some(*gap),
+            Rule::Calendar(_) => None,
+        }
     }
 
     pub fn has_holes(&self) -> bool {

@@ -36,6 +36,7 @@ pub struct Panes {
     pub(crate) lateness: Duration,
     pub(crate) discards: bool,
     pub(crate) keeps_dropped: bool,
+    pub(crate) idle: Option<Duration>,
 }
 
 impl Panes {
@@ -47,6 +48,13 @@ impl Panes {
     /// Keeps a window until the watermark is this far past its end. Late rows make more panes.
     pub fn with_allowed_lateness(self, lateness: Duration) -> Self {
         Self { lateness, ..self }
+    }
+
+    /// Once the source's time has stood still for this long, has
+    /// [`advance_with_delay`](crate::Aggregator::advance_with_delay) move the watermark on by the
+    /// clock. That expires no window, so a backlog makes late panes and loses no row.
+    pub fn close_when_idle(self, idle: Duration) -> Self {
+        Self { idle: Some(idle), ..self }
     }
 
     /// Gives a pane only the rows that were in no earlier one, in place of all of its window's.
@@ -66,6 +74,10 @@ pub(crate) struct Firing {
     /// In ticks. It is wide, so that no sum with a time wraps.
     pub lateness: i128,
     pub discards: bool,
+    pub idle: Option<Duration>,
+    tick: Duration,
+    /// The ticks in a second, or for dates in a day. A source's times may well be as coarse.
+    pub unit: i64,
 }
 
 impl Firing {
@@ -73,7 +85,21 @@ impl Firing {
         Ok(Self {
             lateness: clock.wide_ticks("allowed lateness", panes.lateness)?,
             discards: panes.discards,
+            idle: panes.idle,
+            tick: clock.tick,
+            unit: clock
+                .ticks("unit", Duration::from_secs(if clock.is_date { 86_400 } else { 1 }))?,
         })
+    }
+
+    /// Whether a window may give more than one pane.
+    pub fn refires(&self) -> bool {
+        self.lateness > 0 || self.idle.is_some()
+    }
+
+    /// Rounded down.
+    pub fn ticks(&self, duration: Duration) -> i64 {
+        (duration.as_nanos() / self.tick.as_nanos()).try_into().unwrap_or(i64::MAX)
     }
 }
 

@@ -12,6 +12,7 @@ mod custom;
 mod elements;
 mod encodings;
 mod errors;
+mod feeds;
 mod foreign_state;
 mod fusion;
 mod hot_keys;

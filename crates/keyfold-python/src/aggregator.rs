@@ -218,15 +218,11 @@ impl Aggregator {
         self.with_slot(py, take).map(Answer::whole)
     }
 
-    /// The watermark, the latest time, the dropped rows and the missed windows.
-    fn marks(&self, py: Python<'_>) -> PyResult<(Option<i64>, Option<i64>, u64, u64)> {
+    /// The watermark and the latest time, and the dropped rows, missed windows and rows ahead.
+    fn marks(&self, py: Python<'_>) -> PyResult<([Option<i64>; 2], [u64; 3])> {
         self.with(py, |inner| {
-            Ok((
-                inner.watermark(),
-                inner.latest_time(),
-                inner.dropped_rows(),
-                inner.missed_windows(),
-            ))
+            let counts = [inner.dropped_rows(), inner.missed_windows(), inner.rows_ahead()];
+            Ok(([inner.watermark(), inner.latest_time()], counts))
         })
     }
 

@@ -28,7 +28,7 @@ fn expected(name: &str) -> &'static str {
         "memory_limit" => "a whole number of bytes, or text such as \"512MiB\"",
         "hot_keys" => "a whole number, or a dict or function from a key to one",
         "spill_dir" => "the path of a folder",
-        "size" | "period" | "gap" | "allowed_lateness" | "delay" => {
+        "size" | "period" | "gap" | "allowed_lateness" | "delay" | "close_when_idle" => {
             "a length of time that is not negative"
         }
         "time_zone" => "a name such as \"Europe/Oslo\", or a ZoneInfo",
@@ -137,11 +137,11 @@ fn offset(window: &Bound<'_, PyAny>) -> PyResult<Offset> {
 fn panes(panes: &Bound<'_, PyAny>) -> PyResult<Panes> {
     let flags: [Flag<Panes>; 2] =
         [("discarding", Panes::discarding), ("keep_dropped", Panes::keep_dropped)];
-    with_flags(
-        Panes::new().with_allowed_lateness(duration(panes, "allowed_lateness")?),
-        panes,
-        &flags,
-    )
+    let mut built = Panes::new().with_allowed_lateness(duration(panes, "allowed_lateness")?);
+    if !panes.getattr("close_when_idle")?.is_none() {
+        built = built.close_when_idle(duration(panes, "close_when_idle")?);
+    }
+    with_flags(built, panes, &flags)
 }
 
 fn window_fn(window: &Bound<'_, PyAny>) -> PyResult<WindowFn> {

@@ -199,7 +199,7 @@ NUMPY = [
     *(array(f"m8[{unit}]", TICKS) for unit in UNITS[2:]),
     *(array(f"m8[{unit}]", TICKS, EVERYTHING) for unit in UNITS[:2]),
     *(array(f"{kind}8[{unit}]", TICKS, EVERYTHING) for kind in "Mm" for unit in ("ps", "fs", "as")),
-    array("M8[ps]", [-3000, 0, 1000], LITERALS, name="M8[ps] of whole nanoseconds"),
+    array("M8[ps]", [-3000, 0, 1000], name="M8[ps] of whole nanoseconds"),
     array("M8[D]", [1, 2**32 + 1], EVERYTHING, name="M8[D] past 32 bits"),
     array("M8[h]", [1, 2**62], EVERYTHING, name="M8[h] past 64 bits of seconds"),
     array(">M8[s]", TICKS),

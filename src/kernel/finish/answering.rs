@@ -7,7 +7,7 @@ use std::time::Instant;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 
-use super::limit::limited;
+use super::limit::{limited, limited_by_window};
 use super::ranges::sort_all;
 use super::results::Batches;
 use super::runs::merge_sorted;
@@ -31,7 +31,7 @@ impl Answering {
         let started = Instant::now();
         let cx = &self.cx;
         if let Some(order) = &cx.plan.order {
-            self.batches = match order.limit {
+            self.batches = match order.limit.or(order.window_limit) {
                 Some(0) => Box::new(std::iter::empty()),
                 _ if cx.budget.is_some() => merge_sorted(cx, self.batches)?,
                 _ => {
@@ -43,6 +43,8 @@ impl Answering {
             };
             if let Some(limit) = order.limit {
                 self.batches = limited(cx, self.batches, limit);
+            } else if let Some(limit) = order.window_limit {
+                self.batches = limited_by_window(cx, self.batches, limit);
             }
         }
         self.report.phases[2].1 += started.elapsed();

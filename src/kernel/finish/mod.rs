@@ -7,6 +7,7 @@
 mod answering;
 mod limit;
 mod output;
+mod panes;
 mod ranges;
 mod results;
 mod runs;
@@ -17,8 +18,8 @@ mod sort;
 mod timeline;
 
 pub(crate) use self::answering::Answering;
-pub(super) use self::output::{Goal, Output, answer_batches};
+pub(super) use self::output::{Goal, Output};
+pub(super) use self::panes::pane_batches;
 pub(super) use self::results::Labels;
-pub(super) use self::select::Cutoff;
 pub(super) use self::sessions::{sessions, spans};
 pub(super) use self::sliding::{Slider, Wanted};

@@ -187,7 +187,7 @@ impl Pass {
 }
 
 /// The steps that follow once groups are whole. All the groups of one answer share the `cutoff`.
-pub fn answer_batches(
+fn answer_batches(
     cx: &Context,
     groups: Groups,
     labels: &Labels,
@@ -196,7 +196,8 @@ pub fn answer_batches(
     let mut batches = Vec::new();
     for mut results in Results::parts(cx, groups, labels)? {
         if let Some(having) = &cx.plan.having {
-            results = results.having(cx, having)?;
+            let passed = results.passing(cx, having)?;
+            results = results.keep_set(cx, &passed)?;
         }
         if results.len() == 0 || cx.plan.limit() == Some(0) {
             continue;

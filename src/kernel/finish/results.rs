@@ -4,6 +4,7 @@ use std::mem::replace;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, StringArray};
+use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::Int64Type;
 
 use crate::aggregate::{Accumulators, Transfer};
@@ -40,13 +41,14 @@ impl Labels {
         cx: &Context,
         (starts, ends): (Vec<i64>, Vec<i64>),
         indices: Vec<i64>,
+        punctual: &str,
         is_late: impl Fn(usize) -> bool,
     ) -> Result<Self> {
         let slicer = cx.plan.windows.as_ref().expect("panes have windows");
-        let timing = |group| if is_late(group) { "late" } else { "on_time" };
+        let timing = |group| if is_late(group) { "late" } else { punctual };
         let timings = Arc::new(match (0..indices.len()).any(&is_late) {
             true => StringArray::from_iter_values((0..indices.len()).map(timing)),
-            false => StringArray::new_repeated("on_time", indices.len()),
+            false => StringArray::new_repeated(punctual, indices.len()),
         });
         Ok(Self::Panes(vec![
             slicer.array(starts)?,
@@ -111,7 +113,7 @@ impl Results {
     }
 
     /// The groups that pass. An overflow in a column that is tested is an error in any group.
-    pub fn having(mut self, cx: &Context, having: &Having) -> Result<Self> {
+    pub fn passing(&mut self, cx: &Context, having: &Having) -> Result<BooleanBuffer> {
         let keys = cx.plan.keys.len();
         let column = |&column: &usize| match cx.plan.aggregate_at(column) {
             Some(place) => self.aggregate(cx, place),
@@ -122,7 +124,17 @@ impl Results {
         };
         let outcome =
             (having.test)(&having.columns.iter().map(column).collect::<Result<Vec<_>>>()?)?;
-        match set_rows(&passing(outcome), 0..self.len()) {
+        Ok(passing(outcome))
+    }
+
+    pub fn is_of_one_window(&self) -> bool {
+        let Labels::Panes(columns) = &self.labels else { return false };
+        let others = self.len().saturating_sub(1);
+        self.len() > 0 && columns[0].slice(0, others) == columns[0].slice(1, others)
+    }
+
+    pub fn keep_set(self, cx: &Context, kept: &BooleanBuffer) -> Result<Self> {
+        match set_rows(kept, 0..self.len()) {
             all if all.len() == self.len() => Ok(self),
             some => self.keep(cx, &some),
         }
@@ -145,7 +157,7 @@ impl Results {
             return Ok(vec![slicer.array(starts)?, slicer.array(ends)?]);
         }
         // A stream that never advanced ends as a bounded run does.
-        self.labels = Labels::panes(cx, (starts, ends), vec![0; self.len()], |_| false)?;
+        self.labels = Labels::panes(cx, (starts, ends), vec![0; self.len()], "on_time", |_| false)?;
         self.bounds(cx, slices)
     }
 

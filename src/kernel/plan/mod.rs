@@ -102,9 +102,9 @@ impl Plan {
 
     /// Comes right after the windows.
     pub fn add_panes(&mut self, firing: Firing) -> Result<()> {
-        if firing.lateness > 0 && !firing.discards && !self.can_copy() {
+        if firing.refires() && !firing.discards && !self.can_copy() {
             return Err(Error::argument(
-                "accumulating panes with a lateness copy accumulators, so a combiner needs \
+                "accumulating panes that may be late copy accumulators, so a combiner needs \
                  `duplicate` or an `accumulator_coder`; give it one, or make the panes discarding",
             ));
         }

@@ -5,7 +5,7 @@ use arrow::datatypes::Schema;
 use super::Plan;
 use crate::column::{Collation, LogicalType, Use, find_in};
 use crate::condition::Condition;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::kernel::order::{Having, Order, Pruning, Term, Traits};
 use crate::kernel::slices::SliceMerge;
 
@@ -26,7 +26,34 @@ impl Plan {
             Ok((columns.len() - 1, self.logical(&schema, column)))
         })?;
         self.having = Some(Having { columns, test });
+        if self.firing.is_some_and(|firing| firing.discards && firing.refires())
+            && self.has_having_on_aggregates()
+        {
+            return Err(Error::argument(
+                "`having` would test each discarding pane's part of a window, and not the window; \
+                 let the panes accumulate, or test their totals",
+            ));
+        }
         Ok(())
+    }
+
+    pub(in crate::kernel) fn has_having_on_aggregates(&self) -> bool {
+        let mut tested = self.having.iter().flat_map(|having| &having.columns);
+        tested.any(|&column| self.aggregate_at(column).is_some())
+    }
+
+    /// A stream's limit, if it is one that its panes can keep.
+    fn window_limit(&self, limit: Option<usize>) -> Result<Option<usize>> {
+        match self.firing.filter(|_| limit.is_some()) {
+            Some(firing) if firing.refires() => Err(Error::argument(
+                "a `limit` does not go with an allowed lateness or closing when idle, since a late \
+                 row may change which groups are a window's best; rank the panes where they are kept",
+            )),
+            Some(_) if self.has_sessions() => Err(Error::argument(
+                "a stream's `limit` is on each window, and a session has only one key; leave it out",
+            )),
+            firing => Ok(firing.and(limit)),
+        }
     }
 
     /// Comes last. `terms` are columns of the answer, each with whether it descends, and
@@ -49,6 +76,8 @@ impl Plan {
         for &(column, _) in columns.iter().take(checked) {
             logical(column).check(schema.field(column).name(), Use::Order)?;
         }
+        let window_limit = self.window_limit(limit)?;
+        columns.splice(..0, window_limit.map(|_| (self.keys.len(), false)));
         let mut order = Order {
             terms: columns
                 .iter()
@@ -57,7 +86,8 @@ impl Plan {
             collation: Collation::of_rows(
                 columns.iter().map(|&(column, descends)| (logical(column), descends)).collect(),
             )?,
-            limit,
+            limit: limit.filter(|_| window_limit.is_none()),
+            window_limit,
             deferred: Vec::new(),
             pruning: None,
         };

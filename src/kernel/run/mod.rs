@@ -20,7 +20,7 @@ use super::partition::{Handoff, Store};
 use super::plan::Plan;
 use super::rows::{Make, Rows};
 use super::slices::Admission;
-use super::stream::{Marks, Stream};
+use super::stream::{Marks, Stream, Target};
 use crate::aggregate::Transfer;
 use crate::error::Result;
 use crate::options::RunOptions;
@@ -206,8 +206,10 @@ impl Kernel {
 
     /// The answer's batches, and a report that lacks what only reading them can tell.
     pub fn answer(&mut self, take: Take) -> Result<Answering> {
-        if self.marks().watermark.is_some() {
-            return self.advance(None);
+        match take {
+            Take::Copy if self.stream.is_some() => return self.snapshot(),
+            Take::All if self.marks().watermark.is_some() => return self.advance(Target::End),
+            _ => {}
         }
         let started = Instant::now();
         let store = self.take(take)?;

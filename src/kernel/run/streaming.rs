@@ -9,9 +9,12 @@ use super::{Kernel, Take};
 use crate::error::{Error, Result};
 use crate::kernel::finish::Answering;
 use crate::kernel::partition::Handoff;
+use crate::kernel::plan::Plan;
+use crate::kernel::rows::Rows;
 use crate::kernel::slices::Admission;
 use crate::kernel::state::{Stored, conformed};
-use crate::kernel::stream::{Marks, Stream};
+use crate::kernel::stream::{Marks, Stream, Target, Times};
+use crate::window::span_of;
 
 impl Kernel {
     /// How far it is. Without panes, nowhere.
@@ -19,30 +22,77 @@ impl Kernel {
         self.stream.as_ref().map_or_else(Marks::default, |stream| stream.marks)
     }
 
-    pub fn note(&mut self, rows: &Admission) {
-        self.stream.iter_mut().for_each(|stream| stream.note(rows));
+    /// Calls `then` with a stream, and the times of a push if it has any.
+    fn with_times<R: Default>(
+        &mut self,
+        batches: &[Rows],
+        admissions: &[Admission],
+        then: impl FnOnce(&mut Stream, &Plan, Option<&Times<'_>>) -> R,
+    ) -> Result<R> {
+        let plan = &self.cx.plan;
+        let Some((stream, slicer)) = self.stream.as_mut().zip(plan.windows.as_ref()) else {
+            return Ok(R::default());
+        };
+        let filled = || batches.iter().zip(admissions).filter(|(rows, _)| rows.count > 0);
+        slicer.with_times(filled().map(|(rows, _)| &rows.columns[slicer.column]), |parts| {
+            let latest = filled().zip(&parts).filter(|(_, part)| !part.is_empty());
+            let latest = latest
+                .map(|((_, rows), part)| rows.latest_time.unwrap_or_else(|| *span_of(part).end()));
+            then(stream, plan, latest.max().map(|latest| Times { parts, latest }).as_ref())
+        })
     }
 
-    /// The panes that are due at a watermark, or with none at the end of the stream.
-    pub fn advance(&mut self, watermark: Option<i64>) -> Result<Answering> {
+    /// Tells a stream of a push and what it was admitted as. If that takes back the watermark, the
+    /// push is not noted and must be admitted again, and this returns false.
+    pub fn note(&mut self, batches: &[Rows], admissions: &[Admission]) -> Result<bool> {
+        let starts_again = self.with_times(batches, admissions, |stream, plan, times| {
+            let starts_again = times.is_some_and(|times| stream.marks.start_again(plan, times));
+            if starts_again {
+                stream.take_effect(plan)
+            } else {
+                stream.note(plan, admissions, times)
+            }
+            starts_again
+        })?;
+        Ok(!starts_again)
+    }
+
+    /// A stream's answer so far. A result that fails, as by overflowing, fails only when it is read.
+    pub(super) fn snapshot(&mut self) -> Result<Answering> {
+        let (cx, recent) = (self.cx.clone(), self.take(Take::Copy)?);
+        let report = self.report(&recent);
+        let batches = match self.stream.as_mut().expect("it is a stream").snapshot(&cx, recent) {
+            Ok(batches) => batches.into_iter().map(Ok).collect(),
+            Err(error) => vec![Err(error)],
+        };
+        Ok(Answering::new(cx, Box::new(Vec::into_iter(batches)), report))
+    }
+
+    /// The panes that are due once the watermark has moved.
+    pub fn advance(&mut self, target: Target) -> Result<Answering> {
         let (started, cx) = (Instant::now(), self.cx.clone());
         let mut stream = self.stream.take().expect("only a stream advances");
+        let moved = stream.moved(&cx, target);
         let recent =
-            stream.needs_recent(&cx, watermark).then(|| self.take(Take::All)).transpose()?;
+            stream.needs_recent(&cx, moved.as_ref()).then(|| self.take(Take::All)).transpose()?;
         let mut report = self.report(recent.as_ref().unwrap_or(&self.store));
         if recent.is_some() {
             self.reader.restart();
             self.loaded = 0;
         }
-        let batches = stream.advance(&cx, watermark, recent)?;
+        if stream.has_blocks() {
+            report.strategy += "; sliding windows made of merged blocks";
+        }
+        let batches = stream.advance(&cx, moved, recent)?;
         self.stream = Some(stream);
         report.rows = cx.team.rows_done.load(Relaxed);
         report.phases[2].1 += started.elapsed();
         Ok(Answering::new(cx, Box::new(batches.into_iter().map(Ok)), report))
     }
 
-    /// Makes a new stream go on from a checkpoint. After an error it must not be used.
-    pub fn restore(&mut self, state: &Stored<'_>) -> Result<()> {
+    /// Makes a new stream go on from a checkpoint, whose lateness was so many ticks. After an error it
+    /// must not be used.
+    pub fn restore(&mut self, state: &Stored<'_>, lateness: i128) -> Result<()> {
         let (cx, header) = (self.cx.clone(), &state.header);
         if header.source != cx.plan.source && cx.plan.follows_input_order() {
             let source = header.source;
@@ -50,12 +100,14 @@ impl Kernel {
                 "its rows are in the order of source {source}; give this stream that source"
             )));
         }
-        let marks = header.stream.as_deref().and_then(|marks| serde_json::from_str(marks).ok());
-        let marks = marks.ok_or_else(|| Error::state("its watermark is missing or garbled"))?;
+        let marks = Marks::read(header.stream.as_deref(), header.version, lateness)?;
         self.reader.next_row = cx.plan.row_after(0, header.rows)?;
         let schema = Stream::schema(&cx)?;
-        let batches =
-            state.batches().map(|number| conformed(&cx, &schema, header, &state.batch(number)?));
+        let batches = state.batches().map(|number| {
+            let saved = state.batch(number)?;
+            let saved = if header.version < 3 { Stream::upgraded(&saved)? } else { saved };
+            conformed(&cx, &schema, header, &saved)
+        });
         self.resume(marks, batches).map_err(Error::in_state)
     }
 

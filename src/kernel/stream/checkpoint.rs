@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, Int64Array, RecordBatch, StringArray, new_null_array,
+    Array, ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch, StringArray, new_null_array,
 };
 use arrow::datatypes::{DataType, Field, Int64Type, Schema, SchemaRef};
 
+use super::history::History;
 use crate::aggregate::Shift;
 use crate::error::{Error, Result};
 use crate::kernel::context::Context;
@@ -30,25 +31,41 @@ const STAGES: [(Stage, &str); 3] =
 pub(super) struct Staged {
     pub stage: Stage,
     pub groups: Groups,
-    pub panes: Vec<i64>,
+    pub history: Vec<History>,
     /// The first and the last time of sessions.
     pub spans: Option<[Vec<i64>; 2]>,
 }
 
 pub(super) fn schema(cx: &Context) -> Result<SchemaRef> {
-    let more = [("pane_count", DataType::Int64), ("pane_stage", DataType::Utf8)];
+    let more = [
+        ("pane_given", DataType::Boolean),
+        ("pane_count", DataType::Int64),
+        ("pane_stage", DataType::Utf8),
+    ];
     let more = more.map(|(name, data_type)| Arc::new(Field::new(name, data_type, false)));
     Ok(Arc::new(Schema::new([cx.state_schema()?.fields(), &more[..]].concat())))
+}
+
+/// Adds `pane_given` to a batch that lacks it. Any pane may have been given.
+pub(super) fn with_given(saved: &RecordBatch) -> Result<RecordBatch> {
+    let (mut fields, mut columns) = (saved.schema().fields().to_vec(), saved.columns().to_vec());
+    let place = columns.len().saturating_sub(2);
+    let panes = columns.get(place).and_then(|column| column.as_primitive_opt::<Int64Type>());
+    let panes = panes.ok_or_else(|| Error::state("it has no counts of panes"))?;
+    columns.insert(place, Arc::new(BooleanArray::from_unary(panes, |panes| panes > 0)));
+    fields.insert(place, Arc::new(Field::new("pane_given", DataType::Boolean, true)));
+    Ok(RecordBatch::try_new(Arc::new(Schema::new(fields)), columns)?)
 }
 
 impl Staged {
     /// Groups that have given no pane.
     pub fn new(stage: Stage, groups: Groups) -> Self {
-        Self { stage, panes: vec![0; groups.len()], groups, spans: None }
+        Self { stage, history: vec![History::default(); groups.len()], groups, spans: None }
     }
 
     pub fn save(self, cx: &Context, schema: &SchemaRef) -> Result<Vec<RecordBatch>> {
-        let Self { stage, groups, panes, spans } = self;
+        let Self { stage, groups, history, spans } = self;
+        let panes = Vec::from_iter(history.iter().map(|history| history.panes()));
         let state = cx.state_schema()?;
         let parts = if groups.accs.len() == cx.plan.aggregates.len() {
             let saved = groups.save(cx, &state, BATCH_BYTES)?;
@@ -72,7 +89,13 @@ impl Staged {
                 columns.splice(columns.len() - 2.., spans.iter().map(integers));
             }
             let stages = StringArray::from(vec![STAGES[stage as usize].1; rows.len()]);
-            columns.extend([integers(&panes), Arc::new(stages)]);
+            let given =
+                Vec::from_iter(history[rows.clone()].iter().map(|history| history.was_given()));
+            columns.extend([
+                Arc::new(BooleanArray::from(given)) as ArrayRef,
+                integers(&panes),
+                Arc::new(stages),
+            ]);
             Ok(RecordBatch::try_new(schema.clone(), columns)?)
         };
         parts.into_iter().filter(|columns| !columns[0].is_empty()).map(batch).collect()
@@ -100,6 +123,9 @@ impl Staged {
         if panes.iter().any(|panes| !(0..i64::MAX / 2).contains(panes)) {
             return Err(Error::state("a row has an impossible count of panes"));
         }
+        let given = columns.pop().expect("it has the schema's columns");
+        let history = panes.iter().zip(given.as_boolean().values());
+        let history = history.map(|(&panes, was_given)| History::new(panes, was_given)).collect();
         let has_sessions = cx.plan.has_sessions();
         // Fired windows stand where slices do, and their ledger knows their range.
         if stage != Stage::Fired || has_sessions {
@@ -111,6 +137,6 @@ impl Staged {
             .then(|| [2, 1].map(|from_end| integers(&columns[columns.len() - from_end])));
         let mut groups = Groups::load(cx, &columns, panes.len(), Shift::default())?;
         groups.may_repeat = true;
-        Ok(Self { stage, groups, panes, spans })
+        Ok(Self { stage, groups, history, spans })
     }
 }

@@ -1,13 +1,15 @@
-//! How far a stream is, and the windows that it holds.
+//! The windows that a stream holds.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::SchemaRef;
-use serde::{Deserialize, Serialize};
 
 use super::checkpoint::{self, Stage, Staged};
+use super::frontier::Times;
+use super::marks::{Marks, Target};
 use super::numbered::Numbered;
 use super::sessions::Sessions;
 use super::step::{Edge, Step};
@@ -19,64 +21,80 @@ use crate::kernel::partition::Store;
 use crate::kernel::plan::Plan;
 use crate::kernel::slices::{Admission, SliceMerge};
 
-/// What a checkpoint holds beside groups.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub(crate) struct Marks {
-    pub watermark: Option<i64>,
-    pub latest_time: Option<i64>,
-    pub dropped_rows: u64,
-    pub missed_windows: u64,
-    /// No window of a recent row ends before this.
-    next_due: Option<i64>,
-}
-
 enum Ledger {
     Numbered(Numbered),
     Sessions(Box<Sessions>),
 }
 
+impl Ledger {
+    fn new(cx: &Context) -> Self {
+        match cx.plan.slice_merge() {
+            SliceMerge::Sessions { gap } => Self::Sessions(Box::new(Sessions::new(cx, gap))),
+            _ => Self::Numbered(Numbered::new()),
+        }
+    }
+
+    fn advance(&mut self, step: &Step<'_>, recent: Option<Store>) -> Result<()> {
+        match self {
+            Self::Numbered(numbered) => numbered.advance(step, recent),
+            Self::Sessions(sessions) => sessions.advance(step, recent),
+        }
+    }
+
+    fn copy(&mut self, cx: &Context) -> Result<Vec<Staged>> {
+        match self {
+            Self::Numbered(numbered) => numbered.copy(cx),
+            Self::Sessions(sessions) => sessions.staged(cx, Transfer::Copy),
+        }
+    }
+
+    fn restore(&mut self, cx: &Context, edge: Edge, staged: Staged) -> Result<()> {
+        match self {
+            Self::Numbered(numbered) => numbered.restore(cx, edge, staged),
+            Self::Sessions(sessions) => sessions.add(cx, staged),
+        }
+    }
+}
+
 pub struct Stream {
     pub marks: Marks,
     ledger: Ledger,
+    /// When the frontier last moved.
+    moved_at: Instant,
 }
 
 impl Stream {
     /// It has no groups yet.
     pub fn new(cx: &Context, marks: Marks) -> Self {
-        let ledger = match cx.plan.slice_merge() {
-            SliceMerge::Sessions { gap } => Ledger::Sessions(Box::new(Sessions::new(cx, gap))),
-            _ => Ledger::Numbered(Numbered::default()),
-        };
-        Self { marks, ledger }
+        Self { marks, ledger: Ledger::new(cx), moved_at: Instant::now() }
+    }
+
+    pub fn has_blocks(&self) -> bool {
+        matches!(&self.ledger, Ledger::Numbered(numbered) if numbered.has_blocks())
     }
 
     /// Has rows from now on admitted by its watermark.
     pub fn take_effect(&self, plan: &Plan) {
         let first_live = plan.windows.iter().flat_map(|slicer| &slicer.first_live);
-        first_live.for_each(|window| {
-            window.store(Edge::at(plan, self.marks.watermark).first_live, Relaxed)
-        });
+        first_live.for_each(|window| window.store(Edge::at(plan, &self.marks).first_live, Relaxed));
     }
 
-    pub fn note(&mut self, rows: &Admission) {
-        let marks = &mut self.marks;
-        marks.latest_time = marks.latest_time.max(rows.latest_time);
-        marks.next_due = marks.next_due.into_iter().chain(rows.next_due).min();
-        marks.dropped_rows = marks.dropped_rows.saturating_add(rows.dropped.len() as u64);
-        marks.missed_windows = marks.missed_windows.saturating_add(rows.missed_windows);
+    pub fn note(&mut self, plan: &Plan, admissions: &[Admission], times: Option<&Times<'_>>) {
+        let before = self.marks.frontier.time;
+        self.marks.note(plan, admissions, times);
+        if self.marks.frontier.time != before {
+            self.moved_at = Instant::now();
+        }
     }
 
-    /// `None` is the end of the stream.
-    fn edge(&self, cx: &Context, watermark: Option<i64>) -> Edge {
-        watermark.map_or_else(
-            || Edge::end(&cx.plan),
-            |_| Edge::at(&cx.plan, watermark.max(self.marks.watermark)),
-        )
+    /// Its marks after an advance, or `None` at the end of the stream.
+    pub fn moved(&self, cx: &Context, target: Target) -> Option<Marks> {
+        self.marks.moved(&cx.plan, target, self.moved_at.elapsed())
     }
 
-    /// Whether an advance to here must be given the recent groups.
-    pub fn needs_recent(&self, cx: &Context, watermark: Option<i64>) -> bool {
-        let now = self.edge(cx, watermark).time;
+    /// Whether an advance to there must be given the recent groups.
+    pub fn needs_recent(&self, cx: &Context, moved: Option<&Marks>) -> bool {
+        let now = Edge::after(&cx.plan, moved).time;
         let has_alarm =
             matches!(&self.ledger, Ledger::Sessions(sessions) if sessions.has_alarm_by(now));
         self.marks.next_due.is_some_and(|due| has_alarm || i128::from(due) <= now)
@@ -86,19 +104,25 @@ impl Stream {
     pub fn advance(
         &mut self,
         cx: &Arc<Context>,
-        watermark: Option<i64>,
+        moved: Option<Marks>,
         recent: Option<Store>,
     ) -> Result<Vec<RecordBatch>> {
         let step =
-            Step::new(cx, Edge::at(&cx.plan, self.marks.watermark), self.edge(cx, watermark));
+            Step::new(cx, Edge::at(&cx.plan, &self.marks), Edge::after(&cx.plan, moved.as_ref()));
+        self.marks = moved.unwrap_or(self.marks);
         self.marks.next_due.take_if(|_| recent.is_some());
-        match &mut self.ledger {
-            Ledger::Numbered(numbered) => numbered.advance(&step, recent)?,
-            Ledger::Sessions(sessions) => sessions.advance(&step, recent)?,
-        }
-        self.marks.watermark = self.marks.watermark.max(watermark);
+        self.ledger.advance(&step, recent)?;
+        self.marks.has_fired |= step.has_fired();
         self.take_effect(&cx.plan);
         Ok(step.into_batches())
+    }
+
+    /// The panes that the end of the stream would give, of its groups and these recent ones.
+    pub fn snapshot(&mut self, cx: &Arc<Context>, recent: Store) -> Result<Vec<RecordBatch>> {
+        let (edge, mut copy) = (Edge::at(&cx.plan, &self.marks), Ledger::new(cx));
+        self.ledger.copy(cx)?.into_iter().try_for_each(|staged| copy.restore(cx, edge, staged))?;
+        let step = Step::new(cx, edge, Edge::after(&cx.plan, None)).early();
+        copy.advance(&step, Some(recent)).map(|()| step.into_batches())
     }
 
     /// That of a checkpoint.
@@ -106,16 +130,18 @@ impl Stream {
         checkpoint::schema(cx)
     }
 
+    /// The columns of a checkpoint of format 2, which did not say whether a group was given.
+    pub fn upgraded(saved: &RecordBatch) -> Result<RecordBatch> {
+        checkpoint::with_given(saved)
+    }
+
     /// Its groups and these recent ones, as rows of a checkpoint.
     pub fn batches(&mut self, cx: &Arc<Context>, recent: Store) -> Result<Vec<RecordBatch>> {
-        let (schema, edge) = (checkpoint::schema(cx)?, Edge::at(&cx.plan, self.marks.watermark));
+        let (schema, edge) = (checkpoint::schema(cx)?, Edge::at(&cx.plan, &self.marks));
         let save = |staged: Staged| staged.save(cx, &schema);
         let mut all = Step::new(cx, edge, edge)
             .merged(recent, |groups| save(Staged::new(Stage::Recent, groups)))?;
-        let held = match &mut self.ledger {
-            Ledger::Numbered(numbered) => numbered.copy(cx)?,
-            Ledger::Sessions(sessions) => sessions.staged(cx, Transfer::Copy)?,
-        };
+        let held = self.ledger.copy(cx)?;
         let threads = cx.threads_for(held.iter().map(|staged| staged.groups.len() as u64).sum());
         all.extend(cx.team.map(threads, held, save)?);
         Ok(all.concat())
@@ -123,18 +149,15 @@ impl Stream {
 
     /// Takes back the columns of one of those batches, and returns the groups that are recent.
     pub fn restore(&mut self, cx: &Context, columns: &[ArrayRef]) -> Result<Vec<Groups>> {
-        let (edge, mut recent) = (Edge::at(&cx.plan, self.marks.watermark), Vec::new());
+        let (edge, mut recent) = (Edge::at(&cx.plan, &self.marks), Vec::new());
         for mut staged in Staged::load(cx, columns)? {
             if staged.stage == Stage::Fired && cx.plan.stream().1.discards {
                 staged.groups.accs.clear();
             }
-            match &mut self.ledger {
+            match self.marks.watermark {
                 _ if staged.stage == Stage::Recent => recent.push(staged.groups),
-                _ if self.marks.watermark.is_none() => {
-                    return Err(Error::state("it has windows but no watermark"));
-                }
-                Ledger::Numbered(numbered) => numbered.restore(cx, edge, staged)?,
-                Ledger::Sessions(sessions) => sessions.add(cx, staged)?,
+                None => return Err(Error::state("it has windows but no watermark")),
+                Some(_) => self.ledger.restore(cx, edge, staged)?,
             }
         }
         if !recent.is_empty() && self.marks.next_due.is_none() {

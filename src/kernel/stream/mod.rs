@@ -5,13 +5,19 @@
 //! windows or of [`sessions`], which gives the panes and frees what has expired.
 
 mod alarms;
+mod blocks;
 mod checkpoint;
-mod fired;
+mod frontier;
+mod history;
 mod ledger;
 mod live;
+mod lot;
+mod marks;
 mod numbered;
 mod sessions;
+mod shelf;
 mod step;
 
-pub(crate) use self::ledger::Marks;
+pub(super) use self::frontier::Times;
 pub(super) use self::ledger::Stream;
+pub(crate) use self::marks::{Marks, Target};

@@ -1,128 +1,98 @@
 //! The ledger of fixed, calendar and sliding windows, which every key shares and which have numbers.
 
-use std::collections::BTreeMap;
-use std::mem::take;
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use super::blocks::Blocks;
 use super::checkpoint::{Stage, Staged};
-use super::fired::{Fired, remnant};
+use super::history::History;
+use super::lot::Lot;
+use super::shelf::Shelf;
 use super::step::{Edge, Step};
-use crate::aggregate::Transfer;
-use crate::column::{Selection, places_where};
 use crate::error::{Error, Result};
-use crate::kernel::bins::Bins;
 use crate::kernel::context::Context;
 use crate::kernel::finish::{Slider, Wanted};
 use crate::kernel::groups::Groups;
 use crate::kernel::keys::Routing;
 use crate::kernel::partition::{Handoff, Store};
 use crate::kernel::slices::SliceMerge;
-use crate::kernel::table::Table;
 use crate::window::Periodic;
 
-/// A set of accumulators with no groups takes about as much as this many groups do.
-const GROUPS_A_PART: usize = 64;
-/// A slice that has been added to fewer times has too few repeats to be worth merging.
-const LEAST_MERGED_ROUNDS: usize = 4;
-
-#[derive(Default)]
 pub(super) struct Numbered {
     /// By slice, the groups that some window which is not yet due will need.
-    open: BTreeMap<i64, Open>,
-    fired: BTreeMap<i64, Fired>,
+    open: Blocks,
+    /// By window, the groups that have fired and not expired, and so may take late rows.
+    fired: Shelf,
 }
 
-/// The groups of one slice, in which a key may be several times.
-#[derive(Default)]
-struct Open {
-    parts: Vec<Groups>,
-    /// The advances that have added to it since it was merged, and the groups that it then had.
-    rounds: usize,
-    merged: usize,
+/// What an advance does with a group, by its window.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Fate {
+    Waits,
+    FiresAndStays,
+    FiresAndExpires,
+    FiresLate,
 }
 
-impl Open {
-    fn add(&mut self, cx: &Context, parts: Vec<Groups>) -> Result<()> {
-        self.parts.extend(parts);
-        self.rounds += 1;
-        let weight = || self.parts.iter().map(|part| part.len() + GROUPS_A_PART).sum::<usize>();
-        if self.rounds.is_multiple_of(LEAST_MERGED_ROUNDS) && weight() > 2 * self.merged {
-            let all = Table::merged(cx, take(&mut self.parts))?;
-            (self.merged, self.parts) = (all.len(), vec![all]);
+/// Fires what needs no ledger, and returns what the ledger must take, with its windows as slices.
+fn fire_on_time(step: &Step<'_>, groups: Groups, windows: Vec<i64>) -> Result<Vec<(Fate, Lot)>> {
+    let (cx, (grid, firing)) = (&**step.cx, step.cx.plan.stream());
+    let fate_of = |window| match window {
+        _ if window >= step.now.first_open => Fate::Waits,
+        _ if window < step.before.first_open => Fate::FiresLate,
+        _ if window < step.now.first_live => Fate::FiresAndExpires,
+        _ => Fate::FiresAndStays,
+    };
+    let mut kept = Vec::new();
+    for (fate, mut lot, windows) in Lot::from(groups).sort_out(cx, windows, fate_of)? {
+        let fire = |groups| {
+            let mut history = vec![History::default(); windows.len()];
+            step.fire(groups, grid.bounds(&windows), &mut history).map(|()| history)
+        };
+        if fate == Fate::FiresAndExpires {
+            fire(lot.groups)?;
+            continue;
         }
-        Ok(())
-    }
-}
-
-/// Groups that share a number, with it.
-type Lot = (i64, Groups);
-/// Groups, each with a number of its own.
-type Mixed = (Groups, Vec<i64>);
-
-/// Groups whose numbers are `together`, with those numbers, and the others in lots.
-fn sort_out(
-    cx: &Context,
-    groups: Groups,
-    numbers: Vec<i64>,
-    together: impl Fn(i64) -> bool,
-) -> Result<(Option<Mixed>, Vec<Lot>)> {
-    let mut lots = hashbrown::HashMap::new();
-    let mut places = Vec::from_iter(numbers.iter().map(|&number| u32::from(!together(number))));
-    for row in places_where(places.iter().map(|&place| place > 0)) {
-        let next = lots.len() as u32 + 1;
-        places[row as usize] = *lots.entry(numbers[row as usize]).or_insert(next);
-    }
-    if lots.is_empty() {
-        return Ok((Some((groups, numbers)), Vec::new()));
-    }
-    let bins = Bins::new(&places, lots.len() + 1, |place| place as usize);
-    let (mut most, mut rest) = (None, Vec::new());
-    for part in groups.split(cx, &bins) {
-        let (place, part) = part?;
-        let own = &bins.order[bins.bounds[place] as usize..][..part.len()];
-        match place {
-            0 => most = Some((part, Selection::Listed(own).pick(&numbers).into_owned())),
-            _ => rest.push((numbers[own[0] as usize], part)),
-        }
-    }
-    Ok((most, rest))
-}
-
-/// Fires what needs no ledger, and returns the rest. A window that is due and stays is left as its
-/// remnant.
-fn fire_on_time(step: &Step<'_>, groups: Groups, windows: Vec<i64>) -> Result<Vec<Lot>> {
-    let (cx, grid) = (&**step.cx, step.cx.plan.stream().0);
-    let fire =
-        |groups, windows: &[i64]| step.fire(groups, grid.bounds(windows), vec![0; windows.len()]);
-    let (final_panes, mut lots) = sort_out(cx, groups, windows, |window| {
-        (step.before.first_open..step.now.first_live).contains(&window)
-    })?;
-    final_panes.into_iter().try_for_each(|(groups, windows)| fire(groups, &windows))?;
-    for (window, groups) in &mut lots {
         if let SliceMerge::Sliding(_) = cx.plan.slice_merge() {
-            groups.keys = cx.encoder.with_slices(&groups.keys, vec![*window; groups.len()])?;
+            lot.groups.keys = cx.encoder.with_slices(&lot.groups.keys, windows.clone())?;
         }
-        if (step.before.first_open..step.now.first_open).contains(window) {
-            let (kept, windows) = (remnant(cx, groups)?, vec![*window; groups.len()]);
-            fire(std::mem::replace(groups, kept), &windows)?;
+        if fate == Fate::FiresAndStays {
+            let remnant = match firing.discards {
+                true => {
+                    Groups { keys: lot.groups.keys.clone(), accs: Vec::new(), may_repeat: false }
+                }
+                false => lot.groups.copy(cx)?,
+            };
+            let history = fire(std::mem::replace(&mut lot.groups, remnant))?;
+            if history.iter().any(|history| *history != History::GIVEN_ONCE) {
+                lot.history = history;
+            }
         }
+        kept.extend(Shelf::presort(cx, lot, windows)?.into_iter().map(|lot| (fate, lot)));
     }
-    Ok(lots)
+    Ok(kept)
 }
 
-fn receive(cx: &Context, store: &mut Store, groups: Groups) {
-    store.receive(cx, Handoff::unpartitioned(groups));
+fn receive(cx: &Context, store: &mut Store, lots: impl IntoIterator<Item = Lot>) {
+    lots.into_iter().for_each(|lot| store.receive(cx, Handoff::unpartitioned(lot.groups)));
 }
 
 impl Numbered {
+    pub fn new() -> Self {
+        Self { open: Blocks::default(), fired: Shelf::new(History::GIVEN_ONCE) }
+    }
+
+    pub fn has_blocks(&self) -> bool {
+        self.open.has_levels()
+    }
+
     pub fn advance(&mut self, step: &Step<'_>, recent: Option<Store>) -> Result<()> {
         let cx = &**step.cx;
         let lots = match cx.plan.slice_merge() {
             SliceMerge::Sliding(rule) => self.slide(step, rule, recent)?,
             _ => {
                 let mut due = recent.unwrap_or_else(|| Store::new(cx, Routing::Whole));
-                let open = self.open.extract_if(..step.now.first_open, |_, _| true);
-                open.flat_map(|(_, open)| open.parts).for_each(|part| receive(cx, &mut due, part));
+                receive(cx, &mut due, self.open.slices.take_before(cx, step.now.first_open)?);
                 let fire = |groups: Groups| {
                     let windows = groups.keys.slices();
                     fire_on_time(step, groups, windows)
@@ -130,29 +100,20 @@ impl Numbered {
                 step.merged(due, fire)?.into_iter().flatten().collect()
             }
         };
-        let (open, due): (Vec<_>, Vec<_>) =
-            lots.into_iter().partition(|(window, _)| *window >= step.now.first_open);
-        self.keep_open(cx, open)?;
-        for (window, groups) in due {
-            let fired = self.fired.entry(window).or_insert_with(|| Fired::new(cx));
-            if window >= step.before.first_open {
-                fired.on_time.push(groups);
-                continue;
+        let (mut open, mut fired) = (Vec::new(), Vec::new());
+        for (fate, lot) in lots {
+            match fate {
+                Fate::Waits => open.push(lot),
+                Fate::FiresLate => self.fired.refire(cx, lot, |groups, history| {
+                    let bounds = cx.plan.stream().0.bounds(&groups.keys.slices());
+                    step.fire(groups, bounds, history)
+                })?,
+                _ => fired.push(lot),
             }
-            let (panes, indices) = fired.refire(cx, groups)?;
-            step.fire(panes, cx.plan.stream().0.bounds(&vec![window; indices.len()]), indices)?;
         }
-        self.fired.extract_if(..step.now.first_live, |_, _| true).for_each(drop);
-        Ok(())
-    }
-
-    fn keep_open(&mut self, cx: &Context, lots: Vec<Lot>) -> Result<()> {
-        let mut by_slice = BTreeMap::<_, Vec<_>>::new();
-        lots.into_iter()
-            .for_each(|(slice, groups)| by_slice.entry(slice).or_default().push(groups));
-        by_slice
-            .into_iter()
-            .try_for_each(|(slice, parts)| self.open.entry(slice).or_default().add(cx, parts))
+        self.open.add(cx, open)?;
+        self.fired.take_before(cx, step.now.first_live)?;
+        self.fired.add(cx, fired)
     }
 
     /// A late pane is made of recent groups alone, and one that is on time of all that are open.
@@ -161,75 +122,69 @@ impl Numbered {
         step: &Step<'_>,
         rule: Periodic,
         recent: Option<Store>,
-    ) -> Result<Vec<Lot>> {
+    ) -> Result<Vec<(Fate, Lot)>> {
         let (cx, before, now) = (&**step.cx, step.before, step.now);
         let [mut late, mut due] = [(); 2].map(|()| Store::new(cx, Routing::WithoutSliceBits(64)));
         let (late_windows, due_windows) =
             (before.first_live..before.first_open, before.first_open..now.first_open);
-        let reaches = |slice: i64, wanted: &Range<i64>| {
-            let windows = rule.windows_of(slice);
-            *windows.start().max(&wanted.start) < wanted.end.min(windows.end() + 1)
-        };
-        let outlasts = |slice: i64, edge: Edge| *rule.windows_of(slice).end() >= edge.first_open;
+        let (late_slices, first_open) = (rule.slices_of_all(&late_windows), |edge: Edge| {
+            rule.slices_of_all(&(edge.first_open..i64::MAX)).start
+        });
+        let (was_open, is_open) = (first_open(before), first_open(now));
         let sort = |groups: Groups| {
             let slices = groups.keys.slices();
-            sort_out(cx, groups, slices, |slice| {
-                !reaches(slice, &late_windows) && !outlasts(slice, now)
-            })
+            let class = |slice| (late_slices.contains(&slice), slice >= was_open, slice >= is_open);
+            let (mut late, mut due, mut open) = (Vec::new(), Vec::new(), Vec::new());
+            for (class, mut lot, slices) in Lot::from(groups).sort_out(cx, slices, class)? {
+                if let (true, true, _) = class {
+                    late.push(lot.groups.copy(cx)?.into());
+                }
+                match class {
+                    (_, false, _) => late.push(lot),
+                    (_, _, false) => due.push(lot),
+                    _ => open.extend(Shelf::presort(cx, lot, slices)?),
+                }
+            }
+            Ok([late, due, open])
         };
         let mut open = Vec::new();
-        for (spent, lots) in recent.map_or(Ok(Vec::new()), |recent| step.merged(recent, sort))? {
-            spent.into_iter().for_each(|(groups, _)| receive(cx, &mut due, groups));
-            for (slice, mut groups) in lots {
-                if !outlasts(slice, before) {
-                    receive(cx, &mut late, groups);
-                    continue;
-                }
-                if reaches(slice, &late_windows) {
-                    receive(cx, &mut late, groups.copy(cx)?);
-                }
-                open.push((slice, groups));
-            }
-        }
-        self.keep_open(cx, open)?;
-        while let Some(first) = self.open.first_entry().filter(|first| !outlasts(*first.key(), now))
+        for [to_late, to_due, to_open] in
+            recent.map_or(Ok(Vec::new()), |recent| step.merged(recent, sort))?
         {
-            first.remove().parts.into_iter().for_each(|part| receive(cx, &mut due, part));
+            receive(cx, &mut late, to_late);
+            receive(cx, &mut due, to_due);
+            open.extend(to_open);
         }
-        for (_, open) in
-            self.open.iter_mut().take_while(|(slice, _)| reaches(**slice, &due_windows))
-        {
-            for part in &mut open.parts {
-                receive(cx, &mut due, part.copy(cx)?);
-            }
+        self.open.add(cx, open)?;
+        let (mut lots, _) = make_windows(step, rule, late, late_windows)?;
+        if due_windows.is_empty() {
+            return Ok(lots);
         }
-        let mut lots = Vec::new();
-        for (store, wanted) in [(late, late_windows), (due, due_windows)] {
-            let fire = |groups| {
-                let (mut slider, mut lots) = (
-                    Slider::new(cx, rule, groups, Wanted::Between(wanted.start, wanted.end))?,
-                    Vec::new(),
-                );
-                while !slider.is_done() {
-                    let (groups, windows) = slider.step(cx)?;
-                    lots.extend(fire_on_time(step, groups, windows)?);
-                }
-                Ok(lots)
-            };
-            lots.extend(step.merged(store, fire)?.into_iter().flatten());
+        let first = due_windows.start..due_windows.start + 1;
+        let shared = is_open..rule.slices_of_all(&first).end.max(is_open);
+        let later = shared.end..rule.slices_of_all(&due_windows).end;
+        receive(cx, &mut due, self.open.slices.take_before(cx, is_open)?);
+        receive(cx, &mut due, self.open.copy(cx, shared)?);
+        receive(cx, &mut due, self.open.slices.copy(cx, later)?);
+        let merged_bytes = due.bytes();
+        let (on_time, (panes, pane_bytes)) = make_windows(step, rule, due, due_windows.clone())?;
+        lots.extend(on_time);
+        let gain = cx.tuning.least_block_gain;
+        let windows = due_windows.end.abs_diff(due_windows.start) as usize;
+        if self.open.has_levels() && self.open.slices.len() < gain / 2 * (panes / windows) {
+            self.open.fit(0);
+        } else if panes > 0 && merged_bytes >= gain * pane_bytes {
+            self.open.fit(rule.slices_of(0).end() + 1);
         }
         Ok(lots)
     }
 
     pub fn copy(&mut self, cx: &Context) -> Result<Vec<Staged>> {
+        let shelves = [(Stage::Open, &mut self.open.slices), (Stage::Fired, &mut self.fired)];
         let mut all = Vec::new();
-        for open in self.open.values_mut() {
-            let mut merged = Table::merged(cx, take(&mut open.parts))?;
-            all.push(Staged::new(Stage::Open, merged.copy(cx)?));
-            (open.merged, open.parts) = (merged.len(), vec![merged]);
-        }
-        for fired in self.fired.values_mut() {
-            all.extend(fired.copy(cx)?);
+        for (stage, shelf) in shelves {
+            let staged = |Lot { groups, history }| Staged { stage, groups, history, spans: None };
+            all.extend(shelf.copy_all(cx)?.into_iter().map(staged));
         }
         Ok(all)
     }
@@ -244,17 +199,35 @@ impl Numbered {
         if !numbers.iter().all(is_possible) {
             return Err(Error::state("a window's stage does not go with its watermark"));
         }
-        if staged.stage == Stage::Open {
-            return self.keep_open(cx, sort_out(cx, staged.groups, numbers, |_| false)?.1);
+        let Staged { stage, groups, history, .. } = staged;
+        match stage {
+            Stage::Fired => self.fired.add(cx, vec![Lot { groups, history }]),
+            _ => self.open.add(cx, vec![groups.into()]),
         }
-        let (mut groups, mut start) = (staged.groups, 0);
-        for run in numbers.chunk_by(|a, b| a == b) {
-            let own = Vec::from_iter(start as u32..(start + run.len()) as u32);
-            let own = groups.take(cx, &own, Transfer::Move)?;
-            let fired = self.fired.entry(run[0]).or_insert_with(|| Fired::new(cx));
-            fired.add(cx, own, |group| staged.panes[start + group])?;
-            start += run.len();
-        }
-        Ok(())
     }
+}
+
+/// The lots that the ledger must take, and the count and the bytes of the windows' groups.
+type Made = (Vec<(Fate, Lot)>, (usize, usize));
+
+fn make_windows(
+    step: &Step<'_>,
+    rule: Periodic,
+    slices: Store,
+    wanted: Range<i64>,
+) -> Result<Made> {
+    let (cx, [count, bytes]) = (&**step.cx, [0; 2].map(AtomicUsize::new));
+    let fire = |groups| {
+        let mut slider = Slider::new(cx, rule, groups, Wanted::Between(wanted.start, wanted.end))?;
+        let mut lots = Vec::new();
+        while !slider.is_done() {
+            let (groups, windows) = slider.step(cx)?;
+            count.fetch_add(groups.len(), Relaxed);
+            bytes.fetch_add(groups.size(), Relaxed);
+            lots.extend(fire_on_time(step, groups, windows)?);
+        }
+        Ok(lots)
+    };
+    let lots = step.merged(slices, fire)?.into_iter().flatten().collect();
+    Ok((lots, (count.into_inner(), bytes.into_inner())))
 }

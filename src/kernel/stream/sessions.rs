@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::alarms::{Alarm, Alarms};
 use super::checkpoint::{Stage, Staged};
+use super::history::History;
 use super::live::Live;
 use super::step::Step;
 use crate::aggregate::{Accumulators, Transfer};
@@ -21,7 +22,7 @@ struct Session {
     key: u32,
     start: i64,
     end: i64,
-    panes: i64,
+    history: History,
     /// Whether it has a row that was in no pane.
     is_fresh: bool,
     /// When to look at it next, which may be sooner than it needs. `None` once it is gone.
@@ -102,7 +103,7 @@ impl Sessions {
 
     /// Joins some sessions with those of ours that they overlap.
     pub fn add(&mut self, cx: &Context, staged: Staged) -> Result<()> {
-        let Staged { stage, mut groups, panes, spans } = staged;
+        let Staged { stage, mut groups, history, spans } = staged;
         let [firsts, lasts] = spans.expect("sessions have spans");
         if firsts.iter().zip(&lasts).any(|(first, last)| first > last) {
             return Err(Error::state("a session ends before it starts"));
@@ -115,14 +116,18 @@ impl Sessions {
         for (group, key) in keys.into_iter().enumerate() {
             let (start, end, is_fresh) =
                 (firsts[group], lasts[group] + self.gap, stage != Stage::Fired);
-            let mut new = Session { key, start, end, panes: panes[group], is_fresh, alarm: None };
+            let mut new =
+                Session { key, start, end, history: history[group], is_fresh, alarm: None };
             let mut home = None;
             while let Some(slot) = self.remove_overlap(&new) {
                 let old = self.sessions[slot as usize];
                 self.sessions[slot as usize].alarm = None;
                 (new.start, new.end) = (new.start.min(old.start), new.end.max(old.end));
-                new.panes =
-                    if (new.start, new.end) == (old.start, old.end) { old.panes } else { 0 };
+                let is_same = (new.start, new.end) == (old.start, old.end);
+                // A reader who was given a part must be given the whole, to replace it.
+                let was_given = new.history.was_given() || old.history.was_given();
+                new.history =
+                    History::new(if is_same { old.history.panes() } else { 0 }, was_given);
                 match home {
                     // Its accumulators went into its last pane.
                     _ if !old.is_fresh && cx.plan.stream().1.discards => {}
@@ -175,8 +180,8 @@ impl Sessions {
         )
     }
 
-    /// Finds the sessions that are due and fresh, as they were, and the slots that have expired.
-    fn ring(&mut self, step: &Step<'_>) -> (Vec<(u32, Session)>, Vec<u32>) {
+    /// Finds the sessions that are due and fresh, and the slots that have expired.
+    fn ring(&mut self, step: &Step<'_>) -> (Vec<u32>, Vec<u32>) {
         let (firing, now) = (step.cx.plan.stream().1, step.now.time);
         let (mut fresh, mut expired, mut alarms) = (Vec::new(), Vec::new(), Vec::new());
         for (time, slot) in self.alarms.take_by(now) {
@@ -186,10 +191,10 @@ impl Sessions {
             }
             let fires = session.is_fresh && i128::from(session.end) <= now;
             if fires {
-                fresh.push((slot, *session));
-                (session.is_fresh, session.panes) = (false, session.panes + 1);
+                fresh.push(slot);
+                session.is_fresh = false;
             }
-            if i128::from(session.end) + firing.lateness > now {
+            if i128::from(session.end) > step.now.expired_by {
                 alarms.extend(self.new_alarm(step.cx, slot));
                 continue;
             }
@@ -215,20 +220,21 @@ impl Sessions {
         }
     }
 
-    fn fire(&mut self, step: &Step<'_>, fresh: Vec<(u32, Session)>) -> Result<()> {
-        let is_needed_again = |(slot, _): &(u32, Session)| {
+    fn fire(&mut self, step: &Step<'_>, fresh: Vec<u32>) -> Result<()> {
+        let is_needed_again = |slot: &u32| {
             !step.cx.plan.stream().1.discards && self.sessions[*slot as usize].alarm.is_some()
         };
         let (copied, moved): (Vec<_>, Vec<_>) = fresh.into_iter().partition(is_needed_again);
         for (some, transfer) in [(copied, Transfer::Copy), (moved, Transfer::Move)] {
-            for some in some.chunks(step.cx.tuning.output_rows) {
-                let groups = self.take(
-                    step.cx,
-                    &Vec::from_iter(some.iter().map(|(slot, _)| *slot)),
-                    transfer,
-                )?;
-                let bounds = some.iter().map(|(_, session)| (session.start, session.end)).unzip();
-                step.fire(groups, bounds, some.iter().map(|(_, session)| session.panes).collect())?;
+            for slots in some.chunks(step.cx.tuning.output_rows) {
+                let groups = self.take(step.cx, slots, transfer)?;
+                let sessions = slots.iter().map(|&slot| &self.sessions[slot as usize]);
+                let (bounds, mut history): (_, Vec<_>) =
+                    sessions.map(|session| ((session.start, session.end), session.history)).unzip();
+                step.fire(groups, bounds, &mut history)?;
+                for (&slot, history) in slots.iter().zip(history) {
+                    self.sessions[slot as usize].history = history;
+                }
             }
         }
         Ok(())
@@ -247,7 +253,8 @@ impl Sessions {
             };
             let spans =
                 Some([each(&|session| session.start), each(&|session| session.end - self.gap)]);
-            Ok(Staged { stage, groups, panes: each(&|session| session.panes), spans })
+            let history = slots.iter().map(|&slot| self.sessions[slot as usize].history).collect();
+            Ok(Staged { stage, groups, history, spans })
         };
         [(Stage::Open, fresh), (Stage::Fired, fired)].into_iter().map(staged).collect()
     }

@@ -1,19 +1,21 @@
 //! One advance: what it makes due and expired, and the panes that come of that.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use arrow::array::RecordBatch;
 
+use super::history::History;
+use super::marks::Marks;
 use crate::error::Result;
 use crate::kernel::context::Context;
-use crate::kernel::finish::{Cutoff, Goal, Labels, Output, answer_batches};
+use crate::kernel::finish::{Goal, Labels, Output, pane_batches};
 use crate::kernel::groups::Groups;
 use crate::kernel::partition::Store;
 use crate::kernel::plan::Plan;
 use crate::schedule::lock;
-use crate::window::Firing;
 
-/// Beyond every time, with any lateness to spare.
+/// Beyond every time.
 const NEVER: i128 = 1 << 100;
 
 /// So many bytes of groups are as much worth a thread as a row is, since an advance has many waves.
@@ -23,27 +25,27 @@ const BYTES_A_ROW: usize = 128;
 #[derive(Clone, Copy)]
 pub(super) struct Edge {
     pub time: i128,
+    pub expired_by: i128,
     /// The numbers of the first window that has not expired, and of the first that is not due.
     pub first_live: i64,
     pub first_open: i64,
 }
 
 impl Edge {
-    fn new(plan: &Plan, time: i128) -> Self {
-        let (grid, Firing { lateness, .. }) = plan.stream();
-        Self {
-            time,
-            first_live: grid.first_ending_after(time - lateness),
-            first_open: grid.first_ending_after(time),
-        }
+    fn new(plan: &Plan, time: i128, expired_by: i128) -> Self {
+        let [first_live, first_open] =
+            [expired_by, time].map(|time| plan.stream().0.first_ending_after(time));
+        Self { time, expired_by, first_live, first_open }
     }
 
-    pub fn at(plan: &Plan, watermark: Option<i64>) -> Self {
-        Self::new(plan, watermark.map_or(-NEVER, i128::from))
+    pub fn at(plan: &Plan, marks: &Marks) -> Self {
+        let wide = |time: Option<i64>| time.map_or(-NEVER, i128::from);
+        Self::new(plan, wide(marks.watermark), wide(marks.expired_by))
     }
 
-    pub fn end(plan: &Plan) -> Self {
-        Self::new(plan, NEVER)
+    /// With no marks, the end of the stream.
+    pub fn after(plan: &Plan, marks: Option<&Marks>) -> Self {
+        marks.map_or_else(|| Self::new(plan, NEVER, NEVER), |marks| Self::at(plan, marks))
     }
 }
 
@@ -51,13 +53,31 @@ pub(super) struct Step<'a> {
     pub cx: &'a Arc<Context>,
     pub before: Edge,
     pub now: Edge,
-    cutoff: Cutoff,
+    /// The timing of a pane that is not late.
+    timing: &'static str,
+    has_fired: AtomicBool,
     batches: Mutex<Vec<RecordBatch>>,
 }
 
 impl<'a> Step<'a> {
     pub fn new(cx: &'a Arc<Context>, before: Edge, now: Edge) -> Self {
-        Self { cx, before, now, cutoff: Cutoff::default(), batches: Mutex::default() }
+        Self {
+            cx,
+            before,
+            now,
+            timing: "on_time",
+            has_fired: false.into(),
+            batches: Mutex::default(),
+        }
+    }
+
+    /// For a snapshot, whose windows are not really due.
+    pub fn early(self) -> Self {
+        Self { timing: "early", ..self }
+    }
+
+    pub fn has_fired(&self) -> bool {
+        self.has_fired.load(Relaxed)
     }
 
     /// Merges a store, and has `work` done on its groups, in parts and in parallel.
@@ -80,18 +100,24 @@ impl<'a> Step<'a> {
         Ok(all)
     }
 
-    /// Adds a pane for each group to the answer.
+    /// Adds a pane for each group to the answer, and to its history.
     pub fn fire(
         &self,
         groups: Groups,
         bounds: (Vec<i64>, Vec<i64>),
-        indices: Vec<i64>,
+        history: &mut [History],
     ) -> Result<()> {
         let are_late: Vec<_> =
             bounds.1.iter().map(|&end| i128::from(end) <= self.before.time).collect();
-        let labels = Labels::panes(self.cx, bounds, indices, |group| are_late[group])?;
-        let batches = answer_batches(self.cx, groups, &labels, &self.cutoff)?;
+        let (indices, mut given): (Vec<_>, Vec<_>) =
+            history.iter().map(|history| (history.panes(), history.was_given())).unzip();
+        let labels = Labels::panes(self.cx, bounds, indices, self.timing, |group| are_late[group])?;
+        let batches = pane_batches(self.cx, groups, &labels, &mut given)?;
         lock(&self.batches).extend(batches);
+        self.has_fired.fetch_or(!history.is_empty(), Relaxed);
+        for (history, is_given) in history.iter_mut().zip(given) {
+            *history = history.and(History::new(1, is_given));
+        }
         Ok(())
     }
 

@@ -51,6 +51,8 @@ fn tiny(rng: &mut Rng) -> Tuning {
         layout_sample_rows: rng.usize(1..30),
         stretch_bits: rng.u32(0..4),
         unchained_slices: rng.usize(..4),
+        page_groups: 4,
+        least_block_gain: 0,
         output_rows: rng.usize(1..40),
         output_bytes: rng.choice([500, 1 << 20]).unwrap(),
         least_memory: 1,

@@ -6,7 +6,7 @@ use arrow::datatypes::Int64Type;
 use super::feed::Feed;
 use super::{Grouping, Results};
 use crate::error::Result;
-use crate::kernel::Rows;
+use crate::kernel::{Rows, Target};
 use crate::options::RunOptions;
 use crate::pipeline::{Block, Flow, Ledger, PaneInfos, StepContext};
 use crate::window::{PaneInfo, Timing};
@@ -35,11 +35,12 @@ impl<V: 'static> Grouping<V> {
         let mut results = Vec::new();
         for (arrival, batches) in arrivals.into_iter().enumerate() {
             for rows in &batches {
-                let admission = kernel.admit(rows, 0, None)?;
-                kernel.note(&admission);
+                while !kernel.note(std::slice::from_ref(rows), &[kernel.admit(rows, 0, None)?])? {}
             }
             kernel.push(&batches, || ())?;
-            let mut answer = kernel.advance(watermarks.get(arrival).copied())?.begin()?;
+            let mut answer = kernel
+                .advance(watermarks.get(arrival).map_or(Target::End, |&time| Target::At(time)))?
+                .begin()?;
             for batch in answer.by_ref() {
                 results.push(self.results(&batch?, Some(arrival))?);
             }

@@ -119,7 +119,7 @@ class Aggregator:
             )
         self._question = Question(keys, aggregates, **options)
         self._used = self._question.columns()
-        self._last_marks: tuple[int | None, int | None, int, int] | None = None
+        self._last_marks: tuple[list[int | None], list[int]] | None = None
         self._started: _native.Aggregator | None = None
         self._starting = RLock()
         self._dicts = Dicts()
@@ -255,8 +255,8 @@ class Aggregator:
     ) -> Answer:
         """Moves a stream's watermark, and gives the panes that are then due.
 
-        It moves to `watermark`, a time or a number of the time column's ticks, or else to
-        `latest_time` less `delay`. It never moves back.
+        It moves to `watermark`, a time or a number of the time column's ticks, or else to the
+        rows' latest time less `delay`, where a few rows from far ahead do not count.
         """
         if self._question.panes is None:
             raise ArgumentError("`advance` is for a stream; give the aggregator panes=kf.panes()")
@@ -277,33 +277,38 @@ class Aggregator:
         return Clock(*self._running.clock())
 
     @property
-    def _marks(self) -> tuple[int | None, int | None, int, int]:
+    def _marks(self) -> tuple[list[int | None], list[int]]:
         if self._question.panes is None or self._started is None:
-            return None, None, 0, 0
+            return [None, None], [0, 0, 0]
         return self._last_marks or self._started.marks()
 
     @property
     def watermark(self) -> datetime | date | None:
         """A stream's watermark, once it has one."""
-        return None if (ticks := self._marks[0]) is None else self._clock.time(ticks)
+        return None if (ticks := self._marks[0][0]) is None else self._clock.time(ticks)
 
     @property
     def latest_time(self) -> datetime | date | None:
         """The latest time among the rows that a stream has been given."""
-        return None if (ticks := self._marks[1]) is None else self._clock.time(ticks)
+        return None if (ticks := self._marks[0][1]) is None else self._clock.time(ticks)
 
     @property
     def dropped_rows(self) -> int:
         """The rows that came after all of their windows had expired."""
-        return self._marks[2]
+        return self._marks[1][0]
 
     @property
     def missed_windows(self) -> int:
         """How often a row came after one of its windows had expired."""
-        return self._marks[3]
+        return self._marks[1][1]
+
+    @property
+    def rows_ahead(self) -> int:
+        """The rows that came so far ahead of the rest that they did not move the watermark."""
+        return self._marks[1][2]
 
     def snapshot(self) -> Answer:
-        """The answer so far. More input may follow."""
+        """The answer so far, or a stream's open windows as they stand. More input may follow."""
         return self._answer(self._running.snapshot())
 
     @spelled_out(Picks)

@@ -11,12 +11,14 @@ from typing import Any
 
 from keyfold import _native
 from keyfold._categories import Categories, Origin, in_pandas, in_polars
+from keyfold._clock import as_instant
 from keyfold._errors import UnsupportedTypeError
 from keyfold._libraries import library
 from keyfold._nested import members_of, with_leaves
 
 _SHOWN_AT_AN_END = 10
 _NOT_IN_POLARS = re.compile(r"Decimal256\(|Decimal\d+\(\d+, -|Interval\(")
+_ZONED = re.compile(r"tz=(?!UTC\])")
 _IN_SECONDS = re.compile(r"(Timestamp|Duration)\(s")
 
 
@@ -108,7 +110,8 @@ class Answer:
         for name, column in zip(names, table.columns, strict=True):
             with _converting(name, "Python"):
                 # pyarrow would drop the nanoseconds of a time of day, and a cast refuses to.
-                columns.append(_cast(pa, column, _in_micros).to_pylist())
+                values = _cast(pa, column, _in_micros).to_pylist()
+                columns.append(as_instant(values) if _ZONED.search(str(column.type)) else values)
         rows = zip(*columns, strict=True) if columns else [()] * len(table)
         return [dict(zip(names, row, strict=True)) for row in rows]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, timedelta, tzinfo
+from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from fractions import Fraction
 from numbers import Integral
 from typing import Any
@@ -53,10 +53,23 @@ class Clock:
         if self.zone is None:
             return time.date() if self.is_date else time
         try:
-            return time.replace(tzinfo=UTC).astimezone(_zone(self.zone))
+            return as_instant(time.replace(tzinfo=UTC).astimezone(_zone(self.zone)))
         except (OverflowError, KeyError):
             # The same instant, where Python lacks the zone or the local year.
             return time.replace(tzinfo=UTC)
+
+
+def as_instant(value: Any) -> Any:
+    """Gives each zoned time in a value its offset in place of its zone.
+
+    Python compares and subtracts two times of one zone by their wall clocks, and so takes the two
+    windows of an hour that is repeated for one.
+    """
+    if isinstance(value, datetime) and (offset := value.utcoffset()) is not None:
+        return value.astimezone(timezone(offset)) if offset else value.astimezone(UTC)
+    if isinstance(value, dict):
+        return {name: as_instant(member) for name, member in value.items()}
+    return type(value)(map(as_instant, value)) if type(value) in (list, tuple) else value
 
 
 def _zone(name: str) -> tzinfo | None:

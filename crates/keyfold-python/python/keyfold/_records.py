@@ -101,8 +101,11 @@ def _window(column: str, record: Any) -> WindowFn | None:
     return WindowFn(parts["unit"], column, start_day=day, offset=_length(parts["offset"]), **kept)
 
 
-def _panes(allowed_lateness: dict[str, int], **flags: bool) -> Panes:
-    return Panes(_length(allowed_lateness), **flags)
+def _panes(
+    allowed_lateness: dict[str, int], close_when_idle: dict[str, int] | None = None, **flags: bool
+) -> Panes:
+    idle = None if close_when_idle is None else _length(close_when_idle)
+    return Panes(_length(allowed_lateness), close_when_idle=idle, **flags)
 
 
 def _condition(record: Any) -> Condition | None:

@@ -137,10 +137,15 @@ class Panes:
     allowed_lateness: timedelta = _ZERO
     discarding: bool = False
     keep_dropped: bool = False
+    close_when_idle: timedelta | None = None
 
 
 def panes(
-    allowed_lateness: Length = _ZERO, *, discarding: bool = False, keep_dropped: bool = False
+    allowed_lateness: Length = _ZERO,
+    *,
+    discarding: bool = False,
+    keep_dropped: bool = False,
+    close_when_idle: Length | None = None,
 ) -> Panes:
     """Makes an `Aggregator` a stream, whose windows `advance` closes. See `docs/streams.md`.
 
@@ -149,5 +154,8 @@ def panes(
             then late rows make more panes, and afterwards they are dropped.
         discarding: Gives a pane only the rows that were in no earlier one.
         keep_dropped: Keeps dropped rows, whole, for `take_dropped`.
+        close_when_idle: Once the source's time has stood still for this long, `advance(delay=…)`
+            closes windows by the clock. A backlog then makes late panes, and loses no row.
     """
-    return Panes(length(allowed_lateness, "allowed_lateness"), discarding, keep_dropped)
+    idle = None if close_when_idle is None else length(close_when_idle, "close_when_idle")
+    return Panes(length(allowed_lateness, "allowed_lateness"), discarding, keep_dropped, idle)

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Float64Array, StructArray};
-use arrow::datatypes::{DataType, Field, Float64Type};
+use arrow::datatypes::{DataType, Field, Float64Type, i256};
 use num_bigint::BigInt;
 
 use super::Scales;
@@ -12,8 +12,7 @@ use super::whole::Digits;
 use crate::aggregate::accumulators::{Aggregate, Failure, Shift};
 use crate::aggregate::block::Block;
 use crate::aggregate::builtin::exact::ExactTotal;
-use crate::aggregate::builtin::ratio::nearest_of_large;
-use crate::aggregate::builtin::ratio::{big, nearest};
+use crate::aggregate::builtin::ratio::{big, nearest, nearest_of_large};
 use crate::aggregate::builtin::terms::Term;
 use crate::aggregate::builtin::total::Total;
 use crate::aggregate::reducer::{Arguments, Reducer, Scratch};
@@ -21,11 +20,7 @@ use crate::aggregate::scatter::each;
 use crate::column::{ScalarColumn, Selection, record};
 use crate::error::Result;
 
-pub fn bind(exact: bool, scales: Scales, mut arguments: Arguments) -> Arc<dyn Aggregate> {
-    for operand in arguments.operands.iter_mut().filter(|each| each.data_type().is_decimal()) {
-        *operand =
-            operand.clone().map(DataType::Float64, |decimals| Ok(digits_as_floats(decimals)));
-    }
+pub fn bind(exact: bool, scales: Scales, arguments: Arguments) -> Arc<dyn Aggregate> {
     match exact {
         true => arguments.reduced_by(Mean::<ExactTotal>(scales, PhantomData)),
         false => arguments.reduced_by(Mean::<f64>(scales, PhantomData)),
@@ -33,14 +28,33 @@ pub fn bind(exact: bool, scales: Scales, mut arguments: Arguments) -> Arc<dyn Ag
 }
 
 /// Whole digits add up exactly, so weights of 0.1, 0.2 and -0.3 come to 0.
-fn digits_as_floats(decimals: &ArrayRef) -> ArrayRef {
-    let digits = Digits::new(decimals).all(Selection::all(decimals.len())).into_iter();
-    let floats = digits.map(|digits| nearest(digits.to_i128(), || big(digits), 1, 0));
-    Arc::new(Float64Array::new(floats.collect(), decimals.nulls().cloned()))
+fn nearest_floats(digits: Vec<i256>) -> Vec<f64> {
+    digits.into_iter().map(|digits| nearest(digits.to_i128(), || big(digits), 1, 0)).collect()
+}
+
+/// Columns of floats whose sums are exactly these digits. Few numbers need more than one.
+fn layers(mut digits: Vec<i256>) -> Vec<Vec<f64>> {
+    const BITS: u8 = 53;
+    let (mut layers, mut unit) = (Vec::new(), 1.0);
+    while layers.is_empty() || digits.iter().any(|rest| *rest != i256::ZERO) {
+        let lowest = |rest: &mut i256| {
+            // Rounded towards zero, so that every layer has the number's sign.
+            let bias = if rest.is_negative() { (1 << BITS) - 1 } else { 0 };
+            let higher = rest.wrapping_add(i256::from_i128(bias)) >> BITS;
+            let lowest = rest.wrapping_sub(higher << BITS).as_i128() as i64;
+            *rest = higher;
+            lowest as f64 * unit
+        };
+        layers.push(digits.iter_mut().map(lowest).collect());
+        unit *= (1_u64 << BITS) as f64;
+    }
+    layers
 }
 
 /// A total that products are added to.
 trait Products: Total<Term = f64> {
+    const IS_EXACT: bool = false;
+
     fn add_product(&mut self, value: f64, weight: f64);
 
     /// This over `weight × 10^scale`, unless the weight is 0.
@@ -59,6 +73,8 @@ impl Products for f64 {
 }
 
 impl Products for ExactTotal {
+    const IS_EXACT: bool = true;
+
     /// The rounded product, and then what rounding took from it.
     fn add_product(&mut self, value: f64, weight: f64) {
         let product = value * weight;
@@ -80,14 +96,25 @@ impl Products for ExactTotal {
 struct Mean<T>(Scales, PhantomData<fn() -> T>);
 
 impl<T: Products> Reducer for Mean<T> {
-    type Input = [ScalarColumn; 2];
+    /// The values and the weights, each as columns that add up to it.
+    type Input = [Vec<ScalarColumn>; 2];
     /// The sums of the products and of the weights.
     type State = [T; 2];
 
     const LAST_OLD_FORMAT: u32 = 2;
 
     fn input(&self, operands: &[ArrayRef]) -> Result<Self::Input> {
-        Ok([0, 1].map(|place| f64::column(&operands[place])))
+        let columns = |operand: &ArrayRef| {
+            let (kind, all) = (operand.data_type(), Selection::all(operand.len()));
+            if kind.is_floating() || kind.is_integer() && !T::IS_EXACT {
+                return vec![f64::column(operand)];
+            }
+            let digits = Digits::new(operand).all(all);
+            let layers = if T::IS_EXACT { layers(digits) } else { vec![nearest_floats(digits)] };
+            let column = |floats| f64::column(&(Arc::new(Float64Array::from(floats)) as ArrayRef));
+            layers.into_iter().map(column).collect()
+        };
+        Ok([0, 1].map(|place| columns(&operands[place])))
     }
 
     fn update(
@@ -97,12 +124,23 @@ impl<T: Products> Reducer for Mean<T> {
         input: &Self::Input,
         _: &mut Scratch,
     ) {
-        let [values, weights] = input.each_ref().map(|column| column.floats(block.rows));
-        each(states, block.ids, values.iter().zip(&*weights), |[sum, total], (&value, &weight)| {
-            // A value of no weight takes no part, even if it is infinite.
-            sum.add_product(if weight == 0.0 { 0.0 } else { value }, weight);
-            total.add(weight);
-        });
+        for (values, layer) in input[0].iter().zip(0..) {
+            for weights in &input[1] {
+                let [values, weights] = [values, weights].map(|column| column.floats(block.rows));
+                each(
+                    states,
+                    block.ids,
+                    values.iter().zip(&*weights),
+                    |[sum, total], (&value, &weight)| {
+                        // A value of no weight takes no part, even if it is infinite.
+                        sum.add_product(if weight == 0.0 { 0.0 } else { value }, weight);
+                        if layer == 0 {
+                            total.add(weight);
+                        }
+                    },
+                );
+            }
+        }
     }
 
     #[inline]

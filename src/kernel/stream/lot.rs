@@ -1,0 +1,78 @@
+//! Groups on their way through a ledger of numbered windows.
+
+use hashbrown::HashMap;
+
+use super::history::History;
+use crate::aggregate::Transfer;
+use crate::column::Selection;
+use crate::error::Result;
+use crate::kernel::bins::Bins;
+use crate::kernel::context::Context;
+use crate::kernel::groups::Groups;
+
+/// Groups, each with the number of its slice or window. Once they have fired, panes that discard
+/// leave them no accumulators.
+pub(super) struct Lot {
+    pub groups: Groups,
+    /// It is empty if each group has the history that is usual where the lot is kept.
+    pub history: Vec<History>,
+}
+
+impl From<Groups> for Lot {
+    fn from(groups: Groups) -> Self {
+        Self { groups, history: Vec::new() }
+    }
+}
+
+impl Lot {
+    pub fn len(&self) -> usize {
+        self.groups.len()
+    }
+
+    pub fn numbers(&self) -> Vec<i64> {
+        self.groups.keys.slices()
+    }
+
+    pub fn take(&mut self, cx: &Context, some: &[u32], transfer: Transfer) -> Result<Self> {
+        let history = match self.history.is_empty() {
+            true => Vec::new(),
+            false => Selection::Listed(some).pick(&self.history).into_owned(),
+        };
+        Ok(Self { groups: self.groups.take(cx, some, transfer)?, history })
+    }
+
+    /// A lot for each class of its `numbers`, with their share of those.
+    pub fn sort_out<C: Copy + Eq + std::hash::Hash>(
+        mut self,
+        cx: &Context,
+        numbers: Vec<i64>,
+        class_of: impl Fn(i64) -> C,
+    ) -> Result<Vec<(C, Self, Vec<i64>)>> {
+        let (mut classes, mut bin_of) = (Vec::new(), HashMap::new());
+        let mut places = Vec::with_capacity(numbers.len());
+        for run in numbers.chunk_by(|a, b| a == b) {
+            let bin = *bin_of.entry(class_of(run[0])).or_insert_with_key(|&class| {
+                classes.push(class);
+                classes.len() as u32 - 1
+            });
+            places.resize(places.len() + run.len(), bin);
+        }
+        if let [class] = classes[..] {
+            return Ok(vec![(class, self, numbers)]);
+        }
+        let bins = Bins::new(&places, classes.len(), |place| place as usize);
+        let part = |(class, bin)| {
+            let own = &bins.order[bin];
+            let numbers = Selection::Listed(own).pick(&numbers).into_owned();
+            Ok((class, self.take(cx, own, Transfer::Move)?, numbers))
+        };
+        classes.into_iter().zip(bins.ranges()).map(part).collect()
+    }
+}
+
+/// How many groups have each number.
+pub(super) fn census(numbers: &[i64]) -> HashMap<i64, usize> {
+    let mut counts = HashMap::new();
+    numbers.chunk_by(|a, b| a == b).for_each(|run| *counts.entry(run[0]).or_default() += run.len());
+    counts
+}
