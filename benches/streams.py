@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from datetime import timedelta
 from functools import partial
 from itertools import count
+from multiprocessing import get_context
 
 import numpy as np
 import polars as pl
@@ -132,28 +133,34 @@ def advances() -> None:
         print(f"| {periods} | {1000 * seconds / 64:.2f} |")
 
 
-def sparse() -> None:
-    print("\n| Windows that have fired and are kept | Peak MiB | Checkpoint bytes a group |")
-    print("|---|--:|--:|")
-    million = timedelta(seconds=10**6)
-    cases = {
-        "3 rows of a key in a million sliding windows": (kf.sliding("t", million, "1s"), 3, 3),
-        "a million fixed windows of one row": (kf.fixed("t", "1s"), 10**6, 10**4),
-    }
+def sparse_case(period: int, keys: int, rows: int, batch_rows: int) -> str:
+    """Windows of so many seconds, one a second, all of which fire and none of which expires."""
+    window = kf.sliding("t", timedelta(seconds=period), "1s")
+    panes = kf.panes(timedelta(days=100))
+    stream = kf.Aggregator(keys="k", aggregates={"rows": kf.count()}, window=window, panes=panes)
 
-    def feed(stream: kf.Aggregator, rows: int, batch_rows: int) -> None:
+    def feed() -> int:
+        groups = 0
         for start in range(0, rows, batch_rows):
-            stamps = pa.array(np.arange(start, start + batch_rows), pa.timestamp("s"))
-            ones = np.ones(batch_rows, int)
-            stream.push(pa.record_batch({"k": ones, "t": stamps, "v": ones}))
-            stream.advance(start + batch_rows)
-        stream.advance(2 * 10**6)
+            seconds = np.arange(start, start + batch_rows)
+            stream.push(pa.table({"k": seconds % keys, "t": pa.array(seconds, pa.timestamp("s"))}))
+            groups += len(stream.advance(start + batch_rows))
+        return groups + len(stream.advance(rows + period))
 
-    for name, (window, *sizes) in cases.items():
-        panes = kf.panes(3 * million)
-        stream = kf.Aggregator(keys="k", aggregates=AGGREGATES, window=window, panes=panes)
-        peak = peak_growth(partial(feed, stream, *sizes))[0]
-        print(f"| {name} | {peak >> 20} | {len(stream.state()) / 1e6:.0f} |")
+    peak, groups = peak_growth(feed)
+    return f"{peak >> 20} | {len(stream.state()) / groups:.0f}"
+
+
+def sparse() -> None:
+    print("| Windows that are kept | Peak MiB | Checkpoint bytes a group |\n|---|--:|--:|")
+    cases = {
+        "a million of one row each": (1, 1, 10**6, 10**4),
+        "3 rows of one key, each in a million": (10**6, 1, 3, 3),
+        "the same, of three keys": (10**6, 3, 3, 3),
+    }
+    for name, case in cases.items():
+        with get_context("spawn").Pool(1) as fresh:
+            print(f"| {name} | {fresh.apply(sparse_case, case)} |")
 
 
 def endless(rows: int) -> None:

@@ -175,14 +175,15 @@ impl Literal {
     pub fn nearest_each(all: &[&Self], data_type: &DataType) -> Result<(ArrayRef, Vec<Ordering>)> {
         macro_rules! column {
             ($array:ty, $variant:pat => $value:expr) => {{
-                let value = |each| if let $variant = each { Some($value) } else { None };
-                Arc::new(all.iter().copied().map(value).collect::<$array>())
+                let values =
+                    all.iter().map(|each| if let $variant = each { Some($value) } else { None });
+                Arc::new(values.collect::<$array>())
             }};
         }
         let exact: ArrayRef = match Kind::of(data_type) {
-            Some(Kind::Boolean) => column!(BooleanArray, &Self::Boolean(value) => value),
-            Some(Kind::Text) => column!(LargeStringArray, &Self::Text(ref text) => text),
-            Some(Kind::Bytes) => column!(LargeBinaryArray, &Self::Bytes(ref bytes) => bytes),
+            Some(Kind::Boolean) => column!(BooleanArray, Self::Boolean(value) => *value),
+            Some(Kind::Text) => column!(LargeStringArray, Self::Text(text) => text),
+            Some(Kind::Bytes) => column!(LargeBinaryArray, Self::Bytes(bytes) => bytes),
             Some(Kind::Null) | None => arrow::array::new_null_array(data_type, all.len()),
             _ if data_type.is_floating() => return nearest_floats(all, data_type),
             _ => return nearest_units(all.iter().filter_map(|each| each.amount()), data_type),

@@ -88,8 +88,7 @@ fn random_feed(rng: &mut Rng, keys: i64, behind: i64) -> Vec<Event> {
     events
 }
 
-/// Returns whether it used merged blocks.
-fn check(seed: u64) -> keyfold::Result<bool> {
+fn check(seed: u64) -> keyfold::Result<()> {
     let rng = &mut Rng::with_seed(seed);
     let seconds = |count: i64| ms((count * SECOND) as u64);
     let period = rng.i64(1..8);
@@ -111,14 +110,12 @@ fn check(seed: u64) -> keyfold::Result<bool> {
         bounded.clone().with_panes(Panes::new().with_allowed_lateness(seconds(lateness)));
     let most_rows = rng.choice([1, 3, 30, 300]).unwrap();
     let (mut stream, mut sink, mut place) = (started(&streamed), Sink::new(), 0);
-    let (mut saved, mut has_blocks) = ((stream.state()?, Sink::new(), 0), false);
+    let mut saved = (stream.state()?, Sink::new(), 0);
     while place < events.len() {
         let most_rows = if rng.u8(..40) == 0 { 600 } else { most_rows };
         let end = events.len().min(place + rng.usize(1..=most_rows));
         stream.push(&batch(&events[place..end]))?;
-        let panes = stream.advance_with_delay(seconds(delay))?;
-        has_blocks |= panes.report().to_string().contains("merged blocks");
-        sink_into(&mut sink, &panes);
+        sink_into(&mut sink, &stream.advance_with_delay(seconds(delay))?);
         place = end;
         assert_eq!(stream.missed_windows(), 0, "seed {seed}, by row {place}");
         match rng.usize(..40.max(300 / most_rows)) {
@@ -134,15 +131,56 @@ fn check(seed: u64) -> keyfold::Result<bool> {
     sink.retain(|_, (_, total)| least.is_none_or(|least| *total > least));
     sink_into(&mut expected, &run(&bounded, &[batch(&events)])?);
     assert!(sink == expected, "seed {seed}");
-    Ok(has_blocks)
+    Ok(())
 }
 
 #[test]
 fn a_sink_ends_with_the_bounded_answer() {
     let seeds = std::env::var("KEYFOLD_STREAM_SEEDS").map_or(80, |seeds| seeds.parse().unwrap());
-    let checked =
-        (1..=seeds).map(|seed| check(seed).unwrap_or_else(|error| panic!("seed {seed}: {error}")));
-    assert!(checked.filter(|has_blocks| *has_blocks).count() > 1);
+    (1..=seeds).for_each(|seed| check(seed).unwrap_or_else(|error| panic!("seed {seed}: {error}")));
+}
+
+#[test]
+fn long_sliding_windows_are_made_of_blocks_that_take_late_rows() -> keyfold::Result<()> {
+    for seed in 1..=6 {
+        let rng = &mut Rng::with_seed(seed);
+        let size = rng.i64(120..400);
+        let bounded = question(SlidingWindows::of(ms(size as u64)).every(ms(2)));
+        let late = Panes::new().with_allowed_lateness(ms(size as u64));
+        let (mut stream, mut sink) = (started(&bounded.clone().with_panes(late)), Sink::new());
+        let (mut now, mut events, mut with_blocks) = (-size, Vec::new(), 0);
+        while now < size {
+            let (step, first) = (rng.choice([1, 2, 2, 2, 2, 5, 23]).unwrap(), events.len());
+            for _ in 0..20 * step {
+                let time =
+                    if rng.u8(..) == 0 { now - rng.i64(0..size) } else { now + rng.i64(0..step) };
+                events.push((rng.i64(0..30), time, rng.i64(-9..=9)));
+            }
+            now += step;
+            stream.push(&batch(&events[first..]))?;
+            let panes = stream.advance(now)?;
+            with_blocks += usize::from(panes.report().strategy().contains("merged blocks"));
+            sink_into(&mut sink, &panes);
+        }
+        let mut expected = Sink::new();
+        sink_into(&mut sink, &stream.finish()?);
+        sink_into(&mut expected, &run(&bounded, &[batch(&events)])?);
+        assert!(sink == expected && with_blocks > 10, "seed {seed}, {with_blocks} with blocks");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_row_an_hour_past_the_end_of_a_days_backlog_is_ahead() -> keyfold::Result<()> {
+    let mut day = Vec::from_iter((0..1440).map(|minute| minute * MINUTE).chain([25 * HOUR]));
+    for _ in 0..2 {
+        let mut stream = started(&by_minute(Panes::new()));
+        stream.push(&at(&day))?;
+        stream.advance_with_delay(ms(0))?;
+        assert_eq!((stream.watermark(), stream.rows_ahead()), (Some(START + 1439 * MINUTE), 1));
+        Rng::with_seed(1).shuffle(&mut day);
+    }
+    Ok(())
 }
 
 #[test]

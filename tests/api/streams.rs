@@ -92,7 +92,6 @@ fn calls_that_are_refused_change_nothing() -> keyfold::Result<()> {
     refused!(stream.push_all(&[at([2, 99]), at([None])]), InvalidRow);
     assert_eq!((stream.latest_time(), stream.dropped_rows()), (Some(12), 0));
     refused!(stream.advance_with_delay(Duration::from_nanos(1)), InvalidArgument, "delay");
-    refused!(stream.snapshot(), InvalidArgument, "advance");
     refused!(stream.state_partitions(2), InvalidArgument, "checkpoint");
     refused!(stream.ask(&GroupBy::all()), InvalidArgument, "stream");
     refused!(stream.merge(&checkpoint), InvalidState, "new one");
@@ -102,8 +101,8 @@ fn calls_that_are_refused_change_nothing() -> keyfold::Result<()> {
     assert_eq!(shown(&stream.take_dropped()?), "0 3");
     assert_eq!(shown(&stream.finish()?), "10 20 0 on_time 1");
 
-    let mut other = start(&counted(tens(), 1))?;
-    refused!(other.merge(&checkpoint), InvalidState, "panes(0)", "panes(1)");
+    let mut other = start(&counted(tens(), 0).with_panes(Panes::new().discarding()))?;
+    refused!(other.merge(&checkpoint), InvalidState, "accumulating", "discarding");
     let mut restored = start(&counted(tens(), 0))?;
     let at_stage =
         |stage| rewritten(&checkpoint, |columns, _| *columns.last_mut().unwrap() = texts([stage]));
@@ -116,16 +115,18 @@ fn calls_that_are_refused_change_nothing() -> keyfold::Result<()> {
 }
 
 #[test]
-fn conditions_order_and_limit_shape_each_answer() -> keyfold::Result<()> {
+fn conditions_and_order_shape_each_answer() -> keyfold::Result<()> {
     let question = counted(tens(), 100)
         .filter(col("v").ne(0))
         .having(col("pane_timing").eq("on_time") | col("pane_index").gt(0))
-        .order_by_descending("rows")
-        .limit(2);
+        .order_by_descending("rows");
     let mut stream = start(&question)?;
     stream.push(&at([999, 1, 11, 12, 21, 22, 23]))?;
-    assert_eq!(stream.latest_time(), Some(23));
-    assert_eq!(shown(&stream.advance(50)?), "20 30 0 on_time 3; 10 20 0 on_time 2");
+    assert_eq!(stream.latest_time(), Some(999));
+    assert_eq!(
+        shown(&stream.advance(50)?),
+        "20 30 0 on_time 3; 10 20 0 on_time 2; 0 10 0 on_time 1"
+    );
     stream.push(&at([None, Some(2), Some(31), Some(32), Some(33)]))?;
     assert_eq!(shown(&stream.advance(50)?), "0 10 1 late 2");
     assert_eq!(ask(&question, &[at([0, 1, 1])]), "0 10 0 on_time 2");

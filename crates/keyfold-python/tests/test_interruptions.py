@@ -100,7 +100,7 @@ def full_disk():
         signal.signal(signal.SIGXFSZ, handler)
 
 
-@pytest.mark.parametrize("rows", [9_000, 40_000])
+@pytest.mark.parametrize("rows", [15_000, 40_000])
 def test_a_full_disk_changes_nothing_and_a_retry_works(tmp_path, rows):
     running = kf.Aggregator(keys="k", aggregates=N, memory_limit="1MiB", spill_dir=tmp_path)
     keys = {"k": np.random.default_rng(1).permutation(rows) * 7919}

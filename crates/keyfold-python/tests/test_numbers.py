@@ -53,7 +53,19 @@ def test_times_of_numpy_and_arrow_keep_their_ticks():
 
 
 def test_literals_and_long_chains_survive_json_and_pickle():
-    values = [0.1, Decimal.from_float(0.1), 1e300, -5e-324, 2**70, math.nan, -math.inf, True, "1", b"1", None]
+    values = [
+        0.1,
+        Decimal.from_float(0.1),
+        1e300,
+        -5e-324,
+        2**70,
+        math.nan,
+        -math.inf,
+        True,
+        "1",
+        b"1",
+        None,
+    ]
     links = [x == value for value in values * 200]
     for chain in (reduce(operator.or_, links), reduce(lambda a, b: b | a, reversed(links))):
         assert kf.from_json(kf.to_json([], {}, where=chain))["where"] == reduce(operator.or_, links)

@@ -138,3 +138,38 @@ def test_a_killed_process_goes_on_from_its_last_save(tmp_path):
     whole = panes(tmp_path / "whole", [])
     assert "'late'" in whole[-1]
     assert panes(tmp_path / "killed", [(3, 0), (5, 0.001), (4, 0.003)]) == whole
+
+
+def test_times_subtract_as_instants_where_an_hour_is_repeated():
+    stream = stream_of(pa.timestamp("s", "Europe/Oslo"), kf.fixed("t", "1h"))
+    hours = [datetime(2013, 10, 27, hour, tzinfo=UTC) for hour in (0, 1)]
+    stream.push({"t": hours})
+    starts = sorted(pane["window_start"] for pane in stream.advance(hours[1]).to_pylist())
+    starts += [pane["window_start"] for pane in stream.snapshot().to_pylist()]
+    assert starts == hours and [start.hour for start in starts] == [2, 2]
+    assert starts[1] - starts[0] == stream.latest_time - starts[0] == timedelta(hours=1)
+    assert stream.watermark - timedelta(hours=1) == hours[0]
+
+
+def test_a_row_from_next_year_costs_no_other():
+    stream = stream_of(pa.timestamp("s"), kf.fixed("t", "1m"))
+    for minute in [525_600, *range(5), 525_600, 5]:
+        stream.push({"t": [datetime(2013, 1, 1) + timedelta(minutes=minute)]})
+        stream.advance(delay="1m")
+    assert (stream.rows_ahead, stream.dropped_rows) == (2, 0)
+    assert stream.watermark == datetime(2013, 1, 1, 0, 4)
+
+
+def test_a_checkpoint_has_the_whole_question():
+    stream = kf.Aggregator(
+        keys="k",
+        aggregates={"total": kf.sum("v")},
+        window=kf.fixed("t", "10ms"),
+        panes=kf.panes(close_when_idle="10ms"),
+        having=kf.col("total") > 5,
+        order_by=kf.descending("total"),
+    )
+    stream.push({"k": [1, 2, 3], "v": [6, 5, 7], "t": [datetime(2013, 1, 1)] * 3})
+    loaded = kf.load(stream.state())
+    sleep(0.03)
+    assert [pane["k"] for pane in loaded.advance(delay="0s").to_pylist()] == [3, 1]

@@ -14,6 +14,8 @@ use crate::window::Firing;
 const MANY_ROWS: usize = 16;
 /// A stream that has had fewer may have had nothing but bad ones.
 const FEW_ROWS: u64 = 4;
+/// So many rows near the end of a push are not a few strays.
+const SUPPORTING_ROWS: usize = 8;
 const SAMPLED: usize = 64;
 /// The reach of a push of few rows is so many windows, within these bounds.
 const WINDOWS_A_REACH: i64 = 4;
@@ -41,6 +43,64 @@ struct Lead {
     time: i64,
     /// If the push had little else, those rows and the ones of such pushes just before it.
     moved_rows: u64,
+}
+
+impl Lead {
+    /// `ahead` is in order, and lies beyond `top`.
+    fn new(times: &Times<'_>, ahead: &[i64], top: i64, reach: Reach, before: Option<Self>) -> Self {
+        let is_punctual = |time: &i64| (top.saturating_sub(reach.loose)..=top).contains(time);
+        let has_moved = ahead.len() == times.len()
+            || ahead.len() >= MANY_ROWS.max(times.len() / 4)
+                && ahead.len() >= 3 * times.all().filter(is_punctual).count();
+        let moved_rows =
+            before.map_or(0, |before| before.moved_rows).saturating_add(ahead.len() as u64);
+        let anchor = ahead[(ahead.len() - 1) / 4];
+        let alone = Times { parts: vec![ahead], latest: ahead[ahead.len() - 1] };
+        Self {
+            time: alone.climb(anchor, ahead, reach),
+            moved_rows: if has_moved { moved_rows } else { 0 },
+        }
+    }
+
+    /// The time to which the source has moved, if this push and the one before show it.
+    fn confirmed(self, ahead: &[i64], top: i64, reach: Reach, before: Option<Self>) -> Option<i64> {
+        let is_near = |a: i64, b: i64| a.abs_diff(b) <= reach.loose.unsigned_abs();
+        match before {
+            _ if self.moved_rows == 0 => None,
+            _ if is_near(ahead[(ahead.len() - 1) / 4], top) => Some(self.time),
+            Some(before) if ahead.len() >= MANY_ROWS && is_near(before.time, ahead[0]) => {
+                Some(self.time)
+            }
+            Some(before) if before.moved_rows > 0 => {
+                Some(climb(before.time, ahead, reach.coarse).min(self.time))
+            }
+            _ => None,
+        }
+    }
+}
+
+/// The longest steps that a climb through one push takes.
+#[derive(Clone, Copy)]
+struct Reach {
+    /// That of rows too few to show their spread.
+    loose: i64,
+    /// That to a time which several rows share, and that to a lone row's.
+    coarse: i64,
+    fine: i64,
+}
+
+impl Reach {
+    fn new(sample: &[i64], rows: usize, loose: i64, least: i64) -> Self {
+        if rows < MANY_ROWS {
+            return Self { loose, coarse: loose, fine: loose };
+        }
+        let [low, middle, high] =
+            [1, 2, 3].map(|quartile| sample[(sample.len() - 1) * quartile / 4]);
+        // Of two quarters the shorter, since one may lie across a gap.
+        let quarter = middle.saturating_sub(low).min(high.saturating_sub(middle));
+        let many_gaps = quarter / (rows / (4 * MANY_ROWS)).max(1) as i64;
+        Self { loose, coarse: quarter.max(least), fine: many_gaps.max(least) }
+    }
 }
 
 /// The times of one push, in parts.
@@ -71,6 +131,28 @@ impl Times<'_> {
         }
         sample.sort_unstable();
         sample
+    }
+
+    /// The latest time that can be reached from `start`. Most pushes need only their sample, which
+    /// is in order, and their last rows.
+    fn climb(&self, start: i64, sample: &[i64], reach: Reach) -> i64 {
+        let sampled = climb(start, sample, reach.coarse);
+        let top = match self.latest <= sampled.saturating_add(reach.coarse) {
+            true => sampled.max(self.latest),
+            false => climb(sampled, &self.after(sampled), reach.coarse),
+        };
+        let last = self.parts.iter().rev().flat_map(|part| part.iter().rev()).take(SAMPLED);
+        let near = last.filter(|time| (top.saturating_sub(reach.fine)..=top).contains(time));
+        if reach.fine == reach.coarse || near.count() >= SUPPORTING_ROWS {
+            return top;
+        }
+        let mut reached = Vec::from_iter(self.all().filter(|time| (start..=top).contains(time)));
+        let lower = reached.len().saturating_sub(SUPPORTING_ROWS);
+        if lower > 0 {
+            reached.select_nth_unstable(lower);
+        }
+        reached[lower..].sort_unstable();
+        climb(if lower > 0 { reached[lower] } else { start }, &reached[lower..], reach.fine)
     }
 
     /// In order.
@@ -115,59 +197,27 @@ impl Frontier {
         window: Option<i64>,
         floor: Option<i64>,
     ) {
-        let (count, loose, sample) =
-            (times.len(), self.loose_reach(firing, window), times.sample());
-        let quartile = |number: usize| sample[(sample.len() - 1) * number / 4];
-        // Of two spreads the lesser, since one may lie across a gap.
-        let spread =
-            quartile(2).saturating_sub(quartile(1)).min(quartile(3).saturating_sub(quartile(2)));
-        let tight = spread.max(self.slack(firing)).max(firing.unit);
-        let reach = if count < MANY_ROWS { loose } else { tight };
-        let start = self.time.unwrap_or(quartile(1)).max(floor.unwrap_or(i64::MIN));
-        let mut top = climb(start, &sample, reach);
-        let lead = self.lead.take();
-        let mut ahead = Vec::new();
-        if times.latest <= top.saturating_add(reach) {
-            top = top.max(times.latest);
-        } else {
-            ahead = times.after(top);
-            top = climb(top, &ahead, reach);
-            ahead.retain(|&time| time > top);
-        }
-        if let Some(&anchor) = ahead.get(ahead.len().saturating_sub(1) / 4) {
-            let is_punctual = |time: &i64| (top.saturating_sub(loose)..=top).contains(time);
-            let are_many = ahead.len() >= MANY_ROWS;
-            let has_moved = ahead.len() == count
-                || are_many
-                    && 4 * ahead.len() >= count
-                    && ahead.len() >= 3 * times.all().filter(is_punctual).count();
-            let earlier_rows = lead.map_or(0, |lead| lead.moved_rows);
-            let moved_rows =
-                if has_moved { earlier_rows.saturating_add(ahead.len() as u64) } else { 0 };
-            let time = climb(anchor, &ahead, reach);
-            let confirmed = match lead {
-                _ if !has_moved => None,
-                _ if anchor <= top.saturating_add(loose) => Some(time),
-                Some(lead) if are_many && lead.time.abs_diff(ahead[0]) <= loose as u64 => {
-                    Some(time)
-                }
-                Some(lead) if lead.moved_rows > 0 => {
-                    Some(climb(lead.time.min(time), &ahead, reach))
-                }
-                _ => None,
-            };
-            let is_plausible = |time: &i64| {
-                let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-                moved_rows >= MANY_ROWS as u64
-                    || *time <= firing.ticks(now + WIDEST_ZONE).max(top.saturating_add(loose))
-            };
-            top = confirmed.filter(is_plausible).map_or(top, |time| time.max(top));
-            self.lead = (time > top).then_some(Lead { time, moved_rows });
+        let (loose, sample) = (self.loose_reach(firing, window), times.sample());
+        let reach = Reach::new(&sample, times.len(), loose, self.slack(firing).max(firing.unit));
+        let start =
+            self.time.unwrap_or(sample[(sample.len() - 1) / 4]).max(floor.unwrap_or(i64::MIN));
+        let mut top = times.climb(start, &sample, reach);
+        let mut ahead = if top < times.latest { times.after(top) } else { Vec::new() };
+        let before = self.lead.take();
+        if !ahead.is_empty() {
+            let lead = Lead::new(times, &ahead, top, reach, before);
+            let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+            let most = firing.ticks(now + WIDEST_ZONE).max(top.saturating_add(loose));
+            let confirmed = lead.confirmed(&ahead, top, reach, before);
+            let plausible =
+                confirmed.filter(|time| lead.moved_rows >= MANY_ROWS as u64 || *time <= most);
+            top = plausible.map_or(top, |time| time.max(top));
+            self.lead = (lead.time > top).then_some(lead);
             ahead.retain(|&time| time > top);
         }
         self.rows_ahead = self.rows_ahead.saturating_add(ahead.len() as u64);
-        self.rows_believed = self.rows_believed.saturating_add((count - ahead.len()) as u64);
-        self.time = Some(top.min(times.latest).max(self.time.unwrap_or(i64::MIN)));
+        self.rows_believed = self.rows_believed.saturating_add((times.len() - ahead.len()) as u64);
+        self.time = self.time.max(Some(top.min(times.latest)));
     }
 
     /// If a push shows that the stream's first few rows were far ahead, forgets them. It then gives

@@ -71,8 +71,10 @@ impl Lot {
 }
 
 /// How many groups have each number.
-pub(super) fn census(numbers: &[i64]) -> HashMap<i64, usize> {
+pub(super) fn census(lots: &[Vec<i64>]) -> HashMap<i64, usize> {
     let mut counts = HashMap::new();
-    numbers.chunk_by(|a, b| a == b).for_each(|run| *counts.entry(run[0]).or_default() += run.len());
+    for run in lots.iter().flat_map(|numbers| numbers.chunk_by(|a, b| a == b)) {
+        *counts.entry(run[0]).or_default() += run.len();
+    }
     counts
 }

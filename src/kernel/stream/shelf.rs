@@ -3,6 +3,7 @@
 //! A set of accumulators takes kilobytes before its first group. So a number with many groups has a
 //! *page* to itself, and neighbours with few share one.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::mem::take;
 use std::ops::Range;
@@ -21,6 +22,7 @@ use crate::kernel::table::Table;
 const GROUPS_A_LOT: usize = 64;
 /// A page that has been added to fewer times has too few repeats to be worth merging.
 const LEAST_MERGED_LOTS: usize = 4;
+const LOTS_PLACED_TOGETHER: usize = 12;
 
 #[derive(Default)]
 pub(super) struct Shelf {
@@ -109,7 +111,7 @@ impl Shelf {
 
     /// Lots that can be added with little more work, so that the work of cutting them is parallel.
     pub fn presort(cx: &Context, lot: Lot, numbers: Vec<i64>) -> Result<Vec<Lot>> {
-        let counts = census(&numbers);
+        let counts = census(std::slice::from_ref(&numbers));
         let class = |number| (counts[&number] >= GROUPS_A_LOT).then_some(number);
         Ok(lot.sort_out(cx, numbers, class)?.into_iter().map(|(_, lot, _)| lot).collect())
     }
@@ -133,16 +135,20 @@ impl Shelf {
         self.pages.insert(number, page);
     }
 
-    /// Makes room for a lot, and cuts it up by page.
-    fn place(&mut self, cx: &Context, lot: Lot) -> Result<Vec<(i64, Lot)>> {
-        let numbers = lot.numbers();
+    /// Makes room for some lots, and cuts them up by page.
+    fn place(&mut self, cx: &Context, lots: Vec<Lot>) -> Result<Vec<(i64, Lot)>> {
+        let numbers = Vec::from_iter(lots.iter().map(Lot::numbers));
         let mut counts = Vec::from_iter(census(&numbers));
         counts.sort_unstable();
         for (number, count) in counts {
             self.make_room(number, count, cx.tuning.page_groups);
         }
-        let parts = lot.sort_out(cx, numbers, |number| self.page_of(number))?.into_iter();
-        Ok(parts.filter_map(|(page, lot, _)| Some((page?, lot))).collect())
+        let mut placed = Vec::new();
+        for (lot, numbers) in lots.into_iter().zip(numbers) {
+            let parts = lot.sort_out(cx, numbers, |number| self.page_of(number))?.into_iter();
+            placed.extend(parts.filter_map(|(page, lot, _)| Some((page?, lot))));
+        }
+        Ok(placed)
     }
 
     /// Merges a page that may have many repeats, and splits a shared one that has grown.
@@ -165,10 +171,13 @@ impl Shelf {
         Ok(())
     }
 
-    pub fn add(&mut self, cx: &Context, lots: Vec<Lot>) -> Result<()> {
+    pub fn add(&mut self, cx: &Context, mut lots: Vec<Lot>) -> Result<()> {
+        // Lots of the same numbers are placed together, or their pages would soon be split again.
+        lots.sort_by_cached_key(|lot| Reverse(lot.numbers().into_iter().min()));
         let mut touched = Vec::new();
-        for lot in lots {
-            for (first, lot) in self.place(cx, lot)? {
+        while !lots.is_empty() {
+            let some = lots.split_off(lots.len().saturating_sub(LOTS_PLACED_TOGETHER));
+            for (first, lot) in self.place(cx, some)? {
                 self.pages.entry(first).or_default().lots.push(lot);
                 touched.push(first);
             }
@@ -188,7 +197,7 @@ impl Shelf {
         late: Lot,
         fire: impl Fn(Groups, &mut [History]) -> Result<()>,
     ) -> Result<()> {
-        let (placed, mut touched) = (self.place(cx, late)?, Vec::new());
+        let (placed, mut touched) = (self.place(cx, vec![late])?, Vec::new());
         for (first, mut late) in placed {
             let own = cx.plan.stream().1.discards.then(|| take(&mut late.groups.accs));
             let page = self.pages.entry(first).or_default();

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, RecordBatch};
 
 use super::history::History;
 use super::marks::Marks;
@@ -56,6 +56,8 @@ pub(super) struct Step<'a> {
     /// The timing of a pane that is not late.
     timing: &'static str,
     has_fired: AtomicBool,
+    /// The index and the timing of the most first panes so far, which other batches share.
+    first_panes: Mutex<Vec<ArrayRef>>,
     batches: Mutex<Vec<RecordBatch>>,
 }
 
@@ -67,6 +69,7 @@ impl<'a> Step<'a> {
             now,
             timing: "on_time",
             has_fired: false.into(),
+            first_panes: Mutex::default(),
             batches: Mutex::default(),
         }
     }
@@ -111,7 +114,16 @@ impl<'a> Step<'a> {
             bounds.1.iter().map(|&end| i128::from(end) <= self.before.time).collect();
         let (indices, mut given): (Vec<_>, Vec<_>) =
             history.iter().map(|history| (history.panes(), history.was_given())).unzip();
-        let labels = Labels::panes(self.cx, bounds, indices, self.timing, |group| are_late[group])?;
+        let are_first = !are_late.contains(&true) && indices.iter().all(|&index| index == 0);
+        let mut labels =
+            Labels::panes(self.cx, bounds, indices, self.timing, |group| are_late[group])?;
+        if let (true, Labels::Panes(columns)) = (are_first, &mut labels) {
+            let (mut shared, own) = (lock(&self.first_panes), columns.split_off(2));
+            if shared.first().is_none_or(|longest| longest.len() < history.len()) {
+                *shared = own;
+            }
+            columns.extend(shared.iter().map(|column| column.slice(0, history.len())));
+        }
         let batches = pane_batches(self.cx, groups, &labels, &mut given)?;
         lock(&self.batches).extend(batches);
         self.has_fired.fetch_or(!history.is_empty(), Relaxed);

@@ -452,7 +452,8 @@ fn a_copy_that_meets_a_full_disk_changes_nothing() -> crate::Result<()> {
     let batch = RecordBatch::try_from_iter([("k", keys)])?;
     let question = GroupBy::new(["k"]).aggregate("rows", Agg::count()).sorted();
     let whole = question.run(batch.schema(), &[batch.clone(), batch.clone()])?.to_rows()?;
-    let copies: [&dyn Fn(&mut Aggregator) -> crate::Result<()>; 3] = [
+    type Copying<'a> = &'a dyn Fn(&mut Aggregator) -> crate::Result<()>;
+    let copies: [Copying<'_>; 3] = [
         &|running| running.state().map(drop),
         &|running| running.snapshot().map(drop),
         &|running| running.ask(&question).map(drop),

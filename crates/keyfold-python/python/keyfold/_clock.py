@@ -53,10 +53,15 @@ class Clock:
         if self.zone is None:
             return time.date() if self.is_date else time
         try:
-            return as_instant(time.replace(tzinfo=UTC).astimezone(_zone(self.zone)))
+            return _with_offset(time.replace(tzinfo=UTC).astimezone(_zone(self.zone)))
         except (OverflowError, KeyError):
             # The same instant, where Python lacks the zone or the local year.
             return time.replace(tzinfo=UTC)
+
+
+def _with_offset(time: datetime) -> datetime:
+    offset = time.utcoffset()
+    return time if offset is None else time.astimezone(timezone(offset))
 
 
 def as_instant(value: Any) -> Any:
@@ -65,8 +70,8 @@ def as_instant(value: Any) -> Any:
     Python compares and subtracts two times of one zone by their wall clocks, and so takes the two
     windows of an hour that is repeated for one.
     """
-    if isinstance(value, datetime) and (offset := value.utcoffset()) is not None:
-        return value.astimezone(timezone(offset)) if offset else value.astimezone(UTC)
+    if isinstance(value, datetime):
+        return _with_offset(value)
     if isinstance(value, dict):
         return {name: as_instant(member) for name, member in value.items()}
     return type(value)(map(as_instant, value)) if type(value) in (list, tuple) else value

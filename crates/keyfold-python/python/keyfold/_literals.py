@@ -55,8 +55,10 @@ def literal(value: Any) -> Literal:
             return _number(_within_limits(Decimal(value)))
         case str():
             return str.__str__(value)
-        case bytes() | UUID():
-            return bytes(getattr(value, "bytes", value))
+        case bytes():
+            return bytes(value)
+        case UUID():
+            return value.bytes
         case datetime():
             zone = None if value.utcoffset() is None else UTC
             whole = datetime.combine(value.date(), value.timetz())

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Float64Array, StructArray};
-use arrow::datatypes::{DataType, Field, Float64Type, i256};
+use arrow::datatypes::{Field, Float64Type, i256};
 use num_bigint::BigInt;
 
 use super::Scales;
