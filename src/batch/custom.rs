@@ -8,9 +8,8 @@ use std::time::SystemTime;
 use arrow::datatypes::{DataType, Field};
 use serde::{Deserialize, Serialize};
 
-use super::agg::Agg;
-use crate::aggregate::{Aggregate, Binder, Operand, catalog};
-use crate::coder::{CoderRegistry, Element, member_names};
+use crate::aggregate::{Aggregate, Binder, Operand};
+use crate::coder::Element;
 use crate::column::{check_convertible, plain_type, quoted, read_as};
 use crate::combine::{Coded, CombineFn, Lowering, Shared, lower, type_code};
 use crate::error::{Error, Result};
@@ -33,7 +32,7 @@ pub(super) struct Identity {
     #[serde(skip)]
     pub type_name: String,
     /// The name that the user declared, which overrules the rest.
-    name: Option<String>,
+    pub name: Option<String>,
     code: Option<String>,
     /// A random number, for a combiner whose fields or captures cannot be seen.
     instance: Option<u64>,
@@ -104,71 +103,8 @@ pub(super) const NAMING_ADVICE: &str = "a combiner without a `state_name` is kno
     code, and if it has fields or captures, only as this very aggregate; name it, or give it to \
     `GroupBy::of_saved(…)?.with_combiner(…)`";
 
-impl Agg {
-    /// Runs a [`CombineFn`] over one column, or over several as a tuple or a derived struct. A column
-    /// fills the struct's member of its name, and the others fill the rest in order. A row is skipped
-    /// if it has a null where the type has no `Option`. A group with no rows left gets the combiner's
-    /// result for none, or null if that fails.
-    ///
-    /// State merges only with that of the same combiner. For state that outlasts the program, give it
-    /// a [`state_name`](Self::state_name). Without one a combiner is known by its code, which for a
-    /// closure may change with the build, and one with fields or captures only as this aggregate and
-    /// its clones. [`with_combiner`](crate::GroupBy::with_combiner) opens such state later.
-    ///
-    /// ```
-    /// use keyfold::arrow::array::record_batch;
-    /// use keyfold::combine::fold;
-    /// use keyfold::prelude::*;
-    ///
-    /// let sales = record_batch!(("price", Float64, [2.0, 5.0]), ("units", Int32, [3, 1]))?;
-    /// let revenue = fold(0.0, |sum, (price, units): (f64, f64)| sum + price * units, |a, b| a + b);
-    /// let revenue = Agg::custom(["price", "units"], revenue).state_name("price times units");
-    /// let answer = GroupBy::all().aggregate("revenue", revenue).run(sales.schema(), &[sales])?;
-    /// assert_eq!(answer.to_rows()?[0].get("revenue"), Some(&Value::Float(11.0)));
-    /// # Ok::<(), keyfold::Error>(())
-    /// ```
-    pub fn custom<In: Element, F: CombineFn<In, Out: Element>>(
-        columns: impl IntoIterator<Item: Into<String>>,
-        combiner: F,
-    ) -> Self {
-        let columns = columns.into_iter().map(Into::into).collect();
-        // A type with no default coder is refused when the question starts.
-        let members =
-            CoderRegistry::new().get_coder::<In>().ok().and_then(|all| member_names(&all));
-        let columns = in_order_of(&members.unwrap_or_default(), columns);
-        Self::lowered(Custom::of(combiner), columns)
-    }
-
-    /// Names what a [custom](Self::custom) aggregate's state means, as [`CombineFn::state_name`] does
-    /// for a type of your own. Give it another name when the combiner comes to compute something else.
-    pub fn state_name(mut self, name: impl Into<String>) -> Self {
-        self.custom.iter_mut().zip([name.into()]).for_each(|(custom, name)| {
-            custom.identity.name = Some(name);
-        });
-        self
-    }
-
-    /// An aggregate whose state is never saved, so that its type's name is enough to know it by.
-    pub(crate) fn unsaved(
-        type_name: &str,
-        columns: impl IntoIterator<Item: Into<String>>,
-        lower: impl Fn(&[(usize, &Field)], &mut Lowering<'_>) -> Result<Arc<dyn Aggregate>>
-        + Send
-        + Sync
-        + 'static,
-    ) -> Self {
-        let identity = Identity::of_type(type_name.to_owned());
-        let columns = columns.into_iter().map(Into::into).collect();
-        Self::lowered(Custom { identity, lower: Arc::new(lower) }, columns)
-    }
-
-    pub(super) fn lowered(custom: Custom, columns: Vec<String>) -> Self {
-        Self { custom: Some(custom), ..Self::builtin(catalog::COUNT.spec(), columns) }
-    }
-}
-
 impl Custom {
-    fn of<In: Element, F: CombineFn<In, Out: Element>>(combiner: F) -> Self {
+    pub fn of<In: Element, F: CombineFn<In, Out: Element>>(combiner: F) -> Self {
         let (identity, combiner) = (Identity::of(&combiner), Arc::new(combiner));
         let lower: Lower = Arc::new(move |columns, lowering| {
             let coder = lowering.registry.get_coder::<In>()?;
@@ -203,19 +139,6 @@ impl Custom {
         *self = Self { identity: identity.in_place_of(&self.identity).ok_or(refusal)?, lower };
         Ok(())
     }
-}
-
-/// Puts each column where the member of its name is, and the others in the places that are left.
-fn in_order_of(members: &[String], columns: Vec<String>) -> Vec<String> {
-    if members.len() != columns.len() {
-        return columns;
-    }
-    let mut others = columns.clone();
-    let mut take =
-        |member| others.iter().position(|name| name == member).map(|at| others.remove(at));
-    let named: Vec<_> = members.iter().map(&mut take).collect();
-    let mut others = others.into_iter();
-    named.into_iter().filter_map(|column| column.or_else(|| others.next())).collect()
 }
 
 /// The columns as one operand of the type that a coder reads.

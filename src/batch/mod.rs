@@ -8,6 +8,7 @@ mod c_stream;
 mod coarser;
 mod columns;
 mod custom;
+mod custom_agg;
 mod files;
 mod first_format;
 mod group_by;

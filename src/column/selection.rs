@@ -208,10 +208,11 @@ pub(crate) fn set_rows(bits: &BooleanBuffer, rows: Range<usize>) -> Vec<u32> {
     vectorized(
         #[inline(always)]
         || {
-            words
-                .iter_padded()
-                .zip((0..).step_by(64))
-                .for_each(|(bits, first)| listed.add(first, bits))
+            // `for_each` is too large to be sure of inlining, and would then lose the wide instructions.
+            for (bits, first) in words.iter().zip((0..).step_by(64)) {
+                listed.add(first, bits);
+            }
+            listed.add(64 * words.chunk_len() as u32, words.remainder_bits());
         },
     );
     listed.into_rows()

@@ -10,7 +10,7 @@ use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::datatypes::{DataType, Decimal256Type, Float64Type};
 
 use super::literal::{amount_at, factor_and_scale};
-use super::tree::Operator;
+use super::operator::Operator;
 use crate::column::{DecimalColumn, Scalar, ScalarColumn, Selection, conform};
 use crate::error::Result;
 

@@ -11,7 +11,8 @@ use arrow::datatypes::DataType;
 use super::compare::{self, comparable, with_kernel};
 use super::literal::{Kind, Literal};
 use super::lookup::{ABSENT, COMPARED_VALUES, Lookup};
-use super::tree::{Node, Operator};
+use super::operator::Operator;
+use super::tree::Node;
 use crate::column::{LogicalType, Use, conform, from_raw, plain};
 use crate::error::{Error, Result};
 

@@ -9,7 +9,7 @@ use arrow::datatypes::DataType;
 
 use super::across;
 use super::literal::Kind;
-use super::tree::Operator;
+use super::operator::Operator;
 use crate::column::{Floats, canonical, conform};
 use crate::error::Result;
 

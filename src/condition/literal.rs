@@ -15,7 +15,7 @@ use num_bigint::{BigInt, Sign};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::amount::Amount;
-use super::tree::Operator;
+use super::operator::Operator;
 use crate::column::{
     Floats, Scalar, canonical, conform, is_binary, is_text, plain, precision_and_scale, quoted,
 };

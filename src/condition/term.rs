@@ -5,12 +5,16 @@ use std::any::Any;
 use arrow::array::{Array, ArrayRef, AsArray, Scalar};
 use serde::{Deserialize, Deserializer};
 
-use super::Col;
 use super::amount::Amount;
 use super::literal::{Kind, Literal};
-use super::tree::{Node, Operator};
+use super::operator::Operator;
+use super::tree::Node;
 use crate::coder::{CoderRegistry, Element, IntoElement};
 use crate::error::Result;
+
+/// See [`col`](crate::col).
+#[derive(Clone, Debug)]
+pub struct Col(pub(super) String);
 
 /// What a column is compared with: a [`Col`], a value of any type that has a default coder, or an
 /// Arrow [`Scalar`]. Serde reads it from a value as a question's JSON has it.

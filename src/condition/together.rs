@@ -9,11 +9,12 @@ use arrow::array::{Array, ArrayRef, BooleanArray};
 use arrow::buffer::{BooleanBuffer, Buffer};
 use arrow::compute::and_kleene;
 
-use super::Condition;
 use super::bind::{Column, Find, Test};
+use super::expression::Condition;
 use super::literal::{Kind, Literal};
 use super::lookup::{ABSENT, COMPARED_VALUES, Lookup};
-use super::tree::{Node, Operator};
+use super::operator::Operator;
+use super::tree::Node;
 use crate::column::Use;
 use crate::error::Result;
 

@@ -1,6 +1,5 @@
 //! A condition as data.
 
-use std::cmp::Ordering;
 use std::collections::VecDeque;
 use std::fmt;
 use std::sync::Arc;
@@ -8,59 +7,13 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::literal::{Kind, Literal};
+use super::operator::Operator;
 use crate::column::quoted;
 use crate::error::Result;
 
 /// Is given a column's name, and a number that the column is compared with. It may change the comparison.
 pub(crate) type NumberVisitor<'a> =
     &'a mut dyn FnMut(&str, &mut Operator, &mut Literal) -> Result<()>;
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Operator {
-    #[serde(rename = "==")]
-    Eq,
-    #[serde(rename = "!=")]
-    Ne,
-    #[serde(rename = "<")]
-    Lt,
-    #[serde(rename = "<=")]
-    Le,
-    #[serde(rename = ">")]
-    Gt,
-    #[serde(rename = ">=")]
-    Ge,
-}
-
-impl Operator {
-    pub fn holds(self, order: Ordering) -> bool {
-        match self {
-            Self::Eq => order.is_eq(),
-            Self::Ne => order.is_ne(),
-            Self::Lt => order.is_lt(),
-            Self::Le => order.is_le(),
-            Self::Gt => order.is_gt(),
-            Self::Ge => order.is_ge(),
-        }
-    }
-
-    /// The operator that picks the same values when a literal's nearest value stands in for it, given
-    /// how that compares with the literal. `None` if it asks for equality, which no value then has.
-    pub fn through_nearest(self, miss: Ordering) -> Option<Self> {
-        use Operator::*;
-        Some(match (self, miss) {
-            (_, Ordering::Equal) => self,
-            (Eq | Ne, _) => return None,
-            (Lt | Le, Ordering::Less) => Le,
-            (Gt | Ge, Ordering::Less) => Gt,
-            (Lt | Le, Ordering::Greater) => Lt,
-            (Gt | Ge, Ordering::Greater) => Ge,
-        })
-    }
-
-    pub fn needs_order(self) -> bool {
-        !matches!(self, Self::Eq | Self::Ne)
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -70,11 +70,13 @@ impl Lot {
     }
 }
 
-/// How many groups have each number.
-pub(super) fn census(lots: &[Vec<i64>]) -> HashMap<i64, usize> {
+/// The numbers in order, each with how many groups have it.
+pub(super) fn census(lots: &[Vec<i64>]) -> Vec<(i64, usize)> {
     let mut counts = HashMap::new();
     for run in lots.iter().flat_map(|numbers| numbers.chunk_by(|a, b| a == b)) {
         *counts.entry(run[0]).or_default() += run.len();
     }
+    let mut counts = Vec::from_iter(counts);
+    counts.sort_unstable();
     counts
 }

@@ -22,7 +22,7 @@ use crate::kernel::table::Table;
 const GROUPS_A_LOT: usize = 64;
 /// A page that has been added to fewer times has too few repeats to be worth merging.
 const LEAST_MERGED_LOTS: usize = 4;
-const LOTS_PLACED_TOGETHER: usize = 12;
+const LOTS_PLACED_TOGETHER: usize = 64;
 
 #[derive(Default)]
 pub(super) struct Shelf {
@@ -109,10 +109,19 @@ impl Shelf {
         self.pages.values().map(|page| page.len).sum()
     }
 
-    /// Lots that can be added with little more work, so that the work of cutting them is parallel.
+    /// Cuts a lot into some of about a page each, so that most of that work is parallel, and a large
+    /// lot's memory serves the next.
     pub fn presort(cx: &Context, lot: Lot, numbers: Vec<i64>) -> Result<Vec<Lot>> {
-        let counts = census(std::slice::from_ref(&numbers));
-        let class = |number| (counts[&number] >= GROUPS_A_LOT).then_some(number);
+        let (mut firsts, mut filled) = (Vec::new(), 0);
+        for (number, count) in census(std::slice::from_ref(&numbers)) {
+            if firsts.is_empty() || filled + count > cx.tuning.page_groups || count >= GROUPS_A_LOT
+            {
+                firsts.push(number);
+                filled = 0;
+            }
+            filled += count;
+        }
+        let class = |number| firsts.partition_point(|first| *first <= number);
         Ok(lot.sort_out(cx, numbers, class)?.into_iter().map(|(_, lot, _)| lot).collect())
     }
 
@@ -138,9 +147,7 @@ impl Shelf {
     /// Makes room for some lots, and cuts them up by page.
     fn place(&mut self, cx: &Context, lots: Vec<Lot>) -> Result<Vec<(i64, Lot)>> {
         let numbers = Vec::from_iter(lots.iter().map(Lot::numbers));
-        let mut counts = Vec::from_iter(census(&numbers));
-        counts.sort_unstable();
-        for (number, count) in counts {
+        for (number, count) in census(&numbers) {
             self.make_room(number, count, cx.tuning.page_groups);
         }
         let mut placed = Vec::new();

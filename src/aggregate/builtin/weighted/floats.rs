@@ -3,12 +3,11 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Float64Array, StructArray};
-use arrow::datatypes::{Field, Float64Type, i256};
+use arrow::array::{Array, ArrayRef, AsArray, Float64Array};
+use arrow::datatypes::i256;
 use num_bigint::BigInt;
 
-use super::Scales;
-use super::whole::Digits;
+use super::digits::{Digits, Scales, with_old_totals};
 use crate::aggregate::accumulators::{Aggregate, Failure, Shift};
 use crate::aggregate::block::Block;
 use crate::aggregate::builtin::exact::ExactTotal;
@@ -170,26 +169,4 @@ impl<T: Products> Reducer for Mean<T> {
     fn heap_size(state: &[T; 2]) -> usize {
         state.iter().map(T::heap_size).sum()
     }
-}
-
-/// Format 2's two floats, moved from whole units to the decimals' digits and then rewritten. Anything
-/// else stays, for the check of its type to refuse.
-pub(super) fn with_old_totals(
-    saved: &ArrayRef,
-    [of_values, of_weights]: Scales,
-    rewrite: impl Fn(ArrayRef) -> ArrayRef,
-) -> Result<ArrayRef> {
-    let total = |name, scale| {
-        let floats =
-            saved.as_struct_opt()?.column_by_name(name)?.as_primitive_opt::<Float64Type>()?;
-        let total = rewrite(Arc::new(floats.unary::<_, Float64Type>(|f| f * 10_f64.powi(scale))));
-        Some((Field::new(name, total.data_type().clone(), true), total))
-    };
-    let (Some(sums), Some(weights)) =
-        (total("sum", of_values + of_weights), total("weight", of_weights))
-    else {
-        return Ok(saved.clone());
-    };
-    let (fields, totals): (Vec<_>, _) = [sums, weights].into_iter().unzip();
-    Ok(Arc::new(StructArray::try_new(fields.into(), totals, saved.nulls().cloned())?))
 }

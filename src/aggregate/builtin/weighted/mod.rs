@@ -2,6 +2,7 @@
 //!
 //! Decimals are read as their digits. The weights' scale cancels, and the values' is applied last.
 
+mod digits;
 mod floats;
 mod whole;
 
@@ -9,13 +10,11 @@ use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 
+use self::digits::Scales;
 use crate::aggregate::accumulators::Aggregate;
 use crate::aggregate::reducer::Arguments;
 use crate::column::precision_and_scale;
 use crate::error::Result;
-
-/// The decimal places of the values and of the weights.
-type Scales = [i32; 2];
 
 pub fn bind(exact: bool, mut arguments: Arguments) -> Result<Arc<dyn Aggregate>> {
     let mut scales = Scales::default();

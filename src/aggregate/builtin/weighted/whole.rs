@@ -3,66 +3,21 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, Float64Array};
-use arrow::buffer::ScalarBuffer;
-use arrow::datatypes::{Decimal256Type, Float64Type, i256};
+use arrow::datatypes::{Float64Type, i256};
 use num_bigint::BigInt;
 
-use super::Scales;
+use super::digits::{Digits, Scales, with_old_totals};
 use crate::aggregate::accumulators::{Failure, Shift};
 use crate::aggregate::block::Block;
 use crate::aggregate::builtin::ratio::{big, nearest, nearest_of_large};
 use crate::aggregate::reducer::{Reducer, Scratch};
 use crate::aggregate::scatter::each;
-use crate::column::{DecimalColumn, Scalar, ScalarColumn, Selection, record};
+use crate::column::record;
 use crate::condition::product;
 use crate::error::{Error, Result};
 
 /// More than a sum of 2^64 products of the widest decimals takes.
 const MOST_BYTES: usize = 128;
-
-/// A column of integers, or of decimals as their digits.
-pub enum Digits {
-    Narrow(Scalar, ScalarColumn),
-    Wide(DecimalColumn),
-    Widest(ScalarBuffer<i256>),
-}
-
-impl Digits {
-    pub fn new(array: &ArrayRef) -> Self {
-        match (Scalar::of(array.data_type()), array.as_primitive_opt::<Decimal256Type>()) {
-            (Some(scalar), _) => Self::Narrow(scalar, ScalarColumn::new(scalar, array)),
-            (None, Some(widest)) => Self::Widest(widest.values().clone()),
-            (None, None) => Self::Wide(DecimalColumn::new(array)),
-        }
-    }
-
-    /// `None` unless every one of the rows fits 64 bits, as most do.
-    fn words(&self, rows: Selection<'_>) -> Option<Vec<i64>> {
-        match self {
-            Self::Narrow(scalar, column) => {
-                let words = column.integers::<i64>(rows).into_owned();
-                let is_unsigned = *scalar == Scalar::Unsigned(8);
-                (!is_unsigned || words.iter().all(|&word| word >= 0)).then_some(words)
-            }
-            _ => {
-                self.all(rows).into_iter().map(|digits| digits.to_i128()?.try_into().ok()).collect()
-            }
-        }
-    }
-
-    pub fn all(&self, rows: Selection<'_>) -> Vec<i256> {
-        match self {
-            Self::Narrow(scalar, column) => {
-                let codes = column.codes(rows).into_iter();
-                codes.map(|code| i256::from_i128(scalar.integer(code))).collect()
-            }
-            Self::Wide(column) => {
-                rows.map(|row| i256::from_i128(i128::from_ne_bytes(column.values()[row])))
-            }
-            Self::Widest(values) => rows.pick(values).into_owned(),
-        }
-    }
-}
 
 /// With its own alignment, an `i128` would make each state a third larger.
 #[derive(Clone, Copy, Default)]
@@ -194,7 +149,7 @@ impl Reducer for Mean {
 
     /// Format 2 kept floats, from which totals of up to 15 digits come back whole.
     fn upgrade(&self, saved: &ArrayRef) -> Result<ArrayRef> {
-        super::floats::with_old_totals(saved, self.0, |digits| {
+        with_old_totals(saved, self.0, |digits| {
             let whole = |float: &f64| format!("{float:.0}").parse::<BigInt>().unwrap_or_default();
             let floats = digits.as_primitive::<Float64Type>().values().iter();
             Arc::new(BinaryArray::from_iter_values(floats.map(|f| whole(f).to_signed_bytes_le())))
