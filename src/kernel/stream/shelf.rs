@@ -4,7 +4,7 @@
 //! *page* to itself, and neighbours with few share one.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 use std::ops::Range;
 
@@ -181,20 +181,16 @@ impl Shelf {
     pub fn add(&mut self, cx: &Context, mut lots: Vec<Lot>) -> Result<()> {
         // Lots of the same numbers are placed together, or their pages would soon be split again.
         lots.sort_by_cached_key(|lot| Reverse(lot.numbers().into_iter().min()));
-        let mut touched = Vec::new();
         while !lots.is_empty() {
             let some = lots.split_off(lots.len().saturating_sub(LOTS_PLACED_TOGETHER));
+            let mut touched = BTreeSet::new();
             for (first, lot) in self.place(cx, some)? {
                 self.pages.entry(first).or_default().lots.push(lot);
-                touched.push(first);
+                touched.insert(first);
             }
+            touched.into_iter().try_for_each(|first| self.tidy(cx, first))?;
         }
-        touched.sort_unstable();
-        touched.dedup();
-        // A later lot may have moved a page's first number down.
-        touched.into_iter().try_for_each(|number| {
-            self.page_of(number).map_or(Ok(()), |first| self.tidy(cx, first))
-        })
+        Ok(())
     }
 
     /// Adds late groups, and has `fire` make a pane of each and bring its history up to date.
