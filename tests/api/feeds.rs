@@ -171,6 +171,19 @@ fn long_sliding_windows_are_made_of_blocks_that_take_late_rows() -> keyfold::Res
 }
 
 #[test]
+fn gaps_in_a_push_do_not_bring_a_bad_row_within_reach() -> keyfold::Result<()> {
+    let spells =
+        (0..4).flat_map(|day| (0..50).map(move |second| day * 24 * HOUR + second * SECOND));
+    let mut stream = started(&by_minute(Panes::new()));
+    for times in [Vec::from_iter(spells.chain([75 * HOUR])), vec![72 * HOUR + MINUTE]] {
+        stream.push(&at(&times))?;
+        stream.advance_with_delay(ms(0))?;
+    }
+    assert_eq!(stream.dropped_rows(), 0);
+    Ok(())
+}
+
+#[test]
 fn a_row_an_hour_past_the_end_of_a_days_backlog_is_ahead() -> keyfold::Result<()> {
     let mut day = Vec::from_iter((0..1440).map(|minute| minute * MINUTE).chain([25 * HOUR]));
     for _ in 0..2 {

@@ -143,7 +143,7 @@ def test_a_killed_process_goes_on_from_its_last_save(tmp_path):
 def test_times_subtract_as_instants_where_an_hour_is_repeated():
     stream = stream_of(pa.timestamp("s", "Europe/Oslo"), kf.fixed("t", "1h"))
     hours = [datetime(2013, 10, 27, hour, tzinfo=UTC) for hour in (0, 1)]
-    stream.push({"t": hours})
+    stream.push({"t": pa.array(hours, pa.timestamp("s", "Europe/Oslo"))})
     starts = sorted(pane["window_start"] for pane in stream.advance(hours[1]).to_pylist())
     starts += [pane["window_start"] for pane in stream.snapshot().to_pylist()]
     assert starts == hours and [start.hour for start in starts] == [2, 2]

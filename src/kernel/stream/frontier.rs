@@ -41,6 +41,8 @@ pub(crate) struct Frontier {
 struct Lead {
     /// How far those rows climb from among the earliest of them.
     time: i64,
+    /// Those of them that are no later.
+    rows: u64,
     /// If the push had little else, those rows and the ones of such pushes just before it.
     moved_rows: u64,
 }
@@ -56,8 +58,10 @@ impl Lead {
             before.map_or(0, |before| before.moved_rows).saturating_add(ahead.len() as u64);
         let anchor = ahead[(ahead.len() - 1) / 4];
         let alone = Times { parts: vec![ahead], latest: ahead[ahead.len() - 1] };
+        let time = alone.climb(anchor, ahead, reach);
         Self {
-            time: alone.climb(anchor, ahead, reach),
+            time,
+            rows: ahead.partition_point(|other| *other <= time) as u64,
             moved_rows: if has_moved { moved_rows } else { 0 },
         }
     }
@@ -96,8 +100,14 @@ impl Reach {
         }
         let [low, middle, high] =
             [1, 2, 3].map(|quartile| sample[(sample.len() - 1) * quartile / 4]);
-        // Of two quarters the shorter, since one may lie across a gap.
-        let quarter = middle.saturating_sub(low).min(high.saturating_sub(middle));
+        let mut gaps =
+            Vec::from_iter(sample.windows(2).map(|pair| pair[1].saturating_sub(pair[0])));
+        gaps.retain(|&gap| gap > 0);
+        gaps.sort_unstable();
+        let usual =
+            gaps.get(gaps.len() / 2).map_or(0, |gap| gap.saturating_mul(2 * MANY_ROWS as i64));
+        // A quarter of the sample spans the least of these, since any may lie across a gap in the data.
+        let quarter = middle.saturating_sub(low).min(high.saturating_sub(middle)).min(usual);
         let many_gaps = quarter / (rows / (4 * MANY_ROWS)).max(1) as i64;
         Self { loose, coarse: quarter.max(least), fine: many_gaps.max(least) }
     }
@@ -174,6 +184,19 @@ impl Frontier {
     /// Of a stream that believed every row.
     pub fn at(time: Option<i64>) -> Self {
         Self { time, rows_believed: if time.is_some() { u64::MAX } else { 0 }, ..Self::default() }
+    }
+
+    /// A push is judged by the last delay. So rows that a longer one brings within reach, as that of
+    /// the first advance may, are believed now.
+    pub fn set_delay(&mut self, delay: i64, firing: &Firing) {
+        let is_longer = delay > std::mem::replace(&mut self.delay, delay);
+        let reach =
+            self.slack(firing).saturating_mul(1 + i64::from(self.rows_believed < MANY_ROWS as u64));
+        let most = self.time.map(|time| time.saturating_add(reach));
+        if let Some(lead) = self.lead.take_if(|lead| is_longer && Some(lead.time) <= most) {
+            self.time = self.time.max(Some(lead.time));
+            self.rows_ahead = self.rows_ahead.saturating_sub(lead.rows);
+        }
     }
 
     /// How far behind a row may be and yet be sure of its windows.

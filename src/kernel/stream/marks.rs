@@ -107,7 +107,7 @@ impl Marks {
                 (Some(i128::from(time)), 0)
             }
             Target::Behind(delay) => {
-                self.frontier.delay = narrow(delay);
+                self.frontier.set_delay(narrow(delay), &firing);
                 let is_idle = firing.idle.is_some_and(|idle| quiet >= idle);
                 let by_rows = self.frontier.time.map(|time| i128::from(time) - delay);
                 (by_rows, if is_idle { firing.ticks(quiet) } else { 0 })
