@@ -55,7 +55,7 @@ pub use arrow;
 
 pub use self::batch::{
     Agg, Aggregator, Answer, AnswerStream, GroupBy, HotKeys, Saved, State, StatePiece, StatePieces,
-    from_c_stream,
+    Store, from_c_stream,
 };
 pub use self::condition::{Col, Condition, Term, col};
 pub use self::error::{Error, Result};
@@ -66,8 +66,8 @@ pub use self::report::{HotKey, Report};
 #[doc(hidden)]
 pub mod __bindings {
     pub use crate::batch::{
-        distrust_text, input_of, keep_input, merge_saved, push_lent, saved_input, share_work,
-        shown_cells,
+        distrust_text, input_of, keep_input, merge_saved, push_lent, put_folded, saved_input,
+        share_work, shown_cells, start_for_one_run,
     };
     pub use crate::column::{MAX_DEPTH, cast_exactly, printable, raw_field, type_text};
     pub use crate::kernel::Place;

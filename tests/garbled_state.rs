@@ -42,6 +42,14 @@ fn garble(stream: &mut [u8], rng: &mut Rng) {
 fn is_read(state: State, case: &str) -> bool {
     let (sender, outcome) = channel();
     let read = move || {
+        // A store reads only some columns, and rewrites a part without looking into it.
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("part.keyfold"), state.as_bytes()).unwrap();
+        let store = keyfold::Store::open(folder.path());
+        if let Some((_, last)) = store.question()?.aggregates().last() {
+            store.ask(&GroupBy::all().aggregate("last", last.clone())).ok();
+        }
+        store.erase(keyfold::col("k").eq("b")).ok();
         let mut loaded = Aggregator::load([&state])?;
         loaded.merge(&state).and_then(|()| loaded.state()).ok();
         loaded.finish()
@@ -62,11 +70,11 @@ fn it_is_read_or_refused_within_bounds() {
     let (mut refused, mut read) = (0, 0);
     for path in folder.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
         let bytes = std::fs::read(&path).unwrap();
-        let (stream, trailer) = bytes.split_at(bytes.len() - 20);
+        let (stream, version) = sealing::unsealed(&bytes);
         for seed in 0..rounds {
             let mut garbled = stream.to_vec();
             garble(&mut garbled, &mut Rng::with_seed(seed << 32 | bytes.len() as u64));
-            let state = State::from_bytes(sealing::sealed([&garbled, &trailer[..4]].concat()));
+            let state = State::from_bytes(sealing::sealed(&garbled, version));
             let case = format!("{path:?} with seed {seed}");
             *(if is_read(state.unwrap(), &case) { &mut read } else { &mut refused }) += 1;
         }

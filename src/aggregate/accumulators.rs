@@ -3,6 +3,7 @@
 //! The items are `pub` only because hidden methods of the public traits name them.
 
 use std::any::Any;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
@@ -10,7 +11,6 @@ use arrow::datatypes::DataType;
 use arrow::error::ArrowError;
 
 use super::block::Block;
-use super::input::POSITION_ROW_BITS;
 use crate::column::LogicalType;
 use crate::error::{Error, Result};
 
@@ -117,17 +117,16 @@ pub enum Transfer {
     Copy,
 }
 
-/// Places loaded rows of one source after the rows that were read from it already.
+/// Moves the positions of loaded rows to where their runs lie among ours. It has each run's
+/// positions, in ascending order, with where the first of them goes.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Shift {
-    pub source: u32,
-    pub rows: u64,
-}
+pub struct Shift<'a>(pub &'a [(Range<u64>, u64)]);
 
-impl Shift {
+impl Shift<'_> {
     pub fn apply(self, position: u64) -> u64 {
-        let is_ours = position >> POSITION_ROW_BITS == u64::from(self.source);
-        position.saturating_add(if is_ours { self.rows } else { 0 })
+        let run = self.0.get(self.0.partition_point(|(rows, _)| rows.end <= position));
+        let run = run.filter(|(rows, _)| rows.contains(&position));
+        run.map_or(position, |(rows, first)| position - rows.start + first)
     }
 }
 

@@ -336,7 +336,7 @@ pub static APPROX_COUNT_DISTINCT: Function = Function {
     can_overflow: false,
     typed_input: TypedInput::Value,
     needs_native: false,
-    bind: |_, arguments, _| hyperloglog::bind(arguments),
+    bind: |_, arguments, binder| hyperloglog::bind(arguments, binder.sketches),
 };
 
 pub static WEIGHTED_MEAN: Function = Function {

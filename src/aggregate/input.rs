@@ -167,6 +167,18 @@ impl Operand {
     }
 }
 
+/// How a sketch of distinct values hashes numbers and times.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Sketches {
+    /// By value, so that it outlasts a wider type. It is for a run that is never saved.
+    ByValue,
+    /// By their bytes, as formats 1 and 2 did. Whatever has merged such a sketch goes on so.
+    AsStored,
+    /// Both ways, so that it merges with either kind.
+    #[default]
+    Both,
+}
+
 /// Binds a question's aggregates to the input's columns, one after another.
 #[derive(Default)]
 pub(crate) struct Binder {
@@ -175,6 +187,7 @@ pub(crate) struct Binder {
     /// Conditions on the input's columns, each once, so that aggregates share it.
     pub tests: Vec<Condition>,
     pub tuning: Tuning,
+    pub sketches: Sketches,
     /// The next aggregate's boolean operand: rows where it is false or null are skipped.
     pub filter: Option<Operand>,
     /// What the next aggregate orders by, and whether that descends.

@@ -13,6 +13,7 @@ mod input;
 mod mask;
 mod recent;
 mod reducer;
+mod refit;
 mod saved;
 mod scatter;
 mod spec;
@@ -22,8 +23,9 @@ pub(crate) use self::accumulators::{
     Accumulators, Aggregate, Failure, Footprint, Input, Shift, Transfer, prepared, same_kind,
 };
 pub(crate) use self::block::{Block, Run};
-pub(crate) use self::derive::{Derivation, Part};
-pub(crate) use self::input::{Binder, Operand, POSITION_ROW_BITS, Source};
+pub(crate) use self::derive::{Derivation, Part, are_of_one_kind};
+pub(crate) use self::input::{Binder, Operand, POSITION_ROW_BITS, Sketches, Source};
 pub(crate) use self::mask::Mask;
+pub(crate) use self::refit::{Retyping, refit_values};
 pub(crate) use self::scatter::try_each;
 pub(crate) use self::spec::{Function, Gives, Parameter, Spec, Takes, TypedInput};

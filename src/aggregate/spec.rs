@@ -152,6 +152,14 @@ impl Spec {
         self.function.name == function.name
     }
 
+    pub fn follows_order_of_rows(&self) -> bool {
+        self.function.modifiers.contains(&Modifier::OrderBy)
+    }
+
+    pub fn takes_exact(&self) -> bool {
+        self.function.modifiers.contains(&Modifier::Exact) && !self.wrapping
+    }
+
     pub fn is_nullable(&self) -> bool {
         match self.function.no_rows {
             NoRows::Zero => false,

@@ -4,15 +4,18 @@ use std::fmt;
 use std::mem::take;
 
 use arrow::array::{ArrayRef, RecordBatch};
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Schema, SchemaRef};
 
 use super::answer::{Answer, AnswerStream};
 use super::coarser::Coarser;
+use super::inference::{Inference, with_blanks};
 use super::intake::{Intake, Reordering};
 use super::question::Question;
-use super::read_ahead::ReadAhead;
+use super::read_ahead::{Alike, ReadAhead};
+use super::refitting::reworded;
+use crate::aggregate::Sketches;
 use crate::error::{Error, Result};
-use crate::kernel::{Kernel, Rows, Take};
+use crate::kernel::{Kernel, Rows, Runs, Take};
 
 /// However few their rows, no more batches than this wait to be folded, for each thread.
 const QUEUED_BATCHES: usize = 128;
@@ -47,7 +50,7 @@ pub struct Aggregator {
     /// Gone after a failure, and its spill files with it.
     pub(super) kernel: Option<Kernel>,
     queue: Vec<Rows>,
-    queued_rows: usize,
+    pub(super) queued_rows: usize,
     queued_bytes: usize,
     /// Whether it has had a push or an advance, after which a stream cannot be restored.
     pub(super) has_begun: bool,
@@ -55,18 +58,43 @@ pub struct Aggregator {
     pub(super) dropped: Vec<Vec<ArrayRef>>,
     /// The panes of advances that were cancelled, which the next one gives.
     pub(super) undelivered: Vec<RecordBatch>,
-    pub(super) has_merged: bool,
+    /// How many states it has merged.
+    pub(super) merged: usize,
+    pub(super) runs: Runs,
+    /// None if its schema was declared.
+    pub(super) inference: Option<Inference>,
 }
 
 impl Aggregator {
-    pub(super) fn new(question: Question, input: SchemaRef) -> Result<Self> {
+    pub(super) fn new(question: Question, input: &Schema, sketches: Sketches) -> Result<Self> {
         question.sets.iter().try_for_each(|sets| sets.numbers(&question.keys).map(drop))?;
-        let intake = question.intake(&input)?;
+        if question.between.is_some() {
+            return Err(Error::argument(
+                "`between` picks saved windows for `ask`; to pick rows, filter their time column",
+            ));
+        }
+        let mut intake = question.intake(input)?;
+        intake.sketches = sketches;
+        Self::of_intake(question, intake)
+    }
+
+    /// For a schema that the input may go on to widen.
+    pub(super) fn inferring(
+        question: &Question,
+        input: &Schema,
+        sketches: Sketches,
+    ) -> Result<Self> {
+        let new =
+            with_blanks(question, input, |input| Self::new(question.clone(), input, sketches))?;
+        Ok(Self { inference: Some(Inference::default()), ..new })
+    }
+
+    pub(super) fn of_intake(question: Question, intake: Intake) -> Result<Self> {
         let kernel = Kernel::new(question.plan(&intake)?, &question.options)?;
         let output = match question.awaits_rollup() {
-            true => Coarser::new(&question, kernel.plan(), &intake, &question)?
-                .plan()
-                .answer_schema()?,
+            true => {
+                Coarser::of_one(&question, &intake, &question)?.kernel.plan().answer_schema()?
+            }
             false => kernel.plan().answer_schema()?,
         };
         Ok(Self {
@@ -80,11 +108,13 @@ impl Aggregator {
             has_begun: false,
             dropped: Vec::new(),
             undelivered: Vec::new(),
-            has_merged: false,
+            merged: 0,
+            runs: Runs::default(),
+            inference: None,
         })
     }
 
-    /// The schema of the answer.
+    /// The schema of the answer. It follows an inferred schema as that widens.
     pub fn schema(&self) -> SchemaRef {
         self.output.clone()
     }
@@ -122,7 +152,7 @@ impl Aggregator {
         if let Take::Copy = take {
             self.kernel()?.put_off_failing()?;
         }
-        let has_merged = self.has_merged;
+        let has_merged = self.merged > 0;
         let taken = self.work(|kernel, _, question| {
             // States bring their total along, and of partitions only one has it.
             if question.has_total()
@@ -138,9 +168,8 @@ impl Aggregator {
 
     /// A kernel with the groups of a coarser question. What fails in making it leaves ours whole.
     pub(super) fn coarser(&mut self, asked: &Question, take: Take) -> Result<Kernel> {
-        let fine = self.question.plan(&self.intake)?;
-        let coarser = Coarser::new(&self.question, &fine, &self.intake, asked)?;
-        coarser.filled(self.take(take, |kernel| kernel.outflow(take))?)
+        let Coarser { mut kernel, hows } = Coarser::of_one(&self.question, &self.intake, asked)?;
+        kernel.take_in(self.take(take, |kernel| kernel.outflow(take))?, &hows[0]).map(|()| kernel)
     }
 
     /// Takes out of the kernel whose groups are the answer's, which for a rollup is made first.
@@ -178,6 +207,16 @@ impl Aggregator {
     /// Queues all of the batches, or refuses them all.
     fn enqueue(&mut self, batches: &[RecordBatch]) -> Result<()> {
         self.check_fine()?;
+        let mut shown = Vec::new();
+        for batch in batches.iter().filter(|_| self.inference.is_some()) {
+            shown.extend(self.intake.shown_by(batch)?);
+        }
+        let queued =
+            self.widening(shown, self.intake.sketches, |running| running.enqueue_as_typed(batches));
+        queued.map_err(|error| reworded(error, Error::mismatch))
+    }
+
+    fn enqueue_as_typed(&mut self, batches: &[RecordBatch]) -> Result<()> {
         let kernel = self.kernel.as_mut().ok_or(Error::Poisoned)?;
         let (mut before, mut dropped) = (self.queued_rows, Vec::new());
         let admitted = self.intake.all_or_nothing(|intake| {
@@ -197,7 +236,7 @@ impl Aggregator {
         })?;
         let (admitted, admissions): (Vec<_>, Vec<_>) = admitted.into_iter().unzip();
         if !kernel.note(&admitted, &admissions)? {
-            return self.enqueue(batches);
+            return self.enqueue_as_typed(batches);
         }
         (self.queued_rows, self.has_begun) = (before, true);
         self.dropped.append(&mut dropped);
@@ -209,7 +248,8 @@ impl Aggregator {
     /// Adds a batch, whose columns are found by name. A small one may be held until a few more have come.
     ///
     /// A column may differ from the schema's in form, such as a view or a dictionary for a string,
-    /// and in width or unit if every value fits exactly.
+    /// and in width or unit if every value fits exactly. A schema that was
+    /// [inferred](crate::GroupBy::start_inferred) widens instead.
     ///
     /// # Errors
     /// If a column that the question reads is missing or does not fit the schema, or a timestamp is
@@ -270,6 +310,19 @@ impl Aggregator {
             let pushed = batches.try_for_each(|batch| self.push_all(&[batch?]));
             return pushed.inspect_err(|_| self.kernel = None);
         }
+        while let Some(drifted) = self.read_alike(&mut batches, is_lent)? {
+            self.push_all(&[drifted]).inspect_err(|_| self.kernel = None)?;
+        }
+        Ok(())
+    }
+
+    /// Adds batches until one may need wider types, and gives that one back.
+    fn read_alike(
+        &mut self,
+        batches: impl Iterator<Item = Result<RecordBatch>>,
+        is_lent: bool,
+    ) -> Result<Option<RecordBatch>> {
+        let mut batches = Alike::new(batches, self.inference.clone());
         self.work(|kernel, intake, question| {
             let ahead = ReadAhead::new(kernel, is_lent);
             let mut current = ahead.briefly().read(&mut batches, intake)?;
@@ -290,7 +343,7 @@ impl Aggregator {
                 }
                 current = next.unwrap_or_else(read)?;
             }
-            Ok(())
+            Ok(batches.drifted)
         })
     }
 

@@ -1,9 +1,12 @@
 //! What keyfold's own bindings need of an aggregator, beyond its API.
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 
 use super::aggregator::Aggregator;
+use super::group_by::GroupBy;
+use super::store::Store;
+use crate::aggregate::Sketches;
 use crate::error::Result;
 use crate::kernel::{Kernel, Place};
 
@@ -33,9 +36,32 @@ pub fn push_lent(
     running.read(batches, true)
 }
 
-/// The columns that an aggregator reads.
+/// The columns that an aggregator reads. One that has no type yet is of nulls.
 pub fn input_of(running: &Aggregator) -> SchemaRef {
-    running.intake.schema.clone()
+    let columns = running.intake.schema.fields().iter().zip(running.intake.seen());
+    let fields =
+        columns.map(|(field, seen)| match running.inference.is_some() && !seen.has_values {
+            true => Field::new(field.name(), DataType::Null, true).into(),
+            false => field.clone(),
+        });
+    Schema::new(Vec::from_iter(fields)).into()
+}
+
+/// Starts an aggregator whose state will not be saved.
+pub fn start_for_one_run(
+    question: &GroupBy,
+    schema: &Schema,
+    is_inferred: bool,
+) -> Result<Aggregator> {
+    match is_inferred {
+        true => Aggregator::inferring(&question.question, schema, Sketches::ByValue),
+        false => Aggregator::new(question.question.clone(), schema, Sketches::ByValue),
+    }
+}
+
+/// As [`Store::put`], of the rows that an aggregator has had.
+pub fn put_folded(store: &Store, name: &str, running: &mut Aggregator) -> Result<()> {
+    store.put_folded(name, running)
 }
 
 /// Has its threads do some tasks, which go through so many bytes in all.

@@ -1,112 +1,147 @@
-//! Works out whether the groups of one question answer another, and how.
+//! A kernel for a question that is answered from the groups of others, and how those get there.
+
+use std::sync::Arc;
 
 use super::agg::Agg;
-use super::custom::NAMING_ADVICE;
 use super::intake::Intake;
 use super::question::Question;
-use super::sameness::{as_meant, condition_meaning};
+use super::recipe::{Held, Ingredients, Recipe};
 use super::sets::keeps;
-use crate::aggregate::{Derivation, Part};
-use crate::column::{find, printable, quoted};
+use crate::aggregate::{Aggregate, Derivation, Part, are_of_one_kind};
+use crate::column::{find, quoted};
+use crate::condition::{Condition, Test};
 use crate::error::{Error, Result};
-use crate::kernel::{Coarsening, GroupingSet, Kernel, Outflow, Plan};
-use crate::window::{Reslicer, WindowFn};
+use crate::kernel::{Coarsening, Feed, GroupingSet, Kernel, Origin, Plan, Replay};
+use crate::options::RunOptions;
+use crate::window::Reslicer;
 
-/// A new kernel for a coarser question, that waits for the finer one's groups.
 pub(super) struct Coarser {
-    kernel: Kernel,
-    how: Coarsening,
+    pub kernel: Kernel,
+    /// One for each question that is held.
+    pub hows: Vec<Coarsening>,
 }
 
 impl Coarser {
-    pub fn new(saved: &Question, fine: &Plan, intake: &Intake, asked: &Question) -> Result<Self> {
-        let meant = saved.aggregates.iter().map(|(_, kept)| as_meant(kept, &intake.schema));
-        let (meant, summary) = (meant.collect::<Result<_>>()?, saved.summary(&intake.schema)?);
-        let state = Held { saved, meant, fine, intake, summary };
-        if !fine.can_copy() && asked.sets.is_some() {
-            return Err(Error::argument(
-                "a rollup copies accumulators, so a combiner needs `duplicate` or an `accumulator_coder`",
-            ));
-        }
-        let sets = state.sets(asked)?;
-        let meaning = |demand: &_| condition_meaning(demand, &intake.schema);
-        let filter = asked.filter.as_ref().map(|all| all.beyond(saved.filter.as_ref(), meaning));
-        let filter = filter.transpose()?.flatten().map(|filter| {
-            filter.bind(&mut |name| {
-                let place = state.key(name)?;
-                Ok((place, intake.types()[find(&intake.schema, name)?.0].clone()))
-            })
-        });
-        let filter = filter.transpose()?;
-        let feed = |(name, aggregate): &(String, Agg)| {
-            state.feed(aggregate).map(|(aggregate, feed)| ((name.clone(), aggregate), feed))
-        };
-        let (aggregates, mut feeds): (_, Vec<_>) =
-            asked.aggregates.iter().map(feed).collect::<Result<_>>()?;
-        state.check_time(asked)?;
+    /// For the groups of a kernel that has this question and this intake.
+    pub fn of_one(saved: &Question, intake: &Intake, asked: &Question) -> Result<Self> {
+        let columns = intake.schema.fields().iter().zip(intake.seen());
+        let full =
+            columns.filter(|(_, seen)| !seen.has_nulls).map(|(field, _)| field.name().as_str());
         let mut options = saved.options.clone();
         // The finer kernel holds its part of the limit meanwhile.
         options.memory_limit = options.memory_limit.map(|limit| limit.div_ceil(2));
-        let mut question = Question {
-            aggregates,
-            filter: None,
-            options,
-            source: saved.source,
-            registry: saved.registry.clone(),
-            ..asked.rolled_up()
-        };
-        if let (Some((_, windows)), Some((_, held))) = (&mut question.window, &saved.window)
-            && held.assumes_utc()
+        let held = Held { saved, schema: &intake.schema, full: full.collect() };
+        Self::new(&[held], intake, asked, options, |_, error| error)
+    }
+
+    /// The intake has the columns of all that are held. `blame` is told which of those an error is of.
+    pub fn new(
+        held: &[Held<'_>],
+        intake: &Intake,
+        asked: &Question,
+        options: RunOptions,
+        blame: impl Fn(usize, Error) -> Error,
+    ) -> Result<Self> {
+        if asked.panes.is_some() {
+            return Err(Error::argument(
+                "`ask` answers all at once, so its question takes no panes",
+            ));
+        }
+        let recipes = held.iter().enumerate().map(|(place, held)| {
+            let recipes = || {
+                asked.keys.iter().try_for_each(|key| held.key(key).map(drop))?;
+                held.check_time(asked)?;
+                asked
+                    .aggregates
+                    .iter()
+                    .map(|(_, aggregate)| held.recipe(aggregate))
+                    .collect::<Result<Vec<_>>>()
+            };
+            recipes().map_err(|error| blame(place, error))
+        });
+        let recipes = recipes.collect::<Result<Vec<_>>>()?;
+        let mut question = Question { filter: None, between: None, options, ..asked.rolled_up() };
+        (question.source, question.registry) =
+            (held[0].saved.source, held[0].saved.registry.clone());
+        for (place, (_, aggregate)) in question.aggregates.iter_mut().enumerate() {
+            if let Ingredients::Same(same) = recipes[0][place].from {
+                *aggregate = held[0].saved.aggregates[same].1.clone();
+            }
+            // A total that was kept exactly is as good as a plain one.
+            let are_exact =
+                held.iter().zip(&recipes).all(|(held, recipes)| held.is_exact(&recipes[place]));
+            aggregate.spec.exact |= are_exact && aggregate.spec.takes_exact();
+            aggregate.filter = None;
+        }
+        if let Some((_, windows)) = &mut question.window
+            && held.iter().flat_map(|held| &held.saved.window).any(|(_, held)| held.assumes_utc())
         {
             windows.assume_utc_if_zoned();
         }
         let coarse = question.plan(intake)?;
-        let reslicer = state.reslicer(&coarse)?;
-        if coarse.has_sessions() {
-            feeds.extend(
-                [2, 1].map(|from_end| (fine.aggregates.len() - from_end, Derivation::Direct)),
-            );
+        if !coarse.can_copy() && asked.sets.is_some() {
+            return Err(Error::argument(
+                "a rollup copies accumulators, so a combiner needs `duplicate` or an `accumulator_coder`",
+            ));
         }
+        let how = |(place, (held, recipes)): (usize, (&Held<'_>, Vec<Recipe>))| {
+            let joint = Joint { held, intake, question: &question, coarse: &coarse };
+            joint.coarsening(asked, recipes).map_err(|error| blame(place, error))
+        };
+        let hows = held.iter().zip(recipes).enumerate().map(how).collect::<Result<Vec<_>>>()?;
         let mut kernel = Kernel::new(coarse, &question.options)?;
         if question.has_total() {
-            kernel.add_total(sets.iter().filter_map(|set| set.number).max())?;
+            kernel.add_total(hows[0].sets.iter().filter_map(|set| set.number).max())?;
         }
-        Ok(Self { kernel, how: Coarsening { sets, filter, reslicer, feeds } })
-    }
-
-    pub fn plan(&self) -> &Plan {
-        self.kernel.plan()
-    }
-
-    pub fn filled(mut self, fine: Outflow) -> Result<Kernel> {
-        self.kernel.take_in(fine, &self.how).map(|()| self.kernel)
+        Ok(Self { kernel, hows })
     }
 }
 
-/// What some state holds.
-struct Held<'a> {
-    saved: &'a Question,
-    /// The saved aggregates, [as they are compared](as_meant).
-    meant: Vec<Agg>,
-    fine: &'a Plan,
+/// One question that is held, beside the coarse one.
+struct Joint<'a> {
+    held: &'a Held<'a>,
     intake: &'a Intake,
-    summary: String,
+    question: &'a Question,
+    coarse: &'a Plan,
 }
 
-impl Held<'_> {
-    fn refusal(&self, what: &str) -> String {
-        format!("the state cannot give {}; it holds groups {}", printable(what), self.summary)
-    }
-
-    fn key(&self, name: &str) -> Result<usize> {
-        let place = self.saved.keys.iter().position(|key| key == name);
-        place.ok_or_else(|| {
-            Error::argument(self.refusal(&format!("{}, which is not among its keys", quoted(name))))
+impl Joint<'_> {
+    fn coarsening(&self, asked: &Question, recipes: Vec<Recipe>) -> Result<Coarsening> {
+        let (saved, schema) = (self.held.saved, &self.intake.schema);
+        let fine = saved.unshaped().plan(self.intake)?;
+        let feeds =
+            recipes.into_iter().enumerate().map(|(place, recipe)| self.feed(&fine, place, recipe));
+        let mut feeds = feeds.collect::<Result<Vec<_>>>()?;
+        let reslicer = self.reslicer(&fine)?;
+        if self.coarse.has_sessions() {
+            let times = [2, 1].map(|from_end| Origin::Direct(fine.aggregates.len() - from_end));
+            feeds.extend(times.map(|origin| Feed { origin, among: None }));
+        }
+        let period = asked.period()?.zip(fine.windows.as_ref());
+        let period =
+            period.map(|(period, slicer)| period.ticks(&slicer.grid, &saved.clock(schema)?));
+        Ok(Coarsening {
+            sets: self.sets(asked)?,
+            filter: self.test_of_keys(self.held.filter_on_keys(asked)?)?,
+            period: period.transpose()?,
+            reslicer,
+            feeds,
+            fine,
         })
     }
 
+    fn test_of_keys(&self, condition: Option<Condition>) -> Result<Option<Test>> {
+        let find = &mut |name: &str| {
+            Ok((
+                self.held.key(name)?,
+                self.intake.types()[find(&self.intake.schema, name)?.0].clone(),
+            ))
+        };
+        condition.map(|condition| condition.bind(find)).transpose()
+    }
+
     fn sets(&self, asked: &Question) -> Result<Vec<GroupingSet>> {
-        let keys = asked.keys.iter().map(|name| self.key(name)).collect::<Result<Vec<_>>>()?;
+        let keys = asked.keys.iter().map(|name| self.held.key(name)).collect::<Result<Vec<_>>>()?;
         let set = |number: Option<i64>| {
             let is_kept = |place| number.is_none_or(|number| keeps(number, place, keys.len()));
             let keys = keys.iter().enumerate().map(|(place, &key)| is_kept(place).then_some(key));
@@ -119,73 +154,63 @@ impl Held<'_> {
         })
     }
 
-    /// The aggregate to bind in place of `asked`, and what feeds it.
-    fn feed(&self, asked: &Agg) -> Result<(Agg, (usize, Derivation))> {
-        let saved = || self.saved.aggregates.iter().map(|(_, aggregate)| aggregate).enumerate();
-        let meant = as_meant(asked, &self.intake.schema)?;
-        let (text, rows) = (meant.describe(&quoted), meant.describe_rows(&quoted));
-        if let Some((place, same)) =
-            saved().find(|(at, _)| self.meant[*at].describe(&quoted) == text)
-        {
-            return Ok((same.clone(), (place, Derivation::Direct)));
-        }
-        let related = saved().filter(|(at, kept)| {
-            !kept.is_custom()
-                && !asked.is_custom()
-                && self.meant[*at].describe_rows(&quoted) == rows
-        });
-        for (place, kept) in related {
-            let Some(part) = kept.spec.part_for(&asked.spec) else { continue };
-            // A sum that was kept exactly is as good as a plain one.
-            let mut asked = asked.clone();
-            asked.spec.exact |= kept.spec.exact && part != Part::Count && !asked.spec.wrapping;
-            let alone = Question {
-                aggregates: vec![(String::new(), asked.clone())],
-                ..Question::default()
-            };
-            let bound = alone.plan(self.intake)?.aggregates.remove(0).1;
-            if let Some(derivation) = Derivation::new(&self.fine.aggregates[place].1, part, &bound)
-            {
-                return Ok((asked, (place, derivation)));
+    fn feed(&self, fine: &Plan, place: usize, recipe: Recipe) -> Result<Feed> {
+        let (asked, bound) = (&self.question.aggregates[place].1, &self.coarse.aggregates[place].1);
+        let kept = |place: usize| -> &Arc<dyn Aggregate> { &fine.aggregates[place].1 };
+        let places = recipe.places();
+        let parts = match recipe.from {
+            Ingredients::Keys => {
+                Err(Origin::Keys(self.replay(asked, |name| self.held.key(name).ok())?))
             }
-        }
-        let refusal = self.refusal(&asked.describe(&quoted));
-        Err(Error::argument(if asked.is_custom() {
-            format!("{refusal}; {NAMING_ADVICE}")
-        } else {
-            refusal
-        }))
-    }
-
-    fn check_time(&self, asked: &Question) -> Result<()> {
-        let time = |question: &Question| {
-            question
-                .window
-                .clone()
-                .filter(|(_, windows)| *windows != WindowFn::Global)
-                .map(|(time, _)| time)
+            Ingredients::Values(place) => {
+                Err(Origin::Values(place, self.replay(asked, |_| Some(0))?))
+            }
+            Ingredients::Same(place) => Ok(vec![(kept(place), Part::Whole)]),
+            Ingredients::Parts(parts) => {
+                Ok(Vec::from_iter(parts.into_iter().map(|(place, part)| (kept(place), part))))
+            }
         };
-        match time(asked) {
-            Some(name) if time(self.saved).as_ref() != Some(&name) => {
-                Err(Error::argument(self.refusal(&format!("windows of {}", quoted(&name)))))
+        let origin = match parts {
+            Err(replayed) => replayed,
+            Ok(parts) if matches!(parts[..], [(kept, Part::Whole)] if are_of_one_kind([kept, bound])) => {
+                Origin::Direct(places[0])
             }
-            _ => Ok(()),
-        }
+            Ok(parts) => {
+                let refusal = || self.held.refusal(&asked.describe(&quoted));
+                Origin::Derived(
+                    places,
+                    Derivation::new(&parts, &asked.spec, bound).ok_or_else(refusal)?,
+                )
+            }
+        };
+        Ok(Feed { origin, among: self.test_of_keys(recipe.among)? })
     }
 
-    fn reslicer(&self, coarse: &Plan) -> Result<Option<(Reslicer, String)>> {
+    /// `place_of` finds the array that stands for one of the aggregate's columns.
+    fn replay(&self, asked: &Agg, place_of: impl Fn(&str) -> Option<usize>) -> Result<Replay> {
+        let alone =
+            Question { aggregates: vec![(String::new(), asked.clone())], ..Question::default() };
+        let columns =
+            self.intake.schema.fields().iter().zip(self.intake.types()).map(|(field, logical)| {
+                let name = asked.columns().find(|name| name == field.name())?;
+                Some((place_of(name)?, logical.storage.clone()))
+            });
+        Ok(Replay { plan: alone.plan(self.intake)?, columns: columns.collect() })
+    }
+
+    fn reslicer(&self, fine: &Plan) -> Result<Option<(Reslicer, String)>> {
         let [ours, theirs] =
-            [self.fine, coarse].map(|plan| plan.windows.as_ref().map(|slicer| &slicer.grid));
-        let Some(ours) = ours else { return Ok(None) };
-        let wanted = theirs.map_or("all time".to_owned(), ToString::to_string);
-        if ours.to_string() == wanted {
+            [fine, self.coarse].map(|plan| plan.windows.as_ref().map(|slicer| &slicer.grid));
+        let Some(ours) = ours.filter(|ours| !theirs.is_some_and(|theirs| ours.is_same_as(theirs)))
+        else {
             return Ok(None);
-        }
+        };
+        let wanted = theirs.map_or("all time".to_owned(), ToString::to_string);
         let refusal =
-            self.refusal(&format!("{wanted}, which whole windows of its own do not make up"));
+            self.held.refusal(&format!("{wanted}, which whole windows of its own do not make up"));
         if !ours.can_feed(theirs) {
-            return Err(Error::argument(refusal));
+            return Err(refusal);
         }
-        Ok(theirs.map(|theirs| (Reslicer::new(ours, theirs), refusal)))
+        Ok(theirs.map(|theirs| (Reslicer::new(ours, theirs), refusal.to_string())))
     }
 }

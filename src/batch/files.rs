@@ -17,17 +17,42 @@ const DRAFT_PREFIX: &str = ".keyfold-draft-";
 
 /// Writes a file beside `path`, and renames it only once it is whole on the disk.
 pub(super) fn replace_file(path: &Path, write: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
-    let failed = |error| Error::io("write", path, error);
-    let target = through_links(path).map_err(failed)?;
-    let folder = folder_of(&target);
-    remove_abandoned_drafts(folder);
-    let mut draft = draft_for(&target, folder).map_err(failed)?;
-    write(draft.as_file_mut())?;
-    draft.as_file().sync_all().map_err(failed)?;
-    draft.persist(&target).map_err(|error| failed(error.error))?;
-    // This makes the rename last. Not every folder can be synced, and the file is replaced either way.
-    _ = File::open(folder).and_then(|folder| folder.sync_all());
-    Ok(())
+    through_links(path).iter().for_each(|target| remove_abandoned_drafts(folder_of(target)));
+    Draft::of(path, write)?.rename().map(Renamed::sync)
+}
+
+/// A file's new bytes, whole on the disk. They are removed if it is dropped.
+pub(super) struct Draft {
+    file: NamedTempFile,
+    target: PathBuf,
+}
+
+impl Draft {
+    pub fn of(path: &Path, write: impl FnOnce(&mut File) -> Result<()>) -> Result<Self> {
+        let failed = |error| Error::io("write", path, error);
+        let target = through_links(path).map_err(failed)?;
+        let mut file = draft_for(&target, folder_of(&target)).map_err(failed)?;
+        write(file.as_file_mut())?;
+        file.as_file().sync_all().map_err(failed)?;
+        Ok(Self { file, target })
+    }
+
+    pub fn rename(self) -> Result<Renamed> {
+        self.file
+            .persist(&self.target)
+            .map_err(|error| Error::io("write", &self.target, error.error))?;
+        Ok(Renamed(self.target))
+    }
+}
+
+#[must_use]
+pub(super) struct Renamed(PathBuf);
+
+impl Renamed {
+    /// Makes the rename last. Not every folder can be synced, and the file is replaced either way.
+    pub fn sync(self) {
+        _ = File::open(folder_of(&self.0)).and_then(|folder| folder.sync_all());
+    }
 }
 
 fn folder_of(path: &Path) -> &Path {
@@ -45,7 +70,7 @@ fn through_links(path: &Path) -> io::Result<PathBuf> {
 }
 
 /// A draft that cannot be removed, such as another user's, is no reason to fail.
-fn remove_abandoned_drafts(folder: &Path) {
+pub(super) fn remove_abandoned_drafts(folder: &Path) {
     for entry in folder.read_dir().into_iter().flatten().flatten() {
         if entry.file_name().as_encoded_bytes().starts_with(DRAFT_PREFIX.as_bytes())
             && entry.file_type().is_ok_and(|kind| kind.is_file())

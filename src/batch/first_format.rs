@@ -165,6 +165,7 @@ impl<'a> Parser<'a> {
             WindowRecord::Calendar {
                 unit,
                 count: parts[0].parse().ok()?,
+                every: None,
                 start_day,
                 time_zone,
                 offset: Offset::default(),

@@ -15,9 +15,10 @@ use super::hot_keys::{HotKeys, spread};
 use super::question::Question;
 use super::record::QuestionRecord;
 use super::sets::Sets;
+use crate::aggregate::Sketches;
 use crate::coder::{CoderRegistry, Element, Row, rows_of};
 use crate::combine::CombineFn;
-use crate::condition::Condition;
+use crate::condition::{Condition, Term};
 use crate::error::{Error, Result};
 use crate::options::RunOptions;
 use crate::window::{Panes, WindowFn};
@@ -153,6 +154,14 @@ impl GroupBy {
         self
     }
 
+    /// Has [`ask`](Aggregator::ask) take only the saved windows from `start` up to `end`. A null leaves that
+    /// end open, and a date or a time without a zone is local to the windows. An end that cuts a
+    /// window is an error.
+    pub fn between(self, start: impl Into<Term>, end: impl Into<Term>) -> Self {
+        let between = Some(Term::literals([start.into(), end.into()]));
+        Self { question: Question { between, ..self.question } }
+    }
+
     /// Keeps only the groups where a condition on the answer's columns holds, before any order and
     /// limit. Another call narrows them further. It shapes answers and never state.
     pub fn having(mut self, condition: Condition) -> Self {
@@ -234,7 +243,7 @@ impl GroupBy {
     /// # Errors
     /// Those of [`start`](Self::start), [`Aggregator::push`] and [`Aggregator::finish`].
     pub fn run(&self, schema: SchemaRef, batches: &[RecordBatch]) -> Result<Answer> {
-        let mut running = self.start(schema)?;
+        let mut running = Aggregator::new(self.question.clone(), &schema, Sketches::ByValue)?;
         running.push_only(batches)?;
         running.finish()
     }
@@ -244,7 +253,8 @@ impl GroupBy {
     /// # Errors
     /// Those of [`run`](Self::run), and the reader's own.
     pub fn run_reader(&self, reader: impl RecordBatchReader) -> Result<Answer> {
-        let mut running = self.start(reader.schema())?;
+        let mut running =
+            Aggregator::new(self.question.clone(), &reader.schema(), Sketches::ByValue)?;
         running.push_stream(reader)?;
         running.finish()
     }
@@ -255,7 +265,26 @@ impl GroupBy {
     /// If a column is unknown or of a type that cannot serve, if two columns of the answer share a
     /// name, or if a parameter is out of range.
     pub fn start(&self, schema: SchemaRef) -> Result<Aggregator> {
-        Aggregator::new(self.question.clone(), schema)
+        Aggregator::new(self.question.clone(), &schema, Sketches::Both)
+    }
+
+    /// Like [`start`](Self::start), for a schema that was only inferred from the first rows. Each column
+    /// widens to the narrowest type that holds all later batches and states exactly, and has no type
+    /// until it has had a value.
+    ///
+    /// ```
+    /// use keyfold::arrow::array::record_batch;
+    /// use keyfold::prelude::*;
+    ///
+    /// let first = record_batch!(("price", Int32, [10]))?;
+    /// let mut running = GroupBy::all().aggregate("total", Agg::sum("price")).start_inferred(first.schema())?;
+    /// running.push(&first)?;
+    /// running.push(&record_batch!(("price", Float64, [9.5]))?)?;
+    /// assert_eq!(running.finish()?.rows::<f64>()?, [19.5]);
+    /// # Ok::<(), keyfold::Error>(())
+    /// ```
+    pub fn start_inferred(&self, schema: SchemaRef) -> Result<Aggregator> {
+        Aggregator::inferring(&self.question, &schema, Sketches::Both)
     }
 
     pub(crate) fn with_registry(self, registry: Arc<CoderRegistry>) -> Self {

@@ -6,6 +6,7 @@ use arrow::array::{Array, ArrayData, ArrayRef, AsArray, RecordBatch, new_null_ar
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 
 use super::text_check::TextCheck;
+use crate::aggregate::Sketches;
 use crate::column::{
     Lesson, LogicalType, Reliance, batch, cast_exactly, check_supported, contains, find, from_raw,
     to_raw, true_field, without_hidden_nulls,
@@ -13,12 +14,14 @@ use crate::column::{
 use crate::error::{Error, Result};
 use crate::kernel::Rows;
 
+#[derive(Clone)]
 pub(super) struct Intake {
     /// The columns that are read.
     pub schema: SchemaRef,
     /// How the question goes by each one's order.
     reliances: Vec<Reliance>,
     pub text: TextCheck,
+    pub sketches: Sketches,
     known: Known,
     /// The last batch's schema, which the next is likely to share, and how it is read.
     last: Option<(SchemaRef, Vec<Reading>)>,
@@ -33,7 +36,18 @@ struct Known {
     /// How often the categories' ranks had been dealt anew, when that was last asked for.
     rankings: usize,
     rows: usize,
+    seen: Vec<Seen>,
 }
+
+/// What the rows so far have had in a column.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Seen {
+    pub has_values: bool,
+    pub has_nulls: bool,
+}
+
+/// The place of a column, and a field under which some input has values in it.
+pub(super) type Shown = (usize, Field);
 
 /// The input has shown more categories of an order that the question goes by.
 pub(super) struct Reordering {
@@ -42,12 +56,14 @@ pub(super) struct Reordering {
 }
 
 /// How a column of some batches becomes one of the schema.
+#[derive(Clone)]
 struct Reading {
     place: usize,
     /// With the types that any raw decimals stand for.
     field: Field,
     /// Why its type does not fit, so that it must hold nothing but nulls.
     misfit: Option<String>,
+    has_other_type: bool,
     /// Whether the kernel takes it as it is.
     is_direct: bool,
     may_have_categories: bool,
@@ -68,9 +84,11 @@ impl Intake {
                 is_reordered: false,
                 rankings: 0,
                 rows: 0,
+                seen: vec![Seen::default(); schema.fields().len()],
             },
             reliances: fields.map(|field| reliance(field.name())).collect(),
             text: TextCheck::default(),
+            sketches: Sketches::default(),
             schema: Arc::new(schema),
             last: None,
         })
@@ -79,6 +97,37 @@ impl Intake {
     /// One for each of the schema's columns.
     pub fn types(&self) -> &[LogicalType] {
         &self.known.types
+    }
+
+    pub fn seen(&self) -> &[Seen] {
+        &self.known.seen
+    }
+
+    /// Takes note of what other rows have had in a column.
+    pub fn see(&mut self, place: usize, more: Seen) {
+        let seen = &mut self.known.seen[place];
+        seen.has_values |= more.has_values;
+        seen.has_nulls |= more.has_nulls;
+    }
+
+    /// Reads a column as another field from now on.
+    pub fn retype(&mut self, place: usize, field: Field) -> Result<()> {
+        check_supported(field.name(), field.data_type())?;
+        Arc::make_mut(&mut self.known.types)[place] = LogicalType::of(&field)?;
+        let mut fields = self.schema.fields().to_vec();
+        fields[place] = Arc::new(field);
+        (self.schema, self.last) = (Arc::new(Schema::new(fields)), None);
+        Ok(())
+    }
+
+    /// The columns in which a batch has the first values, or values of another type.
+    pub fn shown_by(&mut self, batch: &RecordBatch) -> Result<Vec<Shown>> {
+        let readings = readings_of(&mut self.last, &self.schema, &self.known.types, batch)?;
+        let shown = readings.iter().enumerate().filter(|&(place, reading)| {
+            (reading.has_other_type || !self.known.seen[place].has_values)
+                && batch.column(reading.place).logical_null_count() < batch.num_rows()
+        });
+        Ok(shown.map(|(place, reading)| (place, reading.field.clone())).collect())
     }
 
     pub fn is_reordered(&self) -> bool {
@@ -117,6 +166,12 @@ impl Intake {
             self.columns_of(batch, false).map_err(|error| error.after_rows(self.known.rows))?;
         self.text.add(&self.schema, &columns, self.known.rows);
         self.known.rows += batch.num_rows();
+        for (place, column) in columns.iter().enumerate() {
+            if !(self.known.seen[place].has_values && self.known.seen[place].has_nulls) {
+                let nulls = column.logical_null_count();
+                self.see(place, Seen { has_values: nulls < column.len(), has_nulls: nulls > 0 });
+            }
+        }
         Ok(Rows::new(columns, batch.num_rows()))
     }
 
@@ -128,42 +183,24 @@ impl Intake {
         batch(Arc::new(Schema::new(fields)), columns, 0)
     }
 
-    /// A specimen with our own for the columns that it lacks, such as those only dropped rows need.
-    pub fn widened(&self, specimen: &RecordBatch) -> Result<RecordBatch> {
-        let own = self.specimen()?;
-        let column = |(field, column): (&Arc<Field>, &ArrayRef)| match find(
+    /// Holds the [specimen](Self::specimen) of some state to the schema, as a batch would be. It may lack
+    /// columns, such as those that only dropped rows need.
+    pub fn admit(&mut self, specimen: &RecordBatch) -> Result<()> {
+        let column = |(field, logical): (&Arc<Field>, &LogicalType)| match find(
             specimen.schema_ref(),
             field.name(),
         ) {
-            Ok((place, field)) => (field.clone(), specimen.column(place).clone()),
-            Err(_) => (field.as_ref().clone(), column.clone()),
+            Ok((place, field)) => Ok((field.clone(), specimen.column(place).clone())),
+            Err(_) => logical.specimen(field.name()),
         };
-        let (fields, columns): (Vec<_>, _) =
-            own.schema_ref().fields().iter().zip(own.columns()).map(column).unzip();
-        batch(Arc::new(Schema::new(fields)), columns, 0)
-    }
-
-    /// Holds the [specimens](Self::specimen) of some states to the schema, as batches would be.
-    pub fn admit<'a>(
-        &mut self,
-        mut specimens: impl Iterator<Item = &'a RecordBatch>,
-    ) -> Result<()> {
-        self.all_or_nothing(|intake| {
-            specimens.try_for_each(|specimen| intake.columns_of(specimen, true).map(drop))
-        })
-        .map_err(Error::state)
+        let columns = self.schema.fields().iter().zip(self.types()).map(column);
+        let (fields, columns): (Vec<_>, _) = columns.collect::<Result<_>>()?;
+        let whole = batch(Arc::new(Schema::new(fields)), columns, 0)?;
+        self.columns_of(&whole, true).map(drop).map_err(Error::state)
     }
 
     fn columns_of(&mut self, batch: &RecordBatch, is_state: bool) -> Result<Vec<ArrayRef>> {
-        let given = batch.schema_ref();
-        let (_, readings) = match self.last.take().filter(|(last, _)| Arc::ptr_eq(last, given)) {
-            Some(last) => self.last.insert(last),
-            None => {
-                let wanted = self.schema.fields().iter().zip(self.known.types.iter());
-                let readings = wanted.map(|(field, logical)| Reading::new(field, logical, batch));
-                self.last.insert((given.clone(), readings.collect::<Result<_>>()?))
-            }
-        };
+        let readings = readings_of(&mut self.last, &self.schema, &self.known.types, batch)?;
         let column = |(place, reading): (usize, &mut Reading)| {
             let (field, given) = (&reading.field, batch.column(reading.place));
             if reading.misfit.is_some() {
@@ -195,6 +232,25 @@ impl Intake {
     }
 }
 
+/// How a batch is read, which is worked out unless it has the last one's schema.
+fn readings_of<'a>(
+    last: &'a mut Option<(SchemaRef, Vec<Reading>)>,
+    schema: &Schema,
+    types: &[LogicalType],
+    batch: &RecordBatch,
+) -> Result<&'a mut [Reading]> {
+    let given = batch.schema_ref();
+    let known = match last.take().filter(|(last, _)| Arc::ptr_eq(last, given)) {
+        Some(known) => known,
+        None => {
+            let wanted = schema.fields().iter().zip(types);
+            let readings = wanted.map(|(field, logical)| Reading::new(field, logical, batch));
+            (given.clone(), readings.collect::<Result<_>>()?)
+        }
+    };
+    Ok(&mut last.insert(known).1)
+}
+
 impl Reading {
     fn new(wanted: &Field, logical: &LogicalType, batch: &RecordBatch) -> Result<Self> {
         let (name, given) = (wanted.name(), batch.schema_ref());
@@ -209,7 +265,7 @@ impl Reading {
         let found = LogicalType::of(&field)?;
         let misfit = (!logical.admits(&found)).then(|| {
             let advice = match contains(&logical.storage, &DataType::is_null) {
-                true => "declare a schema, as the input that set it had no values to tell a type",
+                true => "declare a schema that has its type",
                 false => "cast it, or declare the schema that all of the input has",
             };
             format!("column {name:?} has type {found}, not {logical}; {advice}")
@@ -219,6 +275,7 @@ impl Reading {
         Ok(Self {
             place,
             misfit,
+            has_other_type: found.storage != logical.storage,
             is_direct: found.storage == logical.storage && is_cooked && !logical.has_bool8(),
             may_have_categories: logical.has_categories() || found.has_categories(),
             field,

@@ -7,32 +7,43 @@ mod bindings;
 mod c_stream;
 mod coarser;
 mod columns;
+mod contents;
 mod custom;
 mod custom_agg;
 mod files;
 mod first_format;
 mod group_by;
 mod hot_keys;
+mod inference;
 mod intake;
+mod merging;
 mod question;
 mod read_ahead;
+mod recipe;
 mod record;
+mod refitting;
 mod sameness;
 mod saving;
 mod sets;
 mod state;
+mod store;
 mod stored;
 mod stream;
 mod text_check;
+mod widening;
 
 pub use self::agg::Agg;
 pub use self::aggregator::Aggregator;
 pub use self::answer::{Answer, AnswerStream, shown_cells};
-pub use self::bindings::{distrust_text, input_of, keep_input, merge_saved, push_lent, share_work};
+pub use self::bindings::{
+    distrust_text, input_of, keep_input, merge_saved, push_lent, put_folded, share_work,
+    start_for_one_run,
+};
 pub use self::c_stream::from_c_stream;
 pub(crate) use self::columns::check_schema;
 pub use self::group_by::GroupBy;
 pub use self::hot_keys::HotKeys;
 pub(crate) use self::hot_keys::spread;
 pub use self::state::{Saved, State, StatePiece, StatePieces};
+pub use self::store::Store;
 pub use self::stored::saved_input;

@@ -14,11 +14,11 @@ use crate::aggregate::{Binder, POSITION_ROW_BITS};
 use crate::coder::CoderRegistry;
 use crate::column::{Reliance, find, is_interval, plain_type, printable, quoted};
 use crate::combine::Lowering;
-use crate::condition::{Condition, NumberVisitor, Tests};
+use crate::condition::{Condition, Kind, Literal, NumberVisitor, Tests};
 use crate::error::{Error, Result};
 use crate::kernel::{Plan, Slicer, Spread};
 use crate::options::RunOptions;
-use crate::window::{Clock, Firing, Grid, Panes, WindowFn};
+use crate::window::{Clock, Firing, Grid, Moment, Panes, Period, WindowFn};
 
 /// What the text of a rolled-up question begins with.
 pub(super) const ROLLED_UP: &str = "sets ";
@@ -33,6 +33,8 @@ pub(super) struct Question {
     pub window: Option<(String, WindowFn)>,
     pub panes: Option<Panes>,
     pub filter: Option<Condition>,
+    /// The start and the end of the saved windows that it is asked of, or why they cannot be.
+    pub between: Option<Result<Vec<Literal>, String>>,
     pub having: Option<Condition>,
     pub skips_null_timestamps: bool,
     pub sorted: bool,
@@ -47,23 +49,23 @@ pub(super) struct Question {
 }
 
 impl Question {
-    /// What takes the columns that the question reads out of batches like this schema.
-    pub fn intake(&self, schema: &Schema) -> Result<Intake> {
+    /// The columns that it reads, some of them more than once.
+    pub fn columns(&self) -> impl Iterator<Item = &str> {
         let keys = self.keys.iter().map(String::as_str);
         let operands = self.aggregates.iter().flat_map(|(_, aggregate)| aggregate.columns());
         let window = self.window.iter().map(|(time, _)| time.as_str());
         let tested = self.filter.iter().flat_map(Condition::columns).map(|(name, _)| name);
+        keys.chain(operands).chain(window).chain(tested)
+    }
+
+    /// What takes the columns that the question reads out of batches like this schema.
+    pub fn intake(&self, schema: &Schema) -> Result<Intake> {
         let all = schema
             .fields()
             .iter()
             .filter(|_| self.keeps_dropped())
             .map(|field| field.name().as_str());
-        let used = keys
-            .chain(operands)
-            .chain(window)
-            .chain(tested)
-            .chain(all)
-            .map(|name| Ok(find(schema, name)?.0));
+        let used = self.columns().chain(all).map(|name| Ok(find(schema, name)?.0));
         let used = Vec::from_iter(used.collect::<Result<BTreeSet<_>>>()?);
         let saved = self.as_saved();
         Intake::new(schema.project(&used)?, |name| match self.compares(name) {
@@ -71,6 +73,43 @@ impl Question {
             true if saved.compares(name) => Reliance::State,
             true => Reliance::Answer,
         })
+    }
+
+    /// The column that its windows are of, unless it has none but the global one.
+    pub fn time(&self) -> Option<&String> {
+        self.window
+            .as_ref()
+            .filter(|(_, windows)| *windows != WindowFn::Global)
+            .map(|(time, _)| time)
+    }
+
+    pub fn has_sessions(&self) -> bool {
+        matches!(self.window, Some((_, WindowFn::Sessions(_))))
+    }
+
+    pub fn period(&self) -> Result<Option<Period>> {
+        let moment =
+            |end: &Literal| match (end.kind(), end.amount().and_then(|time| time.floor((1, 9)))) {
+                (Kind::Null, _) => Ok(None),
+                (kind @ (Kind::LocalTime | Kind::Instant), Some((nanos, _)))
+                    if nanos.bits() < 120 =>
+                {
+                    Ok(nanos
+                        .try_into()
+                        .ok()
+                        .map(|nanos| Moment { nanos, is_local: kind == Kind::LocalTime }))
+                }
+                (kind, _) => Err(Error::argument(format!(
+                    "`between` takes dates or times, not {}",
+                    kind.words()
+                ))),
+            };
+        match self.between.as_ref().map(Result::as_deref) {
+            None => Ok(None),
+            Some(Ok([start, end])) => Ok(Some(Period { start: moment(start)?, end: moment(end)? })),
+            Some(Ok(_)) => Err(Error::argument("`between` takes a start and an end")),
+            Some(Err(reason)) => Err(Error::argument(reason)),
+        }
     }
 
     pub fn keeps_dropped(&self) -> bool {
@@ -92,13 +131,24 @@ impl Question {
         if self.panes.is_some() {
             return self.clone();
         }
-        Self { having: None, sorted: false, order: Vec::new(), limit: None, ..self.clone() }
+        self.unshaped()
+    }
+
+    /// One with the same groups, all of which are its answer.
+    pub fn unshaped(&self) -> Self {
+        Self {
+            having: None,
+            sorted: false,
+            order: Vec::new(),
+            limit: None,
+            panes: None,
+            ..self.clone()
+        }
     }
 
     /// Whether it has a row of all the input, which is there even if the input has none.
     pub fn has_total(&self) -> bool {
-        let is_windowed = self.window.as_ref().is_some_and(|(_, each)| *each != WindowFn::Global);
-        !is_windowed && self.sets.as_ref().map_or(self.keys.is_empty(), Sets::has_total)
+        self.time().is_none() && self.sets.as_ref().map_or(self.keys.is_empty(), Sets::has_total)
     }
 
     /// Visits the numbers that decide what its state means.
@@ -112,7 +162,7 @@ impl Question {
     }
 
     /// Whether the answer depends on the order of a column's values.
-    fn compares(&self, column: &str) -> bool {
+    pub fn compares(&self, column: &str) -> bool {
         let goes_by = |condition: &Option<Condition>, name: &str| {
             condition.iter().flat_map(Condition::compared_columns).any(|compared| compared == name)
         };
@@ -127,7 +177,7 @@ impl Question {
             || self.aggregates.iter().any(compares)
     }
 
-    fn grid(&self, schema: &Schema) -> Result<Option<(usize, Grid)>> {
+    pub fn grid(&self, schema: &Schema) -> Result<Option<(usize, Grid)>> {
         let Some((name, window_fn)) = &self.window else { return Ok(None) };
         let column = find(schema, name)?.0;
         Ok(Grid::new(window_fn, &self.clock(schema)?)?.map(|grid| (column, grid)))
@@ -171,7 +221,11 @@ impl Question {
             plan.add_grouping();
         }
         let mut lowering = Lowering {
-            binder: Binder { tuning: self.options.tuning, ..Binder::default() },
+            binder: Binder {
+                tuning: self.options.tuning,
+                sketches: intake.sketches,
+                ..Binder::default()
+            },
             registry: &self.registry,
             time: None,
         };

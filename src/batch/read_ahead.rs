@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use arrow::array::RecordBatch;
 
+use super::inference::Inference;
 use super::intake::Intake;
 use crate::error::Result;
 use crate::kernel::{Kernel, Rows};
@@ -14,6 +15,34 @@ const PERIOD: Duration = Duration::from_millis(1);
 const THREADS_A_PERIOD: usize = 16;
 /// A lent batch must be copied for the next to be read. A larger one is enough to fold by itself.
 const MOST_COPIED_BYTES: usize = 1 << 20;
+
+/// A stream's batches, up to one that an inferred schema must widen for.
+pub(super) struct Alike<I> {
+    batches: I,
+    inference: Option<Inference>,
+    pub drifted: Option<RecordBatch>,
+}
+
+impl<I: Iterator<Item = Result<RecordBatch>>> Alike<I> {
+    pub fn new(batches: I, inference: Option<Inference>) -> Self {
+        Self { batches, inference, drifted: None }
+    }
+
+    fn next(&mut self, intake: &mut Intake) -> Result<Option<Rows>> {
+        let next = self.drifted.is_none().then(|| self.batches.next()).flatten();
+        let Some(batch) = next.transpose()? else { return Ok(None) };
+        let Some(inference) = &self.inference else { return intake.rows_of(&batch).map(Some) };
+        let shown = intake.shown_by(&batch)?;
+        if inference.widened(intake, &shown)?.is_none() {
+            match intake.rows_of(&batch) {
+                Err(error) if inference.clone().learn_from(&error, intake, &shown) => {}
+                rows => return rows.map(Some),
+            }
+        }
+        self.drifted = Some(batch);
+        Ok(None)
+    }
+}
 
 #[derive(Clone, Copy)]
 pub(super) struct ReadAhead {
@@ -41,7 +70,7 @@ impl ReadAhead {
     /// The next batch, and those that follow it at once.
     pub fn read(
         self,
-        batches: &mut impl Iterator<Item = Result<RecordBatch>>,
+        batches: &mut Alike<impl Iterator<Item = Result<RecordBatch>>>,
         intake: &mut Intake,
     ) -> Result<Vec<Rows>> {
         let started = Instant::now();
@@ -58,8 +87,7 @@ impl ReadAhead {
                 intake.text.check(None)?;
                 intake.release_input();
             }
-            let Some(batch) = batches.next().transpose()? else { break };
-            let rows = intake.rows_of(&batch)?;
+            let Some(rows) = batches.next(intake)? else { break };
             let now = Instant::now();
             (is_late, last) = (now - last > PERIOD || now - started > self.most_time, now);
             bytes += rows.bytes;

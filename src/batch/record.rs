@@ -9,7 +9,7 @@ use super::custom::{Custom, Identity};
 use super::question::Question;
 use super::sets::Sets;
 use crate::aggregate::{Parameter, catalog};
-use crate::condition::{Condition, Node};
+use crate::condition::{Condition, Literal, Node};
 use crate::window::{Panes, WindowRecord};
 
 #[derive(Default, Serialize, Deserialize)]
@@ -21,6 +21,8 @@ pub(super) struct QuestionRecord {
     pub panes: Option<PanesRecord>,
     #[serde(rename = "where")]
     pub filter: Option<Node>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub between: Option<Vec<Literal>>,
     pub skip_null_timestamps: bool,
     pub aggregates: Vec<AggRecord>,
     pub having: Option<Node>,
@@ -87,6 +89,7 @@ impl QuestionRecord {
                 close_when_idle: panes.idle,
             }),
             filter: node(&question.filter),
+            between: question.between.clone().map(Result::unwrap_or_default),
             skip_null_timestamps: question.skips_null_timestamps,
             aggregates: question
                 .aggregates
@@ -113,6 +116,7 @@ impl QuestionRecord {
                 idle: panes.close_when_idle,
             }),
             filter: self.filter.map(Condition::of_node),
+            between: self.between.map(Ok),
             skips_null_timestamps: self.skip_null_timestamps,
             aggregates: self
                 .aggregates

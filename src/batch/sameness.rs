@@ -57,6 +57,7 @@ impl Question {
                 .ok_or_else(|| ambiguous(header))?,
         };
         let mut question = record.read().map_err(Error::state)?;
+        question.is_rolled_up = header.question.starts_with(ROLLED_UP);
         if header.version < 3 {
             question.visit_numbers(&mut |column, _, number| {
                 type_of(&schema, column).map_or(Ok(()), |kind| number.keep_unrounded(&kind))
@@ -70,36 +71,58 @@ impl Question {
         Ok((question, schema))
     }
 
-    /// Refuses state of another question. `ours` is this one's text for the schema.
-    pub fn check_header(&self, schema: &Schema, ours: &str, header: &Header) -> Result<()> {
-        if header.version >= 3 && header.question == ours {
-            return Ok(());
+    /// Whether state of format 1, whose text is all that it has, is of this question over this schema.
+    pub fn has_first_text(&self, schema: &Schema, header: &Header) -> Result<bool> {
+        let mut by_types = self.clone();
+        for custom in by_types.aggregates.iter_mut().filter_map(|(_, agg)| agg.custom.as_mut()) {
+            custom.identity = Identity::of_type(custom.identity.type_name.clone());
         }
-        if header.version == 1 {
-            let mut by_types = self.clone();
-            for custom in by_types.aggregates.iter_mut().filter_map(|(_, agg)| agg.custom.as_mut())
-            {
-                custom.identity = Identity::of_type(custom.identity.type_name.clone());
-            }
-            let is_same = one_form(&by_types.describe(schema)?) == one_form(&header.question);
-            return if is_same { Ok(()) } else { Err(another(&header.question, ours)) };
-        }
-        let (mut theirs, their_schema) = Self::of_header(header)?;
-        theirs.is_rolled_up = header.question.starts_with(ROLLED_UP);
+        Ok(one_form(&by_types.describe(schema)?) == one_form(&header.question))
+    }
+
+    /// Refuses a saved question that means something else than this one would over its columns. The
+    /// order of keys and of aggregates does not count. `ours` is this one's text.
+    pub fn check_same(&self, ours: &str, saved: &Self, schema: &Schema) -> Result<()> {
+        let mut theirs = saved.clone();
         theirs.take_zone_rules_of(self);
         // Windows that are gone stay gone, so a longer lateness needs nothing that was not kept.
         if let Some((theirs, ours)) = theirs.panes.as_mut().zip(self.panes) {
             theirs.lateness = theirs.lateness.max(ours.lateness);
         }
         theirs.take_combiners_of(self)?;
-        let meaning = |question: &Self, schema: &Schema| {
+        let text = theirs.describe(schema)?;
+        if let (Some((time, grid)), Ok(Some((our_time, our_grid)))) =
+            (theirs.grid(schema)?, self.grid(schema))
+            && time == our_time
+            && grid.is_same_as(&our_grid)
+        {
+            theirs.window.clone_from(&self.window);
+        }
+        let meaning = |question: &Self| {
             let mut meant = question.clone();
+            meant.aggregates.sort_by(|a, b| a.0.cmp(&b.0));
+            if !meant.is_rolled_up {
+                meant.keys.sort();
+            }
             meant.visit_numbers(&mut by_meaning(schema))?;
-            meant.describe(schema).map(|text| one_form(&text))
+            meant.describe(schema)
         };
-        match meaning(&theirs, &their_schema)? == meaning(self, schema)? {
+        match meaning(self).ok() == Some(meaning(&theirs)?) {
             true => Ok(()),
-            false => Err(another(&theirs.describe(&their_schema)?, ours)),
+            false => Err(another(&text, ours)),
+        }
+    }
+
+    /// Gives a saved question what state cannot hold, from another: the rules of a zone, and whichever
+    /// combiners can go on from its own.
+    pub fn adopt_from(&mut self, other: &Self) {
+        self.take_zone_rules_of(other);
+        let given =
+            Vec::from_iter(other.aggregates.iter().filter_map(|(_, each)| each.custom.as_ref()));
+        for saved in self.aggregates.iter_mut().filter_map(|(_, each)| each.custom.as_mut()) {
+            if let Some(&given) = given.iter().find(|given| given.identity.takes(&saved.identity)) {
+                *saved = given.clone();
+            }
         }
     }
 
@@ -112,8 +135,10 @@ impl Question {
 
     /// Has a saved question name the combiners of another, where those can go on from its state.
     fn take_combiners_of(&mut self, other: &Self) -> Result<()> {
-        for ((name, saved), (_, given)) in self.aggregates.iter_mut().zip(&other.aggregates) {
-            let (Some(saved), Some(given)) = (&mut saved.custom, &given.custom) else { continue };
+        for (name, saved) in &mut self.aggregates {
+            let given = other.aggregates.iter().find(|(each, _)| each == name);
+            let given = given.and_then(|(_, given)| given.custom.as_ref());
+            let (Some(saved), Some(given)) = (&mut saved.custom, given) else { continue };
             if given.identity.takes(&saved.identity) {
                 saved.identity = given.identity.clone();
                 continue;
@@ -129,10 +154,10 @@ impl Question {
     }
 }
 
-fn another(theirs: &str, ours: &str) -> Error {
+pub(super) fn another(theirs: &str, ours: &str) -> Error {
     Error::state(format!(
         "it is for another question, {theirs:?}, and this one is {ours:?}; both need the same keys, \
-         aggregates and types, which one declared schema ensures. `load` opens state under its own question"
+         windows and aggregates. `load` opens state under its own question, and a `Store` has parts of several"
     ))
 }
 

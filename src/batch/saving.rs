@@ -1,24 +1,26 @@
-//! How an aggregator saves its state, and merges that of others.
+//! How an aggregator saves its state.
 
 use std::path::Path;
 
 use super::aggregator::Aggregator;
+use super::contents::header_of;
 use super::files::replace_file;
-use super::question::{Question, ROLLED_UP};
-use super::record::QuestionRecord;
 use super::state::{State, StatePieces, check_partitions};
 use crate::error::{Error, Result};
-use crate::kernel::{Header, Kernel, Place, Saving, Stored, Take};
+use crate::kernel::{Saving, Take};
 
 impl Aggregator {
-    fn header(&self, question: &Question) -> Result<Header> {
-        self.kernel()?.check_savable()?;
-        let data = serde_json::to_string(&QuestionRecord::of(&question.as_saved()))
-            .map_err(Error::custom)?;
-        Header::new(question.describe(&self.intake.schema)?, data, &self.intake.specimen()?)
+    /// Brings its runs up to the rows that it has been given. A stream merges nothing, so it keeps none.
+    pub(super) fn note_own_rows(&mut self) -> Result<()> {
+        if self.question.panes.is_some() {
+            return Ok(());
+        }
+        let next_row = self.kernel()?.next_row() + self.queued_rows as u64;
+        self.runs.read_up_to(self.question.source, next_row)
     }
 
-    fn saving(&mut self) -> Result<Saving> {
+    /// `name` is that of a store's part, if its file cannot have it.
+    pub(super) fn saving(&mut self, name: Option<&str>) -> Result<Saving> {
         if !self.dropped.is_empty() {
             return Err(Error::argument(
                 "a checkpoint does not hold dropped rows; call `take_dropped` first",
@@ -29,15 +31,22 @@ impl Aggregator {
                 "the panes of an `advance` that was cancelled wait to be given; call `advance` again first",
             ));
         }
-        let header = self.header(&self.question)?;
-        self.take(Take::Copy, |kernel| kernel.state(header, Take::Copy, usize::MAX))
+        self.kernel()?.check_savable().and_then(|()| self.note_own_rows())?;
+        let mut header = header_of(&self.question, &self.intake)?;
+        header.name = name.map(str::to_owned);
+        let saving =
+            self.take(Take::Copy, |kernel| kernel.state(header, Take::Copy, usize::MAX))?;
+        Ok(saving.of_runs(&self.runs))
     }
 
     /// Parts are finished apart, so a rollup's are those of its answer's groups.
     fn saving_in_parts(&mut self, take: Take, most_bytes: usize) -> Result<Saving> {
         self.check_bounded("partitions")?;
-        let header = self.header(&self.question.rolled_up())?;
-        self.take_answered(take, |kernel, take| kernel.state(header, take, most_bytes))
+        self.kernel()?.check_savable().and_then(|()| self.note_own_rows())?;
+        let header = header_of(&self.question.rolled_up(), &self.intake)?;
+        let saving =
+            self.take_answered(take, |kernel, take| kernel.state(header, take, most_bytes))?;
+        Ok(saving.of_runs(&self.runs))
     }
 
     /// A copy of the state so far, which any aggregator of the same question can merge. A stream's is
@@ -46,7 +55,7 @@ impl Aggregator {
     /// # Errors
     /// If a custom aggregate has no accumulator coder, or dropped rows wait to be taken.
     pub fn state(&mut self) -> Result<State> {
-        self.saving()?.whole().map(State::trusted)
+        self.saving(None)?.whole().map(State::trusted)
     }
 
     /// The state in `count` parts, from 1 to 65,536, by a hash of the key that is the same in every
@@ -56,6 +65,8 @@ impl Aggregator {
     pub fn state_partitions(&mut self, count: usize) -> Result<Vec<State>> {
         check_partitions(count)?;
         let states = self.saving_in_parts(Take::Copy, usize::MAX)?.partitions(count)?;
+        // Other partitions of these rows may be merged beside these, and must then be of the same run.
+        self.runs.end_own();
         Ok(states.into_iter().map(State::trusted).collect())
     }
 
@@ -84,8 +95,7 @@ impl Aggregator {
     /// ```
     pub fn into_state_pieces(mut self, count: usize, piece_bytes: usize) -> Result<StatePieces> {
         check_partitions(count)?;
-        let mut state = self.saving_in_parts(Take::All, piece_bytes)?;
-        state.header.is_piece = true;
+        let state = self.saving_in_parts(Take::All, piece_bytes)?;
         // A receiver that had no piece would take itself for the whole, and give a total of its own.
         Ok(StatePieces::new(state, count, piece_bytes, self.question.has_total()))
     }
@@ -93,86 +103,6 @@ impl Aggregator {
     /// Writes the state to a file, within the memory limit. The file is replaced whole or not at all.
     pub fn save(&mut self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
-        replace_file(path, |file| self.saving()?.write(file, path))
-    }
-
-    /// Adds the rows behind saved state.
-    ///
-    /// # Errors
-    /// [`Error::InvalidState`] if it is for another question. Nothing has then changed.
-    pub fn merge(&mut self, state: &State) -> Result<()> {
-        self.merge_all(&[Place::Verified(state.as_bytes())])
-    }
-
-    /// Like [`merge`](Self::merge), from a file and within the memory limit.
-    pub fn merge_file(&mut self, path: impl AsRef<Path>) -> Result<()> {
-        self.merge_all(&[Place::File(path.as_ref())])
-    }
-
-    /// Merges all of the states, or none.
-    pub(super) fn merge_all(&mut self, places: &[Place<'_>]) -> Result<()> {
-        self.catch_up()?;
-        let states = self.kernel()?.open_states(places)?;
-        let is_rolled_up = |state: &Stored<'_>| state.header.question.starts_with(ROLLED_UP);
-        if self.question.awaits_rollup() && states.iter().any(is_rolled_up) {
-            if !self.kernel()?.is_untouched() {
-                return Err(Error::state(
-                    "it is a partition of a rollup, which only a new aggregator can take",
-                ));
-            }
-            let mut rolled_up = Self::new(self.question.rolled_up(), self.intake.schema.clone())?;
-            rolled_up.check_questions(&states, places)?;
-            return rolled_up.merge_stored(&states).map(|()| *self = rolled_up);
-        }
-        self.check_questions(&states, places)?;
-        match self.question.panes {
-            Some(_) => self.restore(&states),
-            None => self.merge_stored(&states),
-        }
-    }
-
-    fn check_questions(&self, states: &[Stored<'_>], places: &[Place<'_>]) -> Result<()> {
-        let question = self.question.describe(&self.intake.schema)?;
-        for (state, place) in states.iter().zip(places) {
-            let checked = self.question.check_header(&self.intake.schema, &question, &state.header);
-            let named = |error| if places.len() > 1 { place.named_in(error) } else { error };
-            checked.map_err(Error::in_state).map_err(named)?;
-        }
-        Ok(())
-    }
-
-    /// A new kernel takes the checkpoint, so that one which is refused changes nothing.
-    fn restore(&mut self, states: &[Stored<'_>]) -> Result<()> {
-        let ([state], false) = (states, self.has_begun) else {
-            return Err(Error::state(
-                "a stream goes on from one checkpoint, and only before any push or advance; start a new one",
-            ));
-        };
-        let (saved, saved_schema) = Question::of_header(&state.header)?;
-        let lateness = saved.firing(&saved_schema)?.map_or(0, |firing| firing.lateness);
-        let question = &self.question;
-        let kernel = self.intake.all_or_nothing(|intake| {
-            let specimen = state.header.specimen()?.map(|specimen| intake.widened(&specimen));
-            intake.admit(specimen.transpose()?.iter())?;
-            intake.take_reordering();
-            let mut kernel = Kernel::new(question.plan(intake)?, &question.options)?;
-            kernel.restore(state, lateness).map(|()| kernel)
-        })?;
-        (self.kernel, self.has_begun) = (Some(kernel), true);
-        Ok(())
-    }
-
-    fn merge_stored(&mut self, states: &[Stored<'_>]) -> Result<()> {
-        let mut checked = self.kernel()?.check_states(states)?;
-        let alike = states.chunk_by(|a, b| a.header.has_input_of(&b.header));
-        let specimens = alike.filter_map(|alike| alike[0].header.specimen().transpose());
-        self.intake.admit(specimens.collect::<Result<Vec<_>>>()?.iter())?;
-        if self.intake.is_reordered() {
-            // Their groups were loaded in the order that held until now.
-            self.catch_up()?;
-            checked = self.kernel()?.check_states(states)?;
-        }
-        self.has_merged = true;
-        self.work(|kernel, _, _| kernel.merge_states(checked))
+        replace_file(path, |file| self.saving(None)?.write(file, path))
     }
 }

@@ -9,9 +9,7 @@ use arrow::array::RecordBatch;
 
 use super::files::replace_file;
 use crate::error::{Error, Result};
-use crate::kernel::{Place, Saving};
-
-const MAX_PARTITIONS: usize = 1 << 16;
+use crate::kernel::{MOST_PARTITIONS, Place, Saving};
 
 /// An [`Aggregator`](super::Aggregator)'s partial results, as bytes that every later release opens.
 ///
@@ -95,10 +93,12 @@ impl Sealed for Place<'_> {
 }
 
 pub(super) fn check_partitions(count: usize) -> Result<()> {
-    if (1..=MAX_PARTITIONS).contains(&count) {
+    if (1..=MOST_PARTITIONS).contains(&count) {
         return Ok(());
     }
-    Err(Error::argument(format!("state splits into 1 to {MAX_PARTITIONS} partitions, not {count}")))
+    Err(Error::argument(format!(
+        "state splits into 1 to {MOST_PARTITIONS} partitions, not {count}"
+    )))
 }
 
 /// Some of one partition's state.

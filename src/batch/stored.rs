@@ -7,6 +7,7 @@ use super::answer::{Answer, AnswerStream};
 use super::group_by::GroupBy;
 use super::question::Question;
 use super::state::{Saved, Sealed};
+use crate::aggregate::Sketches;
 use crate::error::{Error, Result};
 use crate::kernel::{Header, Place, Take};
 
@@ -48,10 +49,10 @@ impl Aggregator {
     /// Answers another question from the state so far, which stays as it was. The answer is the one
     /// that the rows behind the state would give.
     ///
-    /// The question may have any of the keys, a rollup of them or a filter on them; no windows, or
-    /// ones that whole saved windows make up; and the saved aggregates under any names. It may also
-    /// have another quantile of a kept column, `stddev` for `variance`, the `sum` and `count_of` of
-    /// a `mean`, and a shorter `top`. It runs with this aggregator's options.
+    /// The question may have any of the keys, a rollup of them or a filter on them; no windows, ones
+    /// that whole saved windows make up, or only those [between](GroupBy::between) two times; and
+    /// whichever aggregates the saved ones determine, which `docs/state.md` lists. It runs with this
+    /// aggregator's options.
     ///
     /// # Errors
     /// [`Error::InvalidArgument`], listing what the state holds, if that does not determine the answer.
@@ -62,11 +63,6 @@ impl Aggregator {
     /// As [`ask`](Self::ask), a batch at a time, which keeps the answer within the memory limit too.
     pub fn ask_stream(&mut self, question: &GroupBy) -> Result<AnswerStream> {
         self.check_bounded("`ask`")?;
-        if question.question.panes.is_some() {
-            return Err(Error::argument(
-                "`ask` answers all at once, so its question takes no panes",
-            ));
-        }
         self.check_fine()?;
         self.kernel()?.check_copyable()?;
         let mut coarser = self.coarser(&question.question, Take::Copy)?;
@@ -80,11 +76,12 @@ impl GroupBy {
     /// # Errors
     /// [`Error::InvalidState`] if the state is damaged, or of format 1 and its text is ambiguous.
     pub fn of_saved(state: impl Saved) -> Result<Self> {
-        Question::of_header(&header(state.place())?).map(|(question, _)| Self { question })
+        let (question, _) = Question::of_header(&header(state.place())?)?;
+        Ok(Self { question: Question { is_rolled_up: false, ..question } })
     }
 
-    /// An aggregator that has merged these states of this question, which give it its schema. Unless
-    /// the question has a [source](Self::with_source), later rows follow those of the last state.
+    /// An aggregator that has merged these states of this question, whose types widen to hold them
+    /// all. Unless the question has a [source](Self::with_source), later rows follow those of the last state.
     ///
     /// ```no_run
     /// use keyfold::prelude::*;
@@ -103,10 +100,11 @@ impl GroupBy {
         let last = header(*places.last().ok_or_else(no_states)?)?;
         let mut question = self.question.clone();
         if question.source == 0 {
-            // Pieces are merged by an aggregator of another source.
-            question.source = last.source.saturating_add(last.is_piece.into());
+            // Old pieces are merged by an aggregator of another source.
+            question.source = last.source.saturating_add(last.is_old_piece.into());
         }
-        let mut running = Aggregator::new(question, saved_input(places[0])?)?;
+        let mut running =
+            Aggregator::inferring(&question, &*saved_input(places[0])?, Sketches::Both)?;
         let kernel = running.kernel()?;
         let most_bytes = kernel.has_limit().then(|| kernel.read_ahead_bytes() as u64);
         let mut rest = &places[..];
@@ -121,9 +119,7 @@ impl GroupBy {
             let some;
             (some, rest) =
                 rest.split_at(rest.iter().take(MOST_AT_ONCE).take_while(fits).count().max(1));
-            running
-                .merge_all(some)
-                .map_err(|error| if let [place] = some { place.named_in(error) } else { error })?;
+            running.merge_all(some)?;
         }
         Ok(running)
     }

@@ -11,7 +11,7 @@ use crate::kernel::Kernel;
 const PART_ROWS: usize = 1 << 17;
 
 /// The text that has not been checked yet.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct TextCheck {
     /// Rust's own arrays are valid, so only a binding asks for the check.
     pub is_wanted: bool,
@@ -20,6 +20,7 @@ pub(super) struct TextCheck {
     parts: Vec<Part>,
 }
 
+#[derive(Clone)]
 struct Part {
     column: String,
     first_row: usize,

@@ -15,19 +15,15 @@ use super::nested::reached;
 use super::plain::{Floats, canonical, plain};
 use super::text::{key_text, one_form, type_text};
 use super::types::{child_fields, is_text, precision_and_scale};
+use super::widening::holds_every;
+use super::zone::is_same_zone;
 use crate::error::{Error, Result};
-
-pub(crate) fn is_utc(zone: &str) -> bool {
-    matches!(zone, "UTC" | "Etc/UTC" | "+00:00" | "Z")
-}
 
 /// Whether plain types differ at most in form, width or unit. Their members are not looked at.
 pub(super) fn holds_same_kind(from: &DataType, to: &DataType) -> bool {
     use DataType::*;
     match (from, to) {
-        (Timestamp(_, Some(from)), Timestamp(_, Some(to))) => {
-            from == to || is_utc(from) && is_utc(to)
-        }
+        (Timestamp(_, Some(from)), Timestamp(_, Some(to))) => is_same_zone(from, to),
         (Timestamp(_, None), Timestamp(_, None)) | (Duration(_), Duration(_)) => true,
         (Date32 | Date64, Date32 | Date64) | (Time32(_) | Time64(_), Time32(_) | Time64(_)) => true,
         (Binary | LargeBinary | BinaryView, Binary | LargeBinary | BinaryView) => true,
@@ -55,7 +51,9 @@ pub fn cast_exactly(column: &str, array: &ArrayRef, data_type: &DataType) -> Res
         Error::mismatch(format!("column {column:?} cannot be read as {data_type}: {error}"))
     };
     let cast = converted(&given, data_type).map_err(failed)?;
-    if one_form(&type_text(given.data_type())) == one_form(&type_text(data_type)) {
+    if holds_every(&given, data_type)
+        || one_form(&type_text(given.data_type())) == one_form(&type_text(data_type))
+    {
         return Ok(cast);
     }
     let back = converted(&plain(&cast)?, given.data_type()).map_err(failed)?;

@@ -32,6 +32,7 @@ mod text;
 mod types;
 mod utf8;
 mod views;
+mod widening;
 mod zone;
 
 pub(crate) use self::arrays::{
@@ -44,7 +45,6 @@ pub(crate) use self::cells::formatter;
 pub(crate) use self::codes::{Scalar, ScalarColumn, span};
 pub(crate) use self::collation::Collation;
 pub use self::convert::cast_exactly;
-pub(crate) use self::convert::is_utc;
 pub use self::decimals::raw_field;
 pub(crate) use self::decimals::{DecimalColumn, from_raw, to_raw, true_field};
 pub(crate) use self::extension::Use;
@@ -60,6 +60,7 @@ pub(crate) use self::intervals::{
 pub(crate) use self::logical::{InnerNulls, Lesson, LogicalType, Reliance};
 pub(crate) use self::long::same_long;
 pub(crate) use self::names::{find, find_in};
+pub(crate) use self::nested::map_children;
 pub(crate) use self::packed::{Packer, Unpacker};
 pub(crate) use self::plain::{Floats, canonical, conform, plain};
 pub(crate) use self::ranks::{Ranks, keep_least};
@@ -75,15 +76,16 @@ pub(crate) use self::simd::{
     read_strided, vectorized,
 };
 pub(crate) use self::size::slice_size;
-pub(crate) use self::stable_hash::stable_hashes;
+pub(crate) use self::stable_hash::{hashes_by_value, is_hashed_by_value, stable_hashes};
 pub(crate) use self::strings::{binary_array, overwrite, string_array};
 pub(crate) use self::text::{key_text, one_form, quoted};
 pub use self::text::{printable, type_text};
 pub use self::types::MAX_DEPTH;
 pub(crate) use self::types::{
-    check_supported, contains, is_binary, is_encoded, is_interval, is_text, plain_field,
-    plain_type, precision_and_scale, time_step,
+    check_supported, child_fields, contains, is_binary, is_encoded, is_interval, is_text,
+    plain_field, plain_type, precision_and_scale, stored_unit, time_step,
 };
 pub(crate) use self::utf8::first_invalid_text;
 pub(crate) use self::views::compact;
-pub(crate) use self::zone::Zone;
+pub(crate) use self::widening::{Mixed, wider};
+pub(crate) use self::zone::{Zone, is_same_zone, is_utc};

@@ -17,7 +17,7 @@ type Rewrite<'a> = &'a dyn Fn(usize, &ArrayRef) -> Result<ArrayRef>;
 
 /// Rebuilds a nested array around rewritten children. Only the items that a sliced list reaches
 /// are rewritten, so a slice costs what its own rows do.
-pub(super) fn map_children(array: &ArrayRef, rewrite: Rewrite) -> Result<ArrayRef> {
+pub(crate) fn map_children(array: &ArrayRef, rewrite: Rewrite) -> Result<ArrayRef> {
     let nulls = array.nulls().cloned();
     Ok(match array.data_type() {
         DataType::List(item) => map_list(array.as_list::<i32>(), item, rewrite)?,

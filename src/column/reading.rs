@@ -3,9 +3,10 @@
 use arrow::array::{Array, ArrayRef};
 use arrow::datatypes::{DataType, FieldRef};
 
-use super::convert::{cast_exactly, is_utc};
+use super::convert::cast_exactly;
 use super::plain::conform;
 use super::types::{child_fields, is_binary, is_interval, is_text, plain_type};
+use super::zone::is_utc;
 use crate::error::{Error, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

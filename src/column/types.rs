@@ -3,7 +3,7 @@
 use std::slice::from_ref;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, FieldRef};
+use arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
 
 use crate::error::{Error, Result};
 
@@ -122,5 +122,21 @@ pub(crate) fn precision_and_scale(data_type: &DataType) -> Option<(u8, i8)> {
     match *data_type {
         Decimal32(p, s) | Decimal64(p, s) | Decimal128(p, s) | Decimal256(p, s) => Some((p, s)),
         _ => None,
+    }
+}
+
+/// A stored 1 stands for `factor / 10^scale`, which for times is in seconds.
+pub(crate) fn stored_unit(data_type: &DataType) -> (i32, i32) {
+    use DataType::*;
+    match data_type {
+        Date32 => (86_400, 0),
+        Date64 => (1, 3),
+        Timestamp(unit, _) | Time32(unit) | Time64(unit) | Duration(unit) => match unit {
+            TimeUnit::Second => (1, 0),
+            TimeUnit::Millisecond => (1, 3),
+            TimeUnit::Microsecond => (1, 6),
+            TimeUnit::Nanosecond => (1, 9),
+        },
+        other => (1, precision_and_scale(other).map_or(0, |(_, scale)| scale.into())),
     }
 }

@@ -8,7 +8,7 @@ use chrono::{DateTime, Offset, TimeZone};
 
 use crate::error::{Error, Result};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Zone {
     /// Seconds ahead of UTC.
     Fixed(i32),
@@ -18,6 +18,22 @@ pub(crate) enum Zone {
 
 fn unknown(name: &str, why: impl fmt::Display) -> Error {
     Error::argument(format!("unknown time zone {name:?}: {why}"))
+}
+
+pub(crate) fn is_utc(zone: &str) -> bool {
+    matches!(zone, "UTC" | "Etc/UTC" | "+00:00" | "Z")
+}
+
+/// Whether two names spell one zone, as "US/Eastern" and "America/New_York" do.
+pub(crate) fn is_same_zone(left: &str, right: &str) -> bool {
+    let rules = |name| match Zone::new(if is_utc(name) { "UTC" } else { name }, None).ok()? {
+        #[cfg(feature = "time-zones")]
+        ref zone @ Zone::Named(ref rules) if rules.as_ref().as_ref().transitions().is_empty() => {
+            Some(Zone::Fixed(zone.ahead_at(0)))
+        }
+        zone => Some(zone),
+    };
+    left == right || rules(left).is_some_and(|left| Some(left) == rules(right))
 }
 
 impl Zone {

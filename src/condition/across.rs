@@ -9,9 +9,9 @@ use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::datatypes::{DataType, Decimal256Type, Float64Type};
 
-use super::literal::{amount_at, factor_and_scale};
+use super::literal::amount_at;
 use super::operator::Operator;
-use crate::column::{DecimalColumn, Scalar, ScalarColumn, Selection, conform};
+use crate::column::{DecimalColumn, Scalar, ScalarColumn, Selection, conform, stored_unit};
 use crate::error::Result;
 
 /// The columns are plain and of one kind, and at most one holds floats.
@@ -91,7 +91,7 @@ impl Rows<'_> {
     }
 
     fn in_units(&self) -> Result<BooleanBuffer> {
-        let units = [self.left, self.right].map(|side| factor_and_scale(side.data_type()));
+        let units = [self.left, self.right].map(|side| stored_unit(side.data_type()));
         let finest = units[0].1.max(units[1].1);
         let [ours, theirs] = units.map(|(factor, scale)| {
             10_i128.checked_pow((finest - scale) as u32)?.checked_mul(factor.into())
@@ -105,7 +105,7 @@ impl Rows<'_> {
     fn with_floats(&self) -> Result<BooleanBuffer> {
         let floats = conform(self.right, &DataType::Float64)?;
         let floats = floats.as_primitive::<Float64Type>().values();
-        let (_, scale) = factor_and_scale(self.left.data_type());
+        let (_, scale) = stored_unit(self.left.data_type());
         let fives = u32::try_from(scale).ok().and_then(|scale| 5_u128.checked_pow(scale));
         with_units!(self.left, |units| {
             self.judged(|row| against_float(units(row)?, fives?, scale, floats[row]))

@@ -8,16 +8,14 @@ use arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, Decimal128Array, Decimal256Array, Float64Array,
     LargeBinaryArray, LargeStringArray,
 };
-use arrow::datatypes::{
-    DataType, Decimal128Type, Decimal256Type, Float32Type, Float64Type, TimeUnit, i256,
-};
+use arrow::datatypes::{DataType, Decimal128Type, Decimal256Type, Float32Type, Float64Type, i256};
 use num_bigint::{BigInt, Sign};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::amount::Amount;
 use super::operator::Operator;
 use crate::column::{
-    Floats, Scalar, canonical, conform, is_binary, is_text, plain, precision_and_scale, quoted,
+    Floats, Scalar, canonical, conform, is_binary, is_text, plain, quoted, stored_unit,
 };
 use crate::error::{Error, Result};
 
@@ -72,25 +70,9 @@ impl Kind {
     }
 }
 
-/// A stored 1 stands for `factor / 10^scale`, which for times is in seconds.
-pub(super) fn factor_and_scale(data_type: &DataType) -> (i32, i32) {
-    use DataType::*;
-    match data_type {
-        Date32 => (86_400, 0),
-        Date64 => (1, 3),
-        Timestamp(unit, _) | Time32(unit) | Time64(unit) | Duration(unit) => match unit {
-            TimeUnit::Second => (1, 0),
-            TimeUnit::Millisecond => (1, 3),
-            TimeUnit::Microsecond => (1, 6),
-            TimeUnit::Nanosecond => (1, 9),
-        },
-        other => (1, precision_and_scale(other).map_or(0, |(_, scale)| scale.into())),
-    }
-}
-
 /// One row of a plain array of a kind that has amounts.
 pub(super) fn amount_at(array: &ArrayRef, row: usize) -> Result<Amount> {
-    let (value, (factor, scale)) = (array.slice(row, 1), factor_and_scale(array.data_type()));
+    let (value, (factor, scale)) = (array.slice(row, 1), stored_unit(array.data_type()));
     let stored = match Scalar::of(array.data_type()) {
         Some(Scalar::Float(_)) => {
             let wide = conform(&value, &DataType::Float64)?;
@@ -206,7 +188,7 @@ impl Literal {
     /// What comparing a column of numbers with this number asks, in one text for the ways to write that.
     pub fn meaning(&self, operator: Operator, data_type: &DataType) -> Result<String> {
         use Operator::*;
-        let floor = self.amount().and_then(|amount| amount.floor(factor_and_scale(data_type)));
+        let floor = self.amount().and_then(|amount| amount.floor(stored_unit(data_type)));
         let (through, bound) = match floor {
             _ if data_type.is_floating() => {
                 let (nearest, miss) = self.nearest(data_type)?;
@@ -262,7 +244,7 @@ fn nearest_units<'a>(
     amounts: impl Iterator<Item = &'a Amount>,
     data_type: &DataType,
 ) -> Result<(ArrayRef, Vec<Ordering>)> {
-    let (scalar, unit) = (Scalar::of(data_type), factor_and_scale(data_type));
+    let (scalar, unit) = (Scalar::of(data_type), stored_unit(data_type));
     let is_wide = matches!(data_type, DataType::Decimal256(..));
     let (least, most) = match scalar.and_then(Scalar::range).unwrap_or(i128::MIN..=i128::MAX) {
         _ if is_wide => (i256::MIN, i256::MAX),

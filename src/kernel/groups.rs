@@ -6,6 +6,7 @@ use arrow::datatypes::SchemaRef;
 use super::bins::{Bins, counting};
 use super::context::Context;
 use super::keys::Keys;
+use super::plan::Plan;
 use crate::aggregate::{Accumulators, Shift, Transfer};
 use crate::column::{Selection, align, batch};
 use crate::error::Result;
@@ -72,12 +73,6 @@ impl Groups {
         self.take(cx, &counting(self.len()), Transfer::Copy)
     }
 
-    /// A copy of one aggregate's accumulators.
-    pub fn copy_of(&mut self, cx: &Context, place: usize) -> Result<Box<dyn Accumulators>> {
-        let (mut copy, all) = (cx.plan.accumulators_of(place), counting(self.len()));
-        copy.absorb(all.len(), &all, self.accs[place].as_mut(), &all, Transfer::Copy).map(|()| copy)
-    }
-
     /// A part for each bin that has any, with the bin's number.
     pub fn split(
         mut self,
@@ -127,12 +122,20 @@ impl Groups {
 
     /// Undoes `save`.
     pub fn load(cx: &Context, columns: &[ArrayRef], rows: usize, shift: Shift) -> Result<Self> {
-        let (keys, saved) = columns.split_at(columns.len() - cx.plan.aggregates.len());
-        let aggregates = cx.plan.aggregates.iter().map(|(_, aggregate)| aggregate.clone());
-        let accs = aggregates.zip(saved).map(|(aggregate, saved)| aggregate.load(saved, shift));
-        let accs = accs.collect::<Result<_>>()?;
+        let (keys, accs) = cx.plan.load(columns, shift)?;
         Ok(Self { keys: cx.encoder.pack_columns(keys, rows)?, accs, may_repeat: false })
     }
+}
+
+/// A copy of the accumulators of one of a plan's aggregates, which have so many groups.
+pub(super) fn copy_of(
+    plan: &Plan,
+    accs: &mut [Box<dyn Accumulators>],
+    place: usize,
+    count: usize,
+) -> Result<Box<dyn Accumulators>> {
+    let (mut copy, all) = (plan.accumulators_of(place), counting(count));
+    copy.absorb(count, &all, accs[place].as_mut(), &all, Transfer::Copy).map(|()| copy)
 }
 
 /// New accumulators, with some of these groups in this order.

@@ -25,7 +25,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use self::coarsen::{Coarsening, GroupingSet, Outflow};
+pub(crate) use self::coarsen::{Coarsening, Feed, GroupingSet, Origin, Replay};
 pub(crate) use self::finish::Answering;
 pub(crate) use self::order::Traits;
 pub(crate) use self::plan::{Plan, Spread};
@@ -33,5 +33,7 @@ pub(crate) use self::rows::Rows;
 pub(crate) use self::run::{Kernel, Take};
 pub(crate) use self::slices::Slicer;
 pub use self::state::Place;
-pub(crate) use self::state::{Header, Saving, Stored};
+pub(crate) use self::state::{
+    Fitting, Header, Incoming, MOST_PARTITIONS, Refit, Runs, Saving, Stored,
+};
 pub(crate) use self::stream::{Marks, Target};

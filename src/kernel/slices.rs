@@ -59,11 +59,10 @@ impl Slicer {
         skips_nulls: bool,
         can_copy: bool,
     ) -> Self {
-        let (merge, copies_rows) = match grid.rule {
-            Rule::Fixed(_) | Rule::Calendar(_) => (SliceMerge::None, false),
-            Rule::Sliding(rule) if can_copy => (SliceMerge::Sliding(rule), false),
-            Rule::Sliding(_) => (SliceMerge::None, true),
-            Rule::Sessions { gap } => (SliceMerge::Sessions { gap }, false),
+        let (merge, copies_rows) = match (&grid.rule, grid.sliding()) {
+            (&Rule::Sessions { gap }, _) => (SliceMerge::Sessions { gap }, false),
+            (_, Some(rule)) if can_copy => (SliceMerge::Sliding(rule), false),
+            (_, sliding) => (SliceMerge::None, sliding.is_some()),
         };
         let data_type = plain_type(field.data_type());
         Self {

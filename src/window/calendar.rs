@@ -10,7 +10,7 @@ use hashbrown::HashMap;
 
 use super::clock::Clock;
 use super::function::{CalendarUnit, CalendarWindows};
-use crate::column::{Zone, is_utc};
+use crate::column::{Zone, is_same_zone, is_utc};
 use crate::error::{Error, Result};
 
 const DAY: i64 = 86_400;
@@ -22,14 +22,18 @@ const MAX_SECONDS: i128 = 3_000_000_000_000;
 const MAX_OFFSET: Duration = Duration::from_secs(366 * DAY as u64);
 const FIRST_DAY_OF_1970: Weekday = Weekday::Thu;
 
+/// Numbered stretches of a calendar. Each is a window, unless windows slide.
 #[derive(Clone, Debug)]
 pub(crate) struct Calendar {
     unit: CalendarUnit,
+    /// The units in a stretch.
     count: i64,
+    /// The stretches in a window.
+    pub(super) overlap: i64,
     start_day: Weekday,
     /// The seconds after local midnight at which a day begins.
     offset: i64,
-    zone: Zone,
+    pub(super) zone: Zone,
     zone_name: String,
     tick_nanos: i128,
 }
@@ -40,6 +44,13 @@ impl Calendar {
             let count = windows.count;
             let reason = format!("a calendar window takes 1 to {MAX_COUNT} units, not {count}");
             return Err(Error::argument(reason));
+        }
+        let period = windows.period.unwrap_or(windows.count);
+        if !windows.count.is_multiple_of(period) {
+            return Err(Error::argument(format!(
+                "calendar windows of {} units can start every so many as divide that, not every {period}",
+                windows.count
+            )));
         }
         if windows.start_day != Weekday::Mon && windows.unit != CalendarUnit::Weeks {
             return Err(Error::argument("only weeks take a day to start on"));
@@ -70,7 +81,8 @@ impl Calendar {
         Ok(Self {
             offset: (windows.offset.nanos() / NANOS) as i64,
             unit: windows.unit,
-            count: windows.count.into(),
+            count: period.into(),
+            overlap: (windows.count / period).into(),
             start_day: windows.start_day,
             zone,
             zone_name: name.to_owned(),
@@ -147,7 +159,7 @@ impl Calendar {
     pub(super) fn times_within(&self, bounds: &RangeInclusive<i64>) -> RangeInclusive<i64> {
         let first = self.window_of(*bounds.start());
         let last = self.window_of(*bounds.end());
-        self.start(first + 1)..=self.start(last) - 1
+        self.start(first + self.overlap)..=self.start(last + 1 - self.overlap) - 1
     }
 
     pub(super) fn slices(&self, times: &[i64]) -> Vec<i64> {
@@ -176,7 +188,13 @@ impl Calendar {
     pub(super) fn bounds(&self, windows: &[i64]) -> (Vec<i64>, Vec<i64>) {
         let mut known = HashMap::new();
         let mut start = |window| *known.entry(window).or_insert_with(|| self.start(window));
-        windows.iter().map(|&window| (start(window), start(window + 1))).unzip()
+        windows.iter().map(|&window| (start(window), start(window + self.overlap))).unzip()
+    }
+
+    /// The same stretches, under the name that another calendar has for its zone.
+    pub(super) fn spelled_as(&self, other: &Self) -> Self {
+        let is_same = is_same_zone(&self.zone_name, &other.zone_name);
+        Self { zone_name: if is_same { other } else { self }.zone_name.clone(), ..self.clone() }
     }
 }
 
@@ -188,7 +206,10 @@ impl fmt::Display for Calendar {
             CalendarUnit::Months => "months",
             CalendarUnit::Years => "years",
         };
-        write!(f, "{unit}({}, {})", self.count, self.zone_name)?;
+        write!(f, "{unit}({}, {})", self.count * self.overlap, self.zone_name)?;
+        if self.overlap > 1 {
+            write!(f, " every {}", self.count)?;
+        }
         if self.start_day != Weekday::Mon {
             write!(f, " from {}", self.start_day)?;
         }

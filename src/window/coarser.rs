@@ -24,7 +24,7 @@ impl Grid {
     }
 
     /// The first time of a slice, or of our range if that is later.
-    fn slice_start(&self, slice: i64) -> i64 {
+    pub fn slice_start(&self, slice: i64) -> i64 {
         let start = match &self.rule {
             Rule::Fixed(grid) | Rule::Sliding(grid) => match grid.cut() {
                 None => grid.start(slice.into()),
@@ -36,7 +36,7 @@ impl Grid {
         start.clamp((*self.times.start()).into(), i64::MAX.into()) as i64
     }
 
-    fn has_edge_at(&self, time: i64) -> bool {
+    pub fn has_edge_at(&self, time: i64) -> bool {
         !self.times.contains(&time) || self.slice_start(self.slice(time)) == time
     }
 }

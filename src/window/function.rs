@@ -96,6 +96,7 @@ pub(crate) enum CalendarUnit {
 pub struct CalendarWindows {
     pub(super) unit: CalendarUnit,
     pub(super) count: u32,
+    pub(super) period: Option<u32>,
     pub(super) start_day: Weekday,
     pub(super) offset: Offset,
     pub(super) zone: Option<String>,
@@ -108,6 +109,7 @@ impl CalendarWindows {
         Self {
             unit,
             count,
+            period: None,
             start_day: Weekday::Mon,
             offset: Offset::default(),
             zone: None,
@@ -134,6 +136,12 @@ impl CalendarWindows {
     /// Windows of `count` years.
     pub fn years(count: u32) -> Self {
         Self::of(count, CalendarUnit::Years)
+    }
+
+    /// Starts a window once in so many of its units, so that windows overlap: `days(7).every(1)` is a
+    /// sliding week of local days. The period must divide the count.
+    pub fn every(self, period: u32) -> Self {
+        Self { period: Some(period), ..self }
     }
 
     /// Starts weeks on this day. Other units take none but Monday.

@@ -73,7 +73,6 @@ impl Periodic {
             (i128::from(self.size / self.period), 1 + i128::from(self.cut().is_some()));
         let start = each * i128::from(windows.start);
         let end = each * (i128::from(windows.end) - 1 + whole) + (each - 1);
-        let narrow = |slice: i128| slice.clamp(i64::MIN.into(), i64::MAX.into()) as i64;
         narrow(start)..narrow(if windows.is_empty() { start } else { end })
     }
 
@@ -130,6 +129,11 @@ impl Periodic {
             Some(cut) => times.map(|(period, rest)| 2 * period + i64::from(rest >= cut)).collect(),
         }
     }
+}
+
+/// The nearest number that has 64 bits.
+pub(crate) fn narrow(number: i128) -> i64 {
+    number.clamp(i64::MIN.into(), i64::MAX.into()) as i64
 }
 
 /// From the earliest of some times to the latest.
@@ -203,11 +207,29 @@ impl Grid {
         self.slices(&[time], time..=time)[0]
     }
 
+    /// How slices make up windows, if those slide.
+    pub fn sliding(&self) -> Option<Periodic> {
+        match self.rule {
+            Rule::Sliding(grid) => Some(grid),
+            Rule::Calendar(Calendar { overlap: size @ 2.., .. }) => {
+                Some(Periodic { size, period: 1, offset: 0 })
+            }
+            _ => None,
+        }
+    }
+
     /// The numbers of the windows that hold a slice. Not for sessions.
     pub fn windows_of(&self, slice: i64) -> RangeInclusive<i64> {
-        match &self.rule {
-            Rule::Sliding(grid) => grid.windows_of(slice),
-            _ => slice..=slice,
+        self.sliding().map_or(slice..=slice, |grid| grid.windows_of(slice))
+    }
+
+    /// Whether both have the same windows, however they spell their zone.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        match (&self.rule, &other.rule) {
+            (Rule::Calendar(ours), Rule::Calendar(theirs)) => {
+                ours.spelled_as(theirs).to_string() == theirs.to_string()
+            }
+            _ => self.to_string() == other.to_string(),
         }
     }
 
@@ -216,14 +238,14 @@ impl Grid {
         let number = match &self.rule {
             Rule::Fixed(grid) | Rule::Sliding(grid) => grid.floor(time - i128::from(grid.size)) + 1,
             Rule::Sessions { gap } => time - i128::from(*gap) + 1,
-            Rule::Calendar(_) => {
+            Rule::Calendar(calendar) => {
                 match i64::try_from(time).ok().filter(|time| self.times.contains(time)) {
-                    Some(time) => self.slice(time).into(),
+                    Some(time) => (self.slice(time) + 1 - calendar.overlap).into(),
                     None => time.signum() * i128::from(i64::MAX),
                 }
             }
         };
-        number.clamp(i64::MIN.into(), i64::MAX.into()) as i64
+        narrow(number)
     }
 
     /// The numbers of the windows that hold a time, which lies in this slice.
@@ -246,10 +268,7 @@ impl Grid {
 
     /// The most windows that one row lies in.
     pub fn overlap(&self) -> usize {
-        match &self.rule {
-            Rule::Sliding(grid) => (grid.size as usize).div_ceil(grid.period as usize),
-            _ => 1,
-        }
+        self.sliding().map_or(1, |grid| (grid.size as usize).div_ceil(grid.period as usize))
     }
 
     /// The starts and ends of numbered windows. A session of one row is numbered by its time.

@@ -9,6 +9,7 @@ mod function;
 mod grid;
 mod offset;
 mod panes;
+mod period;
 mod record;
 mod value;
 
@@ -22,10 +23,11 @@ pub use self::function::{
     CalendarWindows, FixedWindows, GlobalWindows, MAX_WINDOWS_PER_ROW, Sessions, SlidingWindows,
     WindowFn,
 };
-pub(crate) use self::grid::{Grid, Periodic, Rule, span_of};
+pub(crate) use self::grid::{Grid, Periodic, Rule, narrow, span_of};
 pub use self::offset::Offset;
 pub(crate) use self::panes::Firing;
 pub use self::panes::Panes;
+pub(crate) use self::period::{Moment, Period};
 pub(crate) use self::record::WindowRecord;
 pub use self::value::{
     GlobalWindow, IntervalWindow, PaneInfo, Timestamp, TimestampedValue, Timing, Window,

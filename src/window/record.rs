@@ -30,6 +30,8 @@ pub(crate) enum WindowRecord {
     Calendar {
         unit: CalendarUnit,
         count: u32,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        every: Option<u32>,
         start_day: String,
         time_zone: Option<String>,
         #[serde(default)]
@@ -51,6 +53,7 @@ impl WindowRecord {
             WindowFn::Calendar(CalendarWindows {
                 unit,
                 count,
+                period,
                 start_day,
                 ref zone,
                 offset,
@@ -59,6 +62,7 @@ impl WindowRecord {
             }) => Self::Calendar {
                 unit,
                 count,
+                every: period,
                 start_day: start_day.to_string(),
                 time_zone: zone.clone(),
                 offset,
@@ -78,6 +82,7 @@ impl WindowRecord {
             Self::Calendar {
                 unit,
                 count,
+                every,
                 start_day: day,
                 time_zone: zone,
                 offset,
@@ -88,6 +93,7 @@ impl WindowRecord {
                 CalendarWindows {
                     unit,
                     count,
+                    period: every,
                     start_day,
                     offset,
                     zone,

@@ -324,7 +324,7 @@ fn what_state_does_not_determine_is_refused_with_what_it_holds() -> keyfold::Res
         Agg::top("i", 3),
         Agg::sum("x").exact(),
         Agg::sum("i"),
-        Agg::count(),
+        Agg::count_of("i"),
         Agg::sum("absent"),
     ];
     let others = [

@@ -5,9 +5,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fastrand::Rng;
-use keyfold::arrow::array::{AsArray, RecordBatch};
-use keyfold::arrow::compute::cast;
-use keyfold::arrow::datatypes::{DataType, Int64Type};
+use keyfold::arrow::array::RecordBatch;
 use keyfold::col;
 use keyfold::prelude::*;
 use keyfold::window::WindowFn;
@@ -36,11 +34,6 @@ fn batch(events: &[Event]) -> RecordBatch {
 
 fn at(times: &[i64]) -> RecordBatch {
     batch(&Vec::from_iter(times.iter().map(|time| (0, START + time, 1))))
-}
-
-fn integers(answer: &Answer, name: &str) -> Vec<i64> {
-    let column = cast(&answer.to_batch().unwrap()[name], &DataType::Int64).unwrap();
-    column.as_primitive::<Int64Type>().values().to_vec()
 }
 
 /// A pane replaces its key's earlier panes within its bounds.

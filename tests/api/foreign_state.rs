@@ -2,13 +2,14 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use keyfold::arrow::array::{ArrayRef, RecordBatch};
 use keyfold::arrow::datatypes::{Field, Schema};
 use keyfold::arrow::ipc::writer::StreamWriter;
 use keyfold::prelude::*;
 
-use crate::sealing::sealed;
+use crate::sealing::{sealed, unsealed};
 use crate::support::*;
 
 fn row() -> RecordBatch {
@@ -32,9 +33,7 @@ pub fn rewritten(
     let schema = Arc::new(Schema::new(Vec::from_iter(fields)).with_metadata(metadata));
     let mut stream = StreamWriter::try_new(Vec::new(), &schema).unwrap();
     stream.write(&RecordBatch::try_new(schema, columns).unwrap()).unwrap();
-    let mut bytes = stream.into_inner().unwrap();
-    bytes.extend(1_u32.to_le_bytes());
-    State::from_bytes(sealed(bytes)).unwrap()
+    State::from_bytes(sealed(&stream.into_inner().unwrap(), 1)).unwrap()
 }
 
 /// For aggregates that both formats save alike. `question` may change its text.
@@ -59,11 +58,14 @@ pub fn in_second_format(state: &State, change: impl FnOnce(&mut serde_json::Valu
 
 /// The state of one row, with changed columns, claiming to stand for `rows`.
 fn written(rows: u64, change: impl FnOnce(&mut Vec<ArrayRef>)) -> State {
+    static NEXT_RUN: AtomicU64 = AtomicU64::new(0);
     let mut running = start();
     running.push(&row()).unwrap();
     rewritten(&running.state().unwrap(), |columns, metadata| {
         change(columns);
         metadata.insert("keyfold.rows".to_owned(), rows.to_string());
+        let runs = format!("[[[], [[{}, 0, 0, {rows}]]]]", NEXT_RUN.fetch_add(1, Relaxed));
+        metadata.insert("keyfold.runs".to_owned(), runs);
     })
 }
 
@@ -100,15 +102,15 @@ fn a_buffer_that_claims_too_much_is_refused_unread() -> keyfold::Result<()> {
     running.push(&batch)?;
     let state = running.state()?;
     let claiming = |claim: i64| {
-        let mut bytes = state.as_bytes()[..state.as_bytes().len() - 16].to_vec();
+        let mut bytes = unsealed(state.as_bytes()).0.to_vec();
         let honest = [&480_000_i64.to_le_bytes()[..], &LZ4_MAGIC].concat();
         let place = bytes.windows(honest.len()).position(|bytes| bytes == honest).unwrap();
         bytes[place..place + 8].copy_from_slice(&claim.to_le_bytes());
-        State::from_bytes(sealed(bytes)).unwrap()
+        State::from_bytes(sealed(&bytes, 3)).unwrap()
     };
-    running.merge(&claiming(480_000))?;
+    question.load([claiming(480_000)])?;
     for claim in [1 << 40, i64::MAX, -2] {
-        refused!(running.merge(&claiming(claim)), InvalidState, "claims more bytes");
+        refused!(question.load([claiming(claim)]), InvalidState, "claims more bytes");
     }
     let limited = question.with_options(RunOptions::new().with_memory_limit(1 << 20));
     refused!(limited.load([claiming(20 << 20)]), MemoryLimit);

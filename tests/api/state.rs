@@ -12,6 +12,7 @@ use keyfold::arrow::datatypes::DataType;
 use keyfold::combine::fold;
 use keyfold::prelude::*;
 
+use crate::foreign_state::rewritten;
 use crate::support::*;
 
 pub fn rows() -> RecordBatch {
@@ -182,10 +183,15 @@ pub fn garble(bytes: &[u8], rng: &mut Rng) -> Vec<u8> {
 #[test]
 fn garbled_state_is_refused() {
     for (name, _) in fixtures() {
-        let bytes = std::fs::read(fixture_path(1, name)).unwrap();
-        rounds(100).for_each(|mut rng| {
-            refused!(State::from_bytes(garble(&bytes, &mut rng)), InvalidState)
-        });
+        for version in 1..=3 {
+            let bytes = std::fs::read(fixture_path(version, name)).unwrap();
+            for garbled in rounds(100)
+                .map(|mut rng| garble(&bytes, &mut rng))
+                .filter(|garbled| *garbled != bytes)
+            {
+                refused!(State::from_bytes(garbled), InvalidState);
+            }
+        }
     }
 }
 
@@ -304,7 +310,7 @@ fn a_limit_refuses_what_it_cannot_hold_or_spill() {
 }
 
 #[test]
-fn pieces_whose_order_would_be_lost_are_refused() -> keyfold::Result<()> {
+fn pieces_keep_their_order_in_any_source() -> keyfold::Result<()> {
     let batch = table([("t", times([6, 1, 6])), ("v", texts(["x", "y", "z"]))]);
     let question = GroupBy::all()
         .window("t", SlidingWindows::of(ms(10)).every(ms(5)))
@@ -315,10 +321,18 @@ fn pieces_whose_order_would_be_lost_are_refused() -> keyfold::Result<()> {
     sender.push(&batch)?;
     for piece in sender.into_state_pieces(1, 0)? {
         let piece = piece?;
-        refused!(same.merge(piece.state()), InvalidState, "another source");
-        other.merge(piece.state())?;
+        let old = rewritten(piece.state(), |_, metadata| {
+            metadata.extend(
+                [("keyfold.version", "2"), ("keyfold.piece", "true")]
+                    .map(|(key, value)| (key.into(), value.into())),
+            );
+        });
+        refused!(start(0)?.merge(&old), InvalidState, "another source");
+        same.merge(piece.state()).and(other.merge(piece.state()))?;
     }
-    assert_eq!(shown(&other.finish()?), "-5 5 [y]; 0 10 [x y z]; 5 15 [x z]");
+    for receiver in [same, other] {
+        assert_eq!(shown(&receiver.finish()?), "-5 5 [y]; 0 10 [x y z]; 5 15 [x z]");
+    }
     Ok(())
 }
 

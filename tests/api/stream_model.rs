@@ -3,9 +3,7 @@
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
-use keyfold::arrow::array::{AsArray, RecordBatch};
-use keyfold::arrow::compute::cast;
-use keyfold::arrow::datatypes::{DataType, Int64Type};
+use keyfold::arrow::array::RecordBatch;
 use keyfold::prelude::*;
 use keyfold::window::WindowFn;
 
@@ -84,11 +82,6 @@ impl Model {
         self.groups.retain(|place, _| self.watermark < Some(place.2 + self.lateness));
         panes
     }
-}
-
-fn integers(answer: &Answer, name: &str) -> Vec<i64> {
-    let column = cast(&answer.to_batch().unwrap()[name], &DataType::Int64).unwrap();
-    column.as_primitive::<Int64Type>().values().to_vec()
 }
 
 fn places(answer: &Answer, key: &str) -> impl Iterator<Item = Place> {

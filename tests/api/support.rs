@@ -4,8 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use keyfold::arrow::array::{
-    Array, ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray, TimestampMillisecondArray,
+    Array, ArrayRef, AsArray, Float64Array, Int64Array, RecordBatch, StringArray,
+    TimestampMillisecondArray,
 };
+use keyfold::arrow::compute::cast;
+use keyfold::arrow::datatypes::{DataType, Int64Type};
 use keyfold::prelude::*;
 
 pub fn ints(values: impl IntoIterator<Item: Into<Option<i64>>>) -> ArrayRef {
@@ -39,6 +42,16 @@ pub fn table<const N: usize>(columns: [(&str, ArrayRef); N]) -> RecordBatch {
 
 pub fn run(question: &GroupBy, batches: &[RecordBatch]) -> keyfold::Result<Answer> {
     question.clone().sorted().run(batches[0].schema(), batches)
+}
+
+/// One column of an answer, whose times are their ticks.
+pub fn integers(answer: &Answer, name: &str) -> Vec<i64> {
+    let column = cast(&answer.to_batch().unwrap()[name], &DataType::Int64).unwrap();
+    column.as_primitive::<Int64Type>().values().to_vec()
+}
+
+pub fn as_type(column: &ArrayRef, data_type: &DataType) -> ArrayRef {
+    cast(column, data_type).unwrap()
 }
 
 fn text(value: &Value) -> String {
@@ -78,6 +91,12 @@ pub fn of(aggregate: Agg, values: ArrayRef) -> String {
 
 pub fn count_by_key() -> GroupBy {
     GroupBy::new(["k"]).aggregate("rows", Agg::count())
+}
+
+pub fn state_of(question: &GroupBy, batch: &RecordBatch) -> State {
+    let mut running = question.start_inferred(batch.schema()).unwrap();
+    running.push(batch).unwrap();
+    running.state().unwrap()
 }
 
 /// The answer from one saved state a batch.

@@ -3,7 +3,7 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use keyfold::__bindings::{
-    distrust_text, input_of, keep_input, merge_saved, push_lent, share_work,
+    distrust_text, input_of, keep_input, merge_saved, push_lent, share_work, start_for_one_run,
 };
 use keyfold::arrow::array::RecordBatch;
 use keyfold::arrow::datatypes::{DataType, SchemaRef, TimeUnit};
@@ -34,7 +34,8 @@ fn batches_of(sources: Py<PyIterator>) -> impl Iterator<Item = keyfold::Result<R
 pub struct Aggregator {
     /// Empty once it has finished.
     gate: Gate<Option<keyfold::Aggregator>>,
-    schema: SchemaRef,
+    /// That of the answer, as of the last call.
+    schema: Mutex<SchemaRef>,
     /// The dropped rows that had not been taken when it finished. Locked only inside the gate.
     last_dropped: Mutex<Option<keyfold::Answer>>,
 }
@@ -45,11 +46,15 @@ impl Aggregator {
         py: Python<'_>,
         work: impl FnOnce(&mut Option<keyfold::Aggregator>) -> Option<keyfold::Result<R>> + Send,
     ) -> PyResult<R> {
-        let outcome = self.gate.enter(py, Caller::Python, |slot| work(slot).transpose())?;
+        let outcome = self.gate.enter(py, Caller::Python, |slot| {
+            let outcome = work(slot).transpose();
+            slot.iter().for_each(|inner| *self.schema() = inner.schema());
+            outcome
+        })?;
         outcome.ok_or_else(|| exception(py, "Error", "this aggregator has finished"))
     }
 
-    fn with<R: Send>(
+    pub fn with<R: Send>(
         &self,
         py: Python<'_>,
         work: impl FnOnce(&mut keyfold::Aggregator) -> keyfold::Result<R> + Send,
@@ -76,6 +81,10 @@ impl Aggregator {
         self.with_slot(py, |slot| slot.take().map(work))
     }
 
+    fn schema(&self) -> MutexGuard<'_, SchemaRef> {
+        self.schema.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn last_dropped(&self) -> MutexGuard<'_, Option<keyfold::Answer>> {
         self.last_dropped.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -84,13 +93,22 @@ impl Aggregator {
 #[pymethods]
 impl Aggregator {
     #[new]
-    fn new(source: &Source, question: Bound<'_, PyAny>) -> PyResult<Self> {
+    fn new(
+        source: &Source,
+        question: Bound<'_, PyAny>,
+        is_inferred: bool,
+        is_saved: bool,
+    ) -> PyResult<Self> {
         let (py, line) = (question.py(), Line::default());
         let built = reading(py, "ArgumentError", || group_by(&question, &line))?;
-        let mut inner = detached(py, || built.start(source.schema.clone()))?;
+        let mut inner = detached(py, || match (is_saved, is_inferred) {
+            (false, _) => start_for_one_run(&built, &source.schema, is_inferred),
+            (true, true) => built.start_inferred(source.schema.clone()),
+            (true, false) => built.start(source.schema.clone()),
+        })?;
         distrust_text(&mut inner);
         let (schema, gate) = (inner.schema(), Gate::new(Some(inner), line, question.unbind()));
-        Ok(Self { gate, schema, last_dropped: Mutex::default() })
+        Ok(Self { gate, schema: schema.into(), last_dropped: Mutex::default() })
     }
 
     /// Each state comes with whether it is a file.
@@ -106,7 +124,7 @@ impl Aggregator {
             distrust_text(inner);
             Ok(inner.schema())
         })?;
-        Ok(Self { gate, schema, last_dropped: Mutex::default() })
+        Ok(Self { gate, schema: schema.into(), last_dropped: Mutex::default() })
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
@@ -114,7 +132,8 @@ impl Aggregator {
     }
 
     fn __arrow_c_schema__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
-        Ok(to_schema_pycapsule(py, self.schema.as_ref())?)
+        let schema = self.schema().clone();
+        Ok(to_schema_pycapsule(py, schema.as_ref())?)
     }
 
     /// If input that `is_whole` is refused nothing changes, nor if another's first batch is.
@@ -227,8 +246,8 @@ impl Aggregator {
     }
 
     /// Of a stream's times: the nanoseconds in a tick, their zone, and whether they are dates.
-    fn clock(&self) -> Option<(i64, Option<&str>, bool)> {
-        Some(match self.schema.field_with_name("window_start").ok()?.data_type() {
+    fn clock(&self) -> Option<(i64, Option<String>, bool)> {
+        Some(match self.schema().field_with_name("window_start").ok()?.data_type() {
             DataType::Timestamp(unit, zone) => {
                 let units = [
                     TimeUnit::Nanosecond,
@@ -238,7 +257,7 @@ impl Aggregator {
                 ];
                 (
                     1000_i64.pow(units.iter().position(|each| each == unit)? as u32),
-                    zone.as_deref(),
+                    zone.as_deref().map(str::to_owned),
                     false,
                 )
             }

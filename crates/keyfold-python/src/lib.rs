@@ -13,6 +13,7 @@ mod gate;
 mod import;
 mod question;
 mod record;
+mod store;
 
 /// For `benches/cores.py`: the work, span and caller's seconds of a call, and its barriers.
 #[pyo3::pyfunction]
@@ -38,4 +39,6 @@ mod _native {
     use super::project;
     #[pymodule_export]
     use super::record::{question_json, saved_json, whole_json};
+    #[pymodule_export]
+    use super::store::Store;
 }

@@ -24,7 +24,9 @@ type Flag<T> = (&'static str, fn(T) -> T);
 fn expected(name: &str) -> &'static str {
     match name {
         "q" => "a number from 0 to 1",
-        "n" | "count" | "limit" | "threads" | "source" => "a whole number that is not negative",
+        "n" | "count" | "every" | "limit" | "threads" | "source" => {
+            "a whole number that is not negative"
+        }
         "memory_limit" => "a whole number of bytes, or text such as \"512MiB\"",
         "hot_keys" => "a whole number, or a dict or function from a key to one",
         "spill_dir" => "the path of a folder",
@@ -150,6 +152,8 @@ fn window_fn(window: &Bound<'_, PyAny>) -> PyResult<WindowFn> {
         let zone = get::<Option<String>>(window, "time_zone")?;
         let windows =
             zone.into_iter().fold(of(get(window, "count")?), CalendarWindows::with_time_zone);
+        let windows =
+            get::<Option<u32>>(window, "every")?.into_iter().fold(windows, CalendarWindows::every);
         let day: String = get(window, "start_day")?;
         let refuse =
             |_| PyValueError::new_err(format!("{day:?} is no day of the week, as \"sunday\" is"));
@@ -222,7 +226,7 @@ fn pool(threads: usize) -> Option<Arc<ThreadPool>> {
 
 const FEW_THREADS: usize = 8;
 
-fn options(question: &Bound<'_, PyAny>, line: Line) -> PyResult<RunOptions> {
+pub fn options(question: &Bound<'_, PyAny>, line: Line) -> PyResult<RunOptions> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let threads = get::<Option<usize>>(question, "threads")?.unwrap_or(cores);
     let limit = get::<Option<usize>>(question, "memory_limit")?;
@@ -268,6 +272,9 @@ pub fn plain_question(question: &Bound<'_, PyAny>) -> PyResult<GroupBy> {
     }
     built = condition(&question.getattr("where")?)?.into_iter().fold(built, GroupBy::filter);
     built = condition(&question.getattr("having")?)?.into_iter().fold(built, GroupBy::having);
+    if let Ok([start, end]) = <[_; 2]>::try_from(terms(&question.getattr("between")?)?) {
+        built = built.between(start, end);
+    }
     let flags: [Flag<GroupBy>; 2] =
         [("sorted", GroupBy::sorted), ("skip_null_timestamps", GroupBy::skip_null_timestamps)];
     built = with_flags(built, question, &flags)?;

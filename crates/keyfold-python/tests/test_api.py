@@ -261,7 +261,11 @@ def test_state_is_saved_partitioned_and_merged(tmp_path):
     first.save(tmp_path / "state")
     assert rows(first.snapshot()) == TOTALS
     second.merge_file(tmp_path / "state")
-    for part in first.state_partitions(3):
+    with pytest.raises(kf.StateError, match="count twice"):
+        second.merge(first.state_partitions(3)[0])
+    third = start()
+    third.push(SALES)
+    for part in third.state_partitions(3):
         second.merge(part)
     second.push(SALES.to_pylist())
     with pytest.raises(kf.StateError, match="another question"):

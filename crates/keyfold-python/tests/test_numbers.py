@@ -4,6 +4,7 @@ import math
 import operator
 import pickle
 import random
+import shutil
 from datetime import datetime
 from decimal import Decimal
 from fractions import Fraction
@@ -170,11 +171,11 @@ OLD_ROWS = pa.table(
 )
 
 
-def test_a_question_of_format_2_keeps_its_meaning_through_more_rows_and_saves():
+def test_a_question_of_format_2_keeps_its_meaning_through_more_rows_and_saves(tmp_path):
     path = FIXTURES / "v2-changed-meanings.keyfold"
     loaded = kf.load(path)
     loaded.push(OLD_ROWS)
-    again = kf.load([loaded.state(), path])
+    again = kf.load([loaded.state(), shutil.copy(path, tmp_path)])
     wanted = {"decimals": 6, "narrow": 0, "wide": 0, "bins": [3, 6], "listed": 3}
     assert again.ask(window=None).to_pylist() == [wanted]
     months = again.ask([], {}, window=kf.months("t", time_zone="America/New_York"))

@@ -118,7 +118,7 @@ def test_an_unused_column_never_stops_a_run():
 def test_chunks_whose_types_drift():
     text = "k,v,note\na,1,\nb,2,\n,,x\n,4,y\na,0.5,\n"
     first, blanks, fraction = pd.read_csv(io.StringIO(text), chunksize=2)
-    running = kf.Aggregator(keys="k", aggregates=TOTAL, sorted=True)
+    running = kf.Aggregator(first, "k", TOTAL, sorted=True)
     running.push([])
     running.push([first, blanks])
     with pytest.raises(kf.InputError, match=r'row 4, field "v": 0\.5 does not fit.*wider schema'):
@@ -158,10 +158,10 @@ def test_pandas_gets_lists_of_polars_text():
 
 def test_a_first_push_that_is_refused_sets_no_schema(tmp_path):
     running = kf.Aggregator(keys="k", aggregates=TOTAL)
-    with pytest.raises(kf.InputError, match=r"'k' holds only nulls.*declare a schema"):
-        running.push([{"k": None, "v": 1}])
-    with pytest.raises(kf.InputError, match=r"0\.5"):
-        running.push([pa.table({"k": [1], "v": [v]}) for v in (1, 0.5)])
+    with pytest.raises(kf.UnsupportedTypeError, match="needs numbers"):
+        running.push([{"k": 1, "v": "one"}])
+    with pytest.raises(kf.InputError, match="Utf8"):
+        running.push([pa.table({"k": [k], "v": [1]}) for k in (1, "a")])
     running.push([{"k": "a", "v": 0.5}])
     running.push([{"k": "a"}])
     running.save(tmp_path / "state")

@@ -70,8 +70,10 @@ def test_loaded_state_knows_its_question_and_answers_others(tmp_path, memory_lim
             TABLE, **saved | changes, where=where & (kf.col("small") != 3), sorted=True
         )
         assert_same(pa.table(loaded.ask(**changes, where=where, sorted=True)), pa.table(direct))
-    with pytest.raises(kf.ArgumentError, match=r"cannot give max\('x'\).*'mean_' = mean\('x'\)"):
-        loaded.ask(aggregates={"m": kf.max("x")})
+    with pytest.raises(
+        kf.ArgumentError, match=r"cannot give last\('x'\) by.*'mean_' = mean\('x'\)"
+    ):
+        loaded.ask(aggregates={"m": kf.last("x", order_by="word")})
     before = loaded.ask([], {"n": kf.count()}, window=None).to_pylist()[0]["n"]
     loaded.push(TABLE.to_pylist())
     assert loaded.ask([], {"n": kf.count()}, window=None).to_pylist() == [{"n": 2 * before}]

@@ -131,14 +131,14 @@ def test_each_push_may_bring_a_new_ordered_category(place, memory_limit):
         assert (row["least"], row["most"], row["top"]) == (own[0], own[-1], own[::-1][:2])
 
 
-def test_a_tie_between_sources_of_one_number_goes_to_the_same_nested_value_either_way():
+def test_states_of_one_source_follow_each_other_in_an_aggregator_of_another():
     def state(items):
         running = kf.Aggregator(keys=[], aggregates={"first": kf.first("v")}, source=1)
         running.push({"v": [items]})
         return running.state()
 
-    for states in ([state([256]), state([1, 2])], [state([1, 2]), state([256])]):
+    for values in ([[256], [1, 2]], [[1, 2], [256]]):
         merged = kf.Aggregator(keys=[], aggregates={"first": kf.first("v")})
-        for each in states:
-            merged.merge(each)
-        assert merged.finish().to_pylist() == [{"first": [1, 2]}]
+        for items in values:
+            merged.merge(state(items))
+        assert merged.finish().to_pylist() == [{"first": values[0]}]

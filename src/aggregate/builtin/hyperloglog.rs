@@ -5,17 +5,19 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BinaryArray};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BooleanArray};
+use arrow::compute::nullif;
 use arrow::datatypes::{Int64Type, UInt64Type};
 use smallvec::SmallVec;
 
 use crate::aggregate::accumulators::{Aggregate, Failure, Shift};
 use crate::aggregate::block::Block;
+use crate::aggregate::input::Sketches;
 use crate::aggregate::reducer::{Arguments, Reducer, Scratch};
 use crate::aggregate::saved::{array_of, unflatten};
 use crate::aggregate::scatter::each;
 use crate::aggregate::values::spilled_size;
-use crate::column::{Floats, lists, record, stable_hashes};
+use crate::column::{Floats, hashes_by_value, is_hashed_by_value, lists, record, stable_hashes};
 use crate::error::{Error, Result};
 
 /// 2^14 registers give a standard error of 0.81%.
@@ -27,10 +29,15 @@ const MOST_HASHES: usize = 512;
 /// Up to this many registers that are not zero are saved as a list, in fewer bytes than all take.
 const MOST_LISTED: usize = REGISTERS / 4;
 
-pub fn bind(mut arguments: Arguments) -> Result<Arc<dyn Aggregate>> {
+pub fn bind(mut arguments: Arguments, sketches: Sketches) -> Result<Arc<dyn Aggregate>> {
     let operand = arguments.operands.remove(0).comparable(Floats::OneNanOneZero);
+    let has_one_hash = is_hashed_by_value(operand.data_type());
     arguments.operands.push(operand);
-    Ok(arguments.reduced_by(ApproxCountDistinct))
+    Ok(match sketches {
+        Sketches::Both if !has_one_hash => arguments.reduced_by(Twins),
+        Sketches::AsStored => arguments.reduced_by(AS_STORED),
+        _ => arguments.reduced_by(BY_VALUE),
+    })
 }
 
 #[derive(Clone, Default)]
@@ -105,14 +112,19 @@ impl Sketch {
     }
 }
 
-struct ApproxCountDistinct;
+/// It holds the hash of its values.
+struct ApproxCountDistinct(fn(&ArrayRef) -> Result<Vec<u64>>);
+
+const BY_VALUE: ApproxCountDistinct = ApproxCountDistinct(hashes_by_value);
+const AS_STORED: ApproxCountDistinct =
+    ApproxCountDistinct(|values| stable_hashes(std::slice::from_ref(values), values.len()));
 
 impl Reducer for ApproxCountDistinct {
     type Input = Vec<u64>;
     type State = Sketch;
 
     fn input(&self, operands: &[ArrayRef]) -> Result<Vec<u64>> {
-        stable_hashes(operands, operands[0].len())
+        self.0(&operands[0])
     }
 
     fn update(
@@ -171,5 +183,66 @@ impl Reducer for ApproxCountDistinct {
     fn heap_size(sketch: &Sketch) -> usize {
         spilled_size(&sketch.hashes)
             + sketch.registers.as_ref().map_or(0, |registers| registers.len())
+    }
+}
+
+/// A sketch by value, which gives the result, and its twin of the values as they are stored.
+struct Twins;
+
+#[derive(Clone, Default)]
+struct Pair {
+    by_value: Sketch,
+    as_stored: Sketch,
+    /// Whether the twin lacks some values, which were hashed in another type.
+    is_twin_lost: bool,
+}
+
+impl Reducer for Twins {
+    type Input = [Vec<u64>; 2];
+    type State = Pair;
+
+    fn input(&self, operands: &[ArrayRef]) -> Result<Self::Input> {
+        Ok([BY_VALUE.input(operands)?, AS_STORED.input(operands)?])
+    }
+
+    fn update(&self, pairs: &mut [Pair], block: &Block<'_>, hashes: &Self::Input, _: &mut Scratch) {
+        let hashes = block.rows.map(|row| (hashes[0][row], hashes[1][row]));
+        each(pairs, block.ids, hashes, |pair, (by_value, as_stored)| {
+            pair.by_value.add(by_value);
+            pair.as_stored.add(as_stored);
+        });
+    }
+
+    fn merge(&self, pair: &mut Pair, other: Pair) {
+        BY_VALUE.merge(&mut pair.by_value, other.by_value);
+        AS_STORED.merge(&mut pair.as_stored, other.as_stored);
+        pair.is_twin_lost |= other.is_twin_lost;
+    }
+
+    fn finish(&self, pairs: Vec<Pair>) -> Result<ArrayRef, Failure> {
+        BY_VALUE.finish(pairs.into_iter().map(|pair| pair.by_value).collect())
+    }
+
+    fn save(&self, pairs: Vec<Pair>) -> Result<ArrayRef> {
+        let are_lost = BooleanArray::from_iter(pairs.iter().map(|pair| pair.is_twin_lost));
+        let (by_value, as_stored) =
+            pairs.into_iter().map(|pair| (pair.by_value, pair.as_stored)).unzip();
+        let as_stored = nullif(&AS_STORED.save(as_stored)?, &are_lost)?;
+        Ok(record([("by_value", BY_VALUE.save(by_value)?), ("as_stored", as_stored)]))
+    }
+
+    fn load(&self, saved: &ArrayRef, shift: Shift) -> Result<Vec<Pair>> {
+        let [by_value, twins] = [0, 1].map(|place| saved.as_struct().column(place));
+        let pairs = BY_VALUE.load(by_value, shift)?.into_iter().zip(AS_STORED.load(twins, shift)?);
+        let pair = |(row, (by_value, as_stored))| Pair {
+            by_value,
+            as_stored,
+            is_twin_lost: twins.is_null(row),
+        };
+        Ok(pairs.enumerate().map(pair).collect())
+    }
+
+    fn heap_size(pair: &Pair) -> usize {
+        [&pair.by_value, &pair.as_stored].map(ApproxCountDistinct::heap_size).iter().sum()
     }
 }

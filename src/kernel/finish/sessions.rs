@@ -7,13 +7,16 @@ use super::timeline::by_key_and_slice;
 use crate::aggregate::Transfer;
 use crate::error::Result;
 use crate::kernel::context::Context;
-use crate::kernel::groups::Groups;
+use crate::kernel::groups::{Groups, copy_of};
 
 /// The first and the last time of each group, which are its last two accumulators.
 pub fn spans(cx: &Context, groups: &mut Groups) -> Result<[Vec<i64>; 2]> {
     let place = cx.plan.visible().len();
     let mut times = |place| -> Result<_> {
-        Ok(groups.copy_of(cx, place)?.save()?[0].as_primitive::<Int64Type>().values().to_vec())
+        Ok(copy_of(&cx.plan, &mut groups.accs, place, groups.keys.len())?.save()?[0]
+            .as_primitive::<Int64Type>()
+            .values()
+            .to_vec())
     };
     Ok([times(place)?, times(place + 1)?])
 }

@@ -10,7 +10,7 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 
 pub(super) use self::projected::Projected;
 use crate::aggregate::{
-    Accumulators, Aggregate, Binder, Input, POSITION_ROW_BITS, Source, catalog,
+    Accumulators, Aggregate, Binder, Input, POSITION_ROW_BITS, Shift, Source, catalog,
 };
 use crate::column::{LogicalType, Use, plain_field};
 use crate::condition::{Test, Tests};
@@ -207,6 +207,21 @@ impl Plan {
     /// Those of one aggregate, with no groups.
     pub(in crate::kernel) fn accumulators_of(&self, place: usize) -> Box<dyn Accumulators> {
         self.aggregates[place].1.clone().accumulators()
+    }
+
+    /// The keys among the columns of its state, and the accumulators.
+    pub(in crate::kernel) fn load<'a>(
+        &self,
+        columns: &'a [ArrayRef],
+        shift: Shift,
+    ) -> Result<(&'a [ArrayRef], Vec<Box<dyn Accumulators>>)> {
+        let (keys, saved) = columns.split_at(columns.len() - self.aggregates.len());
+        let loaded = self
+            .aggregates
+            .iter()
+            .zip(saved)
+            .map(|((_, each), saved)| each.clone().load(saved, shift));
+        Ok((keys, loaded.collect::<Result<_>>()?))
     }
 
     /// A key's slices are dealt out in stretches of so many bits, which few windows reach across.

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use arrow::array::RecordBatch;
+
 use super::{Kernel, Take};
 use crate::aggregate::Shift;
 use crate::error::{Error, Result};
@@ -10,9 +12,14 @@ use crate::kernel::context::Context;
 use crate::kernel::groups::Groups;
 use crate::kernel::partition::Handoff;
 use crate::kernel::plan::Plan;
-use crate::kernel::state::{Checked, Header, Place, Saving, Stored};
+use crate::kernel::state::{
+    Checked, Fitting, Header, Incoming, Place, Saving, Stored, VERSION, check_times,
+};
 use crate::kernel::stream::Stream;
 use crate::options::RunOptions;
+
+/// A kernel's state, as batches that are made as they are asked for.
+pub(crate) struct Bequest(Box<dyn Iterator<Item = Result<RecordBatch>>>);
 
 impl Kernel {
     /// Fails, before anything is touched, if an aggregate cannot be saved.
@@ -45,19 +52,60 @@ impl Kernel {
             let open = |place: &Place<'a>| place.open(limit).map_err(|error| place.named_in(error));
             return cx.team.map(cx.most_threads(), places, open);
         };
-        let stored = cx.team.sharing(self.threads_for_bytes(place.len()), || place.open(limit))?;
-        Ok(vec![stored])
+        let stored = cx.team.sharing(self.threads_for_bytes(place.len()), || place.open(limit));
+        Ok(vec![stored.map_err(|error| place.named_in(error))?])
     }
 
-    /// Reads states of its question through, changing nothing.
-    pub fn check_states<'a>(&self, states: &'a [Stored<'a>]) -> Result<Checked<'a>> {
-        Checked::new(&self.cx, self.reader.next_row, states)
+    /// Its place in its source.
+    pub fn next_row(&self) -> u64 {
+        self.reader.next_row
     }
 
-    /// Merges states that `check_states` passed. After an error the kernel must not be used.
-    pub fn merge_states(&mut self, states: Checked<'_>) -> Result<()> {
-        self.reader.next_row = states.next_row;
+    /// Reads states through, changing nothing.
+    pub fn check_states<'a>(&self, states: &'a [Incoming<'a>]) -> Result<Checked<'a>> {
+        Checked::new(&self.cx, states)
+    }
+
+    /// Merges states that `check_states` passed, after which its source goes on from `next_row`. After an
+    /// error the kernel must not be used.
+    pub fn merge_states(&mut self, states: Checked<'_>, next_row: u64) -> Result<()> {
+        self.reader.next_row = next_row;
         states.for_each(&self.cx.clone(), |handoffs| self.receive(handoffs))
+    }
+
+    /// A copy of all that it holds, for a kernel of other types to [go on from](Self::succeed).
+    pub fn bequest(&mut self) -> Result<Bequest> {
+        let (store, threads) = (self.take(Take::Copy)?, self.threads());
+        let batches: Box<dyn Iterator<Item = _>> = match &mut self.stream {
+            Some(stream) => Box::new(stream.batches(&self.cx, store)?.into_iter().map(Ok)),
+            None => Box::new(Saving::batches(&self.cx, store, usize::MAX, threads)?),
+        };
+        Ok(Bequest(batches))
+    }
+
+    /// Makes a new kernel go on from where another is. With no bequest, that one has no groups.
+    pub fn succeed(&mut self, old: &Self, bequest: Option<(Bequest, Fitting)>) -> Result<()> {
+        self.reader = old.reader.successor();
+        (self.folding, self.compacting) = (old.folding, old.compacting);
+        self.cx.team.rows_done.store(old.cx.team.rows_done.load(Relaxed), Relaxed);
+        self.cx.spill.bytes.store(old.cx.spill.bytes.load(Relaxed), Relaxed);
+        let fitted = bequest.into_iter().flat_map(|(Bequest(batches), fitting)| {
+            batches.map(move |saved| {
+                saved.and_then(|saved| {
+                    Ok((fitting.fitted(saved.columns(), VERSION)?, saved.num_rows()))
+                })
+            })
+        });
+        if let Some(stream) = &old.stream {
+            return self.resume(stream.marks, fitted.map(|batch| Ok(batch?.0)));
+        }
+        for batch in fitted {
+            let (columns, rows) = batch?;
+            check_times(&self.cx.plan, &columns)?;
+            let groups = Groups::load(&self.cx, &columns, rows, Shift::default())?;
+            self.receive(vec![Handoff::of_groups(&self.cx, groups)?])?;
+        }
+        Ok(())
     }
 
     /// Goes on under a plan that differs only in knowing more categories. Unless it `keeps_ranks` of

@@ -9,10 +9,9 @@ use super::{Kernel, Take};
 use crate::error::{Error, Result};
 use crate::kernel::finish::Answering;
 use crate::kernel::partition::Handoff;
-use crate::kernel::plan::Plan;
 use crate::kernel::rows::Rows;
 use crate::kernel::slices::Admission;
-use crate::kernel::state::{Stored, conformed};
+use crate::kernel::state::{Fitting, Stored, as_field};
 use crate::kernel::stream::{Marks, Stream, Target, Times};
 use crate::window::span_of;
 
@@ -22,39 +21,26 @@ impl Kernel {
         self.stream.as_ref().map_or_else(Marks::default, |stream| stream.marks)
     }
 
-    /// Calls `then` with a stream, and the times of a push if it has any.
-    fn with_times<R: Default>(
-        &mut self,
-        batches: &[Rows],
-        admissions: &[Admission],
-        then: impl FnOnce(&mut Stream, &Plan, Option<&Times<'_>>) -> R,
-    ) -> Result<R> {
+    /// Tells a stream of a push and what it was admitted as. If that takes back the watermark, the
+    /// push is not noted and must be admitted again, and this returns false.
+    pub fn note(&mut self, batches: &[Rows], admissions: &[Admission]) -> Result<bool> {
         let plan = &self.cx.plan;
         let Some((stream, slicer)) = self.stream.as_mut().zip(plan.windows.as_ref()) else {
-            return Ok(R::default());
+            return Ok(true);
         };
         let filled = || batches.iter().zip(admissions).filter(|(rows, _)| rows.count > 0);
         slicer.with_times(filled().map(|(rows, _)| &rows.columns[slicer.column]), |parts| {
             let latest = filled().zip(&parts).filter(|(_, part)| !part.is_empty());
             let latest = latest
                 .map(|((_, rows), part)| rows.latest_time.unwrap_or_else(|| *span_of(part).end()));
-            then(stream, plan, latest.max().map(|latest| Times { parts, latest }).as_ref())
-        })
-    }
-
-    /// Tells a stream of a push and what it was admitted as. If that takes back the watermark, the
-    /// push is not noted and must be admitted again, and this returns false.
-    pub fn note(&mut self, batches: &[Rows], admissions: &[Admission]) -> Result<bool> {
-        let starts_again = self.with_times(batches, admissions, |stream, plan, times| {
-            let starts_again = times.is_some_and(|times| stream.marks.start_again(plan, times));
-            if starts_again {
-                stream.take_effect(plan)
-            } else {
-                stream.note(plan, admissions, times)
+            let times = latest.max().map(|latest| Times { parts, latest });
+            if times.as_ref().is_some_and(|times| stream.marks.start_again(plan, times)) {
+                stream.take_effect(plan);
+                return false;
             }
-            starts_again
-        })?;
-        Ok(!starts_again)
+            stream.note(plan, admissions, times.as_ref());
+            true
+        })
     }
 
     /// A stream's answer so far. A result that fails, as by overflowing, fails only when it is read.
@@ -92,7 +78,7 @@ impl Kernel {
 
     /// Makes a new stream go on from a checkpoint, whose lateness was so many ticks. After an error it
     /// must not be used.
-    pub fn restore(&mut self, state: &Stored<'_>, lateness: i128) -> Result<()> {
+    pub fn restore(&mut self, state: &Stored<'_>, fitting: &Fitting, lateness: i128) -> Result<()> {
         let (cx, header) = (self.cx.clone(), &state.header);
         if header.source != cx.plan.source && cx.plan.follows_input_order() {
             let source = header.source;
@@ -106,7 +92,15 @@ impl Kernel {
         let batches = state.batches().map(|number| {
             let saved = state.batch(number)?;
             let saved = if header.version < 3 { Stream::upgraded(&saved)? } else { saved };
-            conformed(&cx, &schema, header, &saved)
+            let columns = fitting.fitted(saved.columns(), header.version)?;
+            if columns.len() != schema.fields().len() {
+                return Err(Error::state("it has the wrong number of columns"));
+            }
+            columns
+                .iter()
+                .zip(schema.fields())
+                .map(|(column, field)| as_field(column, field))
+                .collect()
         });
         self.resume(marks, batches).map_err(Error::in_state)
     }

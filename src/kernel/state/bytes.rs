@@ -10,20 +10,18 @@ use std::sync::Arc;
 use crate::error::{Error, Result};
 use crate::kernel::spill::Chunk;
 
-/// A smaller file is read whole, which takes fewer calls and holds no descriptor.
-const WHOLE_FILE_BYTES: u64 = 1 << 20;
-
 pub(crate) enum Bytes<'a> {
     Memory(Cow<'a, [u8]>),
     File(Arc<File>, usize, &'a Path),
 }
 
 impl<'a> Bytes<'a> {
-    pub fn of_file(path: &'a Path) -> Result<Self> {
+    /// A file of up to `whole_bytes` is read at once, which takes fewer calls and holds no descriptor.
+    pub fn of_file(path: &'a Path, whole_bytes: u64) -> Result<Self> {
         let mut file = File::open(path).map_err(|error| Error::io("open", path, error))?;
         let read = || -> io::Result<Self> {
             let length = file.metadata()?.len();
-            if length > WHOLE_FILE_BYTES {
+            if length > whole_bytes {
                 return Ok(Self::File(Arc::new(file), length as usize, path));
             }
             let mut bytes = vec![0; length as usize];

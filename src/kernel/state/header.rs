@@ -8,12 +8,12 @@ use arrow::ipc::MetadataVersion;
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::{IpcWriteOptions, StreamWriter};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use crate::column::{contains, is_encoded};
 use crate::error::{Error, Result};
 
-pub(super) const VERSION: u32 = 3;
+pub(in crate::kernel) const VERSION: u32 = 3;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Header {
@@ -21,20 +21,30 @@ pub(crate) struct Header {
     pub question: String,
     /// The question as JSON, and its [specimen](Self::specimen). Format 1 has neither.
     pub data: Option<String>,
-    pub(super) input: Option<String>,
+    pub input: Option<String>,
     pub source: u32,
     /// The rows of that source behind it.
     pub rows: u64,
-    /// Whether other states hold other slices of the same keys and rows.
-    pub is_piece: bool,
+    /// Whether it is a piece of format 1 or 2. Later ones say so in their runs.
+    pub is_old_piece: bool,
+    /// From format 3 on, its [runs](super::runs) and what it saw in its columns, as JSON.
+    pub(super) runs: Option<String>,
+    pub seen: Option<String>,
+    /// In a store, its name, if that is too long to be its file's.
+    pub name: Option<String>,
     /// In a checkpoint, how far its stream is, as JSON.
     pub stream: Option<String>,
 }
 
 impl Header {
-    pub fn new(question: String, data: String, specimen: &RecordBatch) -> Result<Self> {
+    pub fn new(
+        question: String,
+        data: String,
+        specimen: &RecordBatch,
+        seen: String,
+    ) -> Result<Self> {
         let (data, input) = (Some(data), Some(to_text(specimen)?));
-        Ok(Self { version: VERSION, question, data, input, ..Self::default() })
+        Ok(Self { version: VERSION, question, data, input, seen: Some(seen), ..Self::default() })
     }
 
     /// No rows of the columns that it read, which shows their logical types.
@@ -44,8 +54,14 @@ impl Header {
         self.input.as_ref().map(read).transpose()
     }
 
-    pub fn has_input_of(&self, other: &Self) -> bool {
-        self.input == other.input
+    /// A hash of all that decides how its groups are read. Most states that are merged share it.
+    pub fn kind(&self) -> u128 {
+        let texts =
+            [Some(&self.question), self.data.as_ref(), self.input.as_ref(), self.seen.as_ref()];
+        let hash = |hash: u128, text: Option<&String>| {
+            hash.rotate_left(1) ^ xxh3_128(text.map_or(&[], String::as_bytes))
+        };
+        texts.into_iter().fold(self.version.into(), hash)
     }
 
     pub(super) fn metadata(&self) -> HashMap<String, String> {
@@ -57,7 +73,9 @@ impl Header {
             ("rows", self.rows.to_string()),
         ];
         let optional = [
-            ("piece", self.is_piece.then(|| "true".to_owned())),
+            ("runs", self.runs.clone()),
+            ("seen", self.seen.clone()),
+            ("name", self.name.clone()),
             ("stream", self.stream.clone()),
             ("data", self.data.clone()),
             ("input", self.input.clone()),
@@ -86,7 +104,10 @@ impl Header {
             source: entry(schema, "source")?,
             rows: entry(schema, "rows")?,
             stream: entry(schema, "stream").ok(),
-            is_piece: schema.metadata().contains_key("keyfold.piece"),
+            runs: (version > 2).then(|| entry(schema, "runs")).transpose()?,
+            seen: (version > 2).then(|| entry(schema, "seen")).transpose()?,
+            name: entry(schema, "name").ok(),
+            is_old_piece: schema.metadata().contains_key("keyfold.piece"),
         })
     }
 }

@@ -2,22 +2,27 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::io::Write;
+use std::ops::{Range, RangeInclusive};
 use std::path::Path;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
+use arrow::array::{AsArray, RecordBatch};
+use arrow::datatypes::{Field, Int64Type, SchemaRef};
+use xxhash_rust::xxh3::xxh3_64;
 
+use super::cover::{BY_HASH, Cut};
 use super::header::Header;
+use super::runs::{Listing, Runs, random_number};
 use super::stream::{END, encode_batch, encode_schema};
-use super::trailer::{Sealing, seal};
-use crate::column::{batch, gather, stable_hashes};
+use super::trailer::{ALL_TIME, Sealing, seal};
+use crate::column::{batch, gather, one_form, quoted, stable_hashes, type_text};
 use crate::error::{Error, Result};
 use crate::kernel::bins::Bins;
 use crate::kernel::context::Context;
 use crate::kernel::finish::{Goal, Output};
 use crate::kernel::partition::Store;
 use crate::schedule::share_out;
+use crate::window::{Clock, span_of};
 
 /// A reader holds a batch at a time, and may have a memory limit that the writer knows nothing of.
 pub(in crate::kernel) const BATCH_BYTES: usize = 1 << 21;
@@ -26,7 +31,14 @@ pub(in crate::kernel) const BATCH_BYTES: usize = 1 << 21;
 type Messages = Vec<Vec<u8>>;
 
 pub(crate) struct Saving {
-    pub header: Header,
+    header: Header,
+    runs: Listing,
+    /// The run that its aggregator was still reading.
+    own_run: Option<u64>,
+    /// The least and the greatest slice of the batches so far.
+    slices: Option<RangeInclusive<i64>>,
+    /// The number that its pieces are known by, and how many it has given.
+    pieces: Option<(u64, u32)>,
     cx: Arc<Context>,
     schema: SchemaRef,
     /// Its batches: those that are made already, or else the output's.
@@ -59,7 +71,25 @@ impl Saving {
     ) -> Self {
         let threads = cx.threads_for(batches.iter().map(|batch| batch.num_rows() as u64).sum());
         let dealt = Vec::new().into_iter();
-        Self { header, cx: cx.clone(), schema, ready: batches.into(), output: None, threads, dealt }
+        let (runs, own_run, slices, pieces) = Default::default();
+        let (cx, ready) = (cx.clone(), batches.into());
+        Self {
+            header,
+            runs,
+            own_run,
+            slices,
+            pieces,
+            cx,
+            schema,
+            ready,
+            output: None,
+            threads,
+            dealt,
+        }
+    }
+
+    pub fn of_runs(self, runs: &Runs) -> Self {
+        Self { runs: runs.listing(), own_run: runs.own(), ..self }
     }
 
     pub(in crate::kernel) fn batches(
@@ -79,20 +109,51 @@ impl Saving {
     ) -> Result<Option<Vec<R>>> {
         let (ready, cx) = (std::mem::take(&mut self.ready), &*self.cx);
         let batches = self.output.as_mut().map_or(Ok(ready), Output::next_wave)?;
+        for batch in
+            batches.iter().filter(|batch| cx.plan.windows.is_some() && batch.num_rows() > 0)
+        {
+            let slices =
+                span_of(batch.column(cx.plan.keys.len()).as_primitive::<Int64Type>().values());
+            let known = self.slices.take().unwrap_or(slices.clone());
+            self.slices = Some(*known.start().min(slices.start())..=*known.end().max(slices.end()));
+        }
         (!batches.is_empty())
             .then(|| cx.team.map(self.threads, batches, |batch| encode(cx, batch)))
             .transpose()
     }
 
-    fn beginning(&self) -> Result<Vec<u8>> {
-        encode_schema(&self.schema, &self.header)
+    fn beginning(&self, runs: &Listing) -> Result<Vec<u8>> {
+        let runs = Some(serde_json::to_string(runs).map_err(Error::custom)?);
+        encode_schema(&self.schema, &Header { runs, ..self.header.clone() })
     }
 
-    fn sealed(&self, states: Vec<Messages>) -> Result<Vec<Vec<u8>>> {
-        let (beginning, threads) = (self.beginning()?, self.threads);
-        let whole = |messages: Messages| {
-            seal([beginning.clone()].into_iter().chain(messages).chain([END.to_vec()]).collect())
+    /// The seconds that the windows of the batches so far lie in.
+    fn seconds(&self) -> Result<Range<i64>> {
+        // A checkpoint has the numbers of windows among its slices.
+        let Some(slicer) = self.cx.plan.windows.as_ref().filter(|_| self.cx.plan.firing.is_none())
+        else {
+            return Ok(ALL_TIME);
         };
+        let clock = Clock::of_column("", &slicer.data_type)?;
+        Ok(self.slices.as_ref().map_or(0..0, |slices| slicer.grid.seconds_of(slices, &clock)))
+    }
+
+    /// `runs` gives those of each state, by its place.
+    fn sealed(
+        &self,
+        states: Vec<Messages>,
+        runs: impl Fn(usize) -> Listing,
+    ) -> Result<Vec<Vec<u8>>> {
+        let (seconds, threads) = (self.seconds()?, self.threads);
+        let framed = |(place, messages)| {
+            Ok([self.beginning(&runs(place))?]
+                .into_iter()
+                .chain(messages)
+                .chain([END.to_vec()])
+                .collect())
+        };
+        let states = states.into_iter().enumerate().map(framed).collect::<Result<Vec<_>>>()?;
+        let whole = |messages: Messages| seal(messages, &seconds);
         self.cx.team.sharing(self.threads, || {
             Ok(if states.len() < threads {
                 states.into_iter().map(whole).collect()
@@ -106,11 +167,12 @@ impl Saving {
     pub fn write(mut self, out: impl Write, path: &Path) -> Result<()> {
         let failed = |error| Error::io("write", path, error);
         let mut out = Sealing::new(out);
-        out.write(&self.beginning()?).map_err(failed)?;
+        out.write(&self.beginning(&self.runs)?).map_err(failed)?;
         while let Some(messages) = self.next_wave(|_, batch| encode_batch(&batch, true))? {
             messages.iter().try_for_each(|message| out.write(message)).map_err(failed)?;
         }
-        out.write(&END).and_then(|()| out.finish()).map_err(failed)
+        let seconds = self.seconds()?;
+        out.write(&END).and_then(|()| out.finish(&seconds)).map_err(failed)
     }
 
     pub fn whole(mut self) -> Result<Vec<u8>> {
@@ -118,43 +180,60 @@ impl Saving {
         while let Some(messages) = self.next_wave(|_, batch| encode_batch(&batch, true))? {
             all.extend(messages);
         }
-        Ok(self.sealed(vec![all])?.remove(0))
+        Ok(self.sealed(vec![all], |_| self.runs.clone())?.remove(0))
+    }
+
+    /// One part of a cut.
+    fn cut(&self, by: u64, count: u32, part: u32) -> Cut {
+        let key =
+            |(_, field): &(usize, Field)| quoted(field.name()) + &type_text(field.data_type());
+        let keys =
+            xxh3_64(one_form(&String::from_iter(self.cx.plan.keys.iter().map(key))).as_bytes());
+        Cut { by, keys: keys as u32, count, parts: vec![(part, part + 1)] }
     }
 
     /// One state for each of `count` partitions, empty ones too.
     pub fn partitions(mut self, count: usize) -> Result<Vec<Vec<u8>>> {
-        let mut filled = self.deal(count, None, usize::MAX)?;
-        self.sealed((0..count).map(|place| filled.remove(&place).unwrap_or_default()).collect())
+        let (mut filled, _) = self.deal(count, None, usize::MAX)?;
+        let states = (0..count).map(|place| filled.remove(&place).unwrap_or_default()).collect();
+        self.sealed(states, |place| {
+            self.runs.within(&self.cut(BY_HASH, count as u32, place as u32), None)
+        })
     }
 
     /// A state for each partition that the next `most_bytes` or so have groups for. A hot key goes
     /// to one of as many partitions from its own on as it has partials, and is numbered from `count`
     /// on to tell it from the keys that are where they belong.
     pub fn pieces(&mut self, count: usize, most_bytes: usize) -> Result<Vec<(usize, Vec<u8>)>> {
-        let (places, states): (Vec<_>, _) =
-            self.deal(count, Some(self.header.source.into()), most_bytes)?.into_iter().unzip();
-        Ok(places.into_iter().zip(self.sealed(states)?).collect())
-    }
-
-    /// A state with no groups for each of these partitions.
-    pub fn empty_pieces(&self, places: BTreeSet<usize>) -> Result<Vec<(usize, Vec<u8>)>> {
-        let states = self.sealed(vec![Messages::new(); places.len()])?;
+        let (filled, are_last) = self.deal(count, Some(self.header.source.into()), most_bytes)?;
+        let (places, states): (Vec<_>, _) = filled.into_iter().unzip();
+        let (by, first) = self.pieces.map_or_else(|| random_number().map(|by| (by, 0)), Ok)?;
+        let given = self.pieces.insert((by, first + places.len() as u32)).1;
+        let cut =
+            |place: usize| self.cut(by, if are_last { given } else { 0 }, first + place as u32);
+        let states = self.sealed(states, |place| self.runs.within(&cut(place), self.own_run))?;
         Ok(places.into_iter().zip(states).collect())
     }
 
-    /// These are for sending, so they are not compressed.
+    /// A state with no groups, and so no runs, for each of these partitions.
+    pub fn empty_pieces(&self, places: BTreeSet<usize>) -> Result<Vec<(usize, Vec<u8>)>> {
+        let states = self.sealed(vec![Messages::new(); places.len()], |_| Listing::default())?;
+        Ok(places.into_iter().zip(states).collect())
+    }
+
+    /// Batches by partition, and whether they are the last. They are for sending, so are not compressed.
     fn deal(
         &mut self,
         count: usize,
         turn: Option<u64>,
         most_bytes: usize,
-    ) -> Result<BTreeMap<usize, Messages>> {
+    ) -> Result<(BTreeMap<usize, Messages>, bool)> {
         let (mut states, mut held) = (BTreeMap::<_, Messages>::new(), 0);
-        while held <= most_bytes {
+        while held <= most_bytes || self.dealt.len() == 0 {
             let Some(parts) = self.dealt.next() else {
                 let Some(dealt) = self.next_wave(|cx, batch| partition(cx, &batch, count, turn))?
                 else {
-                    break;
+                    return Ok((states, true));
                 };
                 self.dealt = dealt.into_iter();
                 continue;
@@ -164,7 +243,7 @@ impl Saving {
                 states.entry(place).or_default().push(message);
             }
         }
-        Ok(states)
+        Ok((states, false))
     }
 }
 
@@ -188,7 +267,7 @@ fn partition(
         }
     }
     let bins = Bins::new(&places, 2 * count as usize, |place| place as usize);
-    let part = |(place, rows): (usize, std::ops::Range<usize>)| {
+    let part = |(place, rows): (usize, Range<usize>)| {
         let columns = gather(whole.columns(), bins.order[rows.clone()].to_vec())?;
         Ok((place, encode_batch(&batch(whole.schema(), columns, rows.len())?, false)?))
     };

@@ -5,17 +5,17 @@ use std::mem::take;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch};
-use arrow::buffer::Buffer;
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::array::{ArrayRef, RecordBatch, layout};
+use arrow::buffer::{Buffer, MutableBuffer};
+use arrow::datatypes::{DataType, Schema, SchemaRef};
 use arrow_ipc::convert::try_fb_to_schema;
 use arrow_ipc::reader::{read_dictionary, read_record_batch};
 use arrow_ipc::writer::{IpcWriteOptions, StreamWriter};
 use arrow_ipc::{CompressionType, Message, MetadataVersion, root_as_message};
 
-use super::bytes::Bytes;
 use super::header::Header;
-use super::trailer::stream_length;
+use super::trailer::Sealed;
+use crate::column::child_fields;
 use crate::error::{Error, Result};
 
 /// What a stream ends with: a message of no bytes.
@@ -24,6 +24,8 @@ pub(super) const END: [u8; 8] = [255, 255, 255, 255, 0, 0, 0, 0];
 const MOST_EXPANSION: usize = 255;
 /// Under any memory limit a batch may be this large, as keyfold's own can be with no large group.
 const LEAST_ALLOWED_BYTES: usize = 1 << 24;
+/// Buffers this near to each other are read at once.
+const NEAR_BYTES: usize = 1 << 12;
 
 fn writer(schema: &Schema, compresses: bool) -> Result<StreamWriter<Vec<u8>>> {
     let options = IpcWriteOptions::try_new(8, false, MetadataVersion::V5)?;
@@ -52,10 +54,11 @@ struct Frame {
 
 type Dictionaries = HashMap<i64, ArrayRef>;
 
-/// State that has been [verified](super::trailer::verify), and where its batches are.
+/// Saved state, and where its batches are.
 pub(crate) struct Stored<'a> {
     pub header: Header,
-    bytes: Bytes<'a>,
+    bytes: Sealed<'a>,
+    is_compressed: bool,
     schema: SchemaRef,
     batches: Vec<(Frame, Arc<Dictionaries>)>,
     limit: Option<usize>,
@@ -70,8 +73,8 @@ fn message(metadata: &[u8]) -> Result<Message<'_>> {
 }
 
 /// The message that begins at `start`, unless the stream ends there.
-fn frame_at(bytes: &Bytes<'_>, start: usize) -> Result<Option<Frame>> {
-    let end = stream_length(bytes)?;
+fn frame_at(bytes: &Sealed<'_>, start: usize) -> Result<Option<Frame>> {
+    let end = bytes.length;
     let part = |start: usize, length: i64| {
         let to = usize::try_from(length).ok().and_then(|length| start.checked_add(length));
         let to = to.filter(|&to| to <= end);
@@ -91,26 +94,48 @@ fn frame_at(bytes: &Bytes<'_>, start: usize) -> Result<Option<Frame>> {
     Ok(Some(Frame { metadata, body }))
 }
 
+/// The buffers that a column has in a batch. `views` tells how many more each array of views has.
+fn buffer_count(data_type: &DataType, views: &mut impl Iterator<Item = i64>) -> Option<usize> {
+    // Arrow panics if it is asked for the layout of a negative width.
+    let own = match data_type {
+        DataType::FixedSizeBinary(_) | DataType::Dictionary(..) => 2,
+        DataType::Utf8View | DataType::BinaryView => {
+            usize::try_from(views.next()?).ok()?.checked_add(2)?
+        }
+        DataType::Union(..) | DataType::RunEndEncoded(..) => return None,
+        other => usize::from(!other.is_null()) + layout(other).buffers.len(),
+    };
+    let mut fields = child_fields(data_type).iter();
+    fields.try_fold(own, |all, field| all.checked_add(buffer_count(field.data_type(), views)?))
+}
+
 impl<'a> Stored<'a> {
     /// No batch that claims more than a memory `limit` will be read.
-    pub fn open(bytes: Bytes<'a>, limit: Option<usize>) -> Result<Self> {
+    pub fn open(bytes: Sealed<'a>, limit: Option<usize>) -> Result<Self> {
+        let bytes = bytes.with_head()?;
         let first = frame_at(&bytes, 0)?.ok_or_else(|| garbled("its schema"))?;
         let schema =
             message(&bytes.read(first.metadata)?)?.header_as_schema().map(try_fb_to_schema);
         let schema = Arc::new(schema.ok_or_else(|| garbled("its schema"))?.map_err(Error::state)?);
         let header = Header::of(&schema)?;
-        let mut stored = Self { header, bytes, schema, batches: Vec::new(), limit };
+        let mut stored =
+            Self { header, bytes, is_compressed: false, schema, batches: Vec::new(), limit };
         let (mut next, mut dictionaries) = (first.body.end, Arc::new(Dictionaries::new()));
         while let Some(frame) = frame_at(&stored.bytes, next)? {
             next = frame.body.end;
             let metadata = stored.bytes.read(frame.metadata.clone())?;
             let message = message(&metadata)?;
             let Some(dictionary) = message.header_as_dictionary_batch() else {
+                let batch = message.header_as_record_batch();
+                stored.is_compressed |= batch.is_some_and(|batch| batch.compression().is_some());
                 stored.batches.push((frame, dictionaries.clone()));
                 continue;
             };
-            let body =
-                stored.body(&frame, dictionary.data().ok_or_else(|| garbled("a dictionary"))?)?;
+            let body = stored.body(
+                &frame,
+                dictionary.data().ok_or_else(|| garbled("a dictionary"))?,
+                None,
+            )?;
             let known = Arc::make_mut(&mut dictionaries);
             read_dictionary(&body, dictionary, &stored.schema, known, &message.version())
                 .map_err(Error::state)?;
@@ -119,7 +144,24 @@ impl<'a> Stored<'a> {
     }
 
     pub fn len(&self) -> usize {
-        self.bytes.len()
+        self.bytes.length
+    }
+
+    pub fn checksum(&self) -> u64 {
+        self.bytes.checksum
+    }
+
+    pub fn seconds(&self) -> &Range<i64> {
+        &self.bytes.seconds
+    }
+
+    pub(super) fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    /// Whether it is a partition or a piece of an old format. Format 2 compressed all but those.
+    pub(super) fn is_old_part(&self) -> bool {
+        self.header.is_old_piece || self.header.version == 2 && !self.is_compressed
     }
 
     pub fn batches(&self) -> Range<usize> {
@@ -127,27 +169,72 @@ impl<'a> Stored<'a> {
     }
 
     pub fn batch(&self, number: usize) -> Result<RecordBatch> {
+        self.columns(number, None)
+    }
+
+    /// Reads the bytes of only the columns that are `wanted`, in ascending order, if those are given.
+    pub fn columns(&self, number: usize, wanted: Option<&[usize]>) -> Result<RecordBatch> {
         let (frame, dictionaries) = &self.batches[number];
         let metadata = self.bytes.read(frame.metadata.clone())?;
         let message = message(&metadata)?;
         let batch = message.header_as_record_batch().ok_or_else(|| garbled("a batch"))?;
-        let body = self.body(frame, batch)?;
-        read_record_batch(&body, batch, self.schema.clone(), dictionaries, None, &message.version())
-            .map_err(Error::state)
+        let body = self.body(frame, batch, wanted)?;
+        read_record_batch(
+            &body,
+            batch,
+            self.schema.clone(),
+            dictionaries,
+            wanted,
+            &message.version(),
+        )
+        .map_err(Error::state)
     }
 
-    /// Reads a message's body, once what it claims is found possible and allowed.
-    fn body(&self, frame: &Frame, batch: arrow_ipc::RecordBatch<'_>) -> Result<Buffer> {
-        self.allow(frame.body.len())?;
-        let body = self.bytes.read(frame.body.clone())?;
-        let size = |buffer: &arrow_ipc::Buffer| {
-            let rest = body.get(buffer.offset().try_into().ok()?..)?;
-            let bytes = rest.get(..buffer.length().try_into().ok()?)?;
-            match bytes
-                .first_chunk()
-                .filter(|_| batch.compression().is_some())
-                .map(|size| i64::from_le_bytes(*size))
-            {
+    /// Where the buffers of some columns, or of all, lie in a batch's body.
+    fn buffers(
+        &self,
+        batch: arrow_ipc::RecordBatch<'_>,
+        wanted: Option<&[usize]>,
+    ) -> Option<Vec<Range<usize>>> {
+        let range = |buffer: &arrow_ipc::Buffer| {
+            let start = usize::try_from(buffer.offset()).ok()?;
+            Some(start..start.checked_add(buffer.length().try_into().ok()?)?)
+        };
+        let mut all = batch.buffers().into_iter().flatten().map(range);
+        let Some(wanted) = wanted else { return all.collect() };
+        let (mut views, mut picked) =
+            (batch.variadicBufferCounts().into_iter().flatten(), Vec::new());
+        for (place, field) in self.schema.fields().iter().enumerate() {
+            let own = all.by_ref().take(buffer_count(field.data_type(), &mut views)?);
+            picked.extend(own.filter(|_| wanted.binary_search(&place).is_ok()));
+        }
+        picked.into_iter().collect()
+    }
+
+    /// Reads those of a message's buffers, once what they claim is found possible and allowed.
+    fn body(
+        &self,
+        frame: &Frame,
+        batch: arrow_ipc::RecordBatch<'_>,
+        wanted: Option<&[usize]>,
+    ) -> Result<Buffer> {
+        let impossible = || Error::state("a batch claims more bytes than it can have");
+        let buffers = self.buffers(batch, wanted).ok_or_else(impossible)?;
+        let length = buffers.iter().map(|buffer| buffer.end).max().unwrap_or(0);
+        self.allow(
+            Some(length).filter(|&length| length <= frame.body.len()).ok_or_else(impossible)?,
+        )?;
+        let mut body = MutableBuffer::from_len_zeroed(length);
+        for near in buffers.chunk_by(|a, b| (a.end..a.end + NEAR_BYTES).contains(&b.start)) {
+            let (start, end) = (near[0].start, near[near.len() - 1].end);
+            body[start..end].copy_from_slice(
+                &self.bytes.read(frame.body.start + start..frame.body.start + end)?,
+            );
+        }
+        let size = |buffer: Range<usize>| {
+            let bytes = &body[buffer];
+            let claimed = bytes.first_chunk().filter(|_| batch.compression().is_some());
+            match claimed.map(|size| i64::from_le_bytes(*size)) {
                 None | Some(-1) => Some(bytes.len()),
                 Some(claimed) => claimed
                     .try_into()
@@ -155,17 +242,15 @@ impl<'a> Stored<'a> {
                     .filter(|&claimed| claimed <= MOST_EXPANSION * bytes.len()),
             }
         };
-        let size: Option<usize> = batch.buffers().into_iter().flatten().map(size).sum();
+        let size: Option<usize> = buffers.into_iter().map(size).sum();
+        let most = MOST_EXPANSION * frame.body.len();
         // Groups are distinct, so all but one take a bit at least.
         let is_possible = |&size: &usize| {
-            size <= MOST_EXPANSION * body.len()
-                && (0..=8 * size as i64 + 1).contains(&batch.length())
+            let of_all = if wanted.is_some() { most } else { size };
+            size <= most && (0..=8 * of_all as i64 + 1).contains(&batch.length())
         };
-        self.allow(
-            size.filter(is_possible)
-                .ok_or_else(|| Error::state("a batch claims more bytes than it can have"))?,
-        )?;
-        Ok(Buffer::from(&*body))
+        self.allow(size.filter(is_possible).ok_or_else(impossible)?)?;
+        Ok(body.into())
     }
 
     fn allow(&self, bytes: usize) -> Result<()> {

@@ -8,6 +8,7 @@ use super::frontier::{Frontier, Times};
 use crate::error::{Error, Result};
 use crate::kernel::plan::Plan;
 use crate::kernel::slices::Admission;
+use crate::window::narrow;
 
 /// What a checkpoint holds beside groups.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -39,10 +40,6 @@ pub(crate) enum Target {
     /// So many ticks behind the frontier.
     Behind(i128),
     End,
-}
-
-fn narrow(time: i128) -> i64 {
-    time.clamp(i64::MIN.into(), i64::MAX.into()) as i64
 }
 
 impl Marks {

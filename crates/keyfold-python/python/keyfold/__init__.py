@@ -60,6 +60,7 @@ from keyfold._errors import (
 from keyfold._native import VERSION as _VERSION
 from keyfold._records import from_json, to_json
 from keyfold._sets import GroupingSets, cube, grouping_sets, rollup
+from keyfold._store import Store
 from keyfold._windows import (
     Panes,
     WindowFn,
@@ -91,6 +92,7 @@ __all__ = [
     "Panes",
     "Report",
     "StateError",
+    "Store",
     "SumOverflowError",
     "UnsupportedTypeError",
     "WindowFn",

@@ -19,12 +19,19 @@ from keyfold._clock import Clock
 from keyfold._dicts import Dicts
 from keyfold._errors import ArgumentError, InputError
 from keyfold._from_arrow import declared_order
-from keyfold._options import AggregatorOptions, Picks, Resources, RunOptions, spelled_out
-from keyfold._question import Path, Question
+from keyfold._options import AggregatorOptions, AskOptions, Resources, RunOptions, spelled_out
+from keyfold._question import Asked, Path, Question, by_name
 from keyfold._reading import Reading
 from keyfold._records import from_json
 from keyfold._sets import GroupingSets, Keys
-from keyfold._sources import column_names, declared_names, is_whole, schema_source, sources
+from keyfold._sources import (
+    column_names,
+    declared_names,
+    holds_dicts,
+    is_whole,
+    schema_source,
+    sources,
+)
 from keyfold._units import Length, length
 from keyfold._windows import WindowFn
 
@@ -34,6 +41,8 @@ def combine_per_key(
     data: object,
     keys: Keys,
     aggregates: Mapping[str, Agg],
+    *,
+    schema: object = None,
     **options: Unpack[RunOptions],
 ) -> Answer:
     """Groups rows by key and window, and computes the aggregates of each group.
@@ -44,6 +53,8 @@ def combine_per_key(
         keys: The columns to group by, or a `rollup`, `cube` or `grouping_sets` of them. Nulls are
             one key, as are the two zeros and all NaNs.
         aggregates: The answer's other columns, by name.
+        schema: Declares the columns' types, which all of the input must then fit. Otherwise they
+            widen as its batches need, and a column has no type until it has had a value.
         window: Also groups by these windows.
         where: Takes only the rows where this holds, such as `kf.col("delay") > 15`.
         having: Keeps only the groups where this holds of the answer's columns.
@@ -65,15 +76,17 @@ def combine_per_key(
         Error: A subclass that names the cause. An exception from `progress`, from `hot_keys`, or
             from the generator behind a pyarrow reader is raised as it is.
     """
+    if schema is not None:
+        declared = Aggregator(schema, keys, aggregates, **options)
+        declared.push(data)
+        return declared.finish()
     question = Question(keys, aggregates, **options)
     reading = Reading(question.columns(), question.aggregates.values(), {})
     with closing(sources(data, reading, Dicts())) as parts:
         first = next(parts, None)
         if first is None:
-            raise InputError(
-                "the input has no batches, and so no columns; use an Aggregator with a schema"
-            )
-        native = question.start(first)
+            raise InputError("the input has no batches, and so no columns; declare a schema")
+        native = question.start(first, is_inferred=True, is_saved=False)
         native.push_stream(chain([first], parts), is_whole(data))
     return _answer(native.finish(question.memory_limit is not None), question, reading.categories)
 
@@ -90,9 +103,9 @@ class Aggregator:
     """Answers a question a batch at a time, and saves and merges its state.
 
     `schema` is anything with `__arrow_c_schema__`, or a table or frame that has it. If it is left
-    out, the first push or merge sets it. `source` numbers this input among others whose
-    states will be merged: input order is by source and then by row, and state from the same
-    source follows the rows so far. The other arguments are those of `combine_per_key`.
+    out, each column widens to hold all that is pushed and merged. `source` numbers this input
+    among others whose states will be merged: input order is by source and then by row, and state
+    from one source follows its rows so far. The other arguments are those of `combine_per_key`.
     `having`, order and limit shape answers, and never state. With `panes` it is a stream.
 
     >>> import keyfold as kf, pyarrow as pa
@@ -125,6 +138,7 @@ class Aggregator:
         self._dicts = Dicts()
         self._categories: dict[str, Categories] = {}
         self._plain_schema: object = None
+        self._is_inferred = schema is None
         if schema is None:
             return
         self._use_all_if_kept(schema)
@@ -161,8 +175,8 @@ class Aggregator:
         names: Iterable[str] = (),
     ) -> None:
         """Takes the schema from a source, unless the first work is refused."""
-        native = self._question.start(source)
-        if untyped := source.null_columns():
+        native = self._question.start(source, is_inferred=self._is_inferred)
+        if not self._is_inferred and (untyped := source.null_columns()):
             raise InputError(
                 f"column {untyped[0]!r} holds only nulls, which tell no type; declare a schema"
             )
@@ -182,6 +196,11 @@ class Aggregator:
         if self._started is None:
             raise InputError("with no input there are no columns; push some, or declare a schema")
         return self._started
+
+    def _running_or_blank(self) -> _native.Aggregator:
+        """With no input, one whose columns have no type yet."""
+        blank = _native.Source.of_nulls(self._used, 0)
+        return self._started or self._question.start(blank, is_inferred=True)
 
     def _merge(self, state: object, is_file: bool) -> None:
         def merge(native: _native.Aggregator) -> None:
@@ -219,6 +238,8 @@ class Aggregator:
         """
         if self._started is None:
             self._use_all_if_kept(data)
+        elif self._is_inferred and holds_dicts(data):
+            self._dicts.follow(self._started.input())
         reading = self._reading()
         parts = sources(data, reading, self._dicts)
         try:
@@ -311,26 +332,26 @@ class Aggregator:
         """The answer so far, or a stream's open windows as they stand. More input may follow."""
         return self._answer(self._running.snapshot())
 
-    @spelled_out(Picks)
+    @spelled_out(AskOptions)
     def ask(
         self,
         keys: Keys | None = None,
-        aggregates: Mapping[str, Agg] | None = None,
+        aggregates: Asked = None,
         *,
         window: WindowFn | EllipsisType | None = ...,
-        **options: Unpack[Picks],
+        **options: Unpack[AskOptions],
     ) -> Answer:
         """Answers another question from the state so far, which stays as it was.
 
         Keys, aggregates and window that are left out are as saved, and `window=None` drops the
         windows. It takes any of the keys, a rollup of them, or a `where` on them; windows that
-        whole saved ones make up; and the saved aggregates under any names. It also takes another
-        quantile of a kept column, `stddev` for `variance`, the `sum` and `count` of a `mean`, and a
-        shorter `top`. Anything else is an `ArgumentError` that lists what is held.
+        whole saved ones make up, or only those `between` a start and an end; and a list of saved
+        names, or whichever aggregates the saved ones determine, which `docs/state.md` lists.
+        Anything else is an `ArgumentError` that lists what is held.
         """
         question = Question(
             self.keys if keys is None else keys,
-            self.aggregates if aggregates is None else aggregates,
+            by_name(aggregates, [self.aggregates]),
             self.window if window is ... else window,
             **options,
         )
@@ -346,7 +367,7 @@ class Aggregator:
         return self._running.state_partitions(count)
 
     def merge(self, state: bytes) -> None:
-        """Adds the rows behind a state. One that is refused changes nothing."""
+        """Adds the rows behind a state, unless it has them already. A refusal changes nothing."""
         self._merge(state, is_file=False)
 
     def save(self, path: Path) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence, Set
+from contextlib import suppress
 from datetime import UTC, date, datetime
 from typing import Any
 
@@ -24,12 +25,32 @@ class Dicts:
     def __init__(self) -> None:
         self._schema: Source | None = None
         self._declared: set[str] = set()
+        self._is_inferred = False
         self._seen_with: defaultdict[str, set[Any]] = defaultdict(set)
         """For each used field, those that a row has had beside it, and so are not it renamed."""
 
     def declare(self, schema: Source, names: Iterable[str]) -> None:
         """`schema` has the used columns, and `names` any others."""
         self._schema, self._declared = schema, set(names)
+
+    def follow(self, schema: Source) -> None:
+        """Takes the used columns of a schema that was inferred, and so may widen."""
+        self._schema, self._is_inferred = schema, True
+
+    def _array(self, pa: Any, name: str, values: list[Any], kind: Any) -> Any:
+        """Values tell their own type, but for the zone, map or extension that a frame showed."""
+        if not self._is_inferred:
+            return array_of(name, values, kind)
+        is_plain = (
+            pa.types.is_integer,
+            pa.types.is_floating,
+            pa.types.is_decimal,
+            pa.types.is_null,
+        )
+        if kind is not None and not any(is_kind(kind) for is_kind in is_plain):
+            with suppress(InputError):
+                return array_of(name, values, kind)
+        return array_of(name, values)
 
     def source(self, rows: Sequence[Any], used: list[str]) -> Source:
         pa = library("pyarrow", "a list of dicts")
@@ -46,7 +67,8 @@ class Dicts:
         elif absent:
             return Source.of_nulls([str(name) for name in names], 0)
         columns = {
-            name: array_of(name, [row.get(name) for row in rows], types.get(name)) for name in used
+            name: self._array(pa, name, [row.get(name) for row in rows], types.get(name))
+            for name in used
         }
         for name in used:
             self._seen_with[name].update(*(shape for shape in shapes if name in shape))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from datetime import date
 from functools import wraps
 from inspect import Parameter, signature
 from typing import Any, ParamSpec, TypedDict, TypeVar
@@ -27,10 +28,20 @@ class Picks(TypedDict, total=False):
     limit: int | None
 
 
+class AskOptions(Picks, total=False):
+    between: tuple[date | str | None, date | str | None] | None
+
+
 class Resources(TypedDict, total=False):
     threads: int | None
     memory_limit: Size
     spill_dir: Path | None
+
+
+class StoreOptions(Resources, total=False):
+    where: Filter
+    skip_null_timestamps: bool
+    progress: Callable[[int], object] | None
 
 
 class _Windows(TypedDict, total=False):

@@ -6,17 +6,21 @@ import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, TypeAlias
 
 from keyfold import _native
 from keyfold._aggregates import Agg, OrderBy, order_terms
 from keyfold._conditions import columns_of, condition_of
 from keyfold._errors import ArgumentError, ColumnError
+from keyfold._literals import Literal, literal
 from keyfold._sets import GroupingSets
 from keyfold._units import Size, size
 from keyfold._windows import Panes, WindowFn
 
 HotKeys: TypeAlias = int | Mapping[Any, int] | Callable[[Any], int] | None
+Asked: TypeAlias = Mapping[str, Agg] | Iterable[str] | None
+"""Aggregates, the names of saved ones, or all of those."""
 Path: TypeAlias = str | os.PathLike[str]
 
 
@@ -28,6 +32,39 @@ class _Lookup:
 
     def __call__(self, key: object) -> int:
         return self.spreads.get(key, 1)
+
+
+def by_name(asked: Asked, saved: Iterable[Mapping[str, Agg]]) -> Any:
+    """What is asked for, with names looked up in the first of the saved questions that has them."""
+    if asked is None:
+        return next(iter(saved))
+    if isinstance(asked, Mapping) or not isinstance(asked, Iterable):
+        return asked
+    names = [asked] if isinstance(asked, str) else list(asked)
+    if not all(isinstance(name, str) for name in names):
+        raise ArgumentError(
+            '`aggregates` is a list of saved names, or a dict such as {"n": kf.count()}'
+        )
+    known: dict[str, Agg] = {}
+    for aggregates in saved:
+        known = {**aggregates, **known}
+        if known.keys() >= set(names):
+            return {name: known[name] for name in names}
+    missing = next(name for name in names if name not in known)
+    raise ArgumentError(f"no aggregate is saved as {missing!r}; there are {list(known)}")
+
+
+def _ends(between: Any) -> tuple[Literal, ...]:
+    """The start and the end as literals, which they may be already; or nothing, for all time."""
+    if between is None or (isinstance(between, tuple) and not between):
+        return ()
+    if not isinstance(between, tuple | list) or len(between) != 2:
+        raise ArgumentError(f"`between` is a pair of a start and an end, not {between!r:.80}")
+    try:
+        times = [datetime.fromisoformat(end) if isinstance(end, str) else end for end in between]
+    except ValueError as error:
+        raise ArgumentError(f"`between` takes dates or times: {error}") from None
+    return tuple(end if isinstance(end, tuple) else literal(end) for end in times)
 
 
 @dataclass
@@ -51,6 +88,7 @@ class Question:
     having: Any = None
     sets: GroupingSets | None = None
     panes: Panes | None = None
+    between: Any = None
 
     def __post_init__(self) -> None:
         self.where, self.having = (
@@ -58,6 +96,7 @@ class Question:
             condition_of(self.having, "having"),
         )
         self.memory_limit = size(self.memory_limit)
+        self.between = _ends(self.between)
         if isinstance(self.keys, GroupingSets):
             self.sets, self.keys = self.keys, self.keys.keys
         if self.keys is None or isinstance(self.keys, Mapping):
@@ -101,9 +140,11 @@ class Question:
                 raise ArgumentError(f"keys and windows take the names of columns, not {name!r:.80}")
         return list(dict.fromkeys(names))
 
-    def start(self, source: _native.Source) -> _native.Aggregator:
+    def start(
+        self, source: _native.Source, *, is_inferred: bool = False, is_saved: bool = True
+    ) -> _native.Aggregator:
         try:
-            return _native.Aggregator(source, self)
+            return _native.Aggregator(source, self, is_inferred, is_saved)
         except ColumnError as error:
             missing = re.match(r'no column "([^"]*)"; the (\w+)', str(error))
             if missing is None:

@@ -46,6 +46,7 @@ def from_json(text: str) -> dict[str, Any]:
         "window": record["window"] and _window(*record["window"]),
         "panes": record["panes"] and _panes(**record["panes"]),
         "where": _condition(record["where"]),
+        "between": tuple(map(literal_of_record, record.get("between", ()))),
         "having": _condition(record["having"]),
         "sorted": record["sorted"],
         "order_by": [descending(name) if down else name for name, down in record["order_by"]],
@@ -97,7 +98,7 @@ def _window(column: str, record: Any) -> WindowFn | None:
         lengths: dict[str, Any] = {name: _length(length) for name, length in parts.items()}
         return WindowFn(kind, column, **lengths)
     day = next(day for day in _DAYS if day.startswith(parts["start_day"].lower()))
-    kept = {name: parts[name] for name in ("count", "time_zone", "assume_utc")}
+    kept = {name: parts.get(name) for name in ("count", "every", "time_zone", "assume_utc")}
     return WindowFn(parts["unit"], column, start_day=day, offset=_length(parts["offset"]), **kept)
 
 

@@ -71,14 +71,14 @@ def _is_table(data: object) -> bool:
     return speaks_arrow or _class_of(data) in _READERS
 
 
-def _holds_dicts(data: object) -> bool:
+def holds_dicts(data: object) -> bool:
     return isinstance(data, list | tuple) and (not data or isinstance(data[0], Mapping))
 
 
 def is_whole(data: object) -> bool:
     """Whether all of it is in memory."""
     if isinstance(data, list | tuple):
-        return _holds_dicts(data) or all(is_whole(part) for part in data if _is_table(part))
+        return holds_dicts(data) or all(is_whole(part) for part in data if _is_table(part))
     return (
         _class_of(data) in _IN_MEMORY
         or hasattr(data, "__arrow_c_array__")
@@ -96,7 +96,7 @@ def sources(data: Any, reading: Reading, dicts: Dicts) -> Generator[Source, None
         yield Source(data, reading.used)
     elif isinstance(data, Mapping):
         yield _from_columns.source(data, reading)
-    elif _holds_dicts(data):
+    elif holds_dicts(data):
         yield dicts.source(data, reading.used)
     elif isinstance(data, Iterable) and not isinstance(data, str | bytes):
         for part in data:
@@ -115,7 +115,7 @@ def sources(data: Any, reading: Reading, dicts: Dicts) -> Generator[Source, None
 
 def declared_names(data: Any) -> list[str]:
     """The columns of a schema or a table, where they can be told. Dicts declare none."""
-    return [] if _holds_dicts(data) else column_names(data) or []
+    return [] if holds_dicts(data) else column_names(data) or []
 
 
 def column_names(data: Any) -> list[str] | None:
@@ -127,7 +127,7 @@ def column_names(data: Any) -> list[str] | None:
     if hasattr(data, "__arrow_c_schema__"):
         # A source that lacks a column lists all that it has.
         return Source.of_schema(data, ["\0"]).null_columns()
-    if _holds_dicts(data):
+    if holds_dicts(data):
         return list(dict.fromkeys(name for row in data for name in row))
     if isinstance(data, list | tuple):
         return column_names(data[0])
@@ -146,7 +146,7 @@ def schema_source(schema: object, reading: Reading, dicts: Dicts) -> Source:
         return next(_SCHEMA_READERS[known](schema, reading))
     if hasattr(schema, "__arrow_c_schema__"):
         return Source.of_schema(schema, reading.used)
-    if not (_is_table(schema) or (_holds_dicts(schema) and schema)):
+    if not (_is_table(schema) or (holds_dicts(schema) and schema)):
         raise InputError(
             f"`schema` is {type(schema).__name__}; give an Arrow schema such as "
             'pa.schema({"x": pa.int64()}), a table or frame, or none'

@@ -31,6 +31,7 @@ class WindowFn:
     time_zone: str | None = None
     start_day: str = "monday"
     assume_utc: bool = False
+    every: int | None = None
 
     @staticmethod
     def _newer_rules(built_in: str) -> Path | None:
@@ -76,6 +77,7 @@ def days(
     column: str,
     count: int = 1,
     *,
+    every: int | None = None,
     time_zone: Zone = None,
     offset: Length = _ZERO,
     assume_utc: bool = False,
@@ -83,18 +85,21 @@ def days(
     """Calendar days. For newer rules of zones, upgrade the `tzdata` package.
 
     Args:
+        every: Starts a window once in so many days, which must divide `count`, so that windows
+            overlap: `days("at", 7, every=1)` is a sliding week of local days.
         time_zone: Whose days they are. By default they are those of the column's own zone, or if
             it has none, of its times as they read.
         offset: When a day begins on the local clock: "6h" gives days from 06:00 to 06:00 all year.
         assume_utc: Says that timestamps without a zone are in UTC, which a `time_zone` must know.
     """
-    return _calendar("days", column, count, time_zone, offset, assume_utc=assume_utc)
+    return _calendar("days", column, count, time_zone, offset, every=every, assume_utc=assume_utc)
 
 
 def weeks(
     column: str,
     count: int = 1,
     *,
+    every: int | None = None,
     time_zone: Zone = None,
     start_day: str = "monday",
     offset: Length = _ZERO,
@@ -102,7 +107,14 @@ def weeks(
 ) -> WindowFn:
     """Calendar weeks from `start_day`, such as "sunday". The rest is as for `days`."""
     return _calendar(
-        "weeks", column, count, time_zone, offset, assume_utc=assume_utc, start_day=start_day
+        "weeks",
+        column,
+        count,
+        time_zone,
+        offset,
+        every=every,
+        assume_utc=assume_utc,
+        start_day=start_day,
     )
 
 
@@ -110,24 +122,26 @@ def months(
     column: str,
     count: int = 1,
     *,
+    every: int | None = None,
     time_zone: Zone = None,
     offset: Length = _ZERO,
     assume_utc: bool = False,
 ) -> WindowFn:
     """Calendar months. The rest is as for `days`."""
-    return _calendar("months", column, count, time_zone, offset, assume_utc=assume_utc)
+    return _calendar("months", column, count, time_zone, offset, every=every, assume_utc=assume_utc)
 
 
 def years(
     column: str,
     count: int = 1,
     *,
+    every: int | None = None,
     time_zone: Zone = None,
     offset: Length = _ZERO,
     assume_utc: bool = False,
 ) -> WindowFn:
     """Calendar years. The rest is as for `days`."""
-    return _calendar("years", column, count, time_zone, offset, assume_utc=assume_utc)
+    return _calendar("years", column, count, time_zone, offset, every=every, assume_utc=assume_utc)
 
 
 @dataclass(frozen=True)

@@ -81,7 +81,7 @@ impl<const N: usize> Anchored<N> {
 }
 
 /// The last anchor is the first too if there is one variable.
-fn saved_with(moments: ArrayRef, anchors: [Decimal256Array; 2]) -> ArrayRef {
+pub fn saved_with(moments: ArrayRef, anchors: [Decimal256Array; 2]) -> ArrayRef {
     let [x, y] =
         anchors.map(|digits| Arc::new(digits.with_data_type(DataType::Decimal256(76, 0))) as _);
     record([("moments", moments), ("x", x), ("y", y)])

@@ -10,6 +10,7 @@ use arrow::array::{Array, AsArray};
 use arrow::datatypes::{DataType, Float64Type, TimeUnit};
 
 use self::anchored::Anchored;
+pub use self::anchored::saved_with;
 pub use self::statistic::Measure;
 use self::statistic::Statistic;
 use super::intervals::through_durations;

@@ -1,20 +1,27 @@
 //! Coarser groups fed from finer ones, which is both a rollup and a new question to old state.
 //!
-//! The fine groups are merged first. Their keys then stand in for rows: they are tested, cut down
-//! to each set of keys, and looked up, and the accumulators follow them.
+//! The fine groups' keys stand in for rows: they are tested, cut down to each set of keys, and looked
+//! up, and the accumulators follow them.
 
+mod feed;
+mod period;
+
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Int64Array, new_null_array};
 use arrow::datatypes::Int64Type;
 
+pub(super) use self::feed::Unpacked;
+pub(crate) use self::feed::{Feed, Origin, Replay};
 use super::bins::counting;
 use super::context::Context;
 use super::finish::Output;
 use super::groups::Groups;
 use super::partition::Handoff;
+use super::plan::Plan;
 use super::table::Table;
-use crate::aggregate::{Accumulators, Derivation, Transfer};
+use crate::aggregate::{Accumulators, Transfer};
 use crate::column::{gather, set_rows};
 use crate::condition::{Test, passing};
 use crate::error::{Error, Result};
@@ -23,13 +30,16 @@ use crate::window::Reslicer;
 
 /// How the groups of one plan make those of another.
 pub(crate) struct Coarsening {
+    pub fine: Plan,
     pub sets: Vec<GroupingSet>,
     /// A test of the fine keys.
     pub filter: Option<Test>,
+    /// The ticks that the fine windows must lie in.
+    pub period: Option<Range<i64>>,
     /// If the windows change, with what to say should they not fit.
     pub reslicer: Option<(Reslicer, String)>,
-    /// For each coarse aggregate, the fine one that feeds it.
-    pub feeds: Vec<(usize, Derivation)>,
+    /// One for each coarse aggregate.
+    pub feeds: Vec<Feed>,
 }
 
 pub(crate) struct GroupingSet {
@@ -59,32 +69,25 @@ pub(super) struct Fine {
 }
 
 impl Fine {
-    pub fn new(
-        fine: &Context,
-        coarse: &Context,
-        how: &Coarsening,
-        mut all: Groups,
-    ) -> Result<Self> {
-        let (mut keys, mut groups) = (fine.encoder.columns(&all.keys)?, counting(all.len()));
-        if let Some(filter) = &how.filter {
-            groups = set_rows(&passing(filter(&keys)?), 0..all.len());
+    pub fn new(coarse: &Context, how: &Coarsening, mut all: Unpacked<'_>) -> Result<Self> {
+        let passed =
+            how.filter.as_ref().map(|filter| filter(&all.keys).map(passing)).transpose()?;
+        let timed = how.fine.windows.as_ref().zip(how.period.as_ref());
+        let timely =
+            timed.map(|(slicer, ticks)| period::within(&mut all, slicer, ticks)).transpose()?;
+        let fed = |(place, feed)| all.fed(feed, &coarse.plan, place, coarse.tuning.block_rows);
+        let sources = how.feeds.iter().enumerate().map(fed).collect::<Result<_>>()?;
+        let (mut keys, mut groups) = (all.keys, counting(all.count));
+        let picked = passed.into_iter().chain(timely).reduce(|a, b| &a & &b);
+        if let Some(picked) = picked.filter(|picked| picked.count_set_bits() < all.count) {
+            groups = set_rows(&picked, 0..all.count);
             keys = gather(&keys, groups.clone())?;
         }
         let mut slices =
-            keys.split_off(fine.plan.keys.len()).pop().filter(|_| coarse.plan.windows.is_some());
+            keys.split_off(how.fine.keys.len()).pop().filter(|_| coarse.plan.windows.is_some());
         if let (Some(slices), Some((reslicer, refusal))) = (&mut slices, &how.reslicer) {
             let coarser = reslicer.slices(slices.as_primitive::<Int64Type>().values());
             *slices = Arc::new(Int64Array::from(coarser.ok_or_else(|| Error::argument(refusal))?));
-        }
-        let mut sources = Vec::new();
-        for (place, derivation) in &how.feeds {
-            if let Derivation::Direct = derivation {
-                sources.push(*place);
-                continue;
-            }
-            let derived = derivation.convert(all.copy_of(fine, *place)?)?;
-            sources.push(all.accs.len());
-            all.accs.push(derived);
         }
         Ok(Self { groups, keys, slices, accs: all.accs, sources })
     }
