@@ -1,4 +1,4 @@
-"""The process's growth under a limit of 64 MiB, on shapes that strain it, and without one.
+"""The process's growth under a limit of 64 MiB, on shapes that strain it, and by default.
 
     python benches/limit_shapes.py
 
@@ -8,6 +8,7 @@ Each case has a process of its own, and its input is made before the growth is m
 from __future__ import annotations
 
 import multiprocessing
+import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -56,10 +57,36 @@ def wide_pushes() -> Work:
 
 
 def merges() -> Work:
-    small, running = summing(None), summing()
-    small.push(table(10, 10))
-    state = small.state()
-    return lambda: ([running.merge(state) for _ in range(40_000)], read(running.finish()))
+    def state() -> bytes:
+        small = summing(None)
+        small.push(table(10, 10))
+        return small.state()
+
+    states, running = [state() for _ in range(40_000)], summing()
+    return lambda: (list(map(running.merge, states)), read(running.finish()))
+
+
+def one_large_key(
+    then: Callable[[kf.Aggregator], object], keys: kf.GroupingSets | str = "k"
+) -> Work:
+    """Its state is 145 MiB, under a limit of 256."""
+    data = table(19_000_000, 1)
+
+    def run() -> object:
+        running = kf.Aggregator(data, keys, {"v": kf.median("v")}, memory_limit="256MiB")
+        running.push(data)
+        return then(running)
+
+    return run
+
+
+def save(running: kf.Aggregator) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        running.save(f"{folder}/state")
+
+
+def finish(running: kf.Aggregator) -> int:
+    return read(running.finish())
 
 
 CASES: dict[str, Callable[[], Work]] = {
@@ -68,10 +95,15 @@ CASES: dict[str, Callable[[], Work]] = {
     "lists of 9.6M rows in 8 groups, 8 threads": partial(
         question, 9_600_000, 8, kf.to_list("v"), 1, 8
     ),
+    "eight lists of 9 MiB, 2 threads": partial(question, 9_400_000, 8, kf.to_list("v"), 1, 2),
+    "under 256: one key of 145 MiB": partial(one_large_key, finish),
+    "the same, saved": partial(one_large_key, save),
+    "the same, asked": partial(one_large_key, lambda running: read(running.ask([]))),
+    "the same, rolled up": partial(one_large_key, finish, kf.rollup("k")),
     "4M groups, 32 threads": partial(question, 8_000_000, 4_000_000, kf.sum("v"), 1, 32),
     "200 pushes with an unused 20 kB column": wide_pushes,
     "40,000 merges of ten groups": merges,
-    "no limit: 100,000 groups, 64 threads": partial(
+    "default limit: 100,000 groups, 64 threads": partial(
         question, 100_000_000, 100_000, kf.sum("v"), 1, 64, None
     ),
 }
@@ -94,7 +126,9 @@ def left_behind() -> str:
     work, before = question(10_000_000, 10_000_000, kf.sum("v"), 1, 2, None), resident()
     work()
     time.sleep(3)
-    return f"| no limit: left 3 s after 10M groups are dropped | {(resident() - before) >> 20} |"
+    return (
+        f"| default limit: left 3 s after 10M groups are dropped | {(resident() - before) >> 20} |"
+    )
 
 
 def main() -> None:

@@ -128,17 +128,13 @@ pub enum Error {
         /// The cause.
         reason: String,
     },
-    /// The state of a single key is larger than the memory limit.
-    #[error(
-        "the state of key {key} alone outgrows the memory limit of {limit} bytes; raise the limit, \
-         or use an approximate aggregate"
-    )]
+    /// What cannot be spilled does not fit in memory: one key's state, an answer that is collected, or a
+    /// stream's open windows.
+    #[error("{reason}")]
     #[non_exhaustive]
     MemoryLimit {
-        /// The key, as text.
-        key: String,
-        /// The limit in bytes.
-        limit: usize,
+        /// What does not fit, and the way out.
+        reason: String,
     },
     /// A file could not be read or written.
     #[error("cannot {action} {path:?}: {source}")]
@@ -211,6 +207,10 @@ impl Error {
 
     pub(crate) fn too_large(reason: impl Display) -> Self {
         Self::TooLarge { reason: reason.to_string() }
+    }
+
+    pub(crate) fn memory(reason: impl Display) -> Self {
+        Self::MemoryLimit { reason: reason.to_string() }
     }
 
     pub(crate) fn decode(reason: impl Display) -> Self {

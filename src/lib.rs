@@ -70,7 +70,8 @@ pub mod __bindings {
         share_work, shown_cells, start_for_one_run,
     };
     pub use crate::column::{MAX_DEPTH, cast_exactly, printable, raw_field, type_text};
-    pub use crate::kernel::Place;
+    pub use crate::kernel::{Place, is_scarce};
+    #[cfg(feature = "projection")]
     pub use crate::schedule::{Projection, project};
 }
 

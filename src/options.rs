@@ -27,8 +27,8 @@ pub(crate) enum Threads {
 /// Threads, memory, progress and runtime values for a [`GroupBy`](crate::GroupBy) or a
 /// [`Pipeline`](crate::pipeline::Pipeline).
 ///
-/// By default a run uses the caller's rayon pool and has no memory limit. Small inputs stay on the
-/// calling thread whatever is set here.
+/// By default a run uses the caller's rayon pool and a share of the memory that the process has left,
+/// past which it spills to disk. Small inputs stay on the calling thread whatever is set here.
 ///
 /// ```
 /// use keyfold::prelude::*;
@@ -41,6 +41,8 @@ pub(crate) enum Threads {
 pub struct RunOptions {
     pub(crate) threads: Threads,
     pub(crate) memory_limit: Option<usize>,
+    /// Whether it is for a kernel that takes the groups of another, which shares the limit meanwhile.
+    pub(crate) is_second_kernel: bool,
     pub(crate) spill_dir: Option<PathBuf>,
     pub(crate) progress: Option<Progress>,
     pub(crate) values: BTreeMap<String, RuntimeValue>,
@@ -65,14 +67,15 @@ impl RunOptions {
         self
     }
 
-    /// Spills to disk to keep working state under this many bytes. The input that the caller holds
-    /// does not count, nor does the answer unless it is read as a stream.
+    /// Keeps working state under this many bytes, in place of the run's share of what is left. The
+    /// input that the caller holds does not count, nor does the answer unless it is read as a stream.
     pub fn with_memory_limit(mut self, bytes: usize) -> Self {
         self.memory_limit = Some(bytes);
         self
     }
 
-    /// Spills into this folder in place of the system's temporary one.
+    /// Spills into this folder in place of the system's temporary one, or if that is in memory, of the
+    /// first of `/var/tmp`, `~/.cache` and `~` that is on a disk.
     pub fn with_spill_dir(mut self, dir: impl Into<PathBuf>) -> Self {
         self.spill_dir = Some(dir.into());
         self

@@ -68,7 +68,7 @@ pub(crate) struct Tuning {
     pub least_memory: usize,
     /// A memory limit feeds one thread for each so many bytes.
     pub thread_memory: usize,
-    /// Under a memory limit, the sorted runs that are merged at once, each with a batch in memory.
+    /// The sorted runs on disk that are merged at once, each with a batch in memory.
     pub sort_fan_in: usize,
     /// Small batches wait until they have this many rows, so that threads have enough to share.
     pub queued_rows: usize,

@@ -16,7 +16,7 @@ const ORDERS: [(&str, &str); 2] = [
     ),
     (
         "kernel",
-        "bins rows keys slices order plan budget spill context groups table partition ingest finish coarsen state stream run",
+        "bins rows keys slices order plan strategy memory context sample groups table clustered top_counts exchange local finish coarsen state stream run",
     ),
 ];
 

@@ -26,6 +26,8 @@ enum Feed {
     Merges,
     /// The state is also saved on the way.
     Saves,
+    /// The answer is asked of the state.
+    Asks,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -136,7 +138,9 @@ impl Case {
                 part.push(&batch)?;
                 running.merge(&part.state()?)
             })?,
-            Feed::Pushes | Feed::Saves => batches.try_for_each(|batch| running.push(&batch))?,
+            Feed::Pushes | Feed::Saves | Feed::Asks => {
+                batches.try_for_each(|batch| running.push(&batch))?
+            }
         }
         if let Feed::Saves = self.feed {
             running.save(tempfile::tempdir().unwrap().path().join("state"))?;
@@ -145,7 +149,11 @@ impl Case {
             let counts = batch["rows"].as_any().downcast_ref::<Int64Array>().unwrap();
             counts.values().iter().sum::<i64>()
         };
-        running.finish_stream()?.map(|batch| batch.map(counted)).sum()
+        let answer = match self.feed {
+            Feed::Asks => running.ask_stream(&question)?,
+            _ => running.finish_stream()?,
+        };
+        answer.map(|batch| batch.map(counted)).sum()
     }
 
     /// Says whether it fitted.
@@ -172,6 +180,8 @@ fn no_question_takes_more_than_half_again_its_limit() {
         Case { aggregate: "concat", keys: 1, rows: 3000, ..wordy },
         Case { copies: 500, keys: 4096, rows: 8192, batch_rows: 8192, ..plain },
         Case { aggregate: "to_list", keys: 8, rows: 1_200_000, ..plain },
+        Case { aggregate: "median", keys: 1, rows: 1_150_000, feed: Feed::Saves, ..plain },
+        Case { aggregate: "median", keys: 1, rows: 1_150_000, feed: Feed::Asks, ..plain },
         Case { threads: 32, rows: 1_000_000, ..plain },
         Case { keys: 10, rows: 100_000, batch_rows: 10, feed: Feed::Merges, ..plain },
     ];

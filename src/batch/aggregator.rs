@@ -219,7 +219,7 @@ impl Aggregator {
     fn enqueue_as_typed(&mut self, batches: &[RecordBatch]) -> Result<()> {
         let kernel = self.kernel.as_mut().ok_or(Error::Poisoned)?;
         let (mut before, mut dropped) = (self.queued_rows, Vec::new());
-        let admitted = self.intake.all_or_nothing(|intake| {
+        let (admitted, admissions) = self.intake.all_or_nothing(|intake| {
             let admit = |batch| {
                 let rows = intake.rows_of(batch)?;
                 let another =
@@ -231,10 +231,11 @@ impl Aggregator {
                 before += rows.count;
                 Ok((rows, admission))
             };
-            let admitted = batches.iter().map(admit).collect::<Result<Vec<_>>>()?;
-            intake.text.check(Some(kernel)).map(|()| admitted)
+            let (admitted, admissions): (Vec<_>, Vec<_>) =
+                batches.iter().map(admit).collect::<Result<_>>()?;
+            intake.text.check(Some(kernel))?;
+            kernel.check_room(&admitted).map(|()| (admitted, admissions))
         })?;
-        let (admitted, admissions): (Vec<_>, Vec<_>) = admitted.into_iter().unzip();
         if !kernel.note(&admitted, &admissions)? {
             return self.enqueue_as_typed(batches);
         }
@@ -253,20 +254,19 @@ impl Aggregator {
     ///
     /// # Errors
     /// If a column that the question reads is missing or does not fit the schema, or a timestamp is
-    /// null or out of range, the batch is refused whole.
+    /// null or out of range, the batch is refused whole. So it is by a stream that has no memory left.
     pub fn push(&mut self, batch: &RecordBatch) -> Result<()> {
         self.enqueue(std::slice::from_ref(batch))?;
         let kernel = self.kernel()?;
+        let is_scarce = kernel.is_memory_scarce();
         let is_enough = self.queued_rows >= kernel.tuning().queued_rows
             || self.queue.len() >= QUEUED_BATCHES * kernel.most_threads()
-            || self.queued_bytes
-                >= kernel.read_ahead_bytes() / if kernel.has_limit() { 1 } else { 4 };
-        let has_limit = kernel.has_limit();
+            || self.queued_bytes >= kernel.read_ahead_bytes() / if is_scarce { 1 } else { 4 };
         if is_enough || self.intake.is_reordered() || kernel.team().is_progress_due() {
             return self.catch_up();
         }
         // A slice would keep all of its buffers alive, and those may hold other columns too.
-        self.queue.last_mut().filter(|_| has_limit).map_or(Ok(()), Rows::copy)
+        self.queue.last_mut().filter(|_| is_scarce).map_or(Ok(()), Rows::copy)
     }
 
     /// Adds all of these batches or, if [`push`](Self::push) would refuse one, none. It holds on to
@@ -345,13 +345,14 @@ impl Aggregator {
             }
             Ok(batches.drifted)
         })
+        .or_else(|error| self.intake.text.check(None).and(Err(error)))
     }
 
     /// The whole answer.
     ///
     /// # Errors
-    /// [`Error::Overflow`] if a total does not fit, [`Error::MemoryLimit`] if one key outgrows the
-    /// limit, and [`Error::Io`] if spilling fails.
+    /// [`Error::Overflow`] if a total does not fit, [`Error::MemoryLimit`] if one key or the whole
+    /// answer does not fit in memory, and [`Error::Io`] if spilling fails.
     pub fn finish(mut self) -> Result<Answer> {
         let mut text = take(&mut self.intake.text);
         let answer = self.finish_stream().and_then(AnswerStream::into_answer);

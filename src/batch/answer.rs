@@ -201,7 +201,7 @@ impl AnswerStream {
 
     /// Reads the batches that are left.
     pub fn into_answer(mut self) -> Result<Answer> {
-        let batches = self.by_ref().collect::<Result<_>>()?;
+        let batches = self.earlier.by_ref().chain(self.rest.collect_all()?).collect();
         Ok(Answer { schema: self.schema(), batches, report: self.report(), dropped: self.dropped })
     }
 }

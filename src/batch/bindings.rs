@@ -20,7 +20,7 @@ pub fn keep_input(running: &mut Aggregator) {
     running.kernel.iter_mut().for_each(Kernel::keep_input);
     // Spilling reads text out early, and Arrow's row format panics on nested text that is invalid.
     let is_flat = running.intake.types().iter().all(|logical| !logical.storage.is_nested());
-    running.intake.text.may_wait = is_flat && running.question.options.memory_limit.is_none();
+    running.intake.text.may_wait = is_flat;
 }
 
 /// Has text that is not UTF-8 refused, for input that came through Arrow's C interface.

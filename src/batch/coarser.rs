@@ -27,9 +27,7 @@ impl Coarser {
         let columns = intake.schema.fields().iter().zip(intake.seen());
         let full =
             columns.filter(|(_, seen)| !seen.has_nulls).map(|(field, _)| field.name().as_str());
-        let mut options = saved.options.clone();
-        // The finer kernel holds its part of the limit meanwhile.
-        options.memory_limit = options.memory_limit.map(|limit| limit.div_ceil(2));
+        let options = RunOptions { is_second_kernel: true, ..saved.options.clone() };
         let held = Held { saved, schema: &intake.schema, full: full.collect() };
         Self::new(&[held], intake, asked, options, |_, error| error)
     }

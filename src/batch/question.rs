@@ -193,11 +193,6 @@ impl Question {
 
     pub fn firing(&self, schema: &Schema) -> Result<Option<Firing>> {
         let Some(panes) = &self.panes else { return Ok(None) };
-        if self.options.memory_limit.is_some() {
-            return Err(Error::argument(
-                "panes take no memory limit, as a stream holds only its unexpired windows and never spills",
-            ));
-        }
         if self.sets.is_some() {
             return Err(Error::argument(
                 "a rollup has no panes; start a stream for each set of keys",
@@ -247,9 +242,7 @@ impl Question {
             let traits: Vec<_> = self.aggregates.iter().map(|(_, agg)| agg.traits()).collect();
             plan.add_order(&self.order, self.limit, &traits)?;
         }
-        if self.options.memory_limit.is_some() {
-            plan.most_keepers = self.most_keepers(&plan);
-        }
+        plan.most_keepers = self.most_keepers(&plan);
         plan.sources = lowering.binder.sources;
         let conditions = lowering.binder.tests.iter().chain(&self.filter);
         plan.tests_may_refuse = conditions

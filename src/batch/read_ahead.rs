@@ -54,12 +54,8 @@ pub(super) struct ReadAhead {
 
 impl ReadAhead {
     pub fn new(kernel: &Kernel, is_lent: bool) -> Self {
-        if kernel.has_limit() {
-            return Self { most_bytes: kernel.read_ahead_bytes(), most_time: PERIOD, is_lent };
-        }
-        // Little can be made in so short a time, so more than that was in memory already.
         let periods = kernel.most_threads().div_ceil(THREADS_A_PERIOD);
-        Self { most_bytes: usize::MAX, most_time: PERIOD * periods as u32, is_lent }
+        Self { most_bytes: kernel.held_input_bytes(), most_time: PERIOD * periods as u32, is_lent }
     }
 
     /// For the first read, during which no thread has anything to fold.

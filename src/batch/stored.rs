@@ -106,7 +106,7 @@ impl GroupBy {
         let mut running =
             Aggregator::inferring(&question, &*saved_input(places[0])?, Sketches::Both)?;
         let kernel = running.kernel()?;
-        let most_bytes = kernel.has_limit().then(|| kernel.read_ahead_bytes() as u64);
+        let most_bytes = kernel.is_memory_scarce().then(|| kernel.read_ahead_bytes() as u64);
         let mut rest = &places[..];
         while !rest.is_empty() {
             let mut bytes = 0;

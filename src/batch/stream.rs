@@ -70,8 +70,7 @@ impl Aggregator {
             Ok(RecordBatch::try_new(schema.clone(), columns.collect::<Result<_>>()?)?)
         };
         let (kernel, batches) = (self.kernel()?, self.dropped.iter().map(batch));
-        let rows =
-            Answer::new(schema.clone(), batches.collect::<Result<_>>()?, kernel.report_so_far());
+        let rows = Answer::new(schema.clone(), batches.collect::<Result<_>>()?, kernel.report());
         // As in `advance`, a caller that is being interrupted finds them still here.
         kernel.team().report_progress()?;
         self.dropped.clear();

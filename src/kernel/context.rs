@@ -1,20 +1,18 @@
 //! What all the threads of a run share.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::SchemaRef;
 
-use super::budget::Budget;
 use super::keys::KeyEncoder;
+use super::memory::Memory;
 use super::plan::Plan;
-use super::spill::Spill;
+use super::strategy::Strategies;
 use crate::error::Result;
 use crate::options::RunOptions;
 use crate::schedule::Team;
 use crate::tuning::Tuning;
-
-/// Even with no limit, rows are taken this many bytes at a time at most.
-const MORSEL_BYTES: usize = 1 << 24;
 
 pub(super) struct Context {
     pub plan: Plan,
@@ -24,9 +22,8 @@ pub(super) struct Context {
     pub encoder: Arc<KeyEncoder>,
     pub team: Team,
     pub tuning: Tuning,
-    pub budget: Option<Budget>,
-    pub spill: Spill,
-    most_threads: usize,
+    pub strategies: Strategies,
+    pub memory: Memory,
     state_schema: OnceLock<SchemaRef>,
 }
 
@@ -34,33 +31,29 @@ impl Context {
     pub fn new(plan: Plan, options: &RunOptions) -> Result<Self> {
         let mut team = Team::new(options)?;
         let schema = plan.answer_schema()?;
-        let budget = options
-            .memory_limit
-            .map(|limit| Budget::new(limit, &plan, team.size(), &options.tuning));
-        let budget = budget.transpose()?;
-        let most_threads = budget.map_or(team.size(), |budget| budget.threads);
-        team.shrink(most_threads);
-        let spill = Spill::new(options, most_threads);
-        let mut tuning = options.tuning.for_threads(most_threads);
-        if let Some(budget) = budget {
-            plan.state_schema()?;
-            spill.check_dir()?;
-            tuning = budget.fit(tuning);
-        }
+        let memory = Memory::new(&plan, options, team.size())?;
+        team.shrink(memory.threads);
+        let tuning = memory.fit(options.tuning.for_threads(memory.threads));
         let types = plan.grouping_fields().map(|field| field.data_type().clone());
-        let encoder = Arc::new(KeyEncoder::new(types, tuning)?);
         Ok(Self {
             results_schema: plan.results_schema()?,
+            encoder: Arc::new(KeyEncoder::new(types, tuning)?),
+            strategies: Strategies::new(&plan, &tuning),
             plan,
             schema,
-            encoder,
             team,
             tuning,
-            budget,
-            spill,
-            most_threads,
+            memory,
             state_schema: OnceLock::new(),
         })
+    }
+
+    /// Counts what another run has done, whose groups this one takes, as done here.
+    pub fn inherit(&self, other: &Self) {
+        self.team.rows_done.store(other.team.rows_done.load(Relaxed), Relaxed);
+        self.team.most_at_once.fetch_max(other.team.most_at_once.load(Relaxed), Relaxed);
+        self.memory.spill.bytes.fetch_add(other.memory.spill.bytes.load(Relaxed), Relaxed);
+        self.strategies.inherit(&other.strategies);
     }
 
     /// Fails for a user's combiner that cannot be saved.
@@ -78,31 +71,16 @@ impl Context {
         if rows < parallel_rows {
             1
         } else {
-            self.most_threads.min((4 * rows / parallel_rows) as usize)
+            self.most_threads().min((4 * rows / parallel_rows) as usize)
         }
     }
 
     pub fn most_threads(&self) -> usize {
-        self.most_threads
-    }
-
-    pub fn morsel_bytes(&self) -> usize {
-        self.budget.map_or(MORSEL_BYTES, |budget| budget.morsel.min(MORSEL_BYTES))
-    }
-
-    /// What some rows count as, against [`morsel_bytes`](Self::morsel_bytes) and a limit.
-    pub fn weight(&self, rows: usize, bytes: usize) -> usize {
-        self.budget.map_or(bytes, |budget| budget.weight(rows, bytes))
-    }
-
-    /// The most bytes of input or of output that wait, so that all threads have enough to do.
-    pub fn waiting_bytes(&self) -> usize {
-        let wanted = MORSEL_BYTES * (self.most_threads / 2).max(4);
-        self.budget.map_or(wanted, |budget| budget.waiting.min(wanted))
+        self.memory.threads
     }
 
     /// The most bytes in a batch of the answer or of state.
     pub fn batch_bytes(&self) -> usize {
-        self.budget.map_or(usize::MAX, |budget| budget.batch).min(self.tuning.output_bytes)
+        self.memory.batch_bytes().min(self.tuning.output_bytes)
     }
 }

@@ -1,32 +1,37 @@
 //! The hash-aggregate kernel. `docs/architecture.md` follows a row through it.
 //!
-//! It has three stages. [`ingest`] folds rows into a small table for each thread, [`partition`]
-//! holds what those cannot, and [`finish`] merges each partition and makes the answer. [`run`]
-//! takes a question through them.
+//! Data flows one way through three stages. [`local`] folds rows into a small table for each thread,
+//! [`exchange`] holds what those cannot, and [`finish`] merges each partition and makes the answer.
+//! [`run`] takes a question through them, and [`strategy`] says which shortcuts it may take.
 
 mod bins;
-mod budget;
+mod clustered;
 mod coarsen;
 mod context;
+mod exchange;
 mod finish;
 mod groups;
-mod ingest;
 mod keys;
+mod local;
+mod memory;
 mod order;
-mod partition;
 mod plan;
 mod rows;
 mod run;
+mod sample;
 mod slices;
-mod spill;
 mod state;
+mod strategy;
 mod stream;
 mod table;
 #[cfg(test)]
 mod tests;
+mod top_counts;
 
 pub(crate) use self::coarsen::{Coarsening, Feed, GroupingSet, Origin, Replay};
 pub(crate) use self::finish::Answering;
+pub use self::memory::is_scarce;
+pub(crate) use self::memory::limit_for;
 pub(crate) use self::order::Traits;
 pub(crate) use self::plan::{Plan, Spread};
 pub(crate) use self::rows::Rows;

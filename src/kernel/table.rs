@@ -1,5 +1,7 @@
 //! Groups with an index of their keys: the hash table of a hash aggregate.
 
+use arrow::array::ArrayRef;
+
 use super::bins::counting;
 use super::context::Context;
 use super::groups::{Groups, absorb_all};
@@ -90,4 +92,14 @@ impl Table {
         let (total, from) = (self.len(), counting(to.len()));
         absorb_all(&mut self.accs, total, &to, &mut other.accs, &from, Transfer::Move).map(|()| to)
     }
+}
+
+/// Of so many rows that have the key columns and then the projected ones.
+pub(super) fn keys_and_columns<'a>(
+    cx: &Context,
+    all: &'a [ArrayRef],
+    rows: usize,
+) -> Result<(Keys, &'a [ArrayRef])> {
+    let (keys, columns) = all.split_at(all.len() - cx.plan.sources.len());
+    Ok((cx.encoder.pack_columns(keys, rows)?, columns))
 }

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+#[cfg(feature = "projection")]
 use super::projection;
 use super::wave::{Wave, lock};
 use crate::error::{Error, Result};
@@ -43,6 +44,7 @@ impl Drop for Membership {
 /// Maps the parts of one heavy task, with the help of idle threads if the run has any.
 pub(crate) fn share_out<T: Send, R: Send>(parts: Vec<T>, work: impl Fn(T) -> R + Sync) -> Vec<R> {
     match IN_TEAM.get() {
+        #[cfg(feature = "projection")]
         true if projection::is_on() => projection::share_out(parts, work),
         true => parts.into_par_iter().map(&work).collect(),
         false => parts.into_iter().map(work).collect(),
@@ -202,13 +204,15 @@ impl Team {
             while wave.step(|task| work(worker, task)) {}
         };
         self.most_at_once.fetch_max(workers.len(), Relaxed);
-        if let [worker] = workers {
-            run(worker);
-        } else if projection::is_on() {
-            let _membership = Membership::new(true);
-            let count = workers.len();
+        #[cfg(feature = "projection")]
+        if in_team && projection::is_on() {
+            let (_membership, count) = (Membership::new(true), workers.len());
             let step = |worker: usize| wave.step(|task| work(&mut workers[worker], task));
             projection::wave(count, step, meanwhile);
+            return wave.outcome().and_then(|()| self.report_progress());
+        }
+        if let [worker] = workers {
+            run(worker);
         } else {
             let (running, ended) = channel::<()>();
             let (own, others) = workers.split_at_mut(joins_in.into());

@@ -21,6 +21,7 @@ mod identities;
 mod interruptions;
 #[path = "../../examples/january/mod.rs"]
 mod january;
+mod limits;
 mod logical_types;
 mod order;
 mod runs;

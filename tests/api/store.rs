@@ -112,7 +112,8 @@ fn only_what_is_asked_for_is_read() -> keyfold::Result<()> {
         sums().aggregate("median", Agg::median("v")).window("t", FixedWindows::of(ms(1000)));
     let (folder, store) = new_store(question.clone());
     for second in 0..3 {
-        let values = ints((0..20_000).map(|n: i64| n.wrapping_mul(0x1234_5678_9abc_def1) >> 24));
+        let mut rng = fastrand::Rng::with_seed(7);
+        let values = ints((0..20_000).map(|_| rng.i64(..) >> 24));
         store.put(
             &second.to_string(),
             &[table([

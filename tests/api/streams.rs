@@ -57,11 +57,6 @@ fn streams_that_cannot_be_are_refused_at_the_start() {
     let stream = counted(tens(), 5);
     refused!(start(&GroupBy::all().with_panes(Panes::new())), InvalidArgument, "window");
     refused!(start(&counted(GlobalWindows, 0)), InvalidArgument, "window");
-    refused!(
-        start(&stream.clone().with_options(RunOptions::new().with_memory_limit(1 << 30))),
-        InvalidArgument,
-        "memory limit"
-    );
     let fine = Panes::new().with_allowed_lateness(Duration::from_micros(1));
     refused!(start(&stream.clone().with_panes(fine)), InvalidArgument, "lateness", "whole");
     refused!(

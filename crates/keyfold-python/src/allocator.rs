@@ -1,14 +1,16 @@
 //! Page faults cost as much as the grouping itself on large answers, so the allocator is mimalloc,
 //! which keeps and reuses its pages. It gives them back only while it is in use, though, so once
 //! large blocks have stopped being freed, a thread of ours has it give back all that it can.
+//!
+//! It never gives back address space, so under a cap on that the system's allocator serves instead.
 
 #![expect(unsafe_code, reason = "an allocator is an unsafe trait")]
 
-use std::alloc::{GlobalAlloc, Layout};
+use std::alloc::{GlobalAlloc, Layout, System};
 use std::ffi::c_long;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
@@ -23,31 +25,44 @@ static HAS_FREED: AtomicBool = AtomicBool::new(false);
 /// Null, or a thread that is never freed.
 static SWEEPER: AtomicPtr<Thread> = AtomicPtr::new(std::ptr::null_mut());
 
+static IS_CAPPED: LazyLock<bool> = LazyLock::new(|| {
+    #[cfg(target_os = "linux")]
+    return rustix::process::getrlimit(rustix::process::Resource::As).current.is_some();
+    #[cfg(not(target_os = "linux"))]
+    false
+});
+
+/// Calls a method of the one allocator that serves this process.
+macro_rules! chosen {
+    ($($call:tt)*) => { if *IS_CAPPED { System.$($call)* } else { MiMalloc.$($call)* } };
+}
+
 struct Allocator;
 
 #[global_allocator]
 static ALLOCATOR: Allocator = Allocator;
 
-// SAFETY: every call is passed on unchanged, and waking a thread does not allocate.
+// SAFETY: every call is passed on unchanged to one allocator, and neither choosing that nor waking a
+// thread allocates.
 unsafe impl GlobalAlloc for Allocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller keeps the same contract.
-        unsafe { MiMalloc.alloc(layout) }
+        unsafe { chosen!(alloc(layout)) }
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: as above.
-        unsafe { MiMalloc.alloc_zeroed(layout) }
+        unsafe { chosen!(alloc_zeroed(layout)) }
     }
 
     unsafe fn realloc(&self, pointer: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         // SAFETY: as above.
-        unsafe { MiMalloc.realloc(pointer, layout, size) }
+        unsafe { chosen!(realloc(pointer, layout, size)) }
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
         // SAFETY: as above.
-        unsafe { MiMalloc.dealloc(pointer, layout) };
+        unsafe { chosen!(dealloc(pointer, layout)) };
         if layout.size() >= LARGE_BYTES && !HAS_FREED.load(Relaxed) {
             HAS_FREED.store(true, Relaxed);
             // SAFETY: it is null, or points to a thread that was leaked.

@@ -16,6 +16,7 @@ mod record;
 mod store;
 
 /// For `benches/cores.py`: the work, span and caller's seconds of a call, and its barriers.
+#[cfg(feature = "projection")]
 #[pyo3::pyfunction]
 fn project(call: &pyo3::Bound<'_, pyo3::PyAny>) -> pyo3::PyResult<(f64, f64, f64, u64)> {
     let (outcome, run) = keyfold::__bindings::project(|| pyo3::types::PyAnyMethods::call0(call));
@@ -35,6 +36,7 @@ mod _native {
     use super::answer::Answer;
     #[pymodule_export]
     use super::import::Source;
+    #[cfg(feature = "projection")]
     #[pymodule_export]
     use super::project;
     #[pymodule_export]

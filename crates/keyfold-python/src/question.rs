@@ -230,8 +230,9 @@ pub fn options(question: &Bound<'_, PyAny>, line: Line) -> PyResult<RunOptions> 
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let threads = get::<Option<usize>>(question, "threads")?.unwrap_or(cores);
     let limit = get::<Option<usize>>(question, "memory_limit")?;
-    // A run under a limit starts only the threads that it can feed, and their memory ends with it.
-    let is_shared = (2..=cores).contains(&threads) && (limit.is_none() || threads <= FEW_THREADS);
+    let is_scarce = keyfold::__bindings::is_scarce(limit);
+    // A run with little memory starts only the threads that it can feed, and their memory ends with it.
+    let is_shared = (2..=cores).contains(&threads) && (!is_scarce || threads <= FEW_THREADS);
     let mut options = match is_shared.then(|| pool(threads)).flatten() {
         Some(pool) => RunOptions::new().with_thread_pool(pool),
         None => RunOptions::new().with_threads(threads),
@@ -240,7 +241,7 @@ pub fn options(question: &Bound<'_, PyAny>, line: Line) -> PyResult<RunOptions> 
     options = get::<Option<PathBuf>>(question, "spill_dir")?
         .into_iter()
         .fold(options, RunOptions::with_spill_dir);
-    let frugal = limit.map(|_| Frugal::new());
+    let frugal = is_scarce.then(Frugal::new);
     Ok(options.with_progress(move |rows| {
         // This lives as long as the run does.
         let _frugal = &frugal;

@@ -22,7 +22,7 @@ use crate::batch::refitting::{fitting, reworded};
 use crate::column::{Reliance, find};
 use crate::condition::Condition;
 use crate::error::{Error, Result};
-use crate::kernel::{Fitting, Incoming, Place, Runs, Stored, Take};
+use crate::kernel::{Fitting, Incoming, Place, Runs, Stored, Take, limit_for};
 use crate::schedule::Team;
 
 /// So many parts are opened together, each of which may hold a file open.
@@ -78,7 +78,8 @@ impl<'a> Asking<'a> {
     }
 
     fn open<'p>(&mut self, parts: &'p [Part]) -> Result<Vec<Opened<'p>>> {
-        let (period, limit) = (self.asked.period()?, self.own.options.memory_limit);
+        let (period, limit) =
+            (self.asked.period()?, Some(limit_for(self.own.options.memory_limit)));
         let open = |part: &'p Part| {
             part.open(limit, |seconds| period.is_none_or(|period| period.may_touch(seconds)))
         };

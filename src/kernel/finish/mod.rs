@@ -2,7 +2,7 @@
 //!
 //! [`output`] takes each partition through the steps: slices to windows ([`sliding`] or
 //! [`sessions`]), [`select`] and [`results`]. [`answering`] then puts it in order, by [`ranges`] or
-//! under a memory limit by [`runs`], and ends it at the [`limit`].
+//! if it is large by [`runs`] on disk, and ends it at the [`limit`].
 
 mod answering;
 mod limit;

@@ -1,4 +1,4 @@
-//! Turns a store into batches, of the answer or of state, a few partitions at a time.
+//! Turns an exchange into batches, of the answer or of state, a few partitions at a time.
 
 use std::collections::VecDeque;
 use std::mem::take;
@@ -13,17 +13,17 @@ use super::results::{Labels, Results};
 use super::select::{Cutoff, select};
 use super::sessions::sessions;
 use super::sliding::{Slider, Wanted};
-use super::sort::{is_sorted_in_runs, sort_batch};
+use super::sort::sort_batch;
 use crate::error::Result;
 use crate::kernel::context::Context;
+use crate::kernel::exchange::{Exchange, Handoff, Merged, Partition, PartitionedRows, free};
 use crate::kernel::groups::Groups;
 use crate::kernel::keys::Routing;
+use crate::kernel::memory::Stay;
 use crate::kernel::order::Order;
-use crate::kernel::partition::{
-    Handoff, Merged, Partition, PartitionedRows, Store, TaggedRows, free,
-};
 use crate::kernel::slices::SliceMerge;
-use crate::kernel::spill::Stay;
+use crate::kernel::strategy::Strategy;
+use crate::kernel::top_counts::{TaggedRows, merge_contenders};
 use crate::schedule::lock;
 
 #[derive(Clone)]
@@ -37,6 +37,8 @@ pub enum Goal {
 
 enum Task {
     Merge(Partition),
+    /// A partition with a very large key, whose pages go on as they are. Only an answer needs them merged.
+    Pour(Partition),
     Slide(Box<Slider>),
 }
 
@@ -48,12 +50,14 @@ struct Made {
     merged: Vec<Groups>,
 }
 
-/// What the threads share while they work through a store.
+/// What the threads share while they work through an exchange.
 struct Pass {
     routing: Routing,
     is_partitioned: bool,
-    /// Those that its work is worth, and that a limit can feed.
+    /// Those that its work is worth, and that memory can feed.
     threads: usize,
+    /// What the exchange held in memory.
+    bytes: usize,
     /// Whether it has only what the pass before left open.
     is_second: bool,
     /// Whether the heavy partitions' turn has come.
@@ -71,21 +75,22 @@ struct Pass {
 }
 
 impl Pass {
-    fn new(cx: &Context, mut store: Store, threads: usize) -> Result<Self> {
-        store.close(cx, threads)?;
-        let threads = store.widen_shares(cx, threads);
+    fn new(cx: &Context, mut exchange: Exchange, threads: usize) -> Result<Self> {
+        let (fed, bytes) = (exchange.close(cx, threads)?, exchange.claim());
+        let threads = fed.unwrap_or(threads);
         Ok(Self {
-            routing: store.routing,
-            is_partitioned: store.partitions.len() > 1 || cx.budget.is_some(),
+            routing: exchange.routing,
+            bytes,
+            is_partitioned: exchange.partitions.len() > 1 || fed.is_some(),
             is_alone: false,
-            threads: if store.partitions.len() == 1 { 1 } else { threads },
-            is_second: store.routing != cx.plan.routing(&cx.tuning),
+            threads: if exchange.partitions.len() == 1 { 1 } else { threads },
+            is_second: exchange.routing != cx.plan.routing(&cx.tuning),
             heavy: Mutex::default(),
-            waiting: store.waiting,
-            least_count: store.tagged.iter().map(|rows| rows.least_count).max().unwrap_or(0),
-            tagged: store.tagged,
-            tasks: Mutex::new(store.partitions.into_iter().map(Task::Merge).collect()),
-            expected: AtomicUsize::new(store.expected),
+            waiting: exchange.waiting,
+            least_count: exchange.tagged.iter().map(|rows| rows.least_count).max().unwrap_or(0),
+            tagged: exchange.tagged,
+            tasks: Mutex::new(exchange.partitions.into_iter().map(Task::Merge).collect()),
+            expected: AtomicUsize::new(exchange.expected),
             cutoff: Cutoff::default(),
         })
     }
@@ -94,21 +99,20 @@ impl Pass {
         match task {
             Task::Merge(mut partition) if partition.is_heavy && !self.is_alone => {
                 partition.spill(cx, &self.waiting, Stay::Short)?;
-                lock(&self.heavy).push(partition);
+                match goal {
+                    Goal::Answer => lock(&self.heavy).push(partition),
+                    _ => self.do_next(Task::Pour(partition)),
+                }
                 Ok(())
             }
-            Task::Merge(partition) => match (self.merge(cx, partition, goal)?, goal) {
-                (None, _) => Ok(()),
-                (Some(groups), Goal::Answer) => self.make_windows(cx, groups, made),
-                (Some(groups), Goal::Groups) => {
-                    made.merged.push(groups);
-                    Ok(())
-                }
-                (Some(groups), Goal::State(schema, most_bytes)) => {
-                    made.batches.extend(groups.save(cx, schema, *most_bytes)?);
-                    Ok(())
-                }
-            },
+            Task::Merge(partition) => self
+                .merge(cx, partition, goal)?
+                .map_or(Ok(()), |groups| self.give(cx, groups, goal, made)),
+            Task::Pour(mut partition) => {
+                let Some(groups) = partition.next_page(cx)? else { return Ok(()) };
+                self.do_next(Task::Pour(partition));
+                self.give(cx, groups, goal, made)
+            }
             Task::Slide(mut slider) => {
                 let (groups, windows) = slider.step(cx)?;
                 if !slider.is_done() {
@@ -119,6 +123,17 @@ impl Pass {
         }
     }
 
+    fn give(&self, cx: &Context, groups: Groups, goal: &Goal, made: &mut Made) -> Result<()> {
+        match goal {
+            Goal::Answer => return self.make_windows(cx, groups, made),
+            Goal::Groups => made.merged.push(groups),
+            Goal::State(schema, most_bytes) => {
+                made.batches.extend(groups.save(cx, schema, *most_bytes)?)
+            }
+        }
+        Ok(())
+    }
+
     /// What was begun is ended first, so that few partitions are in memory at once.
     fn do_next(&self, task: Task) {
         lock(&self.tasks).push_front(task);
@@ -127,8 +142,8 @@ impl Pass {
     /// A partition's groups, unless it has none or had to be split.
     fn merge(&self, cx: &Context, mut partition: Partition, goal: &Goal) -> Result<Option<Groups>> {
         let least = self.least_count.max(self.cutoff.least_count());
-        // Under a memory limit a partition may have to be split, or be read back first.
-        let can_prune = least >= 2 && self.waiting.is_empty() && cx.budget.is_none();
+        let can_prune =
+            least >= 2 && self.waiting.is_empty() && cx.strategies.is_open(Strategy::Pruning);
         if let (Goal::Answer, Some(pruning)) = (goal, cx.plan.pruning())
             && (can_prune || !self.tagged.is_empty())
         {
@@ -138,7 +153,15 @@ impl Pass {
                 self.expected.store(groups.len(), Relaxed);
                 partition.add(groups);
             }
-            return partition.merge_contenders(cx, &self.tagged, pruning, least).map(Some);
+            return merge_contenders(
+                cx,
+                partition.groups,
+                partition.place,
+                &self.tagged,
+                pruning,
+                least,
+            )
+            .map(Some);
         }
         match partition.merge(cx, &self.waiting, self.routing, self.expected.load(Relaxed))? {
             Merged::Whole(groups) if groups.len() > 0 => {
@@ -206,31 +229,36 @@ fn answer_batches(
             results = select(cx, results, terms, *limit, cutoff)?;
         }
         for batch in results.into_batches(cx)? {
-            batches.push(if is_sorted_in_runs(cx) { sort_batch(cx, &batch)? } else { batch });
+            batches.push(if cx.plan.limit().is_some() { sort_batch(cx, &batch)? } else { batch });
         }
     }
     Ok(batches)
 }
 
-/// The batches of a store. After an error there are no more.
+/// The batches of an exchange. After an error there are no more.
 pub struct Output {
     cx: Arc<Context>,
     goal: Goal,
     threads: usize,
     pass: Pass,
     /// Slices whose windows may go on in another partition, for a second pass that keeps keys whole.
-    open: Option<Store>,
+    open: Option<Exchange>,
     ready: VecDeque<RecordBatch>,
     merged: Vec<Groups>,
 }
 
 impl Output {
-    pub fn new(cx: Arc<Context>, mut store: Store, goal: Goal, threads: usize) -> Result<Self> {
+    pub fn new(
+        cx: Arc<Context>,
+        mut exchange: Exchange,
+        goal: Goal,
+        threads: usize,
+    ) -> Result<Self> {
         if !matches!(goal, Goal::Answer) {
-            store.untag(&cx, threads)?;
+            exchange.untag(&cx, threads)?;
         }
         Ok(Self {
-            pass: Pass::new(&cx, store, threads)?,
+            pass: Pass::new(&cx, exchange, threads)?,
             cx,
             goal,
             threads,
@@ -252,13 +280,15 @@ impl Output {
             free(cx, self.threads, take(&mut self.pass.waiting))?;
             let heavy = take(&mut *lock(&self.pass.heavy));
             if heavy.is_empty() {
-                let Some(store) = self.open.take() else { return Ok(false) };
-                self.pass = Pass::new(cx, store, self.threads)?;
+                let Some(exchange) = self.open.take() else { return Ok(false) };
+                self.pass = Pass::new(cx, exchange, self.threads)?;
             } else {
+                cx.strategies.note(Strategy::HeavyKey);
                 self.pass.is_alone = true;
                 lock(&self.pass.tasks).extend(heavy.into_iter().map(Task::Merge));
             }
         }
+        cx.memory.hold(self.pass.bytes);
         let threads = self.threads();
         let (mut made, waiting): (Vec<_>, _) =
             ((0..threads).map(|_| Made::default()).collect(), AtomicUsize::new(0));
@@ -268,17 +298,18 @@ impl Output {
             let batches = made.batches[before.0..].iter().map(RecordBatch::get_array_memory_size);
             let groups = made.open[before.1..].iter().chain(&made.merged[before.2..]);
             let bytes = batches.chain(groups.map(Groups::size)).sum();
-            let is_enough = waiting.fetch_add(bytes, Relaxed) + bytes > cx.waiting_bytes();
+            let is_enough = waiting.fetch_add(bytes, Relaxed) + bytes > cx.memory.waiting_bytes();
             Ok(if is_enough { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
         })?;
         for made in made {
             self.ready.extend(made.batches);
             self.merged.extend(made.merged);
             for groups in made.open.into_iter().filter(|groups| groups.len() > 0) {
-                let store =
-                    self.open.get_or_insert_with(|| Store::new(cx, Routing::WithoutSliceBits(64)));
-                store.receive(cx, Handoff::unpartitioned(groups));
-                store.compact(cx, self.threads)?;
+                let exchange = self
+                    .open
+                    .get_or_insert_with(|| Exchange::new(cx, Routing::WithoutSliceBits(64)));
+                exchange.receive(cx, Handoff::unpartitioned(groups));
+                exchange.compact(cx, self.threads)?;
             }
         }
         Ok(true)
@@ -296,6 +327,7 @@ impl Output {
                 break;
             }
         }
+        self.cx.memory.rest();
         Ok(())
     }
 
@@ -304,7 +336,7 @@ impl Output {
         self.fill().map(|()| take(&mut self.ready))
     }
 
-    /// Likewise its groups. No key is in two of all those that it gives.
+    /// The groups that one wave makes. Only a key that was too large to stay in memory is in several.
     pub fn next_groups(&mut self) -> Result<Vec<Groups>> {
         self.fill().map(|()| take(&mut self.merged))
     }

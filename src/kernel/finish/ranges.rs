@@ -63,8 +63,7 @@ fn sort_range(cx: &Arc<Context>, parts: Vec<RecordBatch>) -> Result<Vec<RecordBa
     if parts.len() > 1 && bytes <= cx.batch_bytes() {
         return Ok(vec![sort_batch(cx, &concat_batches(&cx.results_schema, &parts)?)?]);
     }
-    let runs: Vec<_> = parts.iter().map(|part| sort_batch(cx, part)).collect();
-    merge_sorted(cx, Box::new(runs.into_iter()))?.collect()
+    merge_sorted(cx, parts.iter().map(|part| sort_batch(cx, part)).collect::<Result<_>>()?)
 }
 
 /// The first row of each range but the first.

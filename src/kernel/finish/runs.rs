@@ -1,4 +1,4 @@
-//! Merges sorted runs, which under a memory limit lie on disk.
+//! Merges sorted runs, which lie on disk if the answer is too large for memory.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -9,25 +9,49 @@ use arrow::error::ArrowError;
 use arrow_select::interleave::interleave_record_batch;
 
 use super::results::Batches;
-use super::sort::{row_bytes, sort_keys};
+use super::sort::{row_bytes, sort_batch, sort_keys};
 use crate::column::{ByteColumn, batch, compact};
 use crate::error::Result;
 use crate::kernel::context::Context;
-use crate::kernel::spill::Stay;
+use crate::kernel::memory::Stay;
+use crate::kernel::strategy::Strategy;
 
 /// Merges batches that are each sorted.
-pub fn merge_sorted(cx: &Arc<Context>, batches: Batches) -> Result<Batches> {
-    let in_memory = |batch| Box::new(std::iter::once(Ok(batch))) as Batches;
-    let mut runs: Vec<Batches> = if cx.budget.is_some() {
-        batches.map(|batch| spilled(cx, in_memory(batch?))).collect::<Result<_>>()?
-    } else {
-        batches.map(|batch| batch.map(in_memory)).collect::<Result<_>>()?
-    };
-    while cx.budget.is_some() && runs.len() > cx.tuning.sort_fan_in {
-        let merged = Merge::new(cx, runs.drain(..cx.tuning.sort_fan_in).collect())?;
-        runs.push(spilled(cx, Box::new(merged))?);
+pub fn merge_sorted(cx: &Arc<Context>, batches: Vec<RecordBatch>) -> Result<Vec<RecordBatch>> {
+    match batches.len() {
+        ..=1 => Ok(batches),
+        _ => Merge::new(cx, batches.into_iter().map(in_memory).collect())?.collect(),
     }
-    Ok(if runs.len() == 1 { runs.remove(0) } else { Box::new(Merge::new(cx, runs)?) })
+}
+
+fn in_memory(batch: RecordBatch) -> Batches {
+    Box::new(std::iter::once(Ok(batch)))
+}
+
+/// Sorts each batch and moves it to disk, and merges them from there.
+pub fn sort_on_disk(cx: &Arc<Context>, mut batches: Batches) -> Result<Batches> {
+    cx.strategies.note(Strategy::SortOnDisk);
+    let mut runs = Vec::new();
+    while let some = batches.by_ref().take(cx.most_threads()).collect::<Result<Vec<_>>>()?
+        && !some.is_empty()
+    {
+        let run = |batch: RecordBatch| spilled(cx, in_memory(sort_batch(cx, &batch)?));
+        runs.extend(cx.team.map(cx.most_threads(), some, run)?);
+    }
+    while runs.len() > cx.tuning.sort_fan_in {
+        let merged = Merge::new(cx, runs.drain(..cx.tuning.sort_fan_in).collect())?;
+        runs.push(spilled(cx, reporting(cx, merged))?);
+    }
+    Ok(reporting(cx, Merge::new(cx, runs)?))
+}
+
+/// No wave runs during a long merge, so it tells the caller itself how far it is.
+fn reporting(cx: &Arc<Context>, merge: Merge) -> Batches {
+    let cx = cx.clone();
+    let batches = merge.map(move |batch| cx.team.report_progress().and(batch));
+    Box::new(batches.scan(false, |has_failed, batch| {
+        (!std::mem::replace(has_failed, batch.is_err())).then_some(batch)
+    }))
 }
 
 /// Moves a run to disk, in small batches.
@@ -35,10 +59,11 @@ fn spilled(cx: &Arc<Context>, run: Batches) -> Result<Batches> {
     let mut chunks = Vec::new();
     for whole in run {
         let whole = whole?;
-        let step = (2 * cx.waiting_bytes() / cx.tuning.sort_fan_in / row_bytes(&whole)).max(1);
+        let step =
+            (2 * cx.memory.waiting_bytes() / cx.tuning.sort_fan_in / row_bytes(&whole)).max(1);
         for start in (0..whole.num_rows()).step_by(step) {
             let part = whole.slice(start, step.min(whole.num_rows() - start));
-            chunks.push(cx.spill.write(
+            chunks.push(cx.memory.spill.write(
                 &batch(
                     part.schema(),
                     part.columns().iter().map(compact).collect::<Result<_>>()?,
@@ -50,7 +75,7 @@ fn spilled(cx: &Arc<Context>, run: Batches) -> Result<Batches> {
         }
     }
     let cx = cx.clone();
-    Ok(Box::new(chunks.into_iter().map(move |chunk| cx.spill.read(&chunk))))
+    Ok(Box::new(chunks.into_iter().map(move |chunk| cx.memory.spill.read(&chunk))))
 }
 
 /// A run's current batch, and the next row of it.
@@ -90,9 +115,6 @@ impl Merge {
     fn step(&mut self) -> Result<RecordBatch> {
         let cx = &*self.cx;
         let cursors = &self.cursors;
-        if cx.budget.is_some() {
-            cx.team.report_progress()?;
-        }
         let at = |run: usize, row: usize| Reverse((cursors[run].keys.value(row), run, row));
         let mut heap: BinaryHeap<_> =
             (0..cursors.len()).map(|run| at(run, cursors[run].row)).collect();

@@ -15,11 +15,6 @@ fn order(cx: &Context) -> &Order {
     cx.plan.order.as_ref().expect("only an answer with an order is sorted")
 }
 
-/// Whether each batch is sorted where it is made: to cut it at a limit, or to be merged from disk.
-pub fn is_sorted_in_runs(cx: &Context) -> bool {
-    cx.plan.order.as_ref().is_some_and(|order| order.limit.is_some() || cx.budget.is_some())
-}
-
 /// The terms of the order, as bytes that sort as they do.
 pub fn sort_keys(cx: &Context, batch: &RecordBatch) -> Result<ByteColumn> {
     let column = |term: &Term| canonical(batch.column(term.column), Floats::OneNanOneZero);

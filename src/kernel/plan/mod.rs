@@ -24,6 +24,9 @@ use crate::window::{Firing, Grid};
 /// How many partial accumulators each key asks for, given the key columns and their length.
 pub(crate) type Spread = Arc<dyn Fn(&[ArrayRef], usize) -> Result<Vec<i64>> + Send + Sync>;
 
+/// The accumulators of each aggregate in turn.
+type EachAccumulators = Vec<Box<dyn Accumulators>>;
+
 #[derive(Default)]
 pub(crate) struct Plan {
     /// The input's key columns, with their fields in the answer.
@@ -46,7 +49,7 @@ pub(crate) struct Plan {
     pub having: Option<Having>,
     /// For sessions, two more follow the user's: the first and the last time.
     pub aggregates: Vec<(Field, Arc<dyn Aggregate>)>,
-    /// Under a memory limit, the most aggregates that keep values of one column.
+    /// The most aggregates that keep values of one column.
     pub most_keepers: usize,
     pub spread: Option<Spread>,
     pub order: Option<Order>,
@@ -195,12 +198,16 @@ impl Plan {
     }
 
     /// Fails for a user's combiner that cannot be saved.
+    pub fn check_savable(&self) -> Result<()> {
+        self.aggregates.iter().try_for_each(|aggregate| saved_field(aggregate).map(drop))
+    }
+
     pub(in crate::kernel) fn state_schema(&self) -> Result<Schema> {
         let fields = self.grouping_fields().map(Ok).chain(self.aggregates.iter().map(saved_field));
         Ok(Schema::new(fields.collect::<Result<Vec<_>>>()?))
     }
 
-    pub(in crate::kernel) fn accumulators(&self) -> Vec<Box<dyn Accumulators>> {
+    pub(in crate::kernel) fn accumulators(&self) -> EachAccumulators {
         self.aggregates.iter().map(|(_, aggregate)| aggregate.clone().accumulators()).collect()
     }
 
@@ -214,7 +221,7 @@ impl Plan {
         &self,
         columns: &'a [ArrayRef],
         shift: Shift,
-    ) -> Result<(&'a [ArrayRef], Vec<Box<dyn Accumulators>>)> {
+    ) -> Result<(&'a [ArrayRef], EachAccumulators)> {
         let (keys, saved) = columns.split_at(columns.len() - self.aggregates.len());
         let loaded = self
             .aggregates

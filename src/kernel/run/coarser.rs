@@ -17,9 +17,9 @@ impl Kernel {
     /// Its groups, for a coarser kernel to [take in](Self::take_in).
     pub fn outflow(&mut self, take: Take) -> Result<Outflow> {
         let started = Instant::now();
-        let store = self.take(take)?;
-        let mut report = self.report(&store);
-        let output = Output::new(self.cx.clone(), store, Goal::Groups, self.threads())?;
+        let exchange = self.take(take)?;
+        let mut report = self.report();
+        let output = Output::new(self.cx.clone(), exchange, Goal::Groups, self.threads())?;
         report.phases[2].1 += started.elapsed();
         Ok(Outflow { cx: self.cx.clone(), output, report, next_row: self.reader.next_row })
     }
@@ -41,8 +41,7 @@ impl Kernel {
                 self.receive(cx.team.map(threads, &mut parts, regroup)?)?;
             }
         }
-        cx.spill.bytes.fetch_add(fine.cx.spill.bytes.load(Relaxed), Relaxed);
-        cx.team.most_at_once.fetch_max(fine.cx.team.most_at_once.load(Relaxed), Relaxed);
+        cx.inherit(&fine.cx);
         fine.report.phases[2].1 += started.elapsed();
         (self.inherited, self.reader.next_row) = (Some(fine.report), fine.next_row);
         Ok(())
@@ -64,7 +63,7 @@ impl Kernel {
             sets.map(|(place, set)| part.regroup(&cx, set, place == last))
                 .collect::<Result<Vec<_>>>()
         };
-        let at_once = threads * if self.has_limit() { 1 } else { BATCHES_A_THREAD };
+        let at_once = threads * if self.is_memory_scarce() { 1 } else { BATCHES_A_THREAD };
         for some in Vec::from_iter(batches).chunks(at_once) {
             self.receive(cx.team.map(threads, some, regrouped)?.into_iter().flatten().collect())?;
         }

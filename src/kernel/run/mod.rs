@@ -13,10 +13,11 @@ use std::time::{Duration, Instant};
 use arrow::array::{Int64Array, new_null_array};
 
 use super::context::Context;
+use super::exchange::{Exchange, Handoff};
 use super::finish::{Answering, Goal, Output};
 use super::groups::{Groups, absorb_all};
-use super::ingest::Reader;
-use super::partition::{Handoff, Store};
+use super::local::Reader;
+use super::memory::Gauge;
 use super::plan::Plan;
 use super::rows::{Make, Rows};
 use super::slices::Admission;
@@ -39,7 +40,7 @@ pub(crate) enum Take {
 pub(crate) struct Kernel {
     cx: Arc<Context>,
     reader: Reader,
-    store: Store,
+    exchange: Exchange,
     /// The size of merged state, in rows of 16 bytes.
     loaded: u64,
     folding: Duration,
@@ -47,6 +48,8 @@ pub(crate) struct Kernel {
     /// That of the kernel whose groups it took.
     inherited: Option<Report>,
     stream: Option<Stream>,
+    /// Of all that a stream holds.
+    gauge: Gauge,
 }
 
 impl Kernel {
@@ -55,12 +58,13 @@ impl Kernel {
         Ok(Self {
             reader: Reader::default(),
             stream: cx.plan.firing.map(|_| Stream::new(&cx, Marks::default())),
-            store: Store::new(&cx, cx.plan.routing(&cx.tuning)),
+            exchange: Exchange::new(&cx, cx.plan.routing(&cx.tuning)),
             cx,
             loaded: 0,
             folding: Duration::ZERO,
             compacting: Duration::ZERO,
             inherited: None,
+            gauge: Gauge::default(),
         })
     }
 
@@ -79,7 +83,12 @@ impl Kernel {
 
     /// How many bytes of input are worth holding back so that threads get enough to share.
     pub fn read_ahead_bytes(&self) -> usize {
-        self.cx.waiting_bytes()
+        self.cx.memory.waiting_bytes()
+    }
+
+    /// How many may be held back, if they are to hand anyway.
+    pub fn held_input_bytes(&self) -> usize {
+        self.cx.memory.held_input_bytes()
     }
 
     pub fn most_threads(&self) -> usize {
@@ -91,8 +100,9 @@ impl Kernel {
         self.cx.threads_for(bytes / 64)
     }
 
-    pub fn has_limit(&self) -> bool {
-        self.cx.budget.is_some()
+    /// Whether even input that only waits would count against the memory that it has.
+    pub fn is_memory_scarce(&self) -> bool {
+        self.cx.memory.is_scarce()
     }
 
     /// Finds what `push` would refuse in a batch that follows `queued` other rows, under the plan
@@ -118,11 +128,16 @@ impl Kernel {
         while !morsels.is_empty() {
             self.compact()?;
             let started = Instant::now();
-            self.reader.fold(&self.cx, &morsels, &mut self.store, &mut meanwhile)?;
+            self.reader.fold(&self.cx, &morsels, &mut self.exchange, &mut meanwhile)?;
             self.folding += started.elapsed();
         }
         // After the last rows of a run, merging would only come before the last merge.
-        if self.reader.is_lasting && !self.has_limit() { Ok(()) } else { self.compact() }
+        let threads = self.threads();
+        if self.reader.is_lasting {
+            self.exchange.relieve(&self.cx, threads)
+        } else {
+            self.compact()
+        }
     }
 
     /// Folds what `make` gives for each of so many tasks, on the thread that made it. Input order is
@@ -131,7 +146,7 @@ impl Kernel {
         let tasks = Mutex::new(VecDeque::from_iter(0..tasks));
         while !lock(&tasks).is_empty() {
             let started = Instant::now();
-            self.reader.pull(&self.cx, &tasks, expected_rows, &make, &mut self.store)?;
+            self.reader.pull(&self.cx, &tasks, expected_rows, &make, &mut self.exchange)?;
             self.folding += started.elapsed();
             self.compact()?;
         }
@@ -149,7 +164,7 @@ impl Kernel {
         }
         let mut total = Groups { keys: cx.encoder.pack_columns(&keys, 1)?, ..Groups::empty(cx) };
         absorb_all(&mut total.accs, 1, &[], &mut cx.plan.accumulators(), &[], Transfer::Move)?;
-        self.store.receive(cx, Handoff::unpartitioned(total));
+        self.exchange.receive(cx, Handoff::unpartitioned(total));
         Ok(())
     }
 
@@ -160,14 +175,14 @@ impl Kernel {
     /// Lets work go on through a cancellation or a spill that fails, so that neither leaves the
     /// kernel halfway, until [`resume_failing`](Self::resume_failing). A failure here changes nothing.
     pub fn put_off_failing(&self) -> Result<()> {
-        self.cx.spill.put_off_failing()?;
+        self.cx.memory.spill.put_off_failing()?;
         self.cx.team.put_off_cancelling();
         Ok(())
     }
 
     /// Gives what was put off.
     pub fn resume_failing(&self) -> Result<()> {
-        self.cx.spill.resume_failing().and(self.cx.team.allow_cancelling())
+        self.cx.memory.spill.resume_failing().and(self.cx.team.allow_cancelling())
     }
 
     /// Lets it keep input that stays as it is, and in memory, until the run has ended.
@@ -177,6 +192,7 @@ impl Kernel {
 
     /// Lets go of the input, some of which was kept in case more followed.
     pub fn release_input(&mut self) -> Result<()> {
+        self.cx.memory.rest();
         self.reader.release_input()
     }
 
@@ -186,21 +202,21 @@ impl Kernel {
 
     fn compact(&mut self) -> Result<()> {
         let started = Instant::now();
-        self.store.compact(&self.cx, self.threads())?;
+        self.exchange.compact(&self.cx, self.threads())?;
         self.compacting += started.elapsed();
         Ok(())
     }
 
-    fn take(&mut self, take: Take) -> Result<Store> {
+    fn take(&mut self, take: Take) -> Result<Exchange> {
         let cx = &*self.cx;
         let threads = self.threads();
-        self.reader.flush(cx, &mut self.store, threads)?;
-        if cx.budget.is_some() {
-            self.store.compact(cx, threads)?;
-        }
+        self.reader.flush(cx, &mut self.exchange, threads)?;
+        self.exchange.relieve(cx, threads)?;
         match take {
-            Take::All => Ok(replace(&mut self.store, Store::new(cx, cx.plan.routing(&cx.tuning)))),
-            Take::Copy => self.store.fork(cx, threads),
+            Take::All => {
+                Ok(replace(&mut self.exchange, Exchange::new(cx, cx.plan.routing(&cx.tuning))))
+            }
+            Take::Copy => self.exchange.fork(cx, threads),
         }
     }
 
@@ -212,9 +228,10 @@ impl Kernel {
             _ => {}
         }
         let started = Instant::now();
-        let store = self.take(take)?;
-        let mut report = self.report(&store);
-        let batches = Box::new(Output::new(self.cx.clone(), store, Goal::Answer, self.threads())?);
+        let exchange = self.take(take)?;
+        let mut report = self.report();
+        let batches =
+            Box::new(Output::new(self.cx.clone(), exchange, Goal::Answer, self.threads())?);
         report.phases[2].1 += started.elapsed();
         Ok(Answering::new(self.cx.clone(), batches, report))
     }
@@ -222,16 +239,13 @@ impl Kernel {
     fn receive(&mut self, handoffs: Vec<Handoff>) -> Result<()> {
         for handoff in handoffs {
             self.loaded += (handoff.size() / 16) as u64;
-            self.store.receive(&self.cx, handoff);
+            self.exchange.receive(&self.cx, handoff);
         }
         self.compact()
     }
 
-    pub fn report_so_far(&self) -> Report {
-        self.report(&self.store)
-    }
-
-    fn report(&self, store: &Store) -> Report {
+    /// It lacks what only an answer can tell, such as the strategies that ran.
+    pub fn report(&self) -> Report {
         self.inherited.clone().unwrap_or_else(|| Report {
             rows: self.reader.rows,
             groups: 0,
@@ -242,24 +256,8 @@ impl Kernel {
                 ("merge and spill", self.compacting),
                 ("finish", Duration::ZERO),
             ],
-            strategy: self.strategy(store),
+            strategy: self.cx.encoder.layout().to_string(),
             hot_keys: self.reader.hot_keys(&self.cx),
         })
-    }
-
-    fn strategy(&self, store: &Store) -> String {
-        let mut text = self.cx.encoder.layout().to_string();
-        if self.reader.has_indexed_directly() {
-            text += ", indexed directly";
-        }
-        text += match store.partitions.is_empty() {
-            _ if store.has_whole_groups() => "; ascending keys folded with no merge",
-            true => "; every key kept in the workers' tables",
-            false => "; cold keys partitioned by hash",
-        };
-        if self.cx.plan.spread.is_some() {
-            text += "; hot keys spread over partial accumulators";
-        }
-        text
     }
 }

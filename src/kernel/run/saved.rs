@@ -1,7 +1,6 @@
 //! A run's state, on its way out or in.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use arrow::array::RecordBatch;
 
@@ -9,8 +8,8 @@ use super::{Kernel, Take};
 use crate::aggregate::Shift;
 use crate::error::{Error, Result};
 use crate::kernel::context::Context;
+use crate::kernel::exchange::Handoff;
 use crate::kernel::groups::Groups;
-use crate::kernel::partition::Handoff;
 use crate::kernel::plan::Plan;
 use crate::kernel::state::{
     Checked, Fitting, Header, Incoming, Place, Saving, Stored, VERSION, check_times,
@@ -24,7 +23,7 @@ pub(crate) struct Bequest(Box<dyn Iterator<Item = Result<RecordBatch>>>);
 impl Kernel {
     /// Fails, before anything is touched, if an aggregate cannot be saved.
     pub fn check_savable(&self) -> Result<()> {
-        self.cx.plan.state_schema().map(drop)
+        self.cx.plan.check_savable()
     }
 
     /// Fails, before anything is touched, if an aggregate cannot be copied.
@@ -34,20 +33,20 @@ impl Kernel {
 
     /// The state, in batches of at most `most_bytes`. The header is told its source and rows.
     pub fn state(&mut self, mut header: Header, take: Take, most_bytes: usize) -> Result<Saving> {
-        let store = self.take(take)?;
+        let exchange = self.take(take)?;
         (header.source, header.rows) = (self.cx.plan.source, self.reader.next_row);
         let threads = self.threads();
         let Some(stream) = &mut self.stream else {
-            return Saving::new(&self.cx, store, header, most_bytes, threads);
+            return Saving::new(&self.cx, exchange, header, most_bytes, threads);
         };
         header.stream = Some(serde_json::to_string(&stream.marks).map_err(Error::custom)?);
-        let batches = stream.batches(&self.cx, store)?;
+        let batches = stream.batches(&self.cx, exchange)?;
         Ok(Saving::of_batches(&self.cx, Stream::schema(&self.cx)?, batches, header))
     }
 
     /// Verifies some states and finds their batches.
     pub fn open_states<'a>(&self, places: &[Place<'a>]) -> Result<Vec<Stored<'a>>> {
-        let (cx, limit) = (&*self.cx, self.cx.budget.map(|budget| budget.limit));
+        let (cx, limit) = (&*self.cx, Some(self.cx.memory.limit()));
         let &[place] = places else {
             let open = |place: &Place<'a>| place.open(limit).map_err(|error| place.named_in(error));
             return cx.team.map(cx.most_threads(), places, open);
@@ -75,10 +74,10 @@ impl Kernel {
 
     /// A copy of all that it holds, for a kernel of other types to [go on from](Self::succeed).
     pub fn bequest(&mut self) -> Result<Bequest> {
-        let (store, threads) = (self.take(Take::Copy)?, self.threads());
+        let (exchange, threads) = (self.take(Take::Copy)?, self.threads());
         let batches: Box<dyn Iterator<Item = _>> = match &mut self.stream {
-            Some(stream) => Box::new(stream.batches(&self.cx, store)?.into_iter().map(Ok)),
-            None => Box::new(Saving::batches(&self.cx, store, usize::MAX, threads)?),
+            Some(stream) => Box::new(stream.batches(&self.cx, exchange)?.into_iter().map(Ok)),
+            None => Box::new(Saving::batches(&self.cx, exchange, usize::MAX, threads)?),
         };
         Ok(Bequest(batches))
     }
@@ -87,8 +86,7 @@ impl Kernel {
     pub fn succeed(&mut self, old: &Self, bequest: Option<(Bequest, Fitting)>) -> Result<()> {
         self.reader = old.reader.successor();
         (self.folding, self.compacting) = (old.folding, old.compacting);
-        self.cx.team.rows_done.store(old.cx.team.rows_done.load(Relaxed), Relaxed);
-        self.cx.spill.bytes.store(old.cx.spill.bytes.load(Relaxed), Relaxed);
+        self.cx.inherit(&old.cx);
         let fitted = bequest.into_iter().flat_map(|(Bequest(batches), fitting)| {
             batches.map(move |saved| {
                 saved.and_then(|saved| {
@@ -117,27 +115,26 @@ impl Kernel {
             return Ok(());
         }
         let (old, threads) = (self.cx.clone(), self.threads());
-        let store = self.take(Take::All)?;
+        let exchange = self.take(Take::All)?;
         self.cx = Arc::new(Context::new(plan, options)?);
-        self.cx.team.rows_done.store(old.team.rows_done.load(Relaxed), Relaxed);
+        self.cx.inherit(&old);
         self.reader = self.reader.successor();
         if let Some(mut stream) = self.stream.take() {
-            let is_empty = store.is_empty() && stream.marks.watermark.is_none();
-            let batches = if is_empty { Vec::new() } else { stream.batches(&old, store)? };
+            let is_empty = exchange.is_empty() && stream.marks.watermark.is_none();
+            let batches = if is_empty { Vec::new() } else { stream.batches(&old, exchange)? };
             return self
                 .resume(stream.marks, batches.iter().map(|batch| Ok(batch.columns().to_vec())));
         }
-        if store.is_empty() {
+        if exchange.is_empty() {
             return Ok(());
         }
-        for saved in Saving::batches(&old, store, usize::MAX, threads)? {
+        for saved in Saving::batches(&old, exchange, usize::MAX, threads)? {
             let saved = saved?;
             let groups =
                 Groups::load(&self.cx, saved.columns(), saved.num_rows(), Shift::default())?;
-            self.store.receive(&self.cx, Handoff::unpartitioned(groups));
+            self.exchange.receive(&self.cx, Handoff::unpartitioned(groups));
             self.compact()?;
         }
-        self.cx.spill.bytes.fetch_add(old.spill.bytes.load(Relaxed), Relaxed);
         Ok(())
     }
 }

@@ -3,12 +3,12 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, RecordBatch};
 
 use super::{Kernel, Take};
 use crate::error::{Error, Result};
+use crate::kernel::exchange::Handoff;
 use crate::kernel::finish::Answering;
-use crate::kernel::partition::Handoff;
 use crate::kernel::rows::Rows;
 use crate::kernel::slices::Admission;
 use crate::kernel::state::{Fitting, Stored, as_field};
@@ -19,6 +19,20 @@ impl Kernel {
     /// How far it is. Without panes, nowhere.
     pub fn marks(&self) -> Marks {
         self.stream.as_ref().map_or_else(Marks::default, |stream| stream.marks)
+    }
+
+    /// Refuses a push to a stream that has no room for it. That changes nothing, and leaves the stream
+    /// room to advance and to be saved.
+    pub fn check_room(&mut self, batches: &[Rows]) -> Result<()> {
+        let rows = batches.iter().map(|batch| batch.count).sum();
+        let (Some(stream), memory, 1..) = (&self.stream, &self.cx.memory, rows) else {
+            return Ok(());
+        };
+        if self.gauge.is_due(memory.stream_bytes(), usize::MAX) {
+            self.gauge.set(stream.size() + self.exchange.claim() + self.reader.size());
+        }
+        let weight = memory.weight(rows, batches.iter().map(|batch| batch.bytes).sum());
+        memory.admit_to_stream(self.gauge.size, weight).map(|()| self.gauge.add(rows, weight))
     }
 
     /// Tells a stream of a push and what it was admitted as. If that takes back the watermark, the
@@ -46,7 +60,7 @@ impl Kernel {
     /// A stream's answer so far. A result that fails, as by overflowing, fails only when it is read.
     pub(super) fn snapshot(&mut self) -> Result<Answering> {
         let (cx, recent) = (self.cx.clone(), self.take(Take::Copy)?);
-        let report = self.report(&recent);
+        let report = self.report();
         let batches = match self.stream.as_mut().expect("it is a stream").snapshot(&cx, recent) {
             Ok(batches) => batches.into_iter().map(Ok).collect(),
             Err(error) => vec![Err(error)],
@@ -61,15 +75,14 @@ impl Kernel {
         let moved = stream.moved(&cx, target);
         let recent =
             stream.needs_recent(&cx, moved.as_ref()).then(|| self.take(Take::All)).transpose()?;
-        let mut report = self.report(recent.as_ref().unwrap_or(&self.store));
+        let mut report = self.report();
         if recent.is_some() {
             self.reader.restart();
             self.loaded = 0;
         }
-        if stream.has_blocks() {
-            report.strategy += "; sliding windows made of merged blocks";
-        }
         let batches = stream.advance(&cx, moved, recent)?;
+        // The windows that fired may be kept for late rows.
+        self.gauge.add(0, batches.iter().map(RecordBatch::get_array_memory_size).sum());
         self.stream = Some(stream);
         report.rows = cx.team.rows_done.load(Relaxed);
         report.phases[2].1 += started.elapsed();
@@ -118,6 +131,7 @@ impl Kernel {
             )?;
         }
         stream.take_effect(&cx.plan);
+        self.gauge.add(0, usize::MAX);
         self.stream = Some(stream);
         Ok(())
     }

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::error::{Error, Result};
-use crate::kernel::spill::Chunk;
+use crate::kernel::memory::Chunk;
 
 pub(crate) enum Bytes<'a> {
     Memory(Cow<'a, [u8]>),

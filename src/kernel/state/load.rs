@@ -1,6 +1,7 @@
 //! State on its way into a kernel. All of it is checked before any is merged.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use arrow::array::ArrayRef;
 
@@ -12,13 +13,11 @@ use super::stream::Stored;
 use crate::aggregate::Shift;
 use crate::error::{Error, Result};
 use crate::kernel::context::Context;
+use crate::kernel::exchange::Handoff;
 use crate::kernel::groups::Groups;
-use crate::kernel::partition::Handoff;
 use crate::kernel::plan::Plan;
 use crate::kernel::slices::SliceMerge;
 
-/// About what reading one batch takes at its peak.
-const READING_BYTES: usize = 1 << 24;
 /// A batch takes as long to open as this many rows do to fold, however few groups it has.
 const BATCH_ROWS: u64 = 1 << 12;
 
@@ -46,22 +45,21 @@ impl Incoming<'_> {
     }
 }
 
-/// The threads that reading some states is worth, and that a memory limit allows.
+/// The threads that reading some states is worth, and that memory allows.
 pub(in crate::kernel) fn reading_threads<'a>(
     cx: &Context,
     states: impl Iterator<Item = &'a Stored<'a>>,
 ) -> usize {
     let work =
         |state: &Stored<'_>| state.len() as u64 / 8 + BATCH_ROWS * state.batches().len() as u64;
-    let affordable = cx.budget.map_or(usize::MAX, |budget| (budget.limit / READING_BYTES).max(1));
-    cx.threads_for(states.map(work).sum()).min(affordable)
+    cx.threads_for(states.map(work).sum()).min(cx.memory.readers())
 }
 
 /// States that have been checked, and so can be merged without being refused halfway.
 pub(crate) struct Checked<'a> {
+    /// The groups that there was room to keep, and the batches that must be read again.
+    kept: Vec<Handoff>,
     batches: Vec<(&'a Incoming<'a>, usize)>,
-    /// Kept, unless a memory limit means that they must be read again.
-    groups: Option<Vec<Handoff>>,
     threads: usize,
 }
 
@@ -72,12 +70,21 @@ impl<'a> Checked<'a> {
             states.iter().flat_map(|each| each.state.batches().map(move |number| (each, number)));
         let batches = Vec::from_iter(batches);
         let threads = reading_threads(cx, states.iter().map(|each| each.state));
+        let held = AtomicUsize::new(0);
         let check = |&batch: &_| {
             let groups = read(cx, batch)?;
-            cx.budget.is_none().then(|| Handoff::of_groups(cx, groups)).transpose()
+            let size = groups.size();
+            let fits = held.fetch_add(size, Relaxed) + size <= cx.memory.held_input_bytes();
+            fits.then(|| Handoff::of_groups(cx, groups)).transpose()
         };
-        let groups = cx.team.map(threads, &batches, check)?.into_iter().collect();
-        Ok(Self { batches, groups, threads })
+        let (mut kept, mut again) = (Vec::new(), Vec::new());
+        for (&batch, groups) in batches.iter().zip(cx.team.map(threads, &batches, check)?) {
+            match groups {
+                Some(groups) => kept.push(groups),
+                None => again.push(batch),
+            }
+        }
+        Ok(Self { kept, batches: again, threads })
     }
 
     /// Gives `take` the groups, some batches at a time.
@@ -86,9 +93,7 @@ impl<'a> Checked<'a> {
         cx: &Context,
         mut take: impl FnMut(Vec<Handoff>) -> Result<()>,
     ) -> Result<()> {
-        if let Some(groups) = self.groups {
-            return take(groups);
-        }
+        take(self.kept)?;
         let load = |&batch: &_| read(cx, batch).and_then(|groups| Handoff::of_groups(cx, groups));
         self.batches
             .chunks(self.threads)

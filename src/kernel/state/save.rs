@@ -19,8 +19,8 @@ use crate::column::{batch, gather, one_form, quoted, stable_hashes, type_text};
 use crate::error::{Error, Result};
 use crate::kernel::bins::Bins;
 use crate::kernel::context::Context;
+use crate::kernel::exchange::Exchange;
 use crate::kernel::finish::{Goal, Output};
-use crate::kernel::partition::Store;
 use crate::schedule::share_out;
 use crate::window::{Clock, span_of};
 
@@ -50,15 +50,15 @@ pub(crate) struct Saving {
 }
 
 impl Saving {
-    /// A store's groups, in batches of at most `most_bytes`.
+    /// An exchange's groups, in batches of at most `most_bytes`.
     pub(in crate::kernel) fn new(
         cx: &Arc<Context>,
-        store: Store,
+        exchange: Exchange,
         header: Header,
         most_bytes: usize,
         threads: usize,
     ) -> Result<Self> {
-        let output = Self::batches(cx, store, most_bytes, threads)?;
+        let output = Self::batches(cx, exchange, most_bytes, threads)?;
         let saving = Self::of_batches(cx, cx.state_schema()?, Vec::new(), header);
         Ok(Self { threads: output.threads(), output: Some(output), ..saving })
     }
@@ -94,12 +94,12 @@ impl Saving {
 
     pub(in crate::kernel) fn batches(
         cx: &Arc<Context>,
-        store: Store,
+        exchange: Exchange,
         most_bytes: usize,
         threads: usize,
     ) -> Result<Output> {
         let most_bytes = most_bytes.min(cx.batch_bytes()).min(BATCH_BYTES);
-        Output::new(cx.clone(), store, Goal::State(cx.state_schema()?, most_bytes), threads)
+        Output::new(cx.clone(), exchange, Goal::State(cx.state_schema()?, most_bytes), threads)
     }
 
     /// What `encode` makes of some more batches, or `None` at the end.

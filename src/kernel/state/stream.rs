@@ -255,9 +255,9 @@ impl<'a> Stored<'a> {
 
     fn allow(&self, bytes: usize) -> Result<()> {
         match self.limit.filter(|&limit| bytes > limit.max(LEAST_ALLOWED_BYTES)) {
-            Some(limit) => {
-                Err(Error::MemoryLimit { key: format!("(saved, of {bytes} bytes)"), limit })
-            }
+            Some(limit) => Err(Error::memory(format!(
+                "a batch of saved state has {bytes} bytes, which is past the memory limit of {limit}; set a higher limit"
+            ))),
             None => Ok(()),
         }
     }

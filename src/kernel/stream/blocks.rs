@@ -44,6 +44,10 @@ fn in_blocks(cx: &Context, mut groups: Groups, level: usize) -> Result<Groups> {
 }
 
 impl Blocks {
+    pub fn size(&self) -> usize {
+        self.slices.size() + self.levels.iter().map(|level| level.blocks.size()).sum::<usize>()
+    }
+
     pub fn has_levels(&self) -> bool {
         !self.levels.is_empty()
     }

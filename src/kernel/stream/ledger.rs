@@ -16,10 +16,11 @@ use super::step::{Edge, Step};
 use crate::aggregate::Transfer;
 use crate::error::{Error, Result};
 use crate::kernel::context::Context;
+use crate::kernel::exchange::Exchange;
 use crate::kernel::groups::Groups;
-use crate::kernel::partition::Store;
 use crate::kernel::plan::Plan;
 use crate::kernel::slices::{Admission, SliceMerge};
+use crate::kernel::strategy::Strategy;
 
 enum Ledger {
     Numbered(Numbered),
@@ -34,7 +35,7 @@ impl Ledger {
         }
     }
 
-    fn advance(&mut self, step: &Step<'_>, recent: Option<Store>) -> Result<()> {
+    fn advance(&mut self, step: &Step<'_>, recent: Option<Exchange>) -> Result<()> {
         match self {
             Self::Numbered(numbered) => numbered.advance(step, recent),
             Self::Sessions(sessions) => sessions.advance(step, recent),
@@ -69,8 +70,12 @@ impl Stream {
         Self { marks, ledger: Ledger::new(cx), moved_at: Instant::now() }
     }
 
-    pub fn has_blocks(&self) -> bool {
-        matches!(&self.ledger, Ledger::Numbered(numbered) if numbered.has_blocks())
+    /// The bytes of its ledger, which takes a pass over its groups to learn.
+    pub fn size(&self) -> usize {
+        match &self.ledger {
+            Ledger::Numbered(numbered) => numbered.size(),
+            Ledger::Sessions(sessions) => sessions.size(),
+        }
     }
 
     /// Has rows from now on admitted by its watermark.
@@ -105,12 +110,15 @@ impl Stream {
         &mut self,
         cx: &Arc<Context>,
         moved: Option<Marks>,
-        recent: Option<Store>,
+        recent: Option<Exchange>,
     ) -> Result<Vec<RecordBatch>> {
         let step =
             Step::new(cx, Edge::at(&cx.plan, &self.marks), Edge::after(&cx.plan, moved.as_ref()));
         self.marks = moved.unwrap_or(self.marks);
         self.marks.next_due.take_if(|_| recent.is_some());
+        if matches!(&self.ledger, Ledger::Numbered(numbered) if numbered.has_blocks()) {
+            cx.strategies.note(Strategy::SlidingBlocks);
+        }
         self.ledger.advance(&step, recent)?;
         self.marks.has_fired |= step.has_fired();
         self.take_effect(&cx.plan);
@@ -118,7 +126,7 @@ impl Stream {
     }
 
     /// The panes that the end of the stream would give, of its groups and these recent ones.
-    pub fn snapshot(&mut self, cx: &Arc<Context>, recent: Store) -> Result<Vec<RecordBatch>> {
+    pub fn snapshot(&mut self, cx: &Arc<Context>, recent: Exchange) -> Result<Vec<RecordBatch>> {
         let (edge, mut copy) = (Edge::at(&cx.plan, &self.marks), Ledger::new(cx));
         self.ledger.copy(cx)?.into_iter().try_for_each(|staged| copy.restore(cx, edge, staged))?;
         let step = Step::new(cx, edge, Edge::after(&cx.plan, None)).early();
@@ -136,7 +144,7 @@ impl Stream {
     }
 
     /// Its groups and these recent ones, as rows of a checkpoint.
-    pub fn batches(&mut self, cx: &Arc<Context>, recent: Store) -> Result<Vec<RecordBatch>> {
+    pub fn batches(&mut self, cx: &Arc<Context>, recent: Exchange) -> Result<Vec<RecordBatch>> {
         let (schema, edge) = (checkpoint::schema(cx)?, Edge::at(&cx.plan, &self.marks));
         let save = |staged: Staged| staged.save(cx, &schema);
         let mut all = Step::new(cx, edge, edge)

@@ -25,6 +25,10 @@ impl From<Groups> for Lot {
 }
 
 impl Lot {
+    pub fn size(&self) -> usize {
+        self.groups.size() + size_of_val(&self.history[..])
+    }
+
     pub fn len(&self) -> usize {
         self.groups.len()
     }

@@ -11,10 +11,10 @@ use super::shelf::Shelf;
 use super::step::{Edge, Step};
 use crate::error::{Error, Result};
 use crate::kernel::context::Context;
+use crate::kernel::exchange::{Exchange, Handoff};
 use crate::kernel::finish::{Slider, Wanted};
 use crate::kernel::groups::Groups;
 use crate::kernel::keys::Routing;
-use crate::kernel::partition::{Handoff, Store};
 use crate::kernel::slices::SliceMerge;
 use crate::window::Periodic;
 
@@ -73,8 +73,8 @@ fn fire_on_time(step: &Step<'_>, groups: Groups, windows: Vec<i64>) -> Result<Ve
     Ok(kept)
 }
 
-fn receive(cx: &Context, store: &mut Store, lots: impl IntoIterator<Item = Lot>) {
-    lots.into_iter().for_each(|lot| store.receive(cx, Handoff::unpartitioned(lot.groups)));
+fn receive(cx: &Context, exchange: &mut Exchange, lots: impl IntoIterator<Item = Lot>) {
+    lots.into_iter().for_each(|lot| exchange.receive(cx, Handoff::unpartitioned(lot.groups)));
 }
 
 impl Numbered {
@@ -82,16 +82,20 @@ impl Numbered {
         Self { open: Blocks::default(), fired: Shelf::new(History::GIVEN_ONCE) }
     }
 
+    pub fn size(&self) -> usize {
+        self.open.size() + self.fired.size()
+    }
+
     pub fn has_blocks(&self) -> bool {
         self.open.has_levels()
     }
 
-    pub fn advance(&mut self, step: &Step<'_>, recent: Option<Store>) -> Result<()> {
+    pub fn advance(&mut self, step: &Step<'_>, recent: Option<Exchange>) -> Result<()> {
         let cx = &**step.cx;
         let lots = match cx.plan.slice_merge() {
             SliceMerge::Sliding(rule) => self.slide(step, rule, recent)?,
             _ => {
-                let mut due = recent.unwrap_or_else(|| Store::new(cx, Routing::Whole));
+                let mut due = recent.unwrap_or_else(|| Exchange::new(cx, Routing::Whole));
                 receive(cx, &mut due, self.open.slices.take_before(cx, step.now.first_open)?);
                 let fire = |groups: Groups| {
                     let windows = groups.keys.slices();
@@ -121,10 +125,11 @@ impl Numbered {
         &mut self,
         step: &Step<'_>,
         rule: Periodic,
-        recent: Option<Store>,
+        recent: Option<Exchange>,
     ) -> Result<Vec<(Fate, Lot)>> {
         let (cx, before, now) = (&**step.cx, step.before, step.now);
-        let [mut late, mut due] = [(); 2].map(|()| Store::new(cx, Routing::WithoutSliceBits(64)));
+        let [mut late, mut due] =
+            [(); 2].map(|()| Exchange::new(cx, Routing::WithoutSliceBits(64)));
         let (late_windows, due_windows) =
             (before.first_live..before.first_open, before.first_open..now.first_open);
         let (late_slices, first_open) = (rule.slices_of_all(&late_windows), |edge: Edge| {
@@ -213,7 +218,7 @@ type Made = (Vec<(Fate, Lot)>, (usize, usize));
 fn make_windows(
     step: &Step<'_>,
     rule: Periodic,
-    slices: Store,
+    slices: Exchange,
     wanted: Range<i64>,
 ) -> Result<Made> {
     let (cx, [count, bytes]) = (&**step.cx, [0; 2].map(AtomicUsize::new));

@@ -12,10 +12,10 @@ use crate::column::Selection;
 use crate::error::{Error, Result};
 use crate::kernel::bins::counting;
 use crate::kernel::context::Context;
+use crate::kernel::exchange::Exchange;
 use crate::kernel::finish::{sessions, spans};
 use crate::kernel::groups::{Groups, absorb_all, taken};
 use crate::kernel::keys::{KeySet, Keys};
-use crate::kernel::partition::Store;
 
 #[derive(Clone, Copy)]
 struct Session {
@@ -57,11 +57,17 @@ impl Sessions {
     }
 
     /// Whether a session may fire or expire by this time, which recent rows could change.
+    pub fn size(&self) -> usize {
+        // A session also has an alarm, and its place among the live ones.
+        let sessions = 2 * self.sessions.capacity() * size_of::<Session>();
+        self.keys.size() + sessions + self.accs.iter().map(|accs| accs.size()).sum::<usize>()
+    }
+
     pub fn has_alarm_by(&self, time: i128) -> bool {
         self.alarms.has_any_by(time)
     }
 
-    pub fn advance(&mut self, step: &Step<'_>, recent: Option<Store>) -> Result<()> {
+    pub fn advance(&mut self, step: &Step<'_>, recent: Option<Exchange>) -> Result<()> {
         let (cx, gap) = (&**step.cx, self.gap);
         let join = |slices| {
             let [mut groups, _] = sessions(cx, slices, gap, None)?;

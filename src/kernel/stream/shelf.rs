@@ -105,6 +105,18 @@ impl Shelf {
         Self { pages: BTreeMap::new(), usual }
     }
 
+    pub fn size(&self) -> usize {
+        let of_index = |index: &Index| index.table.size() + size_of_val(&index.history[..]);
+        let of_page = |page: &Page| {
+            page.lots
+                .iter()
+                .map(Lot::size)
+                .chain(page.index.as_deref().map(of_index))
+                .sum::<usize>()
+        };
+        self.pages.values().map(of_page).sum()
+    }
+
     pub fn len(&self) -> usize {
         self.pages.values().map(|page| page.len).sum()
     }

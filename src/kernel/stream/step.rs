@@ -9,9 +9,9 @@ use super::history::History;
 use super::marks::Marks;
 use crate::error::Result;
 use crate::kernel::context::Context;
+use crate::kernel::exchange::Exchange;
 use crate::kernel::finish::{Goal, Labels, Output, pane_batches};
 use crate::kernel::groups::Groups;
-use crate::kernel::partition::Store;
 use crate::kernel::plan::Plan;
 use crate::schedule::lock;
 
@@ -83,18 +83,18 @@ impl<'a> Step<'a> {
         self.has_fired.load(Relaxed)
     }
 
-    /// Merges a store, and has `work` done on its groups, in parts and in parallel.
+    /// Merges an exchange, and has `work` done on its groups, in parts and in parallel.
     pub fn merged<R: Send>(
         &self,
-        store: Store,
+        exchange: Exchange,
         work: impl Fn(Groups) -> Result<R> + Sync,
     ) -> Result<Vec<R>> {
         let mut all = Vec::new();
-        if store.is_empty() {
+        if exchange.is_empty() {
             return Ok(all);
         }
-        let threads = self.cx.threads_for((store.bytes() / BYTES_A_ROW) as u64);
-        let mut output = Output::new(self.cx.clone(), store, Goal::Groups, threads)?;
+        let threads = self.cx.threads_for((exchange.bytes() / BYTES_A_ROW) as u64);
+        let mut output = Output::new(self.cx.clone(), exchange, Goal::Groups, threads)?;
         while let parts = output.next_groups()?
             && !parts.is_empty()
         {

@@ -6,6 +6,7 @@
 mod data;
 mod model;
 mod order;
+mod reached;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -17,6 +18,7 @@ use rayon::ThreadPoolBuilder;
 
 use self::data::Encoding;
 use self::model::{Model, Passes, Windows};
+use self::reached::{Reached, Trial};
 use crate::coder::{Row, Value, rows_of};
 use crate::column::{HeadReader, IS_PORTABLE};
 use crate::tuning::Tuning;
@@ -285,7 +287,7 @@ impl Case {
 
 #[test]
 fn answers_agree_with_the_model() {
-    let mut unmerged = 0;
+    let (mut unmerged, mut reached) = (0, Reached::default());
     for seed in seeds(0..700) {
         let mut case = Case::new(seed, false);
         let options = case.options();
@@ -304,8 +306,10 @@ fn answers_agree_with_the_model() {
         };
         let answer = answer.unwrap_or_else(|error| panic!("seed {seed}: {error}"));
         unmerged += usize::from(answer.report().strategy().contains("ascending"));
+        reached.note(&answer);
         case.check(&[answer], case.rows.len());
     }
+    reached.check(Trial::Plain);
     assert!(50 * unmerged > seeds(0..700).count(), "only {unmerged} cases had ascending keys");
 }
 
@@ -382,22 +386,26 @@ fn snapshots_and_resumed_state_follow_the_rows_so_far() {
 #[test]
 fn answers_under_tiny_limits_agree_with_the_model() {
     let mut spilled = 0;
-    let mut refused = 0;
+    let (mut refused, mut reached) = (0, Reached::default());
     let seeds = seeds(3000..3080);
     for seed in seeds.clone() {
-        let mut case = Case::new(seed, true);
+        let rng = &mut Rng::with_seed(seed);
+        let count = rng.choice([1, 20, 150, 150, 300, 300, 400, 400]).unwrap();
+        let mut case = Case::of_size(seed, rng, true, count, &[1, 3, 20, 200]);
         let options =
             case.options().with_memory_limit(case.rng.choice([8_000, 30_000, 100_000]).unwrap());
         let both = |mut running: Aggregator| Ok([running.snapshot()?, running.finish()?]);
         match case.fed(options).and_then(both) {
             Ok(answers) => {
                 spilled += usize::from(answers[1].report().spilled_bytes() > 0);
+                reached.note(&answers[1]);
                 answers.into_iter().for_each(|answer| case.check(&[answer], case.rows.len()));
             }
             Err(Error::MemoryLimit { .. }) => refused += 1,
             Err(error) => panic!("seed {seed}: {error}"),
         }
     }
+    reached.check(Trial::TinyMemory);
     assert!(
         2 * spilled > seeds.clone().count() && 5 * refused < seeds.count(),
         "{spilled} spilled, {refused} refused"

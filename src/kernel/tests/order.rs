@@ -7,6 +7,7 @@ use std::sync::Arc;
 use arrow::array::{Int64Array, RecordBatch};
 
 use super::model::{compare, get, is_close, reversed};
+use super::reached::{Reached, Trial};
 use super::{Case, seeds};
 use crate::coder::{Row, Value};
 use crate::{Agg, Aggregator, Error, GroupBy, RunOptions};
@@ -20,6 +21,7 @@ fn by_term(a: &Row, b: &Row, (column, descends): &(String, bool)) -> Ordering {
 
 #[test]
 fn limited_answers_are_the_start_of_whole_ones() {
+    let mut reached = Reached::default();
     for seed in seeds(5000..5400) {
         let mut case = Case::new(seed, seed % 4 == 0);
         let ranks = [
@@ -83,6 +85,7 @@ fn limited_answers_are_the_start_of_whole_ones() {
             answer => answer.unwrap_or_else(|error| panic!("seed {seed}: {error}")),
         };
         assert_eq!(found.schema(), schema);
+        reached.note(&found);
         let cells = |rows: &[Row]| {
             Value::List(rows.iter().flat_map(Row::iter).map(|(_, value)| value.clone()).collect())
         };
@@ -92,6 +95,7 @@ fn limited_answers_are_the_start_of_whole_ones() {
             "seed {seed}: {found:?} is not {wanted:?} by {terms:?}"
         );
     }
+    reached.check(Trial::Limits);
 }
 
 /// Under the thresholds that ship, on shapes that random questions are too small to have.

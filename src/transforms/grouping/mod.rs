@@ -157,7 +157,7 @@ impl<V: 'static> Grouping<V> {
         let pulled = kernel.pull(flow.rows.div_ceil(size), flow.rows as u64, make);
         ledger.close().and(pulled)?;
         let mut answer = kernel.answer(Take::All)?.begin()?;
-        let results = answer.by_ref().map(|batch| self.results(&batch?, None)).collect();
+        let results = answer.collect_all()?.iter().map(|batch| self.results(batch, None)).collect();
         cx.report = Some(answer.report());
         results
     }

@@ -7,7 +7,6 @@ use super::feed::Feed;
 use super::{Grouping, Results};
 use crate::error::Result;
 use crate::kernel::{Rows, Target};
-use crate::options::RunOptions;
 use crate::pipeline::{Block, Flow, Ledger, PaneInfos, StepContext};
 use crate::window::{PaneInfo, Timing};
 
@@ -20,10 +19,8 @@ impl<V: 'static> Grouping<V> {
         watermarks: &[i64],
         rows_of: impl Fn(&Feed<V>, &Block<'_, T>) -> Result<Vec<Rows>>,
     ) -> Result<Vec<Results>> {
-        // A stream never spills.
-        let options = RunOptions { memory_limit: None, ..cx.options.clone() };
-        let (mut kernel, feed) = self.start(self.windowing.form, &options)?;
-        let (ledger, size) = (Ledger::default(), options.tuning.fused_rows);
+        let (mut kernel, feed) = self.start(self.windowing.form, cx.options)?;
+        let (ledger, size) = (Ledger::default(), cx.options.tuning.fused_rows);
         let mut arrivals = Vec::from_iter((0..=watermarks.len()).map(|_| Vec::new()));
         for number in 0..flow.rows.div_ceil(size) {
             flow.drain(&flow.task(number, size, &ledger), cx.name, |block| {

@@ -68,8 +68,8 @@ def combine_per_key(
         skip_null_timestamps: Drops rows whose timestamp is null, which are otherwise an error.
         threads: By default, one a core.
         memory_limit: Spills to disk to keep under this many bytes, or a size such as "512MiB",
-            and makes the answer a stream.
-        spill_dir: Where to spill, in place of the system's temporary folder.
+            and makes the answer a stream. By default a run has a share of the memory that is left.
+        spill_dir: Where to spill, in place of a temporary folder on a disk.
         progress: Called several times a second with the rows done. Raising ends the run.
 
     Raises:

@@ -6,6 +6,7 @@ the rows, and a last stage merges and finishes it. See `docs/spark.md`.
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Unpack
@@ -130,6 +131,12 @@ def _start(schema: pa.Schema, question: Question) -> _native.Aggregator:
     return question.start(_native.Source.of_schema(schema, schema.names))
 
 
+def _local_folder(task: int) -> str | None:
+    """Spark tells its Python workers of the folders that it spills to itself. Tasks take turns."""
+    folders = [each for each in os.environ.get("SPARK_LOCAL_DIRS", "").split(",") if each]
+    return folders[task % len(folders)] if folders else None
+
+
 def _positions(count: int) -> list[str]:
     return [f"c{place}" for place in range(count)]
 
@@ -203,7 +210,8 @@ class _Job:
         # Spark sorts the answer, so a task needs the order only to choose what a limit keeps.
         order_by = None if self.question.limit is None else self.question.order_by
         question = replace(self.question, sorted=False, order_by=order_by, threads=threads)
-        return _start(self.schema, replace(question, **changes))
+        folder = question.spill_dir or _local_folder(task.partitionId() if task else 0)
+        return _start(self.schema, replace(question, spill_dir=folder, **changes))
 
     def pieces(self, aggregator: _native.Aggregator) -> _Batches:
         count = min(self.partitions * (1 if _PLACES_BY_ID else _HASHED_PARTS), MOST_PARTITIONS)

@@ -6,6 +6,8 @@ use crate::tuning::Tuning;
 
 /// Shorter chunks are copied on a merge, so that a list does not fill with tiny ones.
 const LEAST_CHUNK_VALUES: usize = 64;
+/// Values are held against a bracket this many at a time.
+const SIFTED_VALUES: usize = 1024;
 
 #[derive(Clone, Default)]
 pub struct ValueList<C> {
@@ -64,21 +66,35 @@ impl<C: Copy + Ord + Default + Send + Sync> ValueList<C> {
         let middle = (rank as f64 / count as f64 * sample.len() as f64) as usize;
         let low = middle.checked_sub(reach).map_or(least, |place| sample[place]);
         let high = sample.get(middle + reach).copied().unwrap_or(greatest);
-        let parts = share_out(self.chunks().collect(), |chunk| {
-            let mut inside = vec![C::default(); chunk.len()];
-            let mut kept = 0;
-            let mut below = 0;
-            for &code in chunk {
-                inside[kept] = code;
-                kept += usize::from((low <= code) & (code <= high));
+        // The bracket's ends are only counted, as one value may be most of the list.
+        let sift = |codes: &[C], (inside, counts): &mut (Vec<C>, [usize; 3])| {
+            let (mut passing, mut kept) = ([C::default(); SIFTED_VALUES], 0);
+            let [mut below, mut to_low, mut to_high] = *counts;
+            for &code in codes {
+                passing[kept % SIFTED_VALUES] = code;
+                kept += usize::from((low < code) & (code < high));
                 below += usize::from(code < low);
+                to_low += usize::from(code <= low);
+                to_high += usize::from(code <= high);
             }
-            (inside[..kept].to_vec(), below)
+            inside.extend_from_slice(&passing[..kept]);
+            *counts = [below, to_low, to_high];
+        };
+        let parts = share_out(self.chunks().collect(), |chunk| {
+            let mut sifted = Default::default();
+            chunk.chunks(SIFTED_VALUES).for_each(|codes| sift(codes, &mut sifted));
+            sifted
         });
-        let below: usize = parts.iter().map(|(_, below)| below).sum();
+        let [below, to_low, to_high] =
+            [0, 1, 2].map(|which| parts.iter().map(|(_, counts)| counts[which]).sum::<usize>());
         let mut inside: Vec<C> = parts.into_iter().flat_map(|(inside, _)| inside).collect();
-        let rank = rank.checked_sub(below).filter(|rank| rank + 1 < inside.len())?;
-        Some(select(&mut inside, rank))
+        let mut value_of = |rank: usize| match rank.checked_sub(to_low) {
+            None => low,
+            Some(place) if place < inside.len() => *inside.select_nth_unstable(place).1,
+            Some(_) => high,
+        };
+        let next = (rank + 1).min(count - 1);
+        (below <= rank && next < to_high).then(|| (value_of(rank), value_of(next)))
     }
 }
 

@@ -1,0 +1,381 @@
+//! The partitions: where rows and groups that no worker keeps wait to be merged.
+//!
+//! What waits is merged once that would halve it, so memory follows groups and not rows. When
+//! memory runs short, what does not shrink is spilled.
+
+use std::mem::take;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use super::census::Census;
+use super::handoff::{Handoff, PartitionedGroups};
+use super::merge::Partition;
+use super::rows::PartitionedRows;
+use crate::error::Result;
+use crate::kernel::clustered::WholeGroups;
+use crate::kernel::context::Context;
+use crate::kernel::groups::Groups;
+use crate::kernel::keys::Routing;
+use crate::kernel::memory::Stay;
+use crate::kernel::strategy::{Event, Strategy};
+use crate::kernel::table::{Table, keys_and_columns};
+use crate::kernel::top_counts::TaggedRows;
+
+pub struct Exchange {
+    pub routing: Routing,
+    /// Groups that are not sorted into partitions yet.
+    unpartitioned: Vec<Groups>,
+    /// None until there is enough to need them.
+    pub partitions: Vec<Partition>,
+    pub waiting: Vec<PartitionedRows>,
+    pub tagged: Vec<TaggedRows>,
+    /// They stay apart while the input ascends.
+    whole: WholeGroups,
+    /// The rows and groups that merging would go through, and their bytes.
+    items: usize,
+    bytes: usize,
+    /// The [claims](Handoff::claim) of the rows that wait or are tagged, beyond what those bytes count.
+    of_waiting: usize,
+    of_tagged: usize,
+    /// The bytes at which to look again at whether merging would pay.
+    next_look: usize,
+    /// About how many groups a partition has.
+    pub expected: usize,
+    /// Of the keys in memory.
+    census: Census,
+    /// Of those that were spilled.
+    spilled: Census,
+}
+
+impl Exchange {
+    pub fn new(cx: &Context, routing: Routing) -> Self {
+        let next_look = cx.tuning.backlog_bytes;
+        Self {
+            routing,
+            unpartitioned: Vec::new(),
+            partitions: Vec::new(),
+            waiting: Vec::new(),
+            tagged: Vec::new(),
+            whole: WholeGroups::default(),
+            of_waiting: 0,
+            of_tagged: 0,
+            items: 0,
+            bytes: 0,
+            next_look,
+            expected: 0,
+            census: Census::default(),
+            spilled: Census::default(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.unpartitioned.is_empty() && self.partitions.is_empty() && self.whole.groups.is_empty()
+    }
+
+    /// Those that wait to be merged.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// The most that all it has in memory takes, in whichever form it must be put.
+    pub fn claim(&self) -> usize {
+        self.bytes + self.of_waiting + self.of_tagged + self.whole.bytes
+    }
+
+    /// Takes groups of any keys.
+    pub fn receive(&mut self, cx: &Context, handoff: Handoff) {
+        cx.strategies.tell(Event::GroupsMingled);
+        self.receive_from_worker(cx, handoff);
+    }
+
+    /// Has whole groups merged like any others, once they are no longer sure to be whole.
+    fn review_whole_groups(&mut self, cx: &Context) {
+        if !cx.strategies.is_open(Strategy::AscendingKeys) {
+            for groups in take(&mut self.whole).groups {
+                self.receive_from_worker(cx, Handoff::unpartitioned(groups));
+            }
+        }
+    }
+
+    /// While keys may ascend, a worker must hand off each morsel's span.
+    pub fn receive_from_worker(&mut self, cx: &Context, handoff: Handoff) {
+        let size = handoff.size();
+        match handoff {
+            Handoff::Span(span) if self.whole.admit(span) => {}
+            Handoff::Span(_) => cx.strategies.tell(Event::KeysFell),
+            Handoff::Whole(groups, _) => {
+                self.whole.bytes += size;
+                return self.whole.groups.push(groups);
+            }
+            Handoff::Unpartitioned(groups, _) if groups.len() == 0 => return,
+            Handoff::Unpartitioned(groups, _) => {
+                self.items += groups.len();
+                self.unpartitioned.push(groups);
+            }
+            Handoff::Rows(mut rows) => {
+                self.open_partitions(cx.tuning.partition_bits);
+                self.items += rows.keys.len();
+                self.census.add(&take(&mut rows.hashes));
+                cx.strategies.note(Strategy::ColdRows);
+                self.of_waiting += rows.inputs_size;
+                self.waiting.push(rows);
+            }
+            Handoff::Tagged(mut rows) => {
+                self.open_partitions(cx.tuning.partition_bits);
+                self.items += rows.items;
+                self.census.add(&take(&mut rows.hashes));
+                cx.strategies.note(Strategy::Tags);
+                self.of_tagged += rows.copied_size;
+                self.tagged.push(rows);
+            }
+            Handoff::Groups(groups) => {
+                self.open_partitions(cx.tuning.partition_bits);
+                self.items += groups.parts.iter().map(|(_, part)| part.len()).sum::<usize>();
+                self.deal(groups);
+            }
+        }
+        self.bytes += size;
+    }
+
+    fn open_partitions(&mut self, bits: u32) {
+        if self.partitions.is_empty() {
+            self.partitions =
+                (0..1 << bits).map(|number| Partition::new(Some(number), bits)).collect();
+        }
+    }
+
+    fn deal(&mut self, groups: PartitionedGroups) {
+        self.census.add(&groups.hashes);
+        groups.parts.into_iter().for_each(|(place, part)| self.partitions[place].add(part));
+    }
+
+    /// Sorts the unpartitioned groups into the partitions, of which `2^bits` are opened if there are none.
+    fn sort_out(&mut self, cx: &Context, threads: usize, bits: u32) -> Result<()> {
+        self.open_partitions(bits);
+        let (routing, bits) = (self.routing, self.partitions.len().ilog2());
+        if bits == 0 {
+            self.unpartitioned.drain(..).for_each(|groups| self.partitions[0].add(groups));
+            return Ok(());
+        }
+        // Parting a few groups would multiply what each set of accumulators costs, so they are joined.
+        let mut lots: Vec<(usize, Vec<Groups>)> = Vec::new();
+        let enough = (self.items / threads).min(cx.tuning.block_rows << 3);
+        for groups in self.unpartitioned.drain(..) {
+            match lots.last_mut().filter(|(count, _)| count + groups.len() <= enough) {
+                Some((count, lot)) => {
+                    *count += groups.len();
+                    lot.push(groups);
+                }
+                None => lots.push((groups.len(), vec![groups])),
+            }
+        }
+        let part = |(_, lot)| PartitionedGroups::new(cx, Table::merged(cx, lot)?, routing, bits);
+        cx.team.map(threads, lots, part)?.into_iter().for_each(|groups| self.deal(groups));
+        Ok(())
+    }
+
+    /// The bytes that may arrive before it is time to see whether merging would pay.
+    pub fn bytes_until_look(&self) -> usize {
+        self.next_look.saturating_sub(self.bytes)
+    }
+
+    /// The claims that may arrive before it is full.
+    pub fn room(&self, cx: &Context) -> usize {
+        cx.memory.exchange_bytes().saturating_sub(self.claim())
+    }
+
+    /// Compacts it only if it is full.
+    pub fn relieve(&mut self, cx: &Context, threads: usize) -> Result<()> {
+        cx.memory.hold(self.claim());
+        if self.room(cx) == 0 { self.compact(cx, threads) } else { Ok(()) }
+    }
+
+    /// Whether a table could outgrow its share in merging some of it.
+    fn is_tight(&self, cx: &Context) -> bool {
+        let tagged: usize = self.tagged.iter().map(|rows| rows.items).sum();
+        cx.memory.is_tight(self.items + tagged, self.claim())
+            || self.partitions.iter().any(Partition::has_spilled)
+    }
+
+    /// Puts all that it has in a form that can be spilled.
+    fn tighten(&mut self, cx: &Context, threads: usize) -> Result<()> {
+        cx.strategies.tell(Event::MemoryTight);
+        self.review_whole_groups(cx);
+        self.untag(cx, threads)
+    }
+
+    /// Gives each partition's table so many threads' shares, unless memory is ample.
+    fn limit_tables(&mut self, cx: &Context, shares: usize) {
+        let most = self.is_tight(cx).then(|| shares * cx.memory.partition_bytes());
+        self.partitions.iter_mut().for_each(|partition| partition.most_bytes = most);
+    }
+
+    /// Merges or spills what waits, if it is time to.
+    pub fn compact(&mut self, cx: &Context, threads: usize) -> Result<()> {
+        self.review_whole_groups(cx);
+        cx.memory.hold(self.claim());
+        let is_full = self.room(cx) == 0;
+        if !is_full && self.bytes_until_look() > 0 {
+            return Ok(());
+        }
+        if is_full || cx.memory.must_spill(self.claim()) {
+            self.tighten(cx, threads)?;
+        }
+        self.sort_out(cx, threads, cx.tuning.partition_bits)?;
+        self.expected = self.census.count();
+        let groups = self.expected * self.partitions.len();
+        let item_bytes = match self.waiting.last() {
+            Some(rows) => rows.size / rows.keys.len(),
+            None => self.bytes / self.items.max(1),
+        };
+        if self.items >= 2 * groups || is_full && !cx.memory.can_spill() {
+            cx.strategies.note(Strategy::EarlyMerge);
+            self.merge(cx, threads)?;
+        }
+        if cx.memory.must_spill(self.claim()) {
+            self.spill(cx, threads)?;
+        }
+        cx.memory.hold(self.claim());
+        if is_full {
+            cx.memory.check_fit(self.claim())?;
+        }
+        // The next look is when, if no key were new, merging would just have begun to pay.
+        let wanted = (2 * groups + groups / 16).saturating_sub(self.items) * item_bytes;
+        // Each look stops all threads, so there must be enough between two for all to share.
+        let least = (self.bytes / 5).max(cx.tuning.backlog_bytes / 2).min(self.bytes);
+        let growth = wanted.clamp(least, self.bytes);
+        self.next_look = (self.bytes + growth).max(cx.tuning.backlog_bytes);
+        Ok(())
+    }
+
+    /// Makes ordinary rows of the tagged ones, for any use but an answer.
+    pub fn untag(&mut self, cx: &Context, threads: usize) -> Result<()> {
+        let untagged = |rows: TaggedRows| {
+            let copied = rows.copied()?;
+            let (keys, columns) = keys_and_columns(cx, &copied, copied[0].len())?;
+            PartitionedRows::new(cx, &keys, columns).map(Handoff::Rows)
+        };
+        self.of_tagged = 0;
+        let rows = cx.team.map(threads, take(&mut self.tagged), untagged)?;
+        rows.into_iter().for_each(|rows| self.receive_from_worker(cx, rows));
+        Ok(())
+    }
+
+    /// Tagged rows stay as they are, and no longer count.
+    fn merge(&mut self, cx: &Context, threads: usize) -> Result<()> {
+        cx.strategies.tell(Event::Merged);
+        self.limit_tables(cx, 1);
+        let waiting = take(&mut self.waiting);
+        let expected = self.expected;
+        let made = AtomicUsize::new(0);
+        let merge = |partition: &mut Partition| {
+            let groups = partition.merge_memory(cx, &waiting, expected)?;
+            let measures = (groups.len(), groups.size());
+            partition.add(groups);
+            // The estimate may have been too low, or a group may be far larger than its rows.
+            let bytes = made.fetch_add(measures.1, Relaxed) + measures.1;
+            if cx.memory.can_spill() && bytes > cx.memory.exchange_bytes() {
+                return partition.spill(cx, &[], Stay::Long).map(|()| (0, 0));
+            }
+            Ok(measures)
+        };
+        let measures = cx.team.map(threads, &mut self.partitions, merge)?;
+        (self.items, self.bytes) =
+            measures.into_iter().fold((0, 0), |all, one| (all.0 + one.0, all.1 + one.1));
+        self.of_waiting = 0;
+        self.of_tagged = self.tagged.iter().map(|rows| rows.size + rows.copied_size).sum();
+        free(cx, threads, waiting)
+    }
+
+    fn spill(&mut self, cx: &Context, threads: usize) -> Result<()> {
+        cx.strategies.note(Strategy::Spill);
+        self.tighten(cx, threads)?;
+        self.sort_out(cx, threads, cx.tuning.partition_bits)?;
+        self.limit_tables(cx, 1);
+        let waiting = take(&mut self.waiting);
+        cx.team.map(threads, &mut self.partitions, |partition| {
+            partition.spill(cx, &waiting, Stay::Long)
+        })?;
+        (self.items, self.bytes, self.of_waiting) = (0, 0, 0);
+        self.spilled.join(&take(&mut self.census));
+        free(cx, threads, waiting)
+    }
+
+    /// Gives each partition several threads' shares, if those spare it being split on disk. Returns the
+    /// threads that can then merge at once.
+    fn widen_shares(&mut self, cx: &Context, threads: usize) -> usize {
+        self.spilled.join(&self.census);
+        let groups = self.spilled.count();
+        let shares = cx.memory.shares_for(groups, cx.encoder.key_bytes());
+        self.limit_tables(cx, shares);
+        self.expected = self.expected.max(groups);
+        threads.min(cx.most_threads() / shares)
+    }
+
+    /// Puts everything into partitions, as few as keep `threads` busy and tables in the cache. If memory
+    /// is tight, it returns the threads that may merge those at once.
+    pub fn close(&mut self, cx: &Context, threads: usize) -> Result<Option<usize>> {
+        self.review_whole_groups(cx);
+        let is_tight = self.is_tight(cx);
+        if is_tight {
+            self.tighten(cx, threads)?;
+        }
+        let bits = if self.items > 4 * cx.tuning.local_groups {
+            cx.tuning.partition_bits
+        } else if threads == 1 || self.bytes <= cx.tuning.serial_bytes {
+            0
+        } else {
+            (8 * threads).next_power_of_two().ilog2().min(cx.tuning.partition_bits)
+        };
+        self.sort_out(cx, threads, bits)?;
+        for groups in take(&mut self.whole.groups) {
+            cx.strategies.note(Strategy::AscendingKeys);
+            let mut partition = Partition::new(None, 0);
+            partition.add(groups);
+            self.partitions.push(partition);
+        }
+        self.limit_tables(cx, 1);
+        Ok(is_tight.then(|| self.widen_shares(cx, threads)))
+    }
+
+    /// A copy that shares nothing that changes. Ours is merged first, so repeated copies stay cheap.
+    pub fn fork(&mut self, cx: &Context, threads: usize) -> Result<Self> {
+        cx.strategies.tell(Event::GroupsMingled);
+        self.review_whole_groups(cx);
+        let is_small = self.bytes <= cx.tuning.serial_bytes
+            || threads == 1 && self.items <= 4 * cx.tuning.local_groups && !self.is_tight(cx);
+        if self.partitions.is_empty() && is_small {
+            let all = Table::merged(cx, take(&mut self.unpartitioned))?;
+            (self.items, self.bytes) = (0, 0);
+            self.receive(cx, Handoff::unpartitioned(all));
+        } else {
+            self.sort_out(cx, threads, cx.tuning.partition_bits)?;
+            self.untag(cx, threads)?;
+            // The copy takes as much again.
+            match cx.memory.must_spill(self.claim() / 3 * 4) {
+                true => self.spill(cx, threads)?,
+                false => self.merge(cx, threads)?,
+            }
+        }
+        Ok(Self {
+            unpartitioned: self
+                .unpartitioned
+                .iter_mut()
+                .map(|groups| groups.copy(cx))
+                .collect::<Result<_>>()?,
+            partitions: cx
+                .team
+                .map(threads, &mut self.partitions, |partition| partition.copy(cx))?,
+            waiting: Vec::new(),
+            tagged: Vec::new(),
+            whole: WholeGroups::default(),
+            census: self.census.clone(),
+            spilled: self.spilled.clone(),
+            ..*self
+        })
+    }
+}
+
+/// Giving pages back takes long enough to be worth sharing.
+pub fn free(cx: &Context, threads: usize, waiting: Vec<PartitionedRows>) -> Result<()> {
+    cx.team.map(threads, waiting, |_| Ok(())).map(drop)
+}

@@ -1,0 +1,63 @@
+//! Rows that no worker's table took, sorted by partition so that each partition's are adjacent.
+
+use std::ops::Range;
+
+use arrow::array::ArrayRef;
+
+use super::census::Census;
+use crate::aggregate::Input;
+use crate::column::{Selection, gather, slice_size};
+use crate::error::Result;
+use crate::kernel::bins::Bins;
+use crate::kernel::context::Context;
+use crate::kernel::keys::Keys;
+
+/// About what an aggregate's input takes with no rows.
+const INPUT_BYTES: usize = 256;
+
+pub struct PartitionedRows {
+    pub keys: Keys,
+    pub columns: Vec<ArrayRef>,
+    pub inputs: Vec<Input>,
+    pub size: usize,
+    /// What the inputs may take beside that, as aggregates of one column may each have a wider copy of it.
+    pub inputs_size: usize,
+    /// For the [`Census`], until the exchange has taken them.
+    pub hashes: Vec<u32>,
+    bounds: Vec<u32>,
+}
+
+impl PartitionedRows {
+    pub fn new(cx: &Context, keys: &Keys, columns: &[ArrayRef]) -> Result<Self> {
+        let routes = keys.routes(cx.plan.routing(&cx.tuning));
+        let Bins { order, bounds } = Bins::of_routes(&routes, 0, cx.tuning.partition_bits);
+        let keys = keys.select(&order);
+        let columns = gather(columns, order)?;
+        let hashes = Census::hashes(&keys, Selection::all(bounds[1] as usize));
+        let size = Self::size_of(&keys, &columns) + size_of_val(&bounds[..]);
+        let inputs_size =
+            cx.plan.aggregates.len().saturating_sub(1) * (INPUT_BYTES + 8 * keys.len());
+        Ok(Self {
+            inputs: cx.plan.prepare(&columns)?,
+            size,
+            inputs_size,
+            hashes,
+            keys,
+            columns,
+            bounds,
+        })
+    }
+
+    pub fn size_of(keys: &Keys, columns: &[ArrayRef]) -> usize {
+        keys.used_size() + columns.iter().map(|column| slice_size(column)).sum::<usize>()
+    }
+
+    /// About the bytes of some rows.
+    pub fn bytes_of(&self, rows: &Range<usize>) -> usize {
+        (self.size + self.inputs_size) / self.keys.len() * rows.len()
+    }
+
+    pub fn rows_of(&self, partition: usize) -> Range<usize> {
+        self.bounds[partition] as usize..self.bounds[partition + 1] as usize
+    }
+}

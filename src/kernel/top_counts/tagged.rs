@@ -1,0 +1,80 @@
+//! One morsel's cold rows, of which only the tags are sorted into partitions.
+
+use arrow::array::ArrayRef;
+
+use super::tag::Tag;
+use crate::column::{Selection, concat_columns, gather_plain, slice_size};
+use crate::error::Result;
+use crate::kernel::bins::Bins;
+use crate::kernel::context::Context;
+use crate::kernel::table::{Table, keys_and_columns};
+
+/// So many tags take the room of the least that a copied row does, which is a key and a value.
+const TAGS_A_COPY: usize = 2;
+
+pub struct TaggedRows {
+    /// Those of the keys, and then the projected ones.
+    columns: Vec<ArrayRef>,
+    /// In order of their partitions.
+    tags: Vec<Tag>,
+    bounds: Vec<u32>,
+    pub size: usize,
+    /// About what its rows would take if they were copied after all.
+    pub copied_size: usize,
+    /// The copied rows that would take as much room.
+    pub items: usize,
+    /// Those of the first partition, until the exchange has taken them for its census.
+    pub hashes: Vec<u32>,
+    /// A count that the worker has seen enough groups reach.
+    pub least_count: u64,
+}
+
+impl TaggedRows {
+    /// There is a tag for each of the `routes`.
+    pub fn new(
+        cx: &Context,
+        columns: Vec<ArrayRef>,
+        are_copies: bool,
+        routes: &[u64],
+        tags: &[Tag],
+    ) -> Self {
+        let (tags, bounds) =
+            Bins::sorted(routes, 0, cx.tuning.partition_bits, tags.iter().copied());
+        let copies = columns.iter().filter(|_| are_copies).map(|column| slice_size(column));
+        Self {
+            size: size_of_val(&tags[..]) + size_of_val(&bounds[..]) + copies.sum::<usize>(),
+            items: if are_copies { columns[0].len() } else { tags.len().div_ceil(TAGS_A_COPY) },
+            hashes: tags[..bounds[1] as usize].iter().map(|tag| tag.bits).collect(),
+            columns,
+            tags,
+            bounds,
+            copied_size: 0,
+            least_count: 0,
+        }
+    }
+
+    pub(super) fn tags_of(&self, partition: usize) -> &[Tag] {
+        &self.tags[self.bounds[partition] as usize..self.bounds[partition + 1] as usize]
+    }
+
+    pub(super) fn gather(&self, tags: impl Iterator<Item = Tag>) -> Result<Vec<ArrayRef>> {
+        let mut rows = Vec::with_capacity(tags.size_hint().0);
+        tags.for_each(|tag| rows.extend(tag.rows()));
+        gather_plain(&self.columns, rows)
+    }
+
+    /// All of its rows.
+    pub fn copied(&self) -> Result<Vec<ArrayRef>> {
+        self.gather(self.tags.iter().copied())
+    }
+}
+
+/// Folds what [`TaggedRows::gather`] gave.
+pub(super) fn add_gathered(cx: &Context, table: &mut Table, parts: &[Vec<ArrayRef>]) -> Result<()> {
+    if parts.is_empty() {
+        return Ok(());
+    }
+    let gathered = concat_columns(parts)?;
+    let (keys, columns) = keys_and_columns(cx, &gathered, gathered[0].len())?;
+    table.add_rows(cx, &keys, &cx.plan.prepare(columns)?, Selection::all(keys.len()))
+}
