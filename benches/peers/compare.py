@@ -1,6 +1,6 @@
 """Times keyfold beside its peers, checks that they agree, and prints the ratios.
 
-    python benches/peers/compare.py [--suites everyday,regular,further] [--only q1,zipf] [--publish]
+    python benches/peers/compare.py [--suites everyday,business] [--only q1,zipf] [--publish]
         [--rows N] [--seed S] [--corpus FOLDER --suffix .txt] [--data FOLDER]
 
 Each engine has a process of its own, and only one runs at a time. They take `--turns` turns at a

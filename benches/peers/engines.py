@@ -232,7 +232,7 @@ def polars_engine(engine: str) -> Callable[[pa.Table], Planner]:
             ]
             match question.window:
                 case ("fixed", size):
-                    query = frame.group_by("k", ts - ts % size).agg(columns)
+                    query = frame.group_by(*question.keys, ts - ts % size).agg(columns)
                 case ("sliding", size, period):
                     starts = pl.int_ranges(ts - size + period, ts + period, period)
                     periods = frame.group_by("k", ts - ts % period).agg(columns)

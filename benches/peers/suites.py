@@ -6,6 +6,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+import business
 import everyday
 import numpy as np
 import pyarrow as pa
@@ -16,6 +17,7 @@ SUITES = {
     "everyday": everyday.QUESTIONS,
     "regular": workloads.QUESTIONS,
     "further": everyday.FURTHER_QUESTIONS,
+    "business": business.QUESTIONS,
 }
 QUESTIONS = {name: question for suite in SUITES.values() for name, question in suite.items()}
 
@@ -31,7 +33,7 @@ class Recipe:
     suffix: str = ".html"
 
     def table(self, name: str) -> pa.Table:
-        if make := (workloads.TABLES | everyday.TABLES).get(name):
+        if make := (workloads.TABLES | everyday.TABLES | business.TABLES).get(name):
             return make(np.random.default_rng(self.seed), self.rows)
         read = {"words": everyday.words, "links": everyday.links}[name]
         return read(self.corpus or rust_manual(), self.suffix, self.rows)
