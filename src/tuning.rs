@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use crate::column::{HeadReader, has_fast_bit_gather};
+use crate::column::{HeadReader, NumberingLimits, has_fast_bit_gather};
 
 /// A full table that has had fewer repeats than one in this many keys would be missed by nearly
 /// every row if it were frozen, so looking rows up in it could only cost time.
@@ -27,6 +27,8 @@ pub(crate) struct Tuning {
     pub fused_rows: usize,
     /// Below this many rows, waking other threads costs more than it saves.
     pub parallel_rows: usize,
+    /// With states of more bytes, a table gives each aggregate in turn all of a morsel, and not a block.
+    pub interleaved_bytes: usize,
     /// Groups in a worker's own table, past which it stops fitting the shared cache.
     pub local_groups: usize,
     /// Keys that pack into this many bits index the table directly.
@@ -37,6 +39,9 @@ pub(crate) struct Tuning {
     pub gathers_bits: bool,
     /// How strings become two words.
     pub heads: HeadReader,
+    /// When strings stop being numbered, and the most that all of a run's numberings take.
+    pub numbering: NumberingLimits,
+    pub numbered_bytes: usize,
     /// Batches with fewer rows are joined, as each would cost more to set up than to copy.
     pub joined_rows: usize,
     /// Runs of equal keys with this mean length are worth looking up once, or a loop of their own.
@@ -46,8 +51,9 @@ pub(crate) struct Tuning {
     pub bypass_morsels: usize,
     /// Partitions are `2^partition_bits`; more make smaller tables but shorter runs.
     pub partition_bits: u32,
-    /// Partitioned bytes that may always wait to be merged.
+    /// Partitioned bytes that may always wait to be merged, and that may beside a large input in memory.
     pub backlog_bytes: usize,
+    pub most_backlog_bytes: usize,
     /// State that one thread finishes sooner than several could share it out.
     pub serial_bytes: usize,
     /// Rows looked at when keys do not fit the way they are packed.
@@ -74,7 +80,7 @@ pub(crate) struct Tuning {
     pub queued_rows: usize,
     /// A set of distinct values is cut into shards past this many words, as it then leaves the cache.
     pub unsharded_values: usize,
-    /// A quantile's list of values is set aside at this length, since growing it would copy it.
+    /// The longest chunk of a quantile's list of values.
     pub chunk_values: usize,
     /// A group with this many values is narrowed down to its quantile by several threads.
     pub bracketed_values: usize,
@@ -96,6 +102,8 @@ impl Tuning {
         Self {
             dense_bits: self.dense_bits.saturating_sub(crowding.min(4)),
             roomy_slots: self.roomy_slots >> crowding.min(2),
+            // Threads take turns to number new strings.
+            numbered_bytes: self.numbered_bytes >> crowding,
             // Each thread needs a few tasks in a wave, or it mostly waits for the others.
             partition_bits: self.partition_bits + u32::from(threads > 16),
             backlog_bytes: self.backlog_bytes << crowding,
@@ -106,7 +114,9 @@ impl Tuning {
 
     /// Where a cold row costs little more than a lookup, only a table in the nearer caches pays.
     pub fn with_cheap_cold_rows(self) -> Self {
-        Self { local_groups: self.local_groups.div_ceil(4), ..self }
+        let local_groups = self.local_groups.div_ceil(4);
+        let numbering = NumberingLimits { most_strings: local_groups, ..self.numbering };
+        Self { local_groups, numbering, ..self }
     }
 
     /// A smaller table stays in the nearest caches, where old groups do no harm.
@@ -132,17 +142,26 @@ impl Default for Tuning {
             morsel_rows: 1 << 16,
             fused_rows: 1 << 13,
             parallel_rows: 1 << 15,
+            interleaved_bytes: 1 << 23,
             local_groups: 1 << 17,
             dense_bits: 22,
             roomy_slots: 1 << 17,
             gathers_bits: has_fast_bit_gather(),
             heads: HeadReader { digest_mask: u64::MAX },
+            numbering: NumberingLimits {
+                least_judged: 1 << 15,
+                most_strings: 1 << 21,
+                most_cached: 1 << 10,
+                hash_mask: u32::MAX,
+            },
+            numbered_bytes: 1 << 27,
             joined_rows: 1 << 13,
             lookup_run_rows: 2,
             looped_run_rows: 16,
             bypass_morsels: 64,
             partition_bits: 7,
             backlog_bytes: 1 << 24,
+            most_backlog_bytes: 1 << 27,
             serial_bytes: 1 << 20,
             layout_sample_rows: 8192,
             stretch_bits: 10,

@@ -13,7 +13,8 @@ use std::any::{Any, TypeId};
 use std::cell::{OnceCell, RefCell};
 use std::ops::Range;
 
-use crate::column::{Selection, places_where, read_ahead_of, vectorized};
+use super::scatter::each_selected;
+use crate::column::{Selection, read_ahead_of, rows_where, vectorized};
 
 /// Adjacent rows of one group.
 #[derive(Clone, Copy, Debug)]
@@ -109,7 +110,7 @@ impl<'a> Block<'a> {
 
     /// Calls `fold` with the rows that are not in the spare group.
     pub(super) fn without<R>(&self, spare: u32, fold: impl FnOnce(&Block<'_>) -> R) -> R {
-        let places = places_where(self.ids.iter().map(|&id| id != spare));
+        let places = rows_where(self.ids, |&id| id != spare);
         let row = |&place: &u32| (self.ids[place as usize], self.rows.row(place as usize) as u32);
         let (ids, rows): (Vec<_>, Vec<_>) = places.iter().map(row).unzip();
         fold(&Block::new(&ids, Selection::Listed(&rows)))
@@ -137,8 +138,8 @@ impl<'a> Block<'a> {
         self.runs.is_empty() && !self.has_few(groups)
     }
 
-    /// Adds the rows of each group to its state, unless the shape is scattered. Says whether it did.
-    pub(super) fn add_counts<S>(&self, states: &mut [S], add: impl Fn(&mut S, u32)) -> bool {
+    /// Adds the rows of each group to its state.
+    pub(super) fn add_counts<S>(&self, states: &mut [S], add: impl Fn(&mut S, u32)) {
         if !self.runs.is_empty() {
             self.runs.iter().for_each(|run| add(&mut states[run.group as usize], run.rows));
         } else if self.has_few(states.len()) {
@@ -149,9 +150,9 @@ impl<'a> Block<'a> {
             });
             states.iter_mut().zip(counts).for_each(|(state, &count)| add(state, count));
         } else {
-            return false;
+            let rows = Selection::all(self.ids.len());
+            each_selected(states, self.ids, self.ids, rows, |state, _| add(state, 1));
         }
-        true
     }
 
     /// Adds the sum of each group's terms to its state, unless the shape is scattered or a term is

@@ -323,7 +323,7 @@ pub static COUNT_DISTINCT: Function = Function {
     can_overflow: false,
     typed_input: TypedInput::Value,
     needs_native: false,
-    bind: |_, arguments, binder| distinct::bind(arguments, binder.tuning),
+    bind: |_, arguments, binder| distinct::bind(arguments, binder.tuning, &binder.allowance),
 };
 
 pub static APPROX_COUNT_DISTINCT: Function = Function {

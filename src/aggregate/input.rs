@@ -9,7 +9,7 @@ use arrow::datatypes::{DataType, Field, Fields};
 
 use super::mask::Mask;
 use crate::column::{
-    Floats, LogicalType, canonical, check_supported, conform, from_raw, interval_parts,
+    Allowance, Floats, LogicalType, canonical, check_supported, conform, from_raw, interval_parts,
     is_interval, plain_type, record_of,
 };
 use crate::condition::Condition;
@@ -187,6 +187,7 @@ pub(crate) struct Binder {
     /// Conditions on the input's columns, each once, so that aggregates share it.
     pub tests: Vec<Condition>,
     pub tuning: Tuning,
+    pub allowance: Allowance,
     pub sketches: Sketches,
     /// The next aggregate's boolean operand: rows where it is false or null are skipped.
     pub filter: Option<Operand>,

@@ -17,6 +17,7 @@ mod refit;
 mod saved;
 mod scatter;
 mod spec;
+mod subtotals;
 mod values;
 
 pub(crate) use self::accumulators::{

@@ -14,11 +14,12 @@ use super::input::Operand;
 use super::mask::Mask;
 use super::recent::Recent;
 use super::scatter::{each, each_from};
+use super::subtotals::Subtotals;
 use crate::column::LogicalType;
 use crate::error::Result;
 
 /// A built-in's logic for one group. `State::default()` must be the identity of `merge`, and a state
-/// must mean the same to every reducer of its type that is bound to the same columns.
+/// must mean the same to every reducer of its type that is bound to the same columns, or be [adopted](Self::adopt).
 ///
 /// A count, for example, has the state `i64`. Given the states `[5, 0]` and a block whose rows are
 /// in the groups `[1, 0, 1]`, `update` leaves `[6, 2]`. No null or filtered row reaches a group, and
@@ -45,12 +46,18 @@ pub(super) trait Reducer: Send + Sync + 'static {
         scratch: &mut Scratch,
     );
 
-    /// Ends the updates with one input, for a reducer that left [picks](Scratch::picks).
-    fn settle(&self, _: &mut [Self::State], _: &Self::Input, _picks: &[(u32, u32)]) -> Result<()> {
+    /// Ends the updates with one input, for a reducer that left picks or subtotals in its scratch.
+    fn settle(&self, _: &mut [Self::State], _: &Self::Input, _: &mut Scratch) -> Result<()> {
         Ok(())
     }
 
     fn merge(&self, state: &mut Self::State, other: Self::State);
+
+    /// Makes a state of another reducer mean the same to this one, where it refers to what they own.
+    #[inline(always)]
+    fn adopt(&self, state: Self::State, _from: &Self) -> Self::State {
+        state
+    }
 
     /// One result a state. What an empty state gives is replaced by null where that is the rule.
     fn finish(&self, states: Vec<Self::State>) -> Result<ArrayRef, Failure>;
@@ -80,6 +87,8 @@ pub(super) struct Scratch {
     pub recent: Recent,
     /// Groups, each with a row of the current input that it wants.
     pub picks: Vec<(u32, u32)>,
+    /// Those of the current input, if it is of exact floats.
+    pub subtotals: Option<Box<Subtotals>>,
 }
 
 type Convert = Box<dyn Fn(&ArrayRef) -> Result<ArrayRef> + Send + Sync>;
@@ -183,6 +192,7 @@ impl<R: Reducer> States<R> {
         self.states.push(R::State::default());
         self.fold(block, input);
         self.states.pop();
+        self.scratch.subtotals.iter_mut().for_each(|sums| sums.truncate(self.states.len()));
     }
 
     fn fold(&mut self, block: &Block<'_>, input: &R::Input) {
@@ -223,11 +233,9 @@ impl<R: Reducer> Accumulators for States<R> {
 
     fn settle(&mut self, input: &Input) -> Result<()> {
         let (input, _) = prepared::<(R::Input, Mask)>(input);
-        self.aggregate.reducer.settle(
-            &mut self.states,
-            input,
-            &std::mem::take(&mut self.scratch.picks),
-        )
+        let settled = self.aggregate.reducer.settle(&mut self.states, input, &mut self.scratch);
+        self.scratch.picks = Vec::new();
+        settled
     }
 
     fn carry(&mut self, links: &[(u32, u32)]) -> Result<()> {
@@ -262,7 +270,8 @@ impl<R: Reducer> Accumulators for States<R> {
         let is_moved = transfer == Transfer::Move && std::mem::needs_drop::<R::State>();
         self.states.resize_with(total, R::State::default);
         each_from(&mut self.states, to, sources, from, |state, source| {
-            reducer.merge(state, if is_moved { std::mem::take(source) } else { source.clone() });
+            let source = if is_moved { std::mem::take(source) } else { source.clone() };
+            reducer.merge(state, reducer.adopt(source, &other.aggregate.reducer));
         });
         Ok(())
     }

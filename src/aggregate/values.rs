@@ -130,6 +130,14 @@ impl Strings {
     pub fn ranks(fields: Fields, terms: Vec<(LogicalType, bool)>) -> Result<Self> {
         Ok(Self { codec: Collation::of_rows(terms)?, ranks: Some(fields) })
     }
+
+    pub fn decode(&self, strings: LargeBinaryArray) -> Result<ArrayRef> {
+        let mut columns = self.codec.decode(strings)?;
+        match &self.ranks {
+            Some(fields) => record_of(fields, columns),
+            None => Ok(columns.remove(0)),
+        }
+    }
 }
 
 impl ValueForm for Strings {
@@ -161,11 +169,7 @@ impl ValueForm for Strings {
     }
 
     fn array<'a>(&self, values: impl Iterator<Item = Option<Self::Ref<'a>>>) -> Result<ArrayRef> {
-        let mut columns = self.codec.decode(values.collect::<LargeBinaryArray>())?;
-        match &self.ranks {
-            Some(fields) => record_of(fields, columns),
-            None => Ok(columns.remove(0)),
-        }
+        self.decode(values.collect())
     }
 
     fn heap_size(bytes: &Bytes) -> usize {

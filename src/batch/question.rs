@@ -218,6 +218,7 @@ impl Question {
         let mut lowering = Lowering {
             binder: Binder {
                 tuning: self.options.tuning,
+                allowance: plan.allowance.clone(),
                 sketches: intake.sketches,
                 ..Binder::default()
             },

@@ -3,7 +3,7 @@
 use std::hint::select_unpredictable;
 use std::ops::Range;
 
-use arrow::array::{BinaryViewArray, ByteView, FixedSizeBinaryArray};
+use arrow::array::{BinaryViewArray, ByteView, FixedSizeBinaryArray, LargeBinaryArray};
 use arrow::buffer::{Buffer, OffsetBuffer};
 
 use super::selection::Selection;
@@ -16,6 +16,13 @@ pub enum ByteColumn {
     Long(OffsetBuffer<i64>, Buffer),
     Views(BinaryViewArray),
     Fixed(FixedSizeBinaryArray),
+}
+
+impl From<LargeBinaryArray> for ByteColumn {
+    fn from(strings: LargeBinaryArray) -> Self {
+        let (offsets, data, _) = strings.into_parts();
+        Self::Long(offsets, data)
+    }
 }
 
 /// A string at the start of `rest`, which runs on to the end of the string's buffer.

@@ -12,8 +12,8 @@ use arrow::datatypes::{ArrowNativeType, DataType, IntervalUnit};
 use arrow::downcast_primitive_array;
 use bytemuck::Pod;
 
-use super::selection::{Selection, reading_ahead, zip_ahead};
-use super::simd::vectorized;
+use super::selection::{RowList, Selection, bits_of, reading_ahead, zip_ahead};
+use super::simd::{read_ahead_of, vectorized};
 use crate::error::Result;
 
 const SIGN: u64 = 1 << 63;
@@ -163,10 +163,10 @@ macro_rules! with_codes {
             Scalar::Signed(2) => arm!(i16, |value: i16| value as u64 ^ SIGN),
             Scalar::Signed(4) => arm!(i32, |value: i32| value as u64 ^ SIGN),
             Scalar::Signed(_) => arm!(i64, |value: i64| value as u64 ^ SIGN),
-            Scalar::Unsigned(1) => arm!(u8, u64::from),
-            Scalar::Unsigned(2) => arm!(u16, u64::from),
-            Scalar::Unsigned(4) => arm!(u32, u64::from),
-            Scalar::Unsigned(_) => arm!(u64, u64::from),
+            Scalar::Unsigned(1) => arm!(u8, <u64 as From<u8>>::from),
+            Scalar::Unsigned(2) => arm!(u16, <u64 as From<u16>>::from),
+            Scalar::Unsigned(4) => arm!(u32, <u64 as From<u32>>::from),
+            Scalar::Unsigned(_) => arm!(u64, <u64 as From<u64>>::from),
             Scalar::Float(2) => arm!(i16, |b: i16| u64::from((b ^ (b >> 15 | i16::MIN)) as u16)),
             Scalar::Float(4) => arm!(i32, |b: i32| u64::from((b ^ (b >> 31 | i32::MIN)) as u32)),
             Scalar::Float(_) => arm!(i64, |b: i64| (b ^ (b >> 63 | i64::MIN)) as u64),
@@ -187,7 +187,13 @@ impl ScalarColumn {
         let values = downcast_primitive_array! {
             array => array.values().inner().clone(),
             DataType::Boolean => {
-                Buffer::from_vec(array.as_boolean().values().iter().map(u8::from).collect())
+                // The multiplication copies a byte into each of a word's, which then keeps a bit of its own.
+                let spread = |bits: &u8| {
+                    let own = (u64::from(*bits) * 0x0101_0101_0101_0101) & 0x8040_2010_0804_0201;
+                    (((own + 0x7f7f_7f7f_7f7f_7f7f) >> 7) & 0x0101_0101_0101_0101).to_le()
+                };
+                let words = array.as_boolean().values().sliced().iter().map(spread).collect();
+                Buffer::from_vec::<u64>(words).slice_with_length(0, array.len())
             }
             _ => Buffer::from_vec(vec![0_u8; array.len()]),
         };
@@ -213,7 +219,51 @@ impl ScalarColumn {
     }
 
     pub fn codes(&self, rows: Selection<'_>) -> Vec<u64> {
-        with_codes!(self, |values, code| rows.convert(values, code))
+        self.map_codes(rows, |code| code)
+    }
+
+    #[inline(always)]
+    pub fn map_codes<T>(&self, rows: Selection<'_>, map: impl Fn(u64) -> T + Copy) -> Vec<T> {
+        with_codes!(self, |values, code| rows.convert(values, move |value| map(code(value))))
+    }
+
+    /// Lists each of some adjacent integers that is greater than the one before, counted from `origin`.
+    /// Says whether none is less.
+    pub fn list_rises(&self, rows: Range<usize>, origin: usize, rises: &mut RowList) -> bool {
+        #[inline(always)]
+        fn compare<T: Copy + Ord>(before: &[T], after: &[T]) -> (u64, bool) {
+            let pairs = before.iter().zip(after);
+            (
+                bits_of(pairs.clone().map(|(a, b)| a != b)),
+                pairs.fold(false, |any, (a, b)| any | (a > b)),
+            )
+        }
+        with_codes!(self, |values, _code| vectorized(
+            #[inline(always)]
+            || {
+                for first in rows.clone().step_by(64) {
+                    read_ahead_of(values, first, 64);
+                    let (before, after) = (&values[first - 1..], &values[first..rows.end]);
+                    let (changes, falls) =
+                        match (before.first_chunk::<64>(), after.first_chunk::<64>()) {
+                            (Some(before), Some(after)) => compare(before, after),
+                            _ => compare(before, after),
+                        };
+                    if falls {
+                        return false;
+                    }
+                    rises.add((first - origin) as u32, changes);
+                }
+                true
+            }
+        ))
+    }
+
+    /// The values of an integer column, if all lie from 0 up to a power of two.
+    pub fn small_integers(&self, rows: Selection<'_>, bound: u32) -> Option<Vec<u32>> {
+        let zero = self.scalar.code(0);
+        let integers = self.map_codes(rows, |code| (code ^ zero).min(u32::MAX.into()) as u32);
+        (integers.iter().fold(0, |all, integer| all | integer) < bound).then_some(integers)
     }
 
     /// The codes of the least and the greatest of some adjacent integers. They are compared in their

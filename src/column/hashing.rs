@@ -10,6 +10,7 @@ pub(crate) const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
 /// Each use has seeds of its own, or keys that one had put together would crowd in the next.
 pub(crate) struct Seeds {
     pub strings: [u64; 8],
+    pub windows: [u64; 48],
     pub index: [u64; 4],
     pub routes: [u64; 3],
     pub sets: [u64; 4],
@@ -20,7 +21,7 @@ pub(crate) static SEEDS: LazyLock<Seeds> = LazyLock::new(|| {
         let random = RandomState::new();
         std::array::from_fn(|place| random.hash_one(place) | 1)
     }
-    Seeds { strings: draw(), index: draw(), routes: draw(), sets: draw() }
+    Seeds { strings: draw(), windows: draw(), index: draw(), routes: draw(), sets: draw() }
 });
 
 /// Mixes two words by one multiplication, whose halves both count.

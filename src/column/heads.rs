@@ -17,7 +17,7 @@ use arrow::buffer::Buffer;
 use super::byte_column::{ByteColumn, Padded};
 use super::hashing::SEEDS;
 use super::long::digest;
-use super::runs::{has_runs_longer_than, run_length};
+use super::runs::{filled_rows, has_runs_longer_than, run_length};
 use super::selection::{RowList, Selection, bits_of};
 use super::simd::{masked, read_ahead, read_ahead_of, vectorized};
 
@@ -151,7 +151,9 @@ impl HeadReader {
         place: HeadPlace,
     ) -> LongRows {
         let has_runs = has_runs_longer_than(MOST_INLINE, column, rows);
+        let filled = filled_rows(column, rows);
         let long = match (column, rows) {
+            _ if let Some(filled) = filled => write_filled(column, rows, &filled, out, place),
             (ByteColumn::Short(ends, data), Selection::Run { start, rows }) if has_runs => {
                 return self.write_runs(&ends[start..=start + rows], data, out, place);
             }
@@ -253,6 +255,34 @@ impl HeadReader {
         read_ahead(string, 0);
         [digest(string, seeds) & self.digest_mask, LONG | string.len() as u64]
     }
+}
+
+/// Writes the heads of rows that are empty but for those at the `filled` places, and lists the long ones.
+fn write_filled(
+    column: &ByteColumn,
+    rows: Selection<'_>,
+    filled: &[u32],
+    out: &mut [u64],
+    place: HeadPlace,
+) -> Vec<u32> {
+    match place.width {
+        2 => out.fill(0),
+        _ => place.heads(out).for_each(|head| *head = [0; 2]),
+    }
+    let listed = Vec::from_iter(filled.iter().map(|&at| rows.row(at as usize) as u32));
+    let (mut long, mut count) = (vec![0; filled.len()], 0);
+    column.zip(
+        Selection::Listed(&listed),
+        filled.iter(),
+        #[inline(always)]
+        |&at, string| {
+            place.set(out, at as usize, head_of(string));
+            long[count] = at;
+            count += usize::from(string.len > MOST_INLINE);
+        },
+    );
+    long.truncate(count);
+    long
 }
 
 /// Writes the heads of the short strings that `ends` bound, and lists the others.

@@ -1,5 +1,6 @@
 //! Reduces Arrow's many types and encodings to the few forms that the other layers loop over.
 
+mod append_only;
 mod arrays;
 mod byte_column;
 mod bytes;
@@ -14,10 +15,12 @@ mod hashing;
 mod heads;
 mod hidden;
 mod intervals;
+mod lanes;
 mod logical;
 mod long;
 mod names;
 mod nested;
+mod numbering;
 mod packed;
 mod plain;
 mod ranks;
@@ -35,6 +38,7 @@ mod views;
 mod widening;
 mod zone;
 
+pub(crate) use self::append_only::AppendOnly;
 pub(crate) use self::arrays::{
     align, batch, concat_columns, concat_parts, copied, encode_in_parts, gather, gather_plain,
     lists, offsets, record, record_of,
@@ -61,13 +65,14 @@ pub(crate) use self::logical::{InnerNulls, Lesson, LogicalType, Reliance};
 pub(crate) use self::long::same_long;
 pub(crate) use self::names::{find, find_in};
 pub(crate) use self::nested::map_children;
+pub(crate) use self::numbering::{Allowance, Numbering, NumberingLimits};
 pub(crate) use self::packed::{Packer, Unpacker};
 pub(crate) use self::plain::{Floats, canonical, conform, plain};
 pub(crate) use self::ranks::{Ranks, keep_least};
 pub(crate) use self::reading::{check_convertible, read_as};
 pub(crate) use self::selection::{
     RowList, Selection, bits_in_turn, bits_of, bits_where, map_unrolled, places_where,
-    reading_ahead, set_rows, zip_ahead, zip_unrolled,
+    reading_ahead, rows_where, set_rows, zip_ahead, zip_unrolled,
 };
 #[cfg(test)]
 pub(crate) use self::simd::IS_PORTABLE;

@@ -1,10 +1,10 @@
-//! Runs of one string, as sorted or joined input has them.
+//! Strings that repeat in plain sight: in runs, as sorted or joined input has them, or as blanks.
 
 use arrow::array::OffsetSizeTrait;
 
 use super::byte_column::ByteColumn;
-use super::selection::Selection;
-use super::simd::{read_ahead, read_ahead_of};
+use super::selection::{RowList, Selection, bits_of};
+use super::simd::{read_ahead, read_ahead_of, vectorized};
 
 /// The rows that are looked at, since seeking runs where there are none is slow.
 const SAMPLE: usize = 8;
@@ -37,4 +37,61 @@ pub(super) fn run_length<O: OffsetSizeTrait>(ends: &[O], data: &[u8]) -> usize {
         rows += STRETCH;
     }
     rows + ends[rows..].windows(2).take_while(|one| go_on(one)).count()
+}
+
+/// The places at which runs of one string start among some rows, if a sample shows them to be long.
+pub(super) fn long_runs(column: &ByteColumn, rows: Selection<'_>) -> Option<Vec<u32>> {
+    fn starts<O: OffsetSizeTrait>(ends: &[O], data: &[u8]) -> Vec<u32> {
+        let next = |&start: &u32| {
+            Some(start + run_length(&ends[start as usize..], data) as u32)
+                .filter(|&next| (next as usize) < ends.len() - 1)
+        };
+        std::iter::successors(Some(0), next).collect()
+    }
+    let Selection::Run { start, rows } = rows else { return None };
+    let sample = (start + STRETCH..start + rows).step_by(rows / SAMPLE + 1);
+    let mut changes = sample.clone().filter(|&row| {
+        [1, STRETCH / 2].iter().any(|back| column.value(row - back) != column.value(row))
+    });
+    (sample.len() > 0 && changes.nth(SAMPLE / 4).is_none()).then_some(())?;
+    match column {
+        ByteColumn::Short(ends, data) => Some(starts(&ends[start..=start + rows], data)),
+        ByteColumn::Long(ends, data) => Some(starts(&ends[start..=start + rows], data)),
+        ByteColumn::Views(_) | ByteColumn::Fixed(_) => None,
+    }
+}
+
+/// The places of the rows whose strings are not empty, if a sample shows them to be the fewer.
+pub(super) fn filled_rows(column: &ByteColumn, rows: Selection<'_>) -> Option<Vec<u32>> {
+    #[inline(always)]
+    fn filled<O: OffsetSizeTrait>(ends: &[O], places: &mut RowList) {
+        for (part, (from, to)) in ends.chunks(64).zip(ends[1..].chunks(64)).enumerate() {
+            read_ahead_of(from, 0, 64);
+            let bits = match (from.first_chunk::<64>(), to.first_chunk::<64>()) {
+                (Some(from), Some(to)) => bits_of(from.iter().zip(to).map(|(a, b)| a != b)),
+                _ => bits_of(from.iter().zip(to).map(|(a, b)| a != b)),
+            };
+            places.add(64 * part as u32, bits);
+        }
+    }
+    let Selection::Run { start, rows } = rows else { return None };
+    let sample = (start..start + rows).step_by(rows / (2 * SAMPLE) + 1);
+    let blanks = sample.clone().filter(|&row| column.padded(row).len == 0).count();
+    (2 * blanks > sample.len()).then_some(())?;
+    let mut places = RowList::default();
+    vectorized(
+        #[inline(always)]
+        || match column {
+            ByteColumn::Short(ends, _) => filled(&ends[start..=start + rows], &mut places),
+            ByteColumn::Long(ends, _) => filled(&ends[start..=start + rows], &mut places),
+            ByteColumn::Views(array) => {
+                for (part, views) in array.views()[start..][..rows].chunks(64).enumerate() {
+                    let bits = bits_of(views.iter().map(|&view| view as u32 != 0));
+                    places.add(64 * part as u32, bits);
+                }
+            }
+            ByteColumn::Fixed(_) => {}
+        },
+    );
+    Some(places.into_rows())
 }

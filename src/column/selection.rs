@@ -69,21 +69,28 @@ impl Selection<'_> {
 
     /// The selected values, each converted.
     #[inline]
-    pub fn convert<N: Copy, T: Clone + Default>(self, values: &[N], to: impl Fn(N) -> T) -> Vec<T> {
-        let mut out = vec![T::default(); self.len()];
+    #[expect(
+        unsafe_code,
+        reason = "zeroing the results first adds a twentieth to simple questions"
+    )]
+    pub fn convert<N: Copy, T>(self, values: &[N], to: impl Fn(N) -> T) -> Vec<T> {
+        let mut converted = Vec::with_capacity(self.len());
+        let out = &mut converted.spare_capacity_mut()[..self.len()];
         match self {
             Self::Run { start, .. } => vectorized(
                 #[inline(always)]
-                || zip_ahead(&mut out, &values[start..], |out, value| *out = to(value)),
+                || zip_ahead(out, &values[start..], |out, value| _ = out.write(to(value))),
             ),
             Self::Listed(rows) => {
                 for (rows, out) in rows.chunks(64).zip(out.chunks_mut(64)) {
                     read_ahead_of(values, rows[0] as usize, 64);
-                    map_unrolled(rows, out, |&row| to(values[row as usize]));
+                    zip_unrolled(rows, out, |out, &row| _ = out.write(to(values[row as usize])));
                 }
             }
         }
-        out
+        // SAFETY: either loop has written all of `out`, or has panicked for want of a value.
+        unsafe { converted.set_len(self.len()) };
+        converted
     }
 }
 
@@ -126,7 +133,12 @@ pub(crate) fn bits_of(tests: impl Iterator<Item = bool>) -> u64 {
 /// As `bits_of`, for tests of several words each, which do not vectorize well.
 #[inline(always)]
 pub(crate) fn bits_in_turn(tests: impl DoubleEndedIterator<Item = bool>) -> u64 {
-    tests.rev().fold(0, |bits, holds| 2 * bits + u64::from(holds))
+    // A `fold` is not always inlined, and would then lose the wide instructions.
+    let mut bits = 0;
+    for holds in tests.rev() {
+        bits = 2 * bits + u64::from(holds);
+    }
+    bits
 }
 
 /// The places at which a test holds, listed with no branch that depends on it.
@@ -139,6 +151,23 @@ pub(crate) fn places_where(mut tests: impl ExactSizeIterator<Item = bool>) -> Ve
             for first in (0..tests.len() as u32).step_by(64) {
                 places.add(first, bits_of(tests.by_ref()));
             }
+        },
+    );
+    places.into_rows()
+}
+
+/// As [`places_where`], for a test of adjacent items, which is vectorized.
+#[inline(always)]
+pub(crate) fn rows_where<T>(items: &[T], test: impl Fn(&T) -> bool + Copy) -> Vec<u32> {
+    let mut places = RowList::default();
+    vectorized(
+        #[inline(always)]
+        || {
+            let (parts, rest) = items.as_chunks::<64>();
+            for (part, first) in parts.iter().zip((0..).step_by(64)) {
+                places.add(first, bits_where(part, test));
+            }
+            places.add(64 * parts.len() as u32, bits_where(rest, test));
         },
     );
     places.into_rows()
@@ -167,10 +196,6 @@ pub(crate) struct RowList {
 impl RowList {
     pub fn rows(&self) -> &[u32] {
         &self.room[..self.len]
-    }
-
-    pub fn rows_mut(&mut self) -> &mut [u32] {
-        &mut self.room[..self.len]
     }
 
     pub fn into_rows(mut self) -> Vec<u32> {

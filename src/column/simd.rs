@@ -11,12 +11,13 @@ thread_local! {
 /// Whether the processor has AVX2, and the bit instructions that came with it.
 #[cfg(target_arch = "x86_64")]
 #[inline(always)]
-fn has_avx2() -> bool {
+pub(super) fn has_avx2() -> bool {
     #[cfg(test)]
     if IS_PORTABLE.get() {
         return false;
     }
     is_x86_feature_detected!("avx2")
+        && is_x86_feature_detected!("bmi1")
         && is_x86_feature_detected!("bmi2")
         && is_x86_feature_detected!("popcnt")
 }
@@ -26,7 +27,7 @@ fn has_avx2() -> bool {
 pub(crate) fn vectorized<R>(work: impl FnOnce() -> R) -> R {
     #[cfg(target_arch = "x86_64")]
     if has_avx2() {
-        #[target_feature(enable = "avx2,bmi2,popcnt")]
+        #[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
         fn wide<R>(work: impl FnOnce() -> R) -> R {
             work()
         }

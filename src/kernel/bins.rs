@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use crate::column::{Selection, prefetch};
+
 const MOST_BITS: u32 = 10;
 
 /// Items put in order of their bins, each bin in order of arrival.
@@ -42,8 +44,8 @@ impl Bins {
     ) -> (Vec<T>, Vec<u32>) {
         // With a place for every value of so many bits, a bin needs no bounds check.
         let place_of = |bin: u16| usize::from(bin) % (1 << MOST_BITS);
-        let bins: Vec<_> =
-            routes.iter().map(|route| (route << skipped >> (64 - bits)) as u16).collect();
+        let bins = Selection::all(routes.len())
+            .convert(routes, |route| (route << skipped >> (64 - bits)) as u16);
         let mut next = [0_u32; 1 << MOST_BITS];
         bins.iter().for_each(|&bin| next[place_of(bin)] += 1);
         let mut bounds = vec![0];
@@ -56,6 +58,7 @@ impl Bins {
             let place = next[place_of(bin)];
             next[place_of(bin)] = place + 1;
             sorted[place as usize] = item;
+            prefetch(&sorted, place as usize + 64 / size_of::<T>());
         }
         (sorted, bounds)
     }

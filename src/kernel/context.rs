@@ -8,7 +8,7 @@ use arrow::datatypes::SchemaRef;
 use super::keys::KeyEncoder;
 use super::memory::Memory;
 use super::plan::Plan;
-use super::strategy::Strategies;
+use super::strategy::{Strategies, Strategy};
 use crate::error::Result;
 use crate::options::RunOptions;
 use crate::schedule::Team;
@@ -35,10 +35,14 @@ impl Context {
         team.shrink(memory.threads);
         let tuning = memory.fit(options.tuning.for_threads(memory.threads));
         let types = plan.grouping_fields().map(|field| field.data_type().clone());
+        plan.allowance.grant(memory.numbered_bytes().min(tuning.numbered_bytes));
+        let strategies = Strategies::new(&plan, &tuning);
+        let of_keys =
+            if strategies.is_open(Strategy::Tags) { tuning.with_cheap_cold_rows() } else { tuning };
         Ok(Self {
             results_schema: plan.results_schema()?,
-            encoder: Arc::new(KeyEncoder::new(types, tuning)?),
-            strategies: Strategies::new(&plan, &tuning),
+            encoder: Arc::new(KeyEncoder::new(types, of_keys, plan.allowance.clone())?),
+            strategies,
             plan,
             schema,
             team,

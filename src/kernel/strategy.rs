@@ -37,6 +37,10 @@ strategies! {
     DirectIndex "keys indexed directly",
     Repeats "repeated keys looked up once",
     Entries "dictionary entries looked up once",
+    /// `keys/numbered.rs`
+    Numbers "repeated strings numbered",
+    /// `local/worker/fold.rs`
+    ByAggregate "morsels folded an aggregate at a time",
     /// `local/policy.rs`, like the next two.
     FrozenTable "tables frozen on their hot keys",
     AppendedRuns "runs appended with no lookup",

@@ -7,8 +7,6 @@ use crate::aggregate::accumulators::{Failure, Shift};
 use crate::aggregate::block::Block;
 use crate::aggregate::reducer::{Reducer, Scratch};
 use crate::aggregate::saved::array_of;
-use crate::aggregate::scatter::each_selected;
-use crate::column::Selection;
 use crate::error::Result;
 
 pub struct Count;
@@ -24,15 +22,7 @@ impl Reducer for Count {
     }
 
     fn update(&self, counts: &mut [i64], block: &Block<'_>, (): &(), _: &mut Scratch) {
-        if !block.add_counts(counts, |count, rows| *count += i64::from(rows)) {
-            each_selected(
-                counts,
-                block.ids,
-                block.ids,
-                Selection::all(block.ids.len()),
-                |count, _| *count += 1,
-            );
-        }
+        block.add_counts(counts, |count, rows| *count += i64::from(rows));
     }
 
     fn merge(&self, count: &mut i64, other: i64) {

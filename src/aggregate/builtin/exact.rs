@@ -90,6 +90,7 @@ impl Total for ExactTotal {
     type Term = f64;
 
     const TAKES_SUBTOTALS: bool = false;
+    const ADD_EXACTLY: Option<fn(&mut Self, f64)> = Some(Self::add);
 
     #[inline]
     fn add(&mut self, term: f64) {

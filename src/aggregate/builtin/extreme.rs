@@ -14,7 +14,7 @@ use crate::aggregate::reducer::{Arguments, Reducer, Scratch};
 use crate::aggregate::scatter::each_selected;
 use crate::aggregate::values::{Bytes, Codes, End, Strings, ValueForm};
 use crate::column::{
-    ByteColumn, DecimalColumn, Floats, Scalar, ScalarColumn, Selection, reading_ahead, vectorized,
+    ByteColumn, DecimalColumn, Floats, Scalar, ScalarColumn, Selection, reading_ahead,
 };
 use crate::error::Result;
 
@@ -79,19 +79,6 @@ impl OfCodes {
         let reach = numbers.end() - least;
         move |code| (if code.wrapping_sub(least) <= reach { code } else { nan }) ^ flip
     }
-
-    fn ranks(&self, column: &ScalarColumn, rows: Selection<'_>) -> Vec<u64> {
-        let rank = self.rank_of_code();
-        let Selection::Run { start, rows } = rows else {
-            return column.codes(rows).into_iter().map(rank).collect();
-        };
-        let mut ranks = vec![0; rows];
-        vectorized(
-            #[inline(always)]
-            || column.zip(start, &mut ranks, move |out, code| *out = rank(code)),
-        );
-        ranks
-    }
 }
 
 impl Reducer for OfCodes {
@@ -104,7 +91,7 @@ impl Reducer for OfCodes {
 
     fn update(&self, states: &mut [u64], block: &Block<'_>, input: &ScalarColumn, _: &mut Scratch) {
         let Some(runs) = block.runs() else {
-            let ranks = self.ranks(input, block.rows);
+            let ranks = input.map_codes(block.rows, self.rank_of_code());
             return keep_greatest(states, &block.rebased(), &ranks, |rank| rank);
         };
         for (group, rows) in runs {

@@ -162,7 +162,7 @@ impl<R: ValueForm> Reducer for PickNested<R> {
         &self,
         states: &mut [Self::State],
         (input, values): &Self::Input,
-        picks: &[(u32, u32)],
+        Scratch { picks, .. }: &mut Scratch,
     ) -> Result<()> {
         let mut packed = Vec::new();
         for (group, row) in picks.iter().map(|&(group, row)| (group as usize, row as usize)) {

@@ -83,6 +83,30 @@ fn add_subtotals<T: Total, S>(
         && T::Term::subtotals(states, block, column, add)
 }
 
+/// Keeps a block's exact subtotals until they are [flushed](flush_exactly), and says whether it could.
+fn add_exactly<T: Total, S>(
+    states: &mut [S],
+    block: &Block<'_>,
+    column: &<T::Term as Term>::Column,
+    scratch: &mut Scratch,
+    total: impl Fn(&mut S) -> &mut T,
+) -> bool {
+    T::ADD_EXACTLY.zip(T::Term::floats(column, block.rows)).is_some_and(|(add, values)| {
+        let subtotals = scratch.subtotals.get_or_insert_default();
+        subtotals.add(states, block, values, |state, sum| add(total(state), sum))
+    })
+}
+
+fn flush_exactly<T: Total, S>(
+    states: &mut [S],
+    scratch: &mut Scratch,
+    total: impl Fn(&mut S) -> &mut T,
+) {
+    if let Some((add, mut subtotals)) = T::ADD_EXACTLY.zip(scratch.subtotals.take()) {
+        subtotals.flush(states, |state, sum| add(total(state), sum));
+    }
+}
+
 struct Sum<T> {
     sum_type: DataType,
     wrapping: bool,
@@ -97,10 +121,23 @@ impl<T: Total> Reducer for Sum<T> {
         Ok(T::Term::column(&operands[0]))
     }
 
-    fn update(&self, totals: &mut [T], block: &Block<'_>, input: &Self::Input, _: &mut Scratch) {
-        if !add_subtotals::<T, _>(totals, block, input, T::add) {
+    fn update(
+        &self,
+        totals: &mut [T],
+        block: &Block<'_>,
+        input: &Self::Input,
+        scratch: &mut Scratch,
+    ) {
+        if !add_subtotals::<T, _>(totals, block, input, T::add)
+            && !add_exactly(totals, block, input, scratch, |total| total)
+        {
             T::Term::each(totals, block, input, T::add);
         }
+    }
+
+    fn settle(&self, totals: &mut [T], _: &Self::Input, scratch: &mut Scratch) -> Result<()> {
+        flush_exactly(totals, scratch, |total| total);
+        Ok(())
     }
 
     fn merge(&self, total: &mut T, other: T) {
@@ -142,16 +179,27 @@ impl<T: Total> Reducer for Mean<T> {
         states: &mut [(T, u64)],
         block: &Block<'_>,
         input: &Self::Input,
-        _: &mut Scratch,
+        scratch: &mut Scratch,
     ) {
-        if add_subtotals::<T, _>(states, block, input, |(total, _), sum| total.add(sum)) {
-            block.add_counts(states, |(_, count), rows| *count += u64::from(rows));
-            return;
+        if add_subtotals::<T, _>(states, block, input, |(total, _), sum| total.add(sum))
+            || add_exactly(states, block, input, scratch, |(total, _)| total)
+        {
+            return block.add_counts(states, |(_, count), rows| *count += u64::from(rows));
         }
         T::Term::each(states, block, input, |(total, count), term| {
             total.add(term);
             *count += 1;
         });
+    }
+
+    fn settle(
+        &self,
+        states: &mut [(T, u64)],
+        _: &Self::Input,
+        scratch: &mut Scratch,
+    ) -> Result<()> {
+        flush_exactly(states, scratch, |(total, _)| total);
+        Ok(())
     }
 
     fn merge(&self, (total, count): &mut (T, u64), other: (T, u64)) {

@@ -6,12 +6,17 @@ use arrow::datatypes::{ArrowNativeType, Decimal256Type, i256};
 
 use crate::aggregate::block::{Block, Magnitude, integer_term, wide_term};
 use crate::aggregate::scatter::each_selected;
-use crate::column::{DecimalColumn, Scalar, ScalarColumn};
+use crate::column::{DecimalColumn, Scalar, ScalarColumn, Selection};
 
 pub trait Term: ArrowNativeType {
     type Column: Send + Sync;
 
     fn column(array: &ArrayRef) -> Self::Column;
+
+    /// The floats from the first of some adjacent rows on, if the column has those as they are.
+    fn floats<'a>(_: &'a Self::Column, _: Selection<'_>) -> Option<&'a [f64]> {
+        None
+    }
 
     /// Adds each row's term to the state of its group.
     fn each<S>(
@@ -38,6 +43,11 @@ macro_rules! scalar_terms {
 
             fn column(array: &ArrayRef) -> ScalarColumn {
                 ScalarColumn::new(Scalar::of(array.data_type()).expect("bound to a scalar"), array)
+            }
+
+            fn floats<'a>(column: &'a ScalarColumn, rows: Selection<'_>) -> Option<&'a [f64]> {
+                let Selection::Run { start, .. } = rows else { return None };
+                Some(&column.native(Scalar::Float(8))?[start..])
             }
 
             #[inline(always)]

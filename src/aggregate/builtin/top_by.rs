@@ -90,7 +90,7 @@ impl<R: ValueForm, V: ValueForm> Reducer for TopBy<R, V> {
         &self,
         heaps: &mut [Heap<R, V>],
         (_, values): &Self::Input,
-        picks: &[(u32, u32)],
+        Scratch { picks, .. }: &mut Scratch,
     ) -> Result<()> {
         let mut groups: Vec<_> = picks.iter().map(|&(group, _)| group).collect();
         groups.sort_unstable();

@@ -23,6 +23,9 @@ pub trait Total: Clone + Default + Send + 'static {
     /// Whether some terms may be added up first, which for floats rounds.
     const TAKES_SUBTOTALS: bool;
 
+    /// Takes the sum of some terms that are floats, if it must be given that [exactly](crate::aggregate::subtotals).
+    const ADD_EXACTLY: Option<fn(&mut Self, f64)> = None;
+
     fn add(&mut self, term: Self::Term);
     fn merge(&mut self, other: Self);
     /// `scale` is that of decimals, and otherwise 0.

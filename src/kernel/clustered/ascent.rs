@@ -6,7 +6,7 @@ use arrow::array::{Array, ArrayRef};
 
 use super::whole::Span;
 use crate::aggregate::Block;
-use crate::column::{Scalar, ScalarColumn, Selection, gather, places_where};
+use crate::column::{RowList, Scalar, ScalarColumn, Selection, gather};
 use crate::error::Result;
 use crate::kernel::bins::counting;
 use crate::kernel::context::Context;
@@ -36,21 +36,20 @@ impl Ascent {
             return None;
         }
         let key = ScalarColumn::new(Scalar::of(key.data_type())?, key);
-        let mut steps = Vec::new();
+        let mut steps = RowList::default();
         for start in (rows.start + 1..rows.end).step_by(cx.tuning.block_rows) {
-            let codes = key.codes((start - 1..rows.end.min(start + cx.tuning.block_rows)).into());
-            let pairs = codes.iter().zip(&codes[1..]);
-            let rises = places_where(pairs.map(|(before, code)| before != code));
-            if rises.iter().any(|&place| codes[place as usize] > codes[place as usize + 1]) {
-                return None;
-            }
-            steps.extend(rises.iter().map(|place| (start - rows.start) as u32 + place));
-            if MOST_ROWS_A_KEY * (steps.len() + 1) < start - rows.start {
+            key.list_rises(
+                start..rows.end.min(start + cx.tuning.block_rows),
+                rows.start,
+                &mut steps,
+            )
+            .then_some(())?;
+            if MOST_ROWS_A_KEY * (steps.rows().len() + 1) < start - rows.start {
                 return Some(Self { span: key.integer_span(rows), steps: Vec::new() });
             }
         }
         let code = |row: usize| key.codes((row..row + 1).into())[0];
-        Some(Self { span: (code(rows.start), code(rows.end - 1)), steps })
+        Some(Self { span: (code(rows.start), code(rows.end - 1)), steps: steps.into_rows() })
     }
 
     /// The rows strictly inside its span, counted from its first, if they have so many keys that a

@@ -38,6 +38,8 @@ pub struct Exchange {
     of_tagged: usize,
     /// The bytes at which to look again at whether merging would pay.
     next_look: usize,
+    /// The bytes that may wait with no look.
+    backlog: usize,
     /// About how many groups a partition has.
     pub expected: usize,
     /// Of the keys in memory.
@@ -61,6 +63,7 @@ impl Exchange {
             items: 0,
             bytes: 0,
             next_look,
+            backlog: next_look,
             expected: 0,
             census: Census::default(),
             spilled: Census::default(),
@@ -173,6 +176,13 @@ impl Exchange {
         Ok(())
     }
 
+    /// Lets more wait beside an input of so many bytes that is all in memory, since each merge on the
+    /// way takes in all groups again.
+    pub fn expect(&mut self, cx: &Context, input_bytes: usize) {
+        self.backlog = self.backlog.max((input_bytes / 2).min(cx.tuning.most_backlog_bytes));
+        self.next_look = self.next_look.max(self.backlog);
+    }
+
     /// The bytes that may arrive before it is time to see whether merging would pay.
     pub fn bytes_until_look(&self) -> usize {
         self.next_look.saturating_sub(self.bytes)
@@ -243,7 +253,7 @@ impl Exchange {
         // Each look stops all threads, so there must be enough between two for all to share.
         let least = (self.bytes / 5).max(cx.tuning.backlog_bytes / 2).min(self.bytes);
         let growth = wanted.clamp(least, self.bytes);
-        self.next_look = (self.bytes + growth).max(cx.tuning.backlog_bytes);
+        self.next_look = (self.bytes + growth).max(self.backlog);
         Ok(())
     }
 

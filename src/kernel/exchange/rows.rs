@@ -31,7 +31,7 @@ impl PartitionedRows {
     pub fn new(cx: &Context, keys: &Keys, columns: &[ArrayRef]) -> Result<Self> {
         let routes = keys.routes(cx.plan.routing(&cx.tuning));
         let Bins { order, bounds } = Bins::of_routes(&routes, 0, cx.tuning.partition_bits);
-        let keys = keys.select(&order);
+        let keys = keys.take(Selection::Listed(&order));
         let columns = gather(columns, order)?;
         let hashes = Census::hashes(&keys, Selection::all(bounds[1] as usize));
         let size = Self::size_of(&keys, &columns) + size_of_val(&bounds[..]);

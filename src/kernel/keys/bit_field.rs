@@ -1,6 +1,6 @@
 //! Where one value of a key lies in its words.
 
-use crate::column::{ScalarColumn, compress_bits, expand_bits, vectorized};
+use crate::column::{ScalarColumn, Selection, compress_bits, expand_bits, vectorized};
 
 /// Holds the values `base + n`, for each `n` that has no bits outside `mask`.
 #[derive(Clone, Copy, Debug, Default)]
@@ -38,11 +38,19 @@ impl BitField {
             let gathered = Self { base: 0, mask: low_bits(self.bits()), ..*self };
             return fits && gathered.pack(values, words);
         }
-        let mut packer = self.packer();
+        self.pack_numbers(values, words)
+    }
+
+    /// As `pack`, for a mask with no holes.
+    pub fn pack_numbers<T: Copy + Into<u64>>(&self, values: &[T], words: &mut [u64]) -> bool {
+        let (mut packer, mask) = (self.packer(), self.mask);
         vectorized(
             #[inline(always)]
             move || {
-                words.iter_mut().zip(&*values).for_each(|(word, &value)| packer.put(word, value));
+                words
+                    .iter_mut()
+                    .zip(values)
+                    .for_each(|(word, &value)| packer.put(word, value.into()));
                 packer.used & !mask == 0
             },
         )
@@ -78,19 +86,15 @@ impl BitField {
         }
         let ones = low_bits(self.bits());
         let read = |base: u64, dropped: u32| {
-            let mut values = vec![0; words.len() / width];
             let value = move |word: u64| ((word >> shift & ones) << dropped).wrapping_add(base);
-            vectorized(
-                #[inline(always)]
-                || match (width, word) {
-                    (1, _) => map_keys(words, &mut values, |[word]| value(word)),
-                    (2, 0) => map_keys(words, &mut values, |[word, _]| value(word)),
-                    (2, _) => map_keys(words, &mut values, |[_, word]| value(word)),
-                    _ => (values.iter_mut().zip(words.chunks_exact(width)))
-                        .for_each(|(out, key)| *out = value(key[word])),
-                },
-            );
-            values
+            // With a constant width, the loop is vectorized.
+            let all = Selection::all(words.len() / width);
+            match (width, word) {
+                (1, _) => all.convert(words, value),
+                (2, 0) => all.convert(words.as_chunks().0, |[word, _]| value(word)),
+                (2, _) => all.convert(words.as_chunks().0, |[_, word]| value(word)),
+                _ => words.chunks_exact(width).map(|key| value(key[word])).collect(),
+            }
         };
         if !self.has_holes() {
             return read(base, mask.trailing_zeros() % 64);
@@ -122,14 +126,6 @@ impl Packer {
         let offset = value.wrapping_sub(self.base);
         self.used |= offset;
         *word |= offset >> self.dropped << self.shift;
-    }
-}
-
-/// With a constant width, the loop is vectorized.
-#[inline(always)]
-fn map_keys<const WIDTH: usize>(words: &[u64], out: &mut [u64], map: impl Fn([u64; WIDTH]) -> u64) {
-    for (out, &key) in out.iter_mut().zip(words.as_chunks().0) {
-        *out = map(key);
     }
 }
 

@@ -6,7 +6,7 @@ use arrow::buffer::NullBuffer;
 
 use super::index::ABSENT;
 use super::leaf::{Dictionary, Leaf, Values};
-use crate::column::{ScalarColumn, map_unrolled, places_where};
+use crate::column::{ScalarColumn, map_unrolled, rows_where};
 
 /// Valid for one table, in which the dictionary is the whole key.
 #[derive(Default)]
@@ -69,9 +69,5 @@ impl EntryGroups {
 }
 
 pub fn absent_rows(ids: &[u32]) -> Vec<u32> {
-    // Only `ABSENT` has every bit set, and in most blocks no id does.
-    match ids.iter().fold(0, |all, id| all | id) {
-        ABSENT => places_where(ids.iter().map(|&id| id == ABSENT)),
-        _ => Vec::new(),
-    }
+    rows_where(ids, |&id| id == ABSENT)
 }

@@ -10,7 +10,7 @@ use super::leaf::Leaf;
 use super::planning::{Stats, plan};
 use super::sequence::Keys;
 use super::shape::{Dictionaries, Shape};
-use crate::column::Selection;
+use crate::column::{Allowance, Selection};
 use crate::error::Result;
 use crate::schedule::lock;
 use crate::tuning::Tuning;
@@ -19,17 +19,22 @@ use crate::tuning::Tuning;
 pub struct KeyEncoder {
     shapes: Vec<Shape>,
     pub(super) tuning: Tuning,
+    allowance: Allowance,
     current: Mutex<(Vec<Stats>, Arc<Layout>)>,
 }
 
 impl KeyEncoder {
-    pub fn new(types: impl Iterator<Item = DataType>, tuning: Tuning) -> Result<Self> {
+    pub fn new(
+        types: impl Iterator<Item = DataType>,
+        tuning: Tuning,
+        allowance: Allowance,
+    ) -> Result<Self> {
         let shapes = types.map(|data_type| Shape::new(&data_type)).collect::<Result<Vec<_>>>()?;
         let mut kinds = Vec::new();
         shapes.iter().for_each(|shape| shape.kinds(&mut kinds));
         let stats: Vec<_> = kinds.into_iter().map(Stats::new).collect();
         let layout = Arc::new(plan(&stats, &tuning));
-        Ok(Self { shapes, tuning, current: Mutex::new((stats, layout)) })
+        Ok(Self { shapes, tuning, allowance, current: Mutex::new((stats, layout)) })
     }
 
     pub fn layout(&self) -> Arc<Layout> {
@@ -39,6 +44,11 @@ impl KeyEncoder {
     /// Those of a key, without its long strings.
     pub fn key_bytes(&self) -> usize {
         size_of::<u64>() * self.layout().width
+    }
+
+    /// The most that the numbered strings of its layouts take.
+    pub fn numbered_bytes(&self) -> usize {
+        lock(&self.current).0.iter().map(Stats::numbered_bytes).sum()
     }
 
     pub fn leaves(
@@ -67,6 +77,7 @@ impl KeyEncoder {
                         start,
                         self.tuning.layout_sample_rows.clamp(rows, leaf.rows - start),
                         &self.tuning,
+                        &self.allowance,
                     );
                 }
                 *current = Arc::new(plan(stats, &self.tuning));

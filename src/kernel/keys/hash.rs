@@ -1,7 +1,7 @@
 //! The hash that routes keys to partitions.
 //!
 //! It is a sum of one term a leaf, computed from the leaf's value and not from its packed bits, so
-//! a key keeps its partition when the layout changes. A string's value is its head, packed or not.
+//! a key keeps its partition when the layout changes. A string's value is its head, in whatever form the key has it.
 
 use super::layout::{Form, Layout, LeafLayout, PackedString};
 use super::sequence::Keys;
@@ -53,6 +53,11 @@ impl Layout {
         let mut digests = match &leaf.form {
             Form::Code(field) => field.unpack(words, self.width),
             Form::Packed(packed) => self.heads_of(packed, words).into_iter().map(digest).collect(),
+            Form::Numbered(field, strings) => {
+                let mut numbers = field.unpack(words, self.width);
+                strings.digest(&mut numbers, self.head_reader, digest);
+                numbers
+            }
             Form::Head(head) => {
                 let word = self.head_word(*head);
                 let keys = words.chunks_exact(self.width);

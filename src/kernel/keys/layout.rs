@@ -1,6 +1,7 @@
 //! Where each leaf lies in a key's words.
 //!
-//! First come the words of bit fields, and then two words for each string that is not packed. The
+//! First come the words of bit fields, and then two words for each string that is neither packed
+//! nor numbered. The
 //! key (gate `"B17"`, month 3, city `"Oslo"`) could be:
 //!
 //! ```text
@@ -10,8 +11,10 @@
 //! ```
 
 use std::fmt;
+use std::sync::Arc;
 
 use super::bit_field::BitField;
+use super::numbered::NumberedStrings;
 use crate::column::{Head, HeadPlace, HeadReader};
 
 /// Strings of more than this many pieces of eight bytes are not packed.
@@ -21,6 +24,8 @@ pub(super) const MOST_PIECES: usize = 4;
 pub(super) enum Form {
     Code(BitField),
     Packed(PackedString),
+    /// A string as its number.
+    Numbered(BitField, Arc<NumberedStrings>),
     /// A string as its [head](Head), which is the key's head of this number.
     Head(usize),
 }
@@ -35,6 +40,13 @@ pub(super) struct PackedString {
     /// A few rare strings that are longer, and which of them a key has, counting from 1.
     pub outliers: Vec<Outlier>,
     pub outlier: BitField,
+}
+
+impl PackedString {
+    /// Those of its length and its pieces.
+    pub fn bits(&self) -> u32 {
+        self.length.bits() + self.pieces.iter().map(BitField::bits).sum::<u32>()
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -61,6 +73,10 @@ pub struct Layout {
 }
 
 impl Layout {
+    pub fn has_numbers(&self) -> bool {
+        self.leaves.iter().any(|leaf| matches!(leaf.form, Form::Numbered(..)))
+    }
+
     pub(super) fn head_place(&self, head: usize) -> HeadPlace {
         HeadPlace { width: self.width, word: self.head_word(head) }
     }

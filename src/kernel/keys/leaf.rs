@@ -7,6 +7,7 @@ use arrow::buffer::NullBuffer;
 
 use super::bit_field::low_bits;
 use super::layout::Layout;
+use super::numbered::Numbers;
 use crate::column::{
     ByteColumn, Head, HeadReader, LongRows, NULL_HEAD, Padded, ScalarColumn, Selection,
     places_where, read_strided, reading_ahead, set_rows, vectorized,
@@ -21,6 +22,7 @@ pub struct Leaf {
 pub(super) enum Values {
     Codes(ScalarColumn),
     Bytes(ByteColumn),
+    Numbers(Numbers),
     /// The rows of a dictionary array, whose entries are packed once.
     Entries(Arc<Dictionary>, ScalarColumn),
 }
@@ -55,6 +57,7 @@ impl Dictionary {
 pub(super) enum Unpacked {
     Codes(Vec<u64>, Option<NullBuffer>),
     Bytes(LargeBinaryArray),
+    Numbers(Numbers, Option<NullBuffer>),
 }
 
 impl From<Unpacked> for Leaf {
@@ -65,11 +68,14 @@ impl From<Unpacked> for Leaf {
                 nulls,
                 values: Values::Codes(ScalarColumn::of_codes(codes)),
             },
-            Unpacked::Bytes(strings) => {
-                let rows = strings.len();
-                let (offsets, data, nulls) = strings.into_parts();
-                Self { rows, nulls, values: Values::Bytes(ByteColumn::Long(offsets, data)) }
+            Unpacked::Numbers(numbers, nulls) => {
+                Self { rows: numbers.numbers.len(), nulls, values: Values::Numbers(numbers) }
             }
+            Unpacked::Bytes(strings) => Self {
+                rows: strings.len(),
+                nulls: strings.nulls().cloned(),
+                values: Values::Bytes(strings.into()),
+            },
         }
     }
 }
@@ -79,6 +85,7 @@ impl Leaf {
     pub(super) fn strings(&self) -> &ByteColumn {
         match &self.values {
             Values::Bytes(strings) => strings,
+            Values::Numbers(numbers) => numbers.strings(),
             Values::Entries(dictionary, _) => dictionary.entries.strings(),
             Values::Codes(_) => unreachable!("a layout has the forms of its leaves"),
         }
@@ -109,14 +116,13 @@ impl Leaf {
                 Values::Codes(codes) | Values::Entries(_, codes) => {
                     codes.zip(start, out, |out, code| *out = code)
                 }
-                Values::Bytes(ByteColumn::Short(offsets, _)) => lengths(&offsets[start..], out),
-                Values::Bytes(ByteColumn::Long(offsets, _)) => lengths(&offsets[start..], out),
-                Values::Bytes(ByteColumn::Fixed(fixed)) => out.fill(fixed.value_length() as u64),
-                Values::Bytes(ByteColumn::Views(array)) => {
-                    out.iter_mut()
-                        .zip(&array.views()[start..])
-                        .for_each(|(out, &view)| *out = (view as u32).into());
-                }
+                Values::Bytes(_) | Values::Numbers(_) => match self.strings() {
+                    ByteColumn::Short(offsets, _) => lengths(&offsets[start..], out),
+                    ByteColumn::Long(offsets, _) => lengths(&offsets[start..], out),
+                    ByteColumn::Fixed(fixed) => out.fill(fixed.value_length() as u64),
+                    ByteColumn::Views(array) => (out.iter_mut().zip(&array.views()[start..]))
+                        .for_each(|(out, &view)| *out = (view as u32).into()),
+                },
             },
         );
     }

@@ -13,6 +13,7 @@ mod index;
 mod layout;
 mod leaf;
 mod long_strings;
+mod numbered;
 mod pack;
 mod planning;
 mod repeats;

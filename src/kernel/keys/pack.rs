@@ -1,11 +1,13 @@
 //! Packs leaves into keys.
 
-use std::mem::take;
+use std::cell::Cell;
+use std::mem::{swap, take};
 use std::sync::Arc;
 
 use super::bit_field::BitField;
 use super::layout::{Form, Layout, LeafLayout, PackedString};
 use super::leaf::{Dictionary, Leaf, Values};
+use super::numbered::NumberedStrings;
 use super::sequence::Keys;
 use crate::column::{
     LongRows, NULL_HEAD, RowList, Selection, bits_where, vectorized, zip_unrolled,
@@ -27,8 +29,7 @@ impl Layout {
         if !Arc::ptr_eq(self, &keys.layout) {
             *keys = Keys::new(self.clone());
         }
-        let words = if self.width == 1 { take(&mut keys.words) } else { Vec::new() };
-        let mut fields = Fields::new(self, words, start, rows);
+        let mut fields = Fields::new(self, start, rows);
         if !self.leaves.iter().zip(leaves).all(|(layout, leaf)| fields.add(layout, leaf)) {
             return false;
         }
@@ -93,13 +94,30 @@ struct Fields<'a> {
     blanks: Vec<usize>,
 }
 
+thread_local! {
+    /// The buffers of the last block's fields, which spare the next block allocating and zeroing its own.
+    static SCRATCH: Cell<[Vec<u64>; 2]> = const { Cell::new([Vec::new(), Vec::new()]) };
+}
+
+/// Those of more words are not kept.
+const MOST_SCRATCH: usize = 1 << 14;
+
+impl Drop for Fields<'_> {
+    fn drop(&mut self) {
+        if self.words.capacity().max(self.values.capacity()) <= MOST_SCRATCH {
+            SCRATCH.set([take(&mut self.words), take(&mut self.values)]);
+        }
+    }
+}
+
 impl<'a> Fields<'a> {
-    fn new(layout: &'a Arc<Layout>, mut words: Vec<u64>, start: usize, rows: usize) -> Self {
+    fn new(layout: &'a Arc<Layout>, start: usize, rows: usize) -> Self {
+        let [mut words, values] = SCRATCH.take();
         words.clear();
         // Even a field with no bits names a word.
         let has_fields = layout.leaves.len() > layout.heads;
         words.resize(rows * layout.head_word(0).max(has_fields.into()), 0);
-        Self { layout, start, rows, words, values: Vec::new(), blanks: Vec::new() }
+        Self { layout, start, rows, words, values, blanks: Vec::new() }
     }
 
     /// Says whether the leaf fits.
@@ -115,13 +133,18 @@ impl<'a> Fields<'a> {
             }
             _ => {}
         }
-        self.values.resize(self.rows, 0);
         self.blanks = leaf.null_rows(self.start, self.rows);
         let BitField { mask, word, shift, .. } = layout.null;
         if mask == 0 && !self.blanks.is_empty() {
             return false;
         }
         self.blanks.iter().for_each(|row| self.words[word * self.rows + row] |= 1 << shift);
+        if let (Form::Numbered(field, strings), Values::Bytes(_) | Values::Numbers(_)) =
+            (&layout.form, &leaf.values)
+        {
+            return self.add_numbers(field, strings, leaf);
+        }
+        self.values.resize(self.rows, 0);
         match (&layout.form, &leaf.values) {
             (_, Values::Entries(dictionary, _)) => {
                 leaf.read_indices(self.start, &self.blanks, &mut self.values);
@@ -132,8 +155,28 @@ impl<'a> Fields<'a> {
                 leaf.read_lead(self.start, &mut self.values);
                 self.put(field)
             }
-            (Form::Head(_), _) => true,
+            (Form::Head(_) | Form::Numbered(..), _) => true,
         }
+    }
+
+    fn add_numbers(
+        &mut self,
+        field: &BitField,
+        strings: &Arc<NumberedStrings>,
+        leaf: &Leaf,
+    ) -> bool {
+        let numbers = match &leaf.values {
+            Values::Numbers(known) if Arc::ptr_eq(&known.of, strings) => {
+                Some(known.numbers[self.start..][..self.rows].to_vec())
+            }
+            _ => strings
+                .numbering
+                .numbers(leaf.strings(), Selection::Run { start: self.start, rows: self.rows }),
+        };
+        numbers.is_some_and(|mut numbers| {
+            self.blanks.iter().for_each(|&row| numbers[row] = 0);
+            field.pack_numbers(&numbers, &mut self.words[field.word * self.rows..])
+        })
     }
 
     /// Moves the values into a field.
@@ -199,7 +242,7 @@ impl<'a> Fields<'a> {
         let count = dictionary.entries.rows;
         cached.take_if(|(known, _)| !Arc::ptr_eq(known, self.layout));
         if cached.is_none() {
-            let mut entries = Self::new(self.layout, Vec::new(), 0, count);
+            let mut entries = Self::new(self.layout, 0, count);
             if !entries.add(layout, &dictionary.entries) {
                 return false;
             }
@@ -226,8 +269,7 @@ impl<'a> Fields<'a> {
         let width = self.layout.width;
         if width == 1 {
             self.words.resize(self.rows, 0);
-            *keys = self.words;
-            return;
+            return swap(keys, &mut self.words);
         }
         keys.resize(self.rows * width, 0);
         if width == 2 && self.layout.heads == 0 {

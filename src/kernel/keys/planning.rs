@@ -1,9 +1,12 @@
 //! Chooses how keys are packed, from the keys that have been seen.
 
+use std::sync::Arc;
+
 use super::bit_field::{BitField, low_bits};
 use super::layout::{Form, Layout, LeafLayout, MOST_PIECES, Outlier, PackedString};
 use super::leaf::{Leaf, Values};
-use crate::column::MOST_INLINE;
+use super::numbered::NumberedStrings;
+use crate::column::{Allowance, MOST_INLINE, Numbering};
 use crate::tuning::Tuning;
 
 /// Among short strings, this many long ones of up to this many bytes are simply numbered, if at
@@ -11,6 +14,10 @@ use crate::tuning::Tuning;
 const MOST_OUTLIERS: usize = 7;
 const MOST_OUTLIER_BYTES: usize = 4096;
 const ROWS_AN_OUTLIER: usize = 8;
+
+/// Strings are numbered if one in this many of those that are not empty is long. For short ones alone,
+/// looking their heads up costs less.
+const ROWS_A_LONG_STRING: usize = 8;
 
 /// What some values have in common.
 #[derive(Clone, Copy, PartialEq)]
@@ -70,6 +77,10 @@ pub(super) struct Stats {
     pieces: [Seen; MOST_PIECES],
     /// Kept only while all other strings are short.
     outliers: Vec<Outlier>,
+    /// Kept only while it is open. A leaf has one numbering at most.
+    numbered: Option<Arc<NumberedStrings>>,
+    /// The bytes that a closed one took.
+    closed_bytes: Option<usize>,
 }
 
 impl Stats {
@@ -80,17 +91,50 @@ impl Stats {
             lead: Seen::NOTHING,
             pieces: [Seen::NOTHING; _],
             outliers: Vec::new(),
+            numbered: None,
+            closed_bytes: None,
         }
     }
 
-    pub fn observe(&mut self, leaf: &Leaf, start: usize, rows: usize, tuning: &Tuning) {
+    /// The most that keys with this leaf's numbers keep alive.
+    pub fn numbered_bytes(&self) -> usize {
+        self.numbered
+            .as_ref()
+            .map(|strings| strings.numbering.size())
+            .or(self.closed_bytes)
+            .unwrap_or(0)
+    }
+
+    pub fn observe(
+        &mut self,
+        leaf: &Leaf,
+        start: usize,
+        rows: usize,
+        tuning: &Tuning,
+        allowance: &Allowance,
+    ) {
         let mut blanks = leaf.null_rows(start, rows);
         self.has_nulls |= !blanks.is_empty();
         if let Values::Entries(dictionary, _) = &leaf.values {
-            return self.observe(&dictionary.entries, 0, dictionary.entries.rows, tuning);
+            return self.observe(
+                &dictionary.entries,
+                0,
+                dictionary.entries.rows,
+                tuning,
+                allowance,
+            );
+        }
+        match self.numbered.take_if(|strings| !strings.numbering.is_open()) {
+            Some(closed) => self.closed_bytes = Some(closed.numbering.size()),
+            None if self.numbered.is_some() => return,
+            None => {}
         }
         let mut values = vec![0; rows];
         leaf.read_lead(start, &mut values);
+        let longer_than =
+            |bytes: usize| values.iter().filter(|&&length| length > bytes as u64).count();
+        let are_often_long =
+            self.is_text && ROWS_A_LONG_STRING * longer_than(MOST_INLINE) > longer_than(0);
         if self.is_text && self.lead.most <= MOST_INLINE as u64 {
             blanks.iter().for_each(|&row| values[row] = 0);
             let long: Vec<_> = (0..rows).filter(|&row| values[row] > MOST_INLINE as u64).collect();
@@ -120,6 +164,11 @@ impl Stats {
                 });
             }
         }
+        let is_narrow = || self.packed(tuning).is_some_and(|packed| packed.bits() <= 64);
+        if are_often_long && self.closed_bytes.is_none() && !is_narrow() {
+            self.numbered =
+                Some(NumberedStrings::new(Numbering::new(tuning.numbering, allowance.clone())));
+        }
     }
 
     /// Says whether a row's string is now among the outliers.
@@ -145,10 +194,8 @@ impl Stats {
         let pieces: Vec<_> =
             pieces.iter().map(|seen| seen.bits_field(tuning.gathers_bits)).collect();
         let length = self.lead.and(Seen::of(longest)).range_field(0);
-        let bits = length.bits() + pieces.iter().map(BitField::bits).sum::<u32>();
         let room = 8 * pieces.len() as u64;
-        let are_all_long = self.lead.least > MOST_INLINE as u64;
-        (bits <= 64 || are_all_long || length.mask == 0 && bits <= 128).then(|| PackedString {
+        let packed = PackedString {
             length,
             pieces,
             longest: if longest > MOST_INLINE as u64 { room } else { room.min(MOST_INLINE as u64) },
@@ -157,7 +204,10 @@ impl Stats {
                 mask: (self.outliers.len() as u64 + 1).next_power_of_two() - 1,
                 ..BitField::default()
             },
-        })
+        };
+        let are_all_long = self.lead.least > MOST_INLINE as u64;
+        (packed.bits() <= 64 || are_all_long || length.mask == 0 && packed.bits() <= 128)
+            .then_some(packed)
     }
 }
 
@@ -189,6 +239,13 @@ fn lay_out(stats: &[Stats], extra: &[u32], tuning: &Tuning) -> Layout {
                 form: Form::Code(words.place(stats.lead.range_field(extra))),
             };
         }
+        if let Some(strings) = &stats.numbered {
+            let count = strings.numbering.view().len() as u64;
+            let mask = low_bits(((count + count / 4).ilog2() + 1 + extra).min(u32::BITS));
+            let (null, field) =
+                (words.place(null), words.place(BitField { mask, ..BitField::default() }));
+            return LeafLayout { null, form: Form::Numbered(field, strings.clone()) };
+        }
         let Some(mut packed) = stats.packed(tuning) else {
             heads += 1;
             return LeafLayout { null: BitField::default(), form: Form::Head(heads - 1) };
@@ -218,7 +275,10 @@ pub(super) fn plan(stats: &[Stats], tuning: &Tuning) -> Layout {
     if layout.bits <= tuning.dense_bits {
         return layout;
     }
-    let is_range = |leaf: &usize| !stats[*leaf].is_text && stats[*leaf].lead.varying() != 0;
+    let is_range = |&leaf: &usize| match &stats[leaf] {
+        Stats { is_text: true, numbered, .. } => numbered.is_some(),
+        Stats { lead, .. } => lead.varying() != 0,
+    };
     let ranges: Vec<_> = (0..stats.len()).filter(is_range).collect();
     for (done, &leaf) in ranges.iter().enumerate() {
         extra[leaf] = (64 * layout.width as u32 - layout.bits) / (ranges.len() - done) as u32;

@@ -173,6 +173,11 @@ impl Keys {
                 Form::Head(head) if !self.strings[*head].is_empty() => {
                     add(&mut self.tags(*head).map(head_length))
                 }
+                Form::Numbered(field, strings) => {
+                    let (view, numbers) =
+                        (strings.numbering.view(), field.unpack(&self.words, self.layout.width));
+                    add(&mut numbers.into_iter().map(|number| view.length_of(number as u32)))
+                }
                 Form::Packed(packed) if !packed.outliers.is_empty() => {
                     let length = |number: u64| {
                         number

@@ -7,6 +7,7 @@ use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, Fields};
 
 use super::leaf::{Dictionary, Leaf, Unpacked, Values};
+use super::numbered::Numbers;
 use crate::column::{
     ByteCodec, DecimalColumn, Floats, Scalar, ScalarColumn, canonical, plain, zip_ahead,
 };
@@ -136,6 +137,9 @@ impl Shape {
                 Arc::new(Decimal128Array::new(values, nulls).with_data_type(data_type.clone()))
             }
             (Self::Bytes(codec), Unpacked::Bytes(strings)) => codec.decode(strings)?.remove(0),
+            (Self::Bytes(codec), Unpacked::Numbers(Numbers { of, numbers, .. }, nulls)) => {
+                codec.decode(of.numbering.view().spell(&numbers, nulls))?.remove(0)
+            }
             (Self::Struct(fields, members), Unpacked::Codes(zeros, nulls)) => {
                 let columns =
                     members.iter().map(|member| member.rebuild(leaves)).collect::<Result<_>>()?;

@@ -6,6 +6,7 @@ use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use super::bit_field::BitField;
 use super::layout::{Form, LeafLayout, Outlier, PackedString};
 use super::leaf::Unpacked;
+use super::numbered::Numbers;
 use super::sequence::Keys;
 use crate::column::{NULL_HEAD, Padded, Scalar, head_length, is_long};
 
@@ -22,6 +23,11 @@ impl Keys {
             match &leaf.form {
                 Form::Code(field) => Unpacked::Codes(field.unpack(words, width), nulls),
                 Form::Packed(packed) => Unpacked::Bytes(packed.unpack(words, width, nulls)),
+                Form::Numbered(field, strings) => {
+                    let numbers =
+                        field.unpack(words, width).into_iter().map(|number| number as u32);
+                    Unpacked::Numbers(Numbers::new(strings.clone(), numbers.collect()), nulls)
+                }
                 Form::Head(head) => Unpacked::Bytes(self.unpack_heads(*head)),
             }
         };

@@ -1,11 +1,11 @@
-//! The rows of a block that a question's condition picks, and that a frozen table has.
+//! The rows of a block that a question's condition picks.
 
 use std::ops::Range;
 
 use arrow::buffer::BooleanBuffer;
 
-use crate::column::{RowList, Selection, bits_where, map_unrolled, set_rows, vectorized};
-use crate::kernel::keys::{ABSENT, Keys};
+use crate::column::set_rows;
+use crate::kernel::keys::Keys;
 
 /// Rows are counted from the block's first.
 pub enum Picks {
@@ -37,34 +37,5 @@ impl Picks {
         let picked = set_rows(picked, rows);
         *block = block.select(&picked);
         Self::Only(picked)
-    }
-}
-
-/// Keeps the ids that were found, and lists their rows and the others' places.
-pub fn separate(
-    ids: &mut Vec<u32>,
-    rows: Selection<'_>,
-    found: &mut RowList,
-    missed: &mut RowList,
-) {
-    let start = if let Selection::Run { start, .. } = rows { start as u32 } else { 0 };
-    found.clear();
-    missed.clear();
-    vectorized(
-        #[inline(always)]
-        || {
-            for (part, ids) in ids.chunks(64).enumerate() {
-                let absent = bits_where(ids, |&id| id == ABSENT);
-                missed.add(64 * part as u32, absent);
-                found.add(start + 64 * part as u32, absent ^ u64::MAX >> (64 - ids.len()));
-            }
-        },
-    );
-    let mut kept = vec![0; found.rows().len()];
-    let all = ids.as_slice();
-    map_unrolled(found.rows(), &mut kept, move |row| all[(row - start) as usize]);
-    *ids = kept;
-    if let Selection::Listed(rows) = rows {
-        found.rows_mut().iter_mut().for_each(|place| *place = rows[*place as usize]);
     }
 }

@@ -18,6 +18,8 @@ use crate::schedule::{Length, lock};
 
 /// A direct index has at most this many slots for each row of input, since they must be cleared.
 const DIRECT_SLOTS_PER_ROW: u64 = 8;
+/// The most that a report holds on to, to spare counting hot keys that nobody may ask for.
+const MOST_KEPT_BYTES: usize = 1 << 22;
 /// What each of many workers does in a wave before the exchange may end it (`benches/cores.py`).
 const LEAST_TASKS: usize = 4;
 
@@ -208,8 +210,13 @@ impl Reader {
         let encoder = cx.encoder.clone();
         let columns = cx.plan.keys.len();
         let windowed = cx.plan.windows.is_some();
-        Arc::new(LazyLock::new(Box::new(move || {
+        let hot_keys: LazyHotKeys = Arc::new(LazyLock::new(Box::new(move || {
             Sample::hottest(samples, &encoder, columns, windowed)
-        })))
+        })));
+        // Until they are counted, a report keeps all numbered strings alive.
+        if cx.encoder.numbered_bytes() > MOST_KEPT_BYTES {
+            LazyLock::force(&hot_keys);
+        }
+        hot_keys
     }
 }

@@ -24,8 +24,9 @@ use crate::error::{Error, Result};
 use crate::options::RunOptions;
 use crate::tuning::Tuning;
 
-/// Rows are taken this many bytes at a time at most.
+/// Rows are taken this many bytes at a time at most, for each so many columns.
 const MORSEL_BYTES: usize = 1 << 24;
+const MORSEL_COLUMNS: usize = 32;
 /// Under this limit, even input that only waits or pages that are only kept for reuse would count.
 const SCARCE_BYTES: usize = 1 << 30;
 /// About what reading one batch of saved state takes at its peak.
@@ -58,6 +59,8 @@ pub(super) struct Memory {
     /// 2 if another kernel has half of the limit meanwhile, and otherwise 1.
     kernels: usize,
     needs: Needs,
+    /// How many times [`MORSEL_COLUMNS`] the aggregates read.
+    width: usize,
     /// As many as the limit can feed.
     pub threads: usize,
     overflow: Overflow,
@@ -89,6 +92,7 @@ impl Memory {
             limit: limit.into(),
             kernels,
             needs,
+            width: plan.sources.len().div_ceil(MORSEL_COLUMNS).max(1),
             threads,
             overflow,
             claim,
@@ -140,12 +144,17 @@ impl Memory {
     /// How many morsels some rows make, if each is copied so often.
     pub fn morsels(&self, rows: usize, bytes: usize, copies: usize) -> usize {
         let by_weight = (self.weight(rows, bytes) * copies).div_ceil(self.budget().morsel.max(1));
-        by_weight.max((bytes * copies).div_ceil(MORSEL_BYTES))
+        by_weight.max((bytes * copies).div_ceil(MORSEL_BYTES * self.width))
     }
 
     /// The most for one worker's own table.
     pub fn table_bytes(&self) -> usize {
         self.budget().local
+    }
+
+    /// The most for numbered strings, which cannot be spilled.
+    pub fn numbered_bytes(&self) -> usize {
+        self.limit() / self.kernels / 32
     }
 
     /// The most of input or of output that waits, so that all threads have enough to do.

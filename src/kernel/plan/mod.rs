@@ -12,7 +12,7 @@ pub(super) use self::projected::Projected;
 use crate::aggregate::{
     Accumulators, Aggregate, Binder, Input, POSITION_ROW_BITS, Shift, Source, catalog,
 };
-use crate::column::{LogicalType, Use, plain_field};
+use crate::column::{Allowance, LogicalType, Use, plain_field};
 use crate::condition::{Test, Tests};
 use crate::error::{Error, Result};
 use crate::kernel::keys::Routing;
@@ -51,6 +51,8 @@ pub(crate) struct Plan {
     pub aggregates: Vec<(Field, Arc<dyn Aggregate>)>,
     /// The most aggregates that keep values of one column.
     pub most_keepers: usize,
+    /// What its keys and aggregates number strings with. It is empty until a run begins.
+    pub allowance: Allowance,
     pub spread: Option<Spread>,
     pub order: Option<Order>,
     /// The number that places this input among others.

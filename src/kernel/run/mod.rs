@@ -125,6 +125,9 @@ impl Kernel {
     /// The calling thread is given `meanwhile` to do whenever it would wait for others.
     pub fn push(&mut self, batches: &[Rows], mut meanwhile: impl FnMut()) -> Result<()> {
         let morsels = self.reader.morsels(&self.cx, batches)?;
+        if self.reader.is_lasting {
+            self.exchange.expect(&self.cx, batches.iter().map(|batch| batch.bytes).sum());
+        }
         while !morsels.is_empty() {
             self.compact()?;
             let started = Instant::now();

@@ -20,7 +20,7 @@ use self::data::Encoding;
 use self::model::{Model, Passes, Windows};
 use self::reached::{Reached, Trial};
 use crate::coder::{Row, Value, rows_of};
-use crate::column::{HeadReader, IS_PORTABLE};
+use crate::column::{HeadReader, IS_PORTABLE, NumberingLimits};
 use crate::tuning::Tuning;
 use crate::{Agg, Aggregator, Answer, Error, GroupBy, RunOptions};
 
@@ -43,12 +43,21 @@ fn tiny(rng: &mut Rng) -> Tuning {
         roomy_slots: 1 << 17,
         gathers_bits: rng.bool(),
         heads: HeadReader { digest_mask: rng.choice([0, 3, u64::MAX]).unwrap() },
+        numbering: NumberingLimits {
+            least_judged: rng.choice([4, 1000]).unwrap(),
+            most_strings: rng.choice([10, 1000, 1000]).unwrap(),
+            most_cached: rng.choice([0, 1000]).unwrap(),
+            hash_mask: rng.choice([0, 3, u32::MAX]).unwrap(),
+        },
+        numbered_bytes: rng.choice([0, 3000, 1 << 20, 1 << 20]).unwrap(),
+        interleaved_bytes: rng.choice([0, 1 << 20]).unwrap(),
         joined_rows: rng.choice([0, 30, 1000]).unwrap(),
         lookup_run_rows: rng.usize(1..4),
         looped_run_rows: rng.choice([1, 3, 16]).unwrap(),
         bypass_morsels: rng.usize(1..4),
         partition_bits: rng.u32(1..4),
         backlog_bytes: rng.choice([100, 3000, 1 << 20]).unwrap(),
+        most_backlog_bytes: rng.choice([0, 0, 1 << 20]).unwrap(),
         serial_bytes: rng.choice([0, 1 << 20]).unwrap(),
         layout_sample_rows: rng.usize(1..30),
         stretch_bits: rng.u32(0..4),
@@ -390,7 +399,7 @@ fn answers_under_tiny_limits_agree_with_the_model() {
     let seeds = seeds(3000..3080);
     for seed in seeds.clone() {
         let rng = &mut Rng::with_seed(seed);
-        let count = rng.choice([1, 20, 150, 150, 300, 300, 400, 400]).unwrap();
+        let count = rng.choice([20, 150, 300, 300, 400, 400, 500, 500]).unwrap();
         let mut case = Case::of_size(seed, rng, true, count, &[1, 3, 20, 200]);
         let options =
             case.options().with_memory_limit(case.rng.choice([8_000, 30_000, 100_000]).unwrap());

@@ -75,7 +75,11 @@ impl<V: 'static> Grouping<V> {
         }
         let (timestamp, projections) = (integers("timestamp"), Rc::default());
         let mut lowering = Lowering {
-            binder: Binder { tuning: options.tuning, ..Binder::default() },
+            binder: Binder {
+                tuning: options.tuning,
+                allowance: plan.allowance.clone(),
+                ..Binder::default()
+            },
             registry: &self.registry,
             time: Some((TIMESTAMP, &timestamp)),
         };

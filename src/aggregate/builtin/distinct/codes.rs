@@ -1,18 +1,35 @@
 //! Distinct values of at most 64 bits. A record is the value's code.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use arrow::array::ArrayRef;
 
-use super::set::{Records, Set, Values, for_each_set};
+use super::numbers::{NUMBERS, NumberSet};
+use super::set::{Records, Set, Sets, Values};
 use crate::aggregate::block::Block;
 use crate::aggregate::recent::Recent;
 use crate::aggregate::values::{Codes, ValueForm};
-use crate::column::{SEEDS, SPREAD, ScalarColumn, fold, prefetch};
+use crate::column::{SEEDS, SPREAD, ScalarColumn, Selection, fold, prefetch};
 use crate::error::Result;
 
 /// Up to here, comparing each code with all before it beats hashing them.
 const SHORT_LIST: usize = 16;
 
-pub struct DistinctCodes(pub Codes);
+pub struct DistinctCodes {
+    form: Codes,
+    /// Whether each value so far has been its own number.
+    are_small: AtomicBool,
+}
+
+impl DistinctCodes {
+    pub fn new(form: Codes) -> Self {
+        Self { are_small: (!form.data_type.is_floating()).into(), form }
+    }
+
+    fn code_of(&self, number: u32) -> u64 {
+        self.form.scalar.code(number.into())
+    }
+}
 
 impl Values for DistinctCodes {
     type Form = Codes;
@@ -21,12 +38,34 @@ impl Values for DistinctCodes {
     const LEAST_SETTLED: usize = 32;
 
     fn form(&self) -> &Codes {
-        &self.0
+        &self.form
+    }
+
+    fn numbers(&self, column: &ScalarColumn, rows: Selection<'_>) -> Option<Vec<u32>> {
+        self.are_small.load(Relaxed).then_some(())?;
+        let numbers = column.small_integers(rows, NUMBERS);
+        if numbers.is_none() {
+            self.are_small.store(false, Relaxed);
+        }
+        numbers
+    }
+
+    fn renumber(&self, _: &mut NumberSet, _: &Self) -> bool {
+        true
+    }
+
+    fn add_spelled(&self, set: &mut Set<Self>, numbers: &[u32], unsharded: usize) {
+        let codes = numbers.iter().map(|&number| self.code_of(number));
+        codes.for_each(|code| set.list_for(&[code], 1, unsharded).push(code));
+    }
+
+    fn spelled_array(&self, numbers: &[u32]) -> Result<ArrayRef> {
+        self.form.array(numbers.iter().map(|&number| Some(self.code_of(number))))
     }
 
     fn insert(
         &self,
-        sets: &mut [Set<Self>],
+        mut sets: impl Sets<Self>,
         block: &Block<'_>,
         column: &ScalarColumn,
         recent: &mut Recent,
@@ -34,8 +73,7 @@ impl Values for DistinctCodes {
     ) {
         let codes = column.codes(block.rows);
         let places = recent.unrepeated(block.ids, &codes, |code| [code, 0]);
-        for_each_set(
-            sets,
+        sets.for_each(
             block.ids,
             &places,
             #[inline(always)]
@@ -51,7 +89,7 @@ impl Values for DistinctCodes {
     }
 
     fn array<'a>(&self, records: impl Iterator<Item = &'a [u64]>) -> Result<ArrayRef> {
-        self.0.array(records.map(|record| Some(record[0])))
+        self.form.array(records.map(|record| Some(record[0])))
     }
 
     fn record_words(_: &[u64]) -> usize {

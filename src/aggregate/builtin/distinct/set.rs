@@ -10,11 +10,12 @@ use std::num::NonZeroU32;
 use arrow::array::ArrayRef;
 use smallvec::SmallVec;
 
+use super::numbers::NumberSet;
 use crate::aggregate::block::Block;
 use crate::aggregate::recent::Recent;
 use crate::aggregate::values::ValueForm;
 use crate::aggregate::values::spilled_size;
-use crate::column::{SEEDS, fold, prefetch};
+use crate::column::{SEEDS, Selection, fold, prefetch};
 use crate::error::Result;
 use crate::schedule::share_out;
 
@@ -33,9 +34,18 @@ pub(super) trait Values: Send + Sync + Sized + 'static {
     const LEAST_SETTLED: usize;
 
     fn form(&self) -> &Self::Form;
+
+    /// The number of each row's value. Once a value has had none, no later one has.
+    fn numbers(&self, column: &Column<Self>, rows: Selection<'_>) -> Option<Vec<u32>>;
+    /// Turns the numbers that others gave some values into ours, and says whether it could.
+    fn renumber(&self, numbers: &mut NumberSet, from: &Self) -> bool;
+    /// Adds the records of the values that have these numbers.
+    fn add_spelled(&self, set: &mut Set<Self>, numbers: &[u32], unsharded: usize);
+    fn spelled_array(&self, numbers: &[u32]) -> Result<ArrayRef>;
+
     fn insert(
         &self,
-        sets: &mut [Set<Self>],
+        sets: impl Sets<Self>,
         block: &Block<'_>,
         column: &Column<Self>,
         recent: &mut Recent,
@@ -240,24 +250,12 @@ fn append<V: Values>(list: &mut Records, other: &Records) {
     list.extend_from_slice(other);
 }
 
-/// Rows ahead of the one that is appended, for whose set's end to ask; twice that, for the set.
-const AHEAD: usize = 12;
+/// The sets of a table's groups.
+pub(super) trait Sets<V> {
+    fn of(&mut self, group: usize) -> &mut Set<V>;
 
-/// Calls `append` with the set of each of a block's rows at `places`.
-#[inline(always)]
-pub fn for_each_set<V: Values>(
-    sets: &mut [Set<V>],
-    ids: &[u32],
-    places: &[u32],
-    mut append: impl FnMut(&mut Set<V>, usize),
-) {
-    for (done, &place) in places.iter().enumerate() {
-        if let Some(&[near, .., far]) = places.get(done + AHEAD..done + 2 * AHEAD) {
-            sets[ids[near as usize] as usize].prefetch_end();
-            prefetch(sets, ids[far as usize] as usize);
-        }
-        append(&mut sets[ids[place as usize] as usize], place as usize);
-    }
+    /// Calls `append` with the set of each of a block's rows at `places`.
+    fn for_each(&mut self, ids: &[u32], places: &[u32], append: impl FnMut(&mut Set<V>, usize));
 }
 
 pub(super) type Column<V> = <<V as Values>::Form as ValueForm>::Column;

@@ -6,17 +6,28 @@ use std::ops::Range;
 
 use arrow::array::ArrayRef;
 
-use super::set::{Records, Set, Values, for_each_set};
+use super::numbers::NumberSet;
+use super::set::{Records, Set, Sets, Values};
 use crate::aggregate::block::Block;
 use crate::aggregate::recent::Recent;
 use crate::aggregate::values::{Strings, ValueForm};
 use crate::column::{
-    ByteColumn, Head, HeadReader, LongRows, SEEDS, SPREAD, fold, head_length, is_long, prefetch,
-    same_long,
+    ByteColumn, Head, HeadReader, LongRows, Numbering, SEEDS, SPREAD, Selection, fold, head_length,
+    is_long, prefetch, same_long,
 };
 use crate::error::Result;
 
-pub struct DistinctStrings(pub Strings, pub HeadReader);
+pub struct DistinctStrings {
+    pub form: Strings,
+    pub heads: HeadReader,
+    pub numbering: Numbering,
+}
+
+impl DistinctStrings {
+    fn spelled(&self, numbers: &[u32]) -> ByteColumn {
+        self.numbering.view().spell(numbers, None).into()
+    }
+}
 
 impl Values for DistinctStrings {
     type Form = Strings;
@@ -25,25 +36,48 @@ impl Values for DistinctStrings {
     const LEAST_SETTLED: usize = 128;
 
     fn form(&self) -> &Strings {
-        &self.0
+        &self.form
+    }
+
+    fn numbers(&self, column: &ByteColumn, rows: Selection<'_>) -> Option<Vec<u32>> {
+        self.numbering.numbers(column, rows)
+    }
+
+    fn renumber(&self, numbers: &mut NumberSet, from: &Self) -> bool {
+        let all = Selection::all(numbers.settle());
+        let ours =
+            self.numbering.is_open().then(|| self.numbers(&from.spelled(&numbers.numbers()), all));
+        let Some(Some(ours)) = ours else { return false };
+        *numbers = NumberSet::default();
+        numbers.extend(&ours);
+        true
+    }
+
+    fn add_spelled(&self, set: &mut Set<Self>, numbers: &[u32], unsharded: usize) {
+        let (heads, long) = self.heads.read(&self.spelled(numbers), Selection::all(numbers.len()));
+        (0..heads.len()).for_each(|place| append(set, &heads, &long, place, unsharded));
+    }
+
+    fn spelled_array(&self, numbers: &[u32]) -> Result<ArrayRef> {
+        self.form.decode(self.numbering.view().spell(numbers, None))
     }
 
     fn insert(
         &self,
-        sets: &mut [Set<Self>],
+        mut sets: impl Sets<Self>,
         block: &Block<'_>,
         column: &ByteColumn,
         recent: &mut Recent,
         unsharded: usize,
     ) {
-        let (heads, mut long) = self.1.read(column, block.rows);
+        let (heads, mut long) = self.heads.read(column, block.rows);
         let by_run = block.rebased();
         // A group that fills a block may go on for long, and repeat what earlier blocks had.
         if let Some(runs) = by_run.runs().filter(|_| block.ids.first() != block.ids.last()) {
             for (group, rows) in runs {
                 let places = distinct_places(&heads, &long, rows);
                 let words = places.iter().map(|&place| Self::record_words(&heads[place])).sum();
-                sets[group].add_distinct(places.len(), words, unsharded, |set| {
+                sets.of(group).add_distinct(places.len(), words, unsharded, |set| {
                     places.iter().for_each(|&place| append(set, &heads, &long, place, unsharded));
                 });
             }
@@ -60,8 +94,7 @@ impl Values for DistinctStrings {
             }
         }
         let places = recent.unrepeated(block.ids, &proofs, |proof| proof);
-        for_each_set(
-            sets,
+        sets.for_each(
             block.ids,
             &places,
             #[inline(always)]
@@ -70,7 +103,7 @@ impl Values for DistinctStrings {
     }
 
     fn array<'a>(&self, records: impl Iterator<Item = &'a [u64]>) -> Result<ArrayRef> {
-        self.0.array(records.map(|record| {
+        self.form.array(records.map(|record| {
             let words = if is_long(record[1]) { &record[2..] } else { record };
             Some(&bytemuck::cast_slice(words)[..head_length(record[1])])
         }))

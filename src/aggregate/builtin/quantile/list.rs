@@ -19,13 +19,20 @@ pub struct ValueList<C> {
 impl<C: Copy + Ord + Default + Send + Sync> ValueList<C> {
     #[inline(always)]
     pub fn push(&mut self, code: C, chunk_values: usize) {
-        if self.open.len() == self.open.capacity() && self.open.len() >= chunk_values {
-            std::hint::cold_path();
-            let chunk = std::mem::replace(&mut self.open, Vec::with_capacity(chunk_values));
-            self.full.get_or_insert_default().push(chunk);
+        if self.open.len() == self.open.capacity() {
+            self.grow(chunk_values);
         }
-        make_room(&mut self.open, 1);
         self.open.push(code);
+    }
+
+    /// A list that is no longer short goes on in a new chunk, twice the size of the last up to `most`.
+    #[cold]
+    fn grow(&mut self, most: usize) {
+        if self.open.len() < LEAST_CHUNK_VALUES.min(most) {
+            return make_room(&mut self.open, 1);
+        }
+        let next = Vec::with_capacity(most.min(2 * self.open.len()));
+        self.full.get_or_insert_default().push(std::mem::replace(&mut self.open, next));
     }
 
     pub fn of(open: Vec<C>) -> Self {

@@ -24,6 +24,8 @@ const KEYS_A_STRAY: usize = 16;
 pub(super) struct Flat {
     /// See [`Tuning::roomy_slots`](crate::tuning::Tuning::roomy_slots).
     roomy_slots: usize,
+    /// The keys that it was asked for so far, which earn it those slots.
+    lookups: usize,
     /// The id of a key, or [`ABSENT`].
     slots: Vec<u32>,
     /// Whether many keys of the last block were not in their first slots.
@@ -57,6 +59,7 @@ impl Flat {
         ids: &mut [u32],
     ) {
         let probe = &probe.as_chunks::<WIDTH>().0[..ids.len()];
+        self.lookups += probe.len();
         self.make_room::<WIDTH>(held.as_chunks().0, if insert { probe.len() } else { 0 }, expected);
         let before = held.len();
         let strays = vectorized(
@@ -79,7 +82,8 @@ impl Flat {
     ) {
         let count = held.len();
         // The larger an index is, the more its cache misses outweigh its branches.
-        let roomy = (SPARSE * count).min(self.roomy_slots).max(3 * count.min(self.roomy_slots));
+        let sparse = (SPARSE * count).min(self.roomy_slots).min(self.lookups / 4);
+        let roomy = sparse.max(3 * count.min(self.roomy_slots));
         let wanted = roomy.max(2 * count.max(expected)).max((count + incoming) * 3 / 2 + 2);
         if self.slots.len() < wanted {
             self.slots = vec![ABSENT; wanted.next_power_of_two()];

@@ -4,6 +4,7 @@
 //! has, which are the hot ones, and other rows are sent to partitions as they are. [`TableStats`]
 //! decides when a table is frozen or given up.
 
+mod fold;
 mod lookup;
 mod upkeep;
 
@@ -12,8 +13,6 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use arrow::array::ArrayRef;
 
-use crate::aggregate::Block;
-use crate::column::{RowList, Selection};
 use crate::error::Result;
 use crate::kernel::clustered::Ascent;
 use crate::kernel::context::Context;
@@ -23,7 +22,6 @@ use crate::kernel::keys::{Dictionaries, EntryGroups, Keys, Leaf};
 use crate::kernel::local::cold::ColdRows;
 use crate::kernel::local::hot_keys::Partials;
 use crate::kernel::local::morsel::{Morsel, Round};
-use crate::kernel::local::picks::{Picks, separate};
 use crate::kernel::local::policy::{Mode, Retries, TableStats};
 use crate::kernel::memory::Gauge;
 use crate::kernel::plan::Projected;
@@ -158,86 +156,11 @@ impl Worker {
         Ok(())
     }
 
-    /// Folds rows into the table, and returns those that a frozen one lacks, whose keys are then cold.
-    fn fold(
-        &mut self,
-        cx: &Context,
-        projected: &Projected,
-        leaves: &[Leaf],
-        round: Round,
-    ) -> Result<Vec<u32>> {
-        let inputs = cx.plan.prepare(&projected.columns)?;
-        let is_filling = self.mode != Mode::Frozen;
-        let mut cold_rows = Vec::new();
-        let mut ids = Vec::new();
-        let mut found = RowList::default();
-        let mut missed = RowList::default();
-        self.table.set.allow_direct(round.direct_bits);
-        for start in (0..projected.rows).step_by(cx.tuning.block_rows) {
-            let rows = start..projected.rows.min(start + cx.tuning.block_rows);
-            let picked = projected.picked.as_ref();
-            if picked.is_some_and(|picked| picked.slice(start, rows.len()).count_set_bits() == 0) {
-                continue;
-            }
-            let (mut picks, mut runs, is_packed) =
-                self.look_up(cx, leaves, rows.clone(), picked, round, &mut ids);
-            let (is_whole, has_spare) =
-                (matches!(picks, Picks::All), matches!(picks, Picks::AllBut(_)));
-            runs.truncate(if is_whole { usize::MAX } else { 0 });
-            let (mut selection, mut spared) = (Selection::from(rows), Vec::new());
-            match &mut picks {
-                Picks::All => {}
-                Picks::AllBut(rest) => spared = std::mem::take(rest),
-                Picks::Only(rows) => {
-                    rows.iter_mut().for_each(|row| *row += start as u32);
-                    selection = Selection::Listed(rows);
-                }
-            }
-            if !is_filling {
-                separate(&mut ids, selection, &mut found, &mut missed);
-                if is_packed {
-                    self.cold.add_keys(cx, &self.block, missed.rows());
-                }
-                cold_rows.extend(
-                    missed.rows().iter().map(|&place| selection.row(place as usize) as u32),
-                );
-                selection = Selection::Listed(found.rows());
-            }
-            let (total, accs) = match (&mut self.partials, &cx.plan.spread) {
-                (Some(partials), Some(spread)) => {
-                    cx.strategies.note(Strategy::Partials);
-                    spared.iter().for_each(|&row| ids[row as usize] = u32::MAX);
-                    partials.admit(cx, spread, &self.table, round.workers)?;
-                    partials.assign(&mut ids, &mut runs);
-                    (partials.len(), &mut partials.accs)
-                }
-                _ => (self.table.len(), &mut self.table.accs),
-            };
-            spared.iter().for_each(|&row| ids[row as usize] = total as u32);
-            let block = if has_spare {
-                Block::with_spare(&ids, selection)
-            } else if runs.is_empty() {
-                Block::new(&ids, selection)
-            } else {
-                Block::of_runs(&ids, start, &runs)
-            };
-            accs.iter_mut()
-                .zip(&inputs)
-                .try_for_each(|(accs, input)| accs.update(total, &block, input))?;
-            self.follow_layout(cx);
-        }
-        let accs =
-            self.partials.as_mut().map_or(&mut self.table.accs, |partials| &mut partials.accs);
-        accs.iter_mut().zip(&inputs).try_for_each(|(accs, input)| accs.settle(input))?;
-        if self.table.set.is_direct() {
-            cx.strategies.note(Strategy::DirectIndex);
-        }
-        self.stats.missed_rows += cold_rows.len();
-        Ok(cold_rows)
-    }
-
     /// Has the next block packed as the keys that it joins now are, or each would be packed twice.
     fn follow_layout(&mut self, cx: &Context) {
+        if self.block.layout().has_numbers() {
+            cx.strategies.note(Strategy::Numbers);
+        }
         let joined = if self.mode == Mode::Bypassing {
             self.cold.keys()
         } else {

@@ -1,0 +1,200 @@
+//! Gives strings that repeat small numbers, which then stand for them in keys and in distinct sets.
+//!
+//! A string is hashed and compared once a row, and copied once a run. All threads share one
+//! [`Numbering`] a column, so their numbers agree and nothing that they merge has a string in it. They
+//! find known strings with no lock, and take turns to add a block's new ones.
+//!
+//! A numbering cannot be spilled. It *closes* for good when its [`Allowance`] runs out, or strings turn
+//! out not to repeat. Its users then go on with the strings themselves, and can still spell old numbers.
+
+mod lookup;
+mod novelty;
+mod table;
+mod windows;
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use self::lookup::{Lookup, Unknown};
+use self::novelty::Novelty;
+use self::table::{MOST_BYTES, Table, View};
+use self::windows::WIDEST;
+use super::byte_column::ByteColumn;
+use super::runs::{filled_rows, long_runs};
+use super::selection::Selection;
+
+/// Rows whose new strings are added together.
+const BLOCK: usize = 2048;
+
+/// The bytes that all the numberings of a run may still take.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Allowance(Arc<AtomicUsize>);
+
+impl Allowance {
+    pub fn grant(&self, bytes: usize) {
+        self.0.fetch_add(bytes, Relaxed);
+    }
+
+    fn left(&self) -> usize {
+        self.0.load(Relaxed)
+    }
+
+    /// Says whether there were so many.
+    fn take(&self, bytes: usize) -> bool {
+        self.0.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(bytes)).is_ok()
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct NumberingLimits {
+    /// Fewer strings than this need not repeat.
+    pub least_judged: usize,
+    pub most_strings: usize,
+    /// Up to this many strings are taken to stay in the cache.
+    pub most_cached: usize,
+    /// The bits of a hash that are kept. Tests keep few, so that strings collide.
+    pub hash_mask: u32,
+}
+
+struct Writer {
+    table: Table,
+    novelty: Novelty,
+    /// Those of the blocks that had a new string. A block that is looked up again so counts once.
+    lookups: usize,
+    /// The bytes that were taken from the allowance.
+    taken: usize,
+}
+
+pub(crate) struct Numbering {
+    view: Mutex<Arc<View>>,
+    writer: Mutex<Writer>,
+    is_open: AtomicBool,
+    limits: NumberingLimits,
+    allowance: Allowance,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Numbering {
+    pub fn new(limits: NumberingLimits, allowance: Allowance) -> Self {
+        let mut table = Table::new(limits.hash_mask);
+        Self {
+            view: Mutex::new(Arc::new(table.view())),
+            writer: Mutex::new(Writer { table, novelty: Novelty::default(), lookups: 0, taken: 0 }),
+            is_open: true.into(),
+            limits,
+            allowance,
+        }
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.is_open.load(Relaxed)
+    }
+
+    /// It has every number that was given before this call.
+    pub fn view(&self) -> Arc<View> {
+        lock(&self.view).clone()
+    }
+
+    /// The bytes that it takes.
+    pub fn size(&self) -> usize {
+        lock(&self.writer).taken
+    }
+
+    /// The number of each selected row's string, unless it is closed. The empty string has 0.
+    pub fn numbers(&self, column: &ByteColumn, rows: Selection<'_>) -> Option<Vec<u32>> {
+        let mut numbers = vec![0; rows.len()];
+        for (out, start) in numbers.chunks_mut(BLOCK).zip((0..).step_by(BLOCK)) {
+            self.is_open().then_some(())?;
+            self.number_block(column, rows.part(start..start + out.len()), out)?;
+        }
+        Some(numbers)
+    }
+
+    /// Looks up only the first row of each run, or only the rows that are not empty, where that pays.
+    fn number_block(
+        &self,
+        column: &ByteColumn,
+        rows: Selection<'_>,
+        out: &mut [u32],
+    ) -> Option<()> {
+        let numbers_at = |places: &[u32]| {
+            let listed =
+                Vec::from_iter(places.iter().map(|&place| rows.row(place as usize) as u32));
+            let mut numbers = vec![0; listed.len()];
+            self.number_each(column, Selection::Listed(&listed), &mut numbers).map(|()| numbers)
+        };
+        if let Some(places) = filled_rows(column, rows) {
+            places
+                .iter()
+                .zip(numbers_at(&places)?)
+                .for_each(|(&place, number)| out[place as usize] = number);
+        } else if let Some(starts) = long_runs(column, rows) {
+            let ends = starts[1..].iter().map(|&end| end as usize).chain([rows.len()]);
+            for ((&start, end), number) in starts.iter().zip(ends).zip(numbers_at(&starts)?) {
+                out[start as usize..end].fill(number);
+            }
+        } else {
+            self.number_each(column, rows, out)?;
+        }
+        Some(())
+    }
+
+    fn number_each(&self, column: &ByteColumn, rows: Selection<'_>, out: &mut [u32]) -> Option<()> {
+        let (view, hash_mask) = (self.view(), self.limits.hash_mask);
+        let is_cached = view.len() <= self.limits.most_cached;
+        let unknown =
+            Lookup { index: view.index(), hash_mask, is_cached, column, rows, numbers: out }
+                .finish();
+        if unknown.is_empty() {
+            return Some(());
+        }
+        let writer = &mut *lock(&self.writer);
+        writer.lookups += rows.len();
+        let has_room = self.is_open() && self.add(writer, &unknown, out);
+        let (strings, NumberingLimits { least_judged, most_strings, .. }) =
+            (writer.table.len(), self.limits);
+        let room = MOST_BYTES.min(writer.taken + self.allowance.left());
+        let most = most_strings.min(room / writer.table.size().div_ceil(strings));
+        if !has_room
+            || strings > most_strings
+            || !writer.novelty.pays(strings, writer.lookups, least_judged, most)
+        {
+            self.is_open.store(false, Relaxed);
+        }
+        has_room.then_some(())
+    }
+
+    /// Says whether there was room for them.
+    fn add(&self, writer: &mut Writer, unknown: &[Unknown<'_>], out: &mut [u32]) -> bool {
+        const AHEAD: usize = 8;
+        let Writer { table, taken, .. } = writer;
+        let sizes = unknown.iter().map(|row| Table::size_for(row.string.len()));
+        let most = table.size() + sizes.sum::<usize>() + WIDEST;
+        if most > MOST_BYTES || !self.allowance.take(most.saturating_sub(*taken)) {
+            return false;
+        }
+        *taken = most.max(*taken);
+        let before = table.len();
+        table.make_room(unknown.len());
+        for (done, row) in unknown.iter().enumerate() {
+            unknown
+                .get(done + AHEAD)
+                .into_iter()
+                .for_each(|row| table.index().prefetch_slot(row.hash));
+            out[row.place] = table.add(row.hash, row.string);
+        }
+        if table.len() > before {
+            *lock(&self.view) = Arc::new(table.view());
+        }
+        true
+    }
+}
+
+impl Drop for Numbering {
+    fn drop(&mut self) {
+        self.allowance.grant(self.size());
+    }
+}
