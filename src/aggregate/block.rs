@@ -130,6 +130,11 @@ impl<'a> Block<'a> {
         }))
     }
 
+    /// The group of all its rows, if they are one run.
+    pub(super) fn only_group(&self) -> Option<usize> {
+        if let [run] = self.runs { Some(run.group as usize) } else { None }
+    }
+
     pub(super) fn has_few(&self, groups: usize) -> bool {
         groups <= FEW_GROUPS && ROWS_A_GROUP * groups <= self.ids.len()
     }

@@ -126,3 +126,46 @@ fn unlike_the_last<T: Copy>(ids: &[u32], values: &[T], words: impl Fn(T) -> [u64
     );
     rows.into_rows()
 }
+
+/// As [`Recent`], for values that are numbers. A slot is then one word, and needs no asking for.
+#[derive(Default)]
+pub struct RecentNumbers {
+    slots: Vec<u64>,
+    rows: usize,
+    resting: u32,
+}
+
+impl RecentNumbers {
+    pub fn size(&self) -> usize {
+        size_of_val(&self.slots[..])
+    }
+
+    /// Each row's group and number, without most of the pairs that an earlier row has.
+    pub fn unrepeated(&mut self, ids: &[u32], numbers: &[u32]) -> Vec<[u32; 2]> {
+        let mut pairs = Vec::from_iter(ids.iter().zip(numbers).map(|(&id, &number)| [id, number]));
+        self.rows += pairs.len();
+        let slots = (self.rows / ROWS_A_SLOT).clamp(2, MOST_SLOTS).next_power_of_two();
+        if self.slots.len() < slots {
+            self.slots = vec![u64::MAX; slots];
+        }
+        if self.resting > 0 {
+            self.resting -= 1;
+            return pairs;
+        }
+        let (slots, mut kept) = (&mut self.slots[..], 0);
+        let (seed, mask) = (SEEDS.sets[2], slots.len().checked_sub(1).expect("there are some"));
+        for next in 0..pairs.len() {
+            let pair: u64 = bytemuck::cast(pairs[next]);
+            let slot = &mut slots[(fold(pair, seed) >> 16) as usize & mask];
+            pairs[kept] = pairs[next];
+            kept += usize::from(std::mem::replace(slot, pair) != pair);
+        }
+        if self.rows > (ROWS_A_SLOT + 2) * MOST_SLOTS
+            && ROWS_A_REPEAT * (pairs.len() - kept) < pairs.len()
+        {
+            self.resting = RESTING_BLOCKS;
+        }
+        pairs.truncate(kept);
+        pairs
+    }
+}

@@ -12,7 +12,7 @@ use super::block::Block;
 use super::filled::Filled;
 use super::input::Operand;
 use super::mask::Mask;
-use super::recent::Recent;
+use super::recent::{Recent, RecentNumbers};
 use super::scatter::{each, each_from};
 use super::subtotals::Subtotals;
 use crate::column::LogicalType;
@@ -46,10 +46,13 @@ pub(super) trait Reducer: Send + Sync + 'static {
         scratch: &mut Scratch,
     );
 
-    /// Ends the updates with one input, for a reducer that left picks or subtotals in its scratch.
-    fn settle(&self, _: &mut [Self::State], _: &Self::Input, _: &mut Scratch) -> Result<()> {
+    /// Ends the updates with one input, for a reducer that left [picks](Scratch::picks).
+    fn settle(&self, _: &mut [Self::State], _: &Self::Input, _picks: &[(u32, u32)]) -> Result<()> {
         Ok(())
     }
+
+    /// Adds the [subtotals](Scratch::subtotals) that it left to the states, which are about to be read.
+    fn flush(&self, _: &mut [Self::State], _: &mut Subtotals) {}
 
     fn merge(&self, state: &mut Self::State, other: Self::State);
 
@@ -85,9 +88,10 @@ pub(super) trait Reducer: Send + Sync + 'static {
 #[derive(Default)]
 pub(super) struct Scratch {
     pub recent: Recent,
+    pub recent_numbers: RecentNumbers,
     /// Groups, each with a row of the current input that it wants.
     pub picks: Vec<(u32, u32)>,
-    /// Those of the current input, if it is of exact floats.
+    /// What an exact sum of floats has yet to add to its states.
     pub subtotals: Option<Box<Subtotals>>,
 }
 
@@ -188,6 +192,12 @@ impl<R: Reducer> States<R> {
         }
     }
 
+    fn flush(&mut self) {
+        if let Some(mut subtotals) = self.scratch.subtotals.take() {
+            self.aggregate.reducer.flush(&mut self.states, &mut subtotals);
+        }
+    }
+
     fn fold_with_spare(&mut self, block: &Block<'_>, input: &R::Input) {
         self.states.push(R::State::default());
         self.fold(block, input);
@@ -233,12 +243,15 @@ impl<R: Reducer> Accumulators for States<R> {
 
     fn settle(&mut self, input: &Input) -> Result<()> {
         let (input, _) = prepared::<(R::Input, Mask)>(input);
-        let settled = self.aggregate.reducer.settle(&mut self.states, input, &mut self.scratch);
-        self.scratch.picks = Vec::new();
-        settled
+        self.aggregate.reducer.settle(
+            &mut self.states,
+            input,
+            &std::mem::take(&mut self.scratch.picks),
+        )
     }
 
     fn carry(&mut self, links: &[(u32, u32)]) -> Result<()> {
+        self.flush();
         for (to, from) in links.iter().map(|&(to, from)| (to as usize, from as usize)) {
             let copy = self.states[from].clone();
             self.aggregate.reducer.merge(&mut self.states[to], copy);
@@ -256,6 +269,7 @@ impl<R: Reducer> Accumulators for States<R> {
         transfer: Transfer,
     ) -> Result<()> {
         let other = same_kind::<Self>(other);
+        other.flush();
         let adds_empty_groups = to.is_empty() && total > self.states.len();
         self.grow_filled(total, other.filled.is_none() && !adds_empty_groups);
         let reducer = &self.aggregate.reducer;
@@ -276,13 +290,15 @@ impl<R: Reducer> Accumulators for States<R> {
         Ok(())
     }
 
-    fn finish(self: Box<Self>) -> Result<Vec<ArrayRef>, Failure> {
+    fn finish(mut self: Box<Self>) -> Result<Vec<ArrayRef>, Failure> {
+        self.flush();
         let results = null_where_empty(self.aggregate.reducer.finish(self.states)?, self.filled)?;
         let then = self.aggregate.arguments.then.as_ref();
         Ok(vec![then.map_or(Ok(results.clone()), |then| then(&results))?])
     }
 
-    fn save(self: Box<Self>) -> Result<Vec<ArrayRef>> {
+    fn save(mut self: Box<Self>) -> Result<Vec<ArrayRef>> {
+        self.flush();
         Ok(vec![null_where_empty(self.aggregate.reducer.save(self.states)?, self.filled)?])
     }
 
@@ -291,6 +307,8 @@ impl<R: Reducer> Accumulators for States<R> {
             + self.states.capacity() * size_of::<R::State>()
             + self.filled.as_ref().map_or(0, |filled| filled.flags.capacity())
             + self.scratch.recent.size()
+            + self.scratch.recent_numbers.size()
+            + self.scratch.subtotals.as_ref().map_or(0, |subtotals| subtotals.size())
             + self.states.iter().map(R::heap_size).sum::<usize>()
     }
 

@@ -1,114 +1,168 @@
-//! Exact subtotals of floats, which take one plain addition a row.
+//! Exact subtotals of floats, which take a third of the additions that an exact total does.
 //!
-//! Each float is cut into two *parts*, which are whole multiples of two units. The units are so coarse
-//! that [`MOST_ROWS`] parts add up with no rounding. The little that is finer than both goes straight
-//! to its group's exact total, as the subtotals do in the end.
+//! A group's *coarse* subtotal starts from an anchor that is far larger than any float, so adding one
+//! rounds off all of it that is below the anchor's last place. What was rounded off goes to the *fine*
+//! subtotal. That one rounds nothing, as long as rows are not too many and no float is too small. So a
+//! small float goes straight to its group's total, and so do subtotals before they can grow too large.
+
+use std::borrow::Cow;
+use std::ops::Range;
 
 use crate::aggregate::block::Block;
 use crate::aggregate::scatter::each_selected;
-use crate::column::{Selection, reading_ahead, vectorized};
+use crate::column::{Selection, rows_where, vectorized};
 
-const ROW_BITS: i32 = 16;
-const MOST_ROWS: usize = 1 << ROW_BITS;
-/// What a part keeps of a float's 52 bits of fraction.
-const PART_BITS: i32 = 52 - ROW_BITS;
-/// A bound leaves room for floats this many times those that set it.
-const HEADROOM: f64 = 4.0;
-/// Between these bounds, no part overflows or is subnormal.
-const BOUNDS: std::ops::Range<f64> = 1e-270..1e270;
+/// Between two looks at all subtotals come at least two rows a group, and from 2^14 to 2^18 in all.
+const ROW_BITS: Range<u32> = 14..19;
+/// Subtotals pay once groups have had this many rows each.
+const ROWS_A_GROUP: usize = 4;
+/// Between these sizes, no subtotal overflows or is subnormal.
+const SIZES: Range<f64> = 1e-270..1e270;
+/// Adding so many floats asks for as many more, which are then in the cache when they are measured.
+const PART: usize = 1024;
 
 #[derive(Default)]
 pub struct Subtotals {
     /// Each group's coarse and fine subtotal.
     sums: Vec<[f64; 2]>,
-    /// A power of two that no float in them exceeds, and how many those are.
-    bound: f64,
+    scale: Scale,
+    /// The rows since the last look, and all that it was offered.
     rows: usize,
-    /// Scratch.
-    parts: Vec<[f64; 2]>,
+    offered: usize,
 }
 
-/// Gives a float's two parts, and what is left. Adding a far larger number rounds off all below its unit.
-#[inline(always)]
-fn cutter(bound: f64) -> impl Fn(f64) -> ([f64; 2], f64) + Copy {
-    let coarse = 1.5 * bound * MOST_ROWS as f64;
-    let fine = coarse / (1_u64 << PART_BITS) as f64;
-    move |value| {
-        let high = (value + coarse) - coarse;
-        let low = (value - high + fine) - fine;
-        ([high, low], value - high - low)
+/// Floats below `bound` in size, `2^row_bits` at a time.
+#[derive(Clone, Copy, Default)]
+struct Scale {
+    bound: f64,
+    row_bits: u32,
+}
+
+impl Scale {
+    /// The most that the rows between two looks add to a coarse subtotal, and that a look leaves in it.
+    fn reach(self) -> f64 {
+        self.bound * f64::from(1 << self.row_bits)
+    }
+
+    /// With twice the reach added or taken, it still has the same last place, which is 2^-50 reaches.
+    fn anchor(self) -> f64 {
+        6.0 * self.reach()
+    }
+
+    /// As `reach`, for a fine subtotal, to which a row adds at most half of that place.
+    fn fine_reach(self) -> f64 {
+        self.reach() / (1_u64 << (51 - self.row_bits)) as f64
     }
 }
 
-/// The greatest size of the first `count` values, which is a NaN if any is.
-fn greatest_size(values: &[f64], count: usize) -> f64 {
-    let upper_bits = |value: &f64| (value.to_bits() >> 32) as i32 & i32::MAX;
-    let greatest = vectorized(
-        #[inline(always)]
-        || {
-            let mut greatest = 0;
-            for rows in reading_ahead(values, count) {
-                greatest = values[rows].iter().map(upper_bits).fold(greatest, i32::max);
-            }
-            greatest
-        },
-    );
-    f64::from_bits((greatest as u64) << 32 | u64::from(u32::MAX))
+/// The upper half of a float's size, which sorts as that does. A NaN's is the greatest.
+#[inline(always)]
+fn rank(value: f64) -> i32 {
+    (value.to_bits() >> 32) as i32 & i32::MAX
+}
+
+/// Whether a float may have a bit that is too low for a fine subtotal, which is below twice its reach.
+#[inline(always)]
+fn is_small(value: f64, fine_reach: f64) -> bool {
+    (value.abs() < fine_reach) & (value != 0.0)
 }
 
 impl Subtotals {
-    /// Takes a block, whose rows' floats `values` begin with, and says whether it could. It cannot if
-    /// they are very large or small, or the groups so many that flushing them would cost more.
+    /// Takes a block, whose rows' floats `values` begin with, and says whether that was worth it.
     pub fn add<S>(
         &mut self,
         states: &mut [S],
         block: &Block<'_>,
         values: &[f64],
-        add: impl Fn(&mut S, f64),
+        add: impl Fn(&mut S, f64) + Copy,
     ) -> bool {
-        let rows = block.ids.len();
-        if !(states.len()..=MOST_ROWS).contains(&rows) {
+        self.offered += block.ids.len();
+        let row_bits = (states.len().next_power_of_two().ilog2() + 1).max(ROW_BITS.start);
+        if self.offered < ROWS_A_GROUP * states.len() || !ROW_BITS.contains(&row_bits) {
             return false;
         }
-        let size = greatest_size(values, rows);
-        if !BOUNDS.contains(&size) {
-            return false;
+        for (part, ids) in block.ids.chunks(PART).enumerate() {
+            self.add_part(states, ids, &values[part * PART..][..ids.len()], row_bits, add);
         }
-        if size > self.bound || self.rows + rows > MOST_ROWS {
-            self.flush(states, &add);
-            self.bound = HEADROOM * f64::from_bits(size.to_bits() >> 52 << 52);
-        }
-        let (cut, values) = (cutter(self.bound), &values[..rows]);
-        self.parts.resize(rows, [0.0; 2]);
-        let left = vectorized(
+        true
+    }
+
+    fn add_part<S>(
+        &mut self,
+        states: &mut [S],
+        ids: &[u32],
+        values: &[f64],
+        row_bits: u32,
+        add: impl Fn(&mut S, f64) + Copy,
+    ) {
+        let fine_reach = self.scale.fine_reach();
+        let (greatest, mut has_small) = vectorized(
             #[inline(always)]
             || {
-                let mut left = 0;
-                for (parts, &value) in self.parts.iter_mut().zip(values) {
-                    let rest;
-                    (*parts, rest) = cut(value);
-                    left |= rest.to_bits();
+                let (mut greatest, mut small) = (0, 0);
+                for &value in values {
+                    greatest = greatest.max(rank(value));
+                    small |= u64::from(is_small(value, fine_reach));
                 }
-                left
+                (greatest, small != 0)
             },
         );
-        // The sign of a zero is not something left.
-        if left << 1 != 0 {
-            let rests = block.ids.iter().zip(values).map(|(&id, &value)| (id, cut(value).1));
-            rests
-                .filter(|&(_, rest)| rest != 0.0)
-                .for_each(|(id, rest)| add(&mut states[id as usize], rest));
+        let size = f64::from_bits((greatest as u64 + 1) << 32);
+        if !SIZES.contains(&size) {
+            return each_selected(states, ids, values, Selection::all(ids.len()), add);
         }
-        self.rows += rows;
-        self.sums.resize(states.len(), [0.0; 2]);
+        // A bound that one outlier has raised comes down again.
+        let is_loose = self.rows == 0 && size < self.scale.bound / 256.0;
+        if size > self.scale.bound || is_loose || row_bits > self.scale.row_bits {
+            self.flush(states, add);
+            self.scale =
+                Scale { bound: 2.0 * f64::from_bits(size.to_bits() >> 52 << 52), row_bits };
+            has_small = true;
+        }
+        let (mut values, fine_reach) = (Cow::Borrowed(values), self.scale.fine_reach());
+        if has_small {
+            for row in rows_where(&values, |&value| is_small(value, fine_reach)) {
+                add(
+                    &mut states[ids[row as usize] as usize],
+                    std::mem::take(&mut values.to_mut()[row as usize]),
+                );
+            }
+        }
+        self.sums.resize(states.len(), [self.scale.anchor(), 0.0]);
         each_selected(
             &mut self.sums,
-            block.ids,
-            &self.parts,
-            Selection::all(rows),
-            |sums, [high, low]| *sums = [sums[0] + high, sums[1] + low],
+            ids,
+            &values,
+            Selection::all(ids.len()),
+            |[coarse, fine], value| {
+                let sum = *coarse + value;
+                *fine += value - (sum - *coarse);
+                *coarse = sum;
+            },
         );
-        true
+        self.rows += ids.len();
+        if self.rows + PART > 1 << self.scale.row_bits {
+            self.flush_beyond(states, [self.scale.reach(), fine_reach], add);
+        }
+    }
+
+    /// Adds each group's subtotals to its state, if either is larger than its limit.
+    fn flush_beyond<S>(&mut self, states: &mut [S], limits: [f64; 2], add: impl Fn(&mut S, f64)) {
+        let anchor = self.scale.anchor();
+        for (state, sums) in states.iter_mut().zip(&mut self.sums) {
+            if ((sums[0] - anchor).abs() > limits[0]) | (sums[1].abs() > limits[1]) {
+                add(state, sums[0] - anchor);
+                add(state, sums[1]);
+                *sums = [anchor, 0.0];
+            }
+        }
+        self.rows = 0;
+    }
+
+    /// Adds each group's subtotals to its state.
+    pub fn flush<S>(&mut self, states: &mut [S], add: impl Fn(&mut S, f64)) {
+        self.flush_beyond(states, [0.0; 2], add);
+        self.sums.clear();
     }
 
     /// Forgets the groups from this one on.
@@ -116,12 +170,8 @@ impl Subtotals {
         self.sums.truncate(groups);
     }
 
-    /// Adds each group's subtotals to its state.
-    pub fn flush<S>(&mut self, states: &mut [S], add: impl Fn(&mut S, f64)) {
-        for (state, sums) in states.iter_mut().zip(self.sums.drain(..)) {
-            sums.into_iter().filter(|&sum| sum != 0.0).for_each(|sum| add(state, sum));
-        }
-        self.rows = 0;
+    pub fn size(&self) -> usize {
+        size_of::<Self>() + size_of::<[f64; 2]>() * self.sums.capacity()
     }
 }
 
@@ -170,6 +220,6 @@ mod tests {
             subtotals.flush(&mut found, add);
             assert_eq!(found, wanted, "floats near 2^{scale}");
         }
-        assert_eq!(taken, 4 * 40);
+        assert_eq!(taken, 5 * 40);
     }
 }

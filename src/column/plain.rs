@@ -14,6 +14,7 @@ use arrow_select::take::take;
 
 use super::bytes::ByteCodec;
 use super::nested::map_children;
+use super::selection::reading_ahead;
 use super::simd::vectorized;
 use super::types::{contains, is_encoded, plain_type};
 use super::views::{is_view, list_of_views, without_junk};
@@ -91,9 +92,17 @@ fn canonical_floats<T: ArrowPrimitiveType>(
     let is_nan = |value: T::Native| value.partial_cmp(&value).is_none();
     let is_zero = |value: T::Native| join_zeros & (value == zero);
     let typed: &PrimitiveArray<T> = array.as_primitive();
+    let is_odd =
+        |value: T::Native| is_nan(value) & !value.is_eq(nan) | is_zero(value) & !value.is_eq(zero);
     let any_odd = vectorized(
         #[inline(always)]
-        || typed.values().iter().fold(false, |any, &value| any | is_nan(value) | is_zero(value)),
+        || {
+            let (values, mut odd) = (&typed.values()[..], 0);
+            for rows in reading_ahead(values, values.len()) {
+                odd = values[rows].iter().fold(odd, |any, &value| any | u64::from(is_odd(value)));
+            }
+            odd != 0
+        },
     );
     if !any_odd {
         return array.clone();

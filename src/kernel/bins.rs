@@ -2,9 +2,7 @@
 
 use std::ops::Range;
 
-use crate::column::{Selection, prefetch};
-
-const MOST_BITS: u32 = 10;
+use crate::column::{Deal, Selection};
 
 /// Items put in order of their bins, each bin in order of arrival.
 pub(super) struct Bins {
@@ -28,44 +26,20 @@ impl Bins {
         Self { order, bounds }
     }
 
-    /// Bins routes by `bits` of them, at most [`MOST_BITS`], after the top `skipped`.
+    /// Bins routes by `bits` of them after the top `skipped`.
     pub fn of_routes(routes: &[u64], skipped: u32, bits: u32) -> Self {
-        let (order, bounds) = Self::sorted(routes, skipped, bits, 0..);
-        Self { order, bounds }
-    }
-
-    /// Likewise, with an item for each route in place of its number.
-    #[inline(always)]
-    pub fn sorted<T: Copy + Default>(
-        routes: &[u64],
-        skipped: u32,
-        bits: u32,
-        items: impl Iterator<Item = T>,
-    ) -> (Vec<T>, Vec<u32>) {
-        // With a place for every value of so many bits, a bin needs no bounds check.
-        let place_of = |bin: u16| usize::from(bin) % (1 << MOST_BITS);
-        let bins = Selection::all(routes.len())
-            .convert(routes, |route| (route << skipped >> (64 - bits)) as u16);
-        let mut next = [0_u32; 1 << MOST_BITS];
-        bins.iter().for_each(|&bin| next[place_of(bin)] += 1);
-        let mut bounds = vec![0];
-        for next in &mut next[..1 << bits] {
-            let start = bounds[bounds.len() - 1];
-            bounds.push(start + std::mem::replace(next, start));
-        }
-        let mut sorted = vec![T::default(); bins.len()];
-        for (&bin, item) in bins.iter().zip(items) {
-            let place = next[place_of(bin)];
-            next[place_of(bin)] = place + 1;
-            sorted[place as usize] = item;
-            prefetch(&sorted, place as usize + 64 / size_of::<T>());
-        }
-        (sorted, bounds)
+        let deal = Deal::new(bins_of(routes, skipped, bits), bits);
+        Self { order: deal.scatter(&counting(routes.len())), bounds: deal.bounds }
     }
 
     pub fn ranges(&self) -> impl Iterator<Item = Range<usize>> {
         self.bounds.windows(2).map(|bounds| bounds[0] as usize..bounds[1] as usize)
     }
+}
+
+/// So many `bits` of each route, after the top `skipped`.
+pub(super) fn bins_of(routes: &[u64], skipped: u32, bits: u32) -> Vec<u32> {
+    Selection::all(routes.len()).convert(routes, |route| (route << skipped >> (64 - bits)) as u32)
 }
 
 pub(super) fn counting(count: usize) -> Vec<u32> {
@@ -75,6 +49,8 @@ pub(super) fn counting(count: usize) -> Vec<u32> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    const MOST_BITS: u32 = 10;
 
     #[test]
     fn a_split_reads_the_bits_after_those_that_its_routes_share() {

@@ -87,7 +87,8 @@ impl Groups {
 
     /// Consecutive parts of at most `most_bytes`, or of one group.
     pub fn cut(self, cx: &Context, most_bytes: usize) -> Result<Vec<Self>> {
-        if self.size() + self.keys.outside_bytes().iter().flatten().sum::<usize>() <= most_bytes {
+        let room = most_bytes.checked_sub(self.size());
+        if room.is_some_and(|room| self.keys.fit_outside(room)) {
             return Ok(vec![self]);
         }
         let mut bounds = vec![0];

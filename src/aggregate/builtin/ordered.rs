@@ -162,7 +162,7 @@ impl<R: ValueForm> Reducer for PickNested<R> {
         &self,
         states: &mut [Self::State],
         (input, values): &Self::Input,
-        Scratch { picks, .. }: &mut Scratch,
+        picks: &[(u32, u32)],
     ) -> Result<()> {
         let mut packed = Vec::new();
         for (group, row) in picks.iter().map(|&(group, row)| (group as usize, row as usize)) {

@@ -15,6 +15,7 @@ use crate::aggregate::accumulators::{Aggregate, Failure, Shift};
 use crate::aggregate::block::Block;
 use crate::aggregate::reducer::{Arguments, Reducer, Scratch};
 use crate::aggregate::saved::{array_of, member};
+use crate::aggregate::subtotals::Subtotals;
 use crate::column::{Scalar, precision_and_scale, record, time_step};
 use crate::error::Result;
 
@@ -83,7 +84,7 @@ fn add_subtotals<T: Total, S>(
         && T::Term::subtotals(states, block, column, add)
 }
 
-/// Keeps a block's exact subtotals until they are [flushed](flush_exactly), and says whether it could.
+/// Keeps a block's exact subtotals until they are flushed, and says whether it could.
 fn add_exactly<T: Total, S>(
     states: &mut [S],
     block: &Block<'_>,
@@ -95,16 +96,6 @@ fn add_exactly<T: Total, S>(
         let subtotals = scratch.subtotals.get_or_insert_default();
         subtotals.add(states, block, values, |state, sum| add(total(state), sum))
     })
-}
-
-fn flush_exactly<T: Total, S>(
-    states: &mut [S],
-    scratch: &mut Scratch,
-    total: impl Fn(&mut S) -> &mut T,
-) {
-    if let Some((add, mut subtotals)) = T::ADD_EXACTLY.zip(scratch.subtotals.take()) {
-        subtotals.flush(states, |state, sum| add(total(state), sum));
-    }
 }
 
 struct Sum<T> {
@@ -135,9 +126,8 @@ impl<T: Total> Reducer for Sum<T> {
         }
     }
 
-    fn settle(&self, totals: &mut [T], _: &Self::Input, scratch: &mut Scratch) -> Result<()> {
-        flush_exactly(totals, scratch, |total| total);
-        Ok(())
+    fn flush(&self, totals: &mut [T], subtotals: &mut Subtotals) {
+        T::ADD_EXACTLY.into_iter().for_each(|add| subtotals.flush(totals, add));
     }
 
     fn merge(&self, total: &mut T, other: T) {
@@ -192,14 +182,10 @@ impl<T: Total> Reducer for Mean<T> {
         });
     }
 
-    fn settle(
-        &self,
-        states: &mut [(T, u64)],
-        _: &Self::Input,
-        scratch: &mut Scratch,
-    ) -> Result<()> {
-        flush_exactly(states, scratch, |(total, _)| total);
-        Ok(())
+    fn flush(&self, states: &mut [(T, u64)], subtotals: &mut Subtotals) {
+        T::ADD_EXACTLY
+            .into_iter()
+            .for_each(|add| subtotals.flush(states, |(total, _), sum| add(total, sum)));
     }
 
     fn merge(&self, (total, count): &mut (T, u64), other: (T, u64)) {

@@ -90,7 +90,7 @@ impl<R: ValueForm, V: ValueForm> Reducer for TopBy<R, V> {
         &self,
         heaps: &mut [Heap<R, V>],
         (_, values): &Self::Input,
-        Scratch { picks, .. }: &mut Scratch,
+        picks: &[(u32, u32)],
     ) -> Result<()> {
         let mut groups: Vec<_> = picks.iter().map(|&(group, _)| group).collect();
         groups.sort_unstable();

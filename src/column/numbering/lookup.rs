@@ -9,7 +9,7 @@ use std::hint::select_unpredictable;
 use arrow::array::OffsetSizeTrait;
 
 use super::table::{HEADER, Index};
-use super::windows::{HASHER, Hasher, MOST_LANES, Window};
+use super::windows::{HASHER, Hasher, MOST_LANES, WIDEST, Window};
 use crate::column::byte_column::ByteColumn;
 use crate::column::lanes::{LANE, LaneWork, Lanes, Stretches, with_lanes};
 use crate::column::selection::Selection;
@@ -17,7 +17,8 @@ use crate::column::simd::{prefetch, read_ahead_of};
 
 /// Rows that go through the passes together. What they ask for stays in the nearest cache.
 const PART: usize = 64;
-/// The window is chosen from so many strings, of which one may be longer.
+/// The window is chosen from so many strings, of which one may be longer. If most are longer than the
+/// widest, all rows are searched for.
 const SAMPLE: usize = 32;
 
 /// A row whose string is not in the view.
@@ -42,11 +43,14 @@ impl<'a> Lookup<'a, '_> {
     pub fn finish(mut self) -> Vec<Unknown<'a>> {
         let sample = (0..self.rows.len()).step_by(self.rows.len() / SAMPLE + 1);
         let lengths = sample.map(|place| self.column.padded(self.rows.row(place)).len);
-        let (_, second_longest) =
-            lengths.fold((0, 0), |(first, second): (usize, usize), length| {
-                (first.max(length), second.max(first.min(length)))
-            });
+        let mut lengths = Vec::from_iter(lengths);
+        lengths.sort_unstable();
+        let second_longest =
+            lengths.get(lengths.len().saturating_sub(2)).map_or(0, |&length| length);
         let missed = match (second_longest + second_longest / 8).div_ceil(LANE) {
+            _ if lengths.get(lengths.len() / 4) > Some(&WIDEST) => {
+                (0..self.rows.len() as u32).collect()
+            }
             ..=1 => with_lanes(Through::<1>(&mut self)),
             2 => with_lanes(Through::<2>(&mut self)),
             3 => with_lanes(Through::<3>(&mut self)),
@@ -65,13 +69,25 @@ impl<'a> LaneWork for Search<'a, '_> {
     fn run(self, lanes: impl Lanes) -> Vec<Unknown<'a>> {
         let Self(Lookup { index, hash_mask, column, rows, numbers, .. }, missed) = self;
         let (hasher, mut unknown) = (&*HASHER, Vec::new());
-        for place in missed.into_iter().map(|place| place as usize) {
-            let padded = column.padded(rows.row(place));
-            let string = padded.bytes();
-            let hash = hasher.hash(lanes, padded.rest, string.len()) & hash_mask;
-            match index.search(hash, string) {
-                Ok(number) => numbers[place] = number,
-                Err(_) => unknown.push(Unknown { place, hash, string }),
+        let mut part = Vec::with_capacity(PART);
+        for places in missed.chunks(PART) {
+            for place in places.iter().map(|&place| place as usize) {
+                let padded = column.padded(rows.row(place));
+                let string = padded.bytes();
+                let hash = hasher.hash(lanes, padded.rest, string.len()) & hash_mask;
+                index.prefetch_slot(hash);
+                part.push(Unknown { place, hash, string });
+            }
+            for row in &part {
+                let start = index.better_guess(row.hash);
+                let lines = (0..HEADER + row.string.len().min(2 * WIDEST)).step_by(64);
+                lines.for_each(|line| prefetch(index.entries, start + line));
+            }
+            for row in part.drain(..) {
+                match index.search(row.hash, row.string) {
+                    Ok(number) => numbers[row.place] = number,
+                    Err(_) => unknown.push(row),
+                }
             }
         }
         unknown

@@ -21,7 +21,7 @@ use self::table::{MOST_BYTES, Table, View};
 use self::windows::WIDEST;
 use super::byte_column::ByteColumn;
 use super::runs::{filled_rows, long_runs};
-use super::selection::Selection;
+use super::selection::{Selection, map_unrolled};
 
 /// Rows whose new strings are added together.
 const BLOCK: usize = 2048;
@@ -136,6 +136,14 @@ impl Numbering {
             for ((&start, end), number) in starts.iter().zip(ends).zip(numbers_at(&starts)?) {
                 out[start as usize..end].fill(number);
             }
+        } else if let Selection::Listed(listed @ &[first, .., last]) = rows
+            && (first..first + (listed.len() + listed.len() / 8) as u32).contains(&last)
+            && listed.is_sorted()
+        {
+            // Adjacent rows are read faster, and those between these are most likely nulls.
+            let mut all = vec![0; (last - first) as usize + 1];
+            self.number_each(column, (first as usize..last as usize + 1).into(), &mut all)?;
+            map_unrolled(listed, out, |row| all[(row - first) as usize]);
         } else {
             self.number_each(column, rows, out)?;
         }
@@ -196,5 +204,93 @@ impl Numbering {
 impl Drop for Numbering {
     fn drop(&mut self) {
         self.allowance.grant(self.size());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+
+    use arrow::array::{ArrayRef, BinaryArray};
+    use arrow::compute::cast;
+    use arrow::datatypes::DataType::{Binary, BinaryView, LargeBinary};
+    use fastrand::Rng;
+
+    use super::*;
+    use crate::column::{ByteCodec, IS_PORTABLE};
+
+    /// Strings that differ only in their length or in one byte, in runs or not, and among blanks or not.
+    fn column(rng: &mut Rng, longest: usize) -> ByteColumn {
+        let (run, blanks) = (rng.choice([1, 1, 40]).unwrap(), rng.choice([0.0, 0.0, 0.8]).unwrap());
+        let mut draw = |_| {
+            let mut string =
+                vec![
+                    0;
+                    if rng.f64() < blanks { 0 } else { longest - rng.usize(..=longest.min(20)) }
+                ];
+            let place = rng.usize(..12) * string.len() / 11;
+            string
+                .iter_mut()
+                .skip(place.saturating_sub(1))
+                .take(1)
+                .for_each(|byte| *byte = rng.u8(..2));
+            std::iter::repeat_n(string, run)
+        };
+        let strings: ArrayRef = Arc::new(BinaryArray::from_iter_values(Vec::from_iter(
+            (0..600 / run).flat_map(&mut draw),
+        )));
+        let form = rng.choice([Binary, LargeBinary, BinaryView]).unwrap();
+        ByteCodec::new(&form).unwrap().encode(&[cast(&strings, &form).unwrap()]).unwrap()
+    }
+
+    #[test]
+    fn threads_give_equal_strings_one_number_and_others_another_until_it_closes() {
+        let mut closed = 0;
+        for seed in 0..60 {
+            let rng = &mut Rng::with_seed(seed);
+            let (allowance, bytes) =
+                (Allowance::default(), rng.choice([40_000, 1 << 24, 1 << 24]).unwrap());
+            allowance.grant(bytes);
+            let limits = NumberingLimits {
+                least_judged: 1 << 20,
+                most_strings: 1 << 20,
+                most_cached: rng.choice([0, 1 << 20]).unwrap(),
+                hash_mask: rng.choice([63, u32::MAX]).unwrap(),
+            };
+            let (numbering, known) =
+                (Numbering::new(limits, allowance.clone()), Mutex::new(HashMap::new()));
+            let longest = rng.choice([9, 28, 33, 56, 84, 128, 135, 260]).unwrap();
+            let work = |mut rng: Rng| {
+                IS_PORTABLE.set(rng.bool());
+                for _ in 0..3 {
+                    let (column, share) =
+                        (column(&mut rng, longest), rng.choice([0.3, 0.95, 1.0]).unwrap());
+                    let listed = Vec::from_iter((0..600).filter(|_| rng.f64() < share));
+                    let rows =
+                        if share < 1.0 { Selection::Listed(&listed) } else { (5..600).into() };
+                    let Some(numbers) = numbering.numbers(&column, rows) else { return };
+                    let spelled = numbering.view().spell(&numbers, None);
+                    for (place, number) in numbers.into_iter().enumerate() {
+                        let string = column.value(rows.row(place));
+                        assert_eq!(spelled.value(place), string, "seed {seed}");
+                        assert_eq!(
+                            *lock(&known).entry(string.to_vec()).or_insert(number),
+                            number,
+                            "seed {seed}"
+                        );
+                    }
+                }
+            };
+            std::thread::scope(|scope| {
+                for rng in [rng.fork(), rng.fork(), rng.fork()] {
+                    scope.spawn(|| work(rng));
+                }
+            });
+            closed += usize::from(!numbering.is_open());
+            assert!(numbering.size() <= bytes);
+            drop(numbering);
+            assert_eq!(allowance.left(), bytes);
+        }
+        assert!((5..40).contains(&closed), "{closed} closed");
     }
 }

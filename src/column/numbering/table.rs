@@ -127,6 +127,7 @@ pub struct View {
     slots: Arc<[AtomicU32]>,
     entries: Prefix<u8>,
     spans: Prefix<Span>,
+    pub longest: usize,
 }
 
 impl View {
@@ -166,13 +167,14 @@ pub struct Table {
     spans: AppendOnly<Span>,
     /// Those of the strings, for when the index grows.
     hashes: Vec<u32>,
+    longest: usize,
 }
 
 impl Table {
     /// It has the empty string, whose number is 0.
     pub fn new(hash_mask: u32) -> Self {
         let (slots, entries, spans, hashes) = Default::default();
-        let mut table = Self { slots, entries, spans, hashes };
+        let mut table = Self { slots, entries, spans, hashes, longest: 0 };
         table.entries.extend(&[u8::MAX; HEADER]);
         table.make_room(1);
         table.add(HASHER.hash(Portable, &[], 0) & hash_mask, &[]);
@@ -225,6 +227,7 @@ impl Table {
             self.entries.extend(string);
             self.spans.extend(&[[(start + HEADER) as u32, length as u32]]);
             self.hashes.push(hash);
+            self.longest = self.longest.max(length);
             self.slots[place].store(slot_for(start, hash), Relaxed);
             number
         })
@@ -237,6 +240,7 @@ impl Table {
             slots: self.slots.clone(),
             entries: self.entries.prefix(),
             spans: self.spans.prefix(),
+            longest: self.longest,
         }
     }
 }

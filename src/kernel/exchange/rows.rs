@@ -6,9 +6,8 @@ use arrow::array::ArrayRef;
 
 use super::census::Census;
 use crate::aggregate::Input;
-use crate::column::{Selection, gather, slice_size};
+use crate::column::{Selection, slice_size};
 use crate::error::Result;
-use crate::kernel::bins::Bins;
 use crate::kernel::context::Context;
 use crate::kernel::keys::Keys;
 
@@ -29,10 +28,11 @@ pub struct PartitionedRows {
 
 impl PartitionedRows {
     pub fn new(cx: &Context, keys: &Keys, columns: &[ArrayRef]) -> Result<Self> {
-        let routes = keys.routes(cx.plan.routing(&cx.tuning));
-        let Bins { order, bounds } = Bins::of_routes(&routes, 0, cx.tuning.partition_bits);
-        let keys = keys.take(Selection::Listed(&order));
-        let columns = gather(columns, order)?;
+        let deal = keys.deal(cx.plan.routing(&cx.tuning), cx.tuning.partition_bits);
+        let keys = keys.dealt(&deal);
+        let columns =
+            columns.iter().map(|column| deal.column(column)).collect::<Result<Vec<_>>>()?;
+        let bounds = deal.bounds;
         let hashes = Census::hashes(&keys, Selection::all(bounds[1] as usize));
         let size = Self::size_of(&keys, &columns) + size_of_val(&bounds[..]);
         let inputs_size =

@@ -6,9 +6,10 @@
 use super::layout::{Form, Layout, LeafLayout, PackedString};
 use super::sequence::Keys;
 use crate::column::{
-    ByteColumn, Head, MOST_INLINE, NULL_HEAD, SEEDS, SPREAD, Selection, fold, inline_head,
+    ByteColumn, Deal, Head, MOST_INLINE, NULL_HEAD, SEEDS, SPREAD, Selection, fold, inline_head,
     zip_unrolled,
 };
+use crate::kernel::bins::bins_of;
 
 /// Keys whose words are worked on together, so that their values stay in L1.
 const BLOCK: usize = 1024;
@@ -24,10 +25,23 @@ pub enum Routing {
 impl Keys {
     /// One number a key, whose top bits are its partition and whose next bits split that further.
     pub fn routes(&self, routing: Routing) -> Vec<u64> {
+        let mut all = Vec::with_capacity(self.len());
+        self.route_blocks(routing, |routes| all.extend_from_slice(routes));
+        all
+    }
+
+    /// Where each key goes among `2^bits` partitions.
+    pub fn deal(&self, routing: Routing, bits: u32) -> Deal {
+        let mut bins = Vec::with_capacity(self.len());
+        self.route_blocks(routing, |routes| bins.append(&mut bins_of(routes, 0, bits)));
+        Deal::new(bins, bits)
+    }
+
+    /// Calls `take` with the routes of each block of keys in turn.
+    pub fn route_blocks(&self, routing: Routing, mut take: impl FnMut(&[u64])) {
         let layout = &*self.layout;
-        let mut routes = vec![0_u64; self.len()];
-        for (routes, words) in routes.chunks_mut(BLOCK).zip(self.words.chunks(BLOCK * layout.width))
-        {
+        for words in self.words.chunks(BLOCK * layout.width) {
+            let mut routes: Option<Vec<u64>> = None;
             for (place, leaf) in layout.leaves.iter().enumerate() {
                 let mut digests = layout.digests(leaf, words);
                 if let Routing::WithoutSliceBits(bits) = routing
@@ -36,12 +50,19 @@ impl Keys {
                     digests.iter_mut().for_each(|slice| *slice = slice.unbounded_shr(bits));
                 }
                 let seed = fold(SEEDS.routes[2], SPREAD.wrapping_mul(place as u64 + 1));
-                zip_unrolled(&digests, routes, |route, digest| {
-                    *route = route.wrapping_add(fold(digest ^ seed, SPREAD).wrapping_mul(SPREAD));
-                });
+                let term = |digest: u64| fold(digest ^ seed, SPREAD).wrapping_mul(SPREAD);
+                match &mut routes {
+                    Some(routes) => zip_unrolled(&digests, routes, |route, &digest| {
+                        *route = route.wrapping_add(term(digest))
+                    }),
+                    None => {
+                        digests.iter_mut().for_each(|digest| *digest = term(*digest));
+                        routes = Some(digests);
+                    }
+                }
             }
+            take(&routes.unwrap_or_else(|| vec![0; words.len() / layout.width]));
         }
-        routes
     }
 }
 

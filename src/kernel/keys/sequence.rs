@@ -4,9 +4,9 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::layout::{Form, Layout};
+use super::layout::{Form, Layout, LeafLayout};
 use super::long_strings::{Incoming, LongStrings};
-use crate::column::{Selection, head_length, is_long};
+use crate::column::{Deal, Selection, head_length, is_long};
 
 /// Two keys are equal if their words are, and then their long strings.
 #[derive(Clone)]
@@ -100,6 +100,37 @@ impl Keys {
         taken
     }
 
+    /// The keys in the places that they are dealt. Their long strings are copied in that order, so that
+    /// those of one bin lie together.
+    pub fn dealt(&self, deal: &Deal) -> Self {
+        fn words<const WIDTH: usize>(words: &[u64], deal: &Deal) -> Vec<u64> {
+            deal.scatter(words.as_chunks::<WIDTH>().0).into_flattened()
+        }
+        let words = match self.layout.width {
+            1 => deal.scatter(&self.words),
+            2 => words::<2>(&self.words, deal),
+            3 => words::<3>(&self.words, deal),
+            4 => words::<4>(&self.words, deal),
+            _ => return self.take(Selection::Listed(deal.order())),
+        };
+        let (mut dealt, total) = (Self { words, ..Self::new(self.layout.clone()) }, self.len());
+        for (head, ours) in self.strings.iter().enumerate().filter(|(_, ours)| !ours.is_empty()) {
+            let mut origins = Cow::Borrowed(&ours.origins[..]);
+            if origins.len() < total {
+                origins.to_mut().resize(total, 0);
+            }
+            let origins = deal.scatter(&origins);
+            let tag = |key: usize| dealt.words_of(key)[self.layout.head_word(head) + 1];
+            let string =
+                |key: usize| Incoming { origin: origins[key], length: head_length(tag(key)), key };
+            let strings = Selection::Listed(&dealt.long_keys(head, 0..total)).map(string);
+            if !strings.is_empty() {
+                dealt.strings[head].extend(total, ours.bytes(), &strings);
+            }
+        }
+        dealt
+    }
+
     /// As `take`, with long strings as they lie: a block's in the input, and others' copied whole.
     pub fn select(&self, rows: &[u32]) -> Self {
         let mut words = Vec::new();
@@ -162,7 +193,7 @@ impl Keys {
 
     /// For each key, the bytes of its strings that its words do not hold. Keys may share those, so
     /// an answer can need more for them than `size`. It is `None` if no key can have any.
-    pub fn outside_bytes(&self) -> Option<Vec<usize>> {
+    fn outside_bytes(&self) -> Option<Vec<usize>> {
         let mut sizes = None;
         let mut add = |lengths: &mut dyn Iterator<Item = usize>| {
             let sizes: &mut Vec<usize> = sizes.get_or_insert_with(|| vec![0; self.len()]);
@@ -194,6 +225,20 @@ impl Keys {
             }
         }
         sizes
+    }
+
+    /// Whether the [bytes outside](Self::outside_bytes) all keys are at most so many.
+    pub fn fit_outside(&self, bytes: usize) -> bool {
+        // The length of each numbered string would cost a cache miss.
+        let longest = |leaf: &LeafLayout| match &leaf.form {
+            Form::Code(_) => Some(0),
+            Form::Packed(packed) => packed.outliers.is_empty().then_some(0),
+            Form::Numbered(_, strings) => Some(strings.numbering.view().longest),
+            Form::Head(head) => self.strings[*head].is_empty().then_some(0),
+        };
+        let most = self.layout.leaves.iter().map(longest).sum::<Option<usize>>();
+        most.is_some_and(|most| most * self.len() <= bytes)
+            || self.outside_bytes().iter().flatten().sum::<usize>() <= bytes
     }
 
     /// About the bytes of each key, here or in an answer.

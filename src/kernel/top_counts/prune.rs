@@ -12,7 +12,7 @@ use std::mem::take;
 use super::tag::Tag;
 use super::tagged::{TaggedRows, add_gathered};
 use crate::aggregate::Transfer;
-use crate::column::{places_where, prefetch, slice_size};
+use crate::column::{prefetch, slice_size};
 use crate::error::Result;
 use crate::kernel::bins::counting;
 use crate::kernel::context::Context;
@@ -24,8 +24,6 @@ use crate::kernel::table::Table;
 
 /// So many totals stay in the nearest cache, and make it unlikely that two large counts share one.
 const CACHED_TOTALS: usize = 1 << 14;
-
-const TAGS_A_PASS: usize = 32;
 
 /// The tags of one set of groups or of rows that are still in the running, and their places in it.
 struct Contenders {
@@ -62,19 +60,26 @@ impl Bar {
             }
             rest.iter().for_each(add);
         }
-        let passes =
-            |tag: &Tag| (totals[place(tag)] >= self.needed) | (self.keeps_ties & tag.may_win_tie());
-        let reached =
-            totals.iter().map(|&total| u32::from(total >= self.needed)).sum::<u32>() as usize;
-        let passing = |tags: &&[Tag]| match reached {
-            0 if !self.keeps_ties => Vec::new(),
-            // A branch for each tag costs less while hardly any passes.
-            _ if TAGS_A_PASS * reached * usize::from(self.needed) < sum => Vec::from_iter(
-                (0..).zip(*tags).filter(|(_, tag)| passes(tag)).map(|(place, _)| place),
-            ),
-            _ => places_where(tags.iter().map(passes)),
-        };
+        // In most partitions, a count that is far above the usual one is out of every total's reach.
+        if !self.keeps_ties && totals.iter().fold(0, |most, &total| total.max(most)) < self.needed {
+            return vec![Vec::new(); parts.len()];
+        }
+        let passing = |tags: &&[Tag]| self.passing(tags, totals, turn);
         parts.iter().map(passing).collect()
+    }
+
+    /// The places of the tags that pass, listed with no branch.
+    #[inline(never)]
+    fn passing(self, tags: &[Tag], totals: &[u16], turn: u32) -> Vec<u32> {
+        let (mut places, mut kept) = (vec![0; tags.len()], 0);
+        let mask = totals.len().checked_sub(1).expect("there are some");
+        for (&tag, place) in tags.iter().zip(0..) {
+            let total = totals[tag.bits.rotate_right(turn) as usize & mask];
+            places[kept] = place;
+            kept += usize::from((total >= self.needed) | (self.keeps_ties & tag.may_win_tie()));
+        }
+        places.truncate(kept);
+        places
     }
 }
 

@@ -3,9 +3,9 @@
 use arrow::array::ArrayRef;
 
 use super::tag::Tag;
-use crate::column::{Selection, concat_columns, gather_plain, slice_size};
+use crate::column::{Deal, Selection, concat_columns, gather_plain, slice_size};
 use crate::error::Result;
-use crate::kernel::bins::Bins;
+use crate::kernel::bins::bins_of;
 use crate::kernel::context::Context;
 use crate::kernel::table::{Table, keys_and_columns};
 
@@ -38,8 +38,9 @@ impl TaggedRows {
         routes: &[u64],
         tags: &[Tag],
     ) -> Self {
-        let (tags, bounds) =
-            Bins::sorted(routes, 0, cx.tuning.partition_bits, tags.iter().copied());
+        let bits = cx.tuning.partition_bits;
+        let deal = Deal::new(bins_of(routes, 0, bits), bits);
+        let (tags, bounds) = (deal.scatter(tags), deal.bounds);
         let copies = columns.iter().filter(|_| are_copies).map(|column| slice_size(column));
         Self {
             size: size_of_val(&tags[..]) + size_of_val(&bounds[..]) + copies.sum::<usize>(),

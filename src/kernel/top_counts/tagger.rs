@@ -35,7 +35,7 @@ pub struct Tagger {
 impl Tagger {
     /// Takes the keys of the next cold rows.
     pub fn add(&mut self, keys: &Keys) {
-        self.routes.append(&mut keys.routes(Routing::Whole));
+        keys.route_blocks(Routing::Whole, |routes| self.routes.extend_from_slice(routes));
     }
 
     /// Takes the keys of all the morsel's rows from `start` on.

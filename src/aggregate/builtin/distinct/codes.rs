@@ -14,6 +14,8 @@ use crate::error::Result;
 
 /// Up to here, comparing each code with all before it beats hashing them.
 const SHORT_LIST: usize = 16;
+/// From this length on, an eighth of a list or less tells how much it repeats.
+const LEAST_SAMPLED: usize = 512;
 
 pub struct DistinctCodes {
     form: Codes,
@@ -73,6 +75,9 @@ impl Values for DistinctCodes {
     ) {
         let codes = column.codes(block.rows);
         let places = recent.unrepeated(block.ids, &codes, |code| [code, 0]);
+        if let Some(group) = block.only_group() {
+            return sets.of(group).add_words(&Selection::Listed(&places).pick(&codes), unsharded);
+        }
         sets.for_each(
             block.ids,
             &places,
@@ -94,6 +99,18 @@ impl Values for DistinctCodes {
 
     fn record_words(_: &[u64]) -> usize {
         1
+    }
+
+    /// Equal codes have equal hashes, so the codes with one kind of hash repeat as all do.
+    fn is_mostly_distinct(codes: &[u64]) -> bool {
+        codes.len() >= LEAST_SAMPLED && {
+            let (seed, bits) = (SEEDS.sets[3], (codes.len() / LEAST_SAMPLED).ilog2() + 3);
+            let is_sampled =
+                |code: &u64| (code ^ code >> 32).wrapping_mul(seed) >> (64 - bits) == 0;
+            let mut sample = Vec::from_iter(codes.iter().copied().filter(is_sampled));
+            // A sample may miss the few codes that make up most of a list, and is then small.
+            4 * settle_long(&mut sample) > 3 * sample.len().max(codes.len() >> bits)
+        }
     }
 
     fn settle(codes: &mut Records) -> usize {

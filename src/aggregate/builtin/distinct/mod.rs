@@ -117,14 +117,15 @@ impl<V: Values> CountDistinct<V> {
         set
     }
 
-    fn add_numbers(&self, states: &mut [Distinct<V>], ids: &[u32], numbers: &[u32]) {
-        let bits =
-            states.len() * (numbers.iter().fold(0, |all, number| all | number) as usize + 256);
-        let upcoming = if bits > CACHED_BITS { ids } else { &[] };
-        for (row, (&id, &number)) in ids.iter().zip(numbers).enumerate() {
-            if let Some(&[near, .., far]) = upcoming.get(row + AHEAD..row + 2 * AHEAD) {
+    fn add_numbers(&self, states: &mut [Distinct<V>], pairs: &[[u32; 2]]) {
+        let greatest = pairs.iter().fold(0, |all, [_, number]| all | number) as usize;
+        let upcoming = if states.len() * (greatest + 256) > CACHED_BITS { pairs } else { &[] };
+        for (row, &[id, number]) in pairs.iter().enumerate() {
+            if let Some(&[[near, number], .., [far, _]]) =
+                upcoming.get(row + AHEAD..row + 2 * AHEAD)
+            {
                 if let Distinct::Numbers(set) = &states[near as usize] {
-                    set.prefetch(numbers[row + AHEAD]);
+                    set.prefetch(number);
                 }
                 prefetch(states, far as usize);
             }
@@ -184,7 +185,9 @@ impl<V: Values> Reducer for CountDistinct<V> {
         scratch: &mut Scratch,
     ) {
         match self.values.numbers(input, block.rows) {
-            Some(numbers) => self.add_numbers(states, block.ids, &numbers),
+            Some(numbers) => {
+                self.add_numbers(states, &scratch.recent_numbers.unrepeated(block.ids, &numbers))
+            }
             None => self.values.insert(
                 (self, states),
                 block,
@@ -264,5 +267,82 @@ impl<V: Values> Reducer for CountDistinct<V> {
             Distinct::Numbers(numbers) => numbers.heap_size(),
             Distinct::Records(set) => set.heap_size(),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::{BTreeSet, HashSet};
+
+    use arrow::array::{Int64Array, StringArray};
+    use arrow::datatypes::DataType;
+
+    use super::*;
+
+    /// Two reducers each get values that outgrow their numbers at some point, and one takes the other's states.
+    fn agrees_with_sets<V: Values>(
+        make: impl Fn(usize) -> V,
+        array: impl Fn(Vec<i64>) -> ArrayRef,
+    ) {
+        let (mut rng, mut forms) = (fastrand::Rng::with_seed(11), BTreeSet::new());
+        let tuning = Tuning { unsharded_values: 600, ..Tuning::default() };
+        for _ in 0..40 {
+            let mut sets = vec![HashSet::new(); 4];
+            let [(ours, mut states), (theirs, others)] = [(); 2].map(|()| {
+                let reducer =
+                    CountDistinct { values: make(rng.choice([0, 300, 1 << 20]).unwrap()), tuning };
+                let (mut states, mut scratch) = (vec![Distinct::default(); 4], Scratch::default());
+                for _ in 0..3 {
+                    let (range, groups) =
+                        (rng.choice([5, 700, 700, 700, 1 << 40]).unwrap(), rng.u32(1..5));
+                    let (ids, values): (Vec<_>, Vec<_>) =
+                        (0..900).map(|_| (rng.u32(..groups), rng.i64(0..range))).unzip();
+                    ids.iter()
+                        .zip(&values)
+                        .for_each(|(&id, &value)| _ = sets[id as usize].insert(value));
+                    let input = reducer.input(&[array(values)]).unwrap();
+                    reducer.update(
+                        &mut states,
+                        &Block::new(&ids, Selection::all(900)),
+                        &input,
+                        &mut scratch,
+                    );
+                }
+                (reducer, states)
+            });
+            forms.insert(
+                [&states[0], &others[0]].map(|state| matches!(state, Distinct::Numbers(_))),
+            );
+            for (state, other) in states.iter_mut().zip(others) {
+                ours.merge(state, ours.adopt(other, &theirs));
+            }
+            let saved = ours.save(states).unwrap();
+            for (list, set) in saved.as_list::<i32>().iter().zip(sets) {
+                let sorted = |values: ArrayRef| arrow::compute::sort(&values, None).unwrap();
+                assert_eq!(&sorted(list.unwrap()), &sorted(array(set.into_iter().collect())));
+            }
+        }
+        assert_eq!(forms.len(), 4);
+    }
+
+    #[test]
+    fn numbers_and_records_merge_whichever_reducer_they_are_of() {
+        let codes = || Codes::new(&LogicalType::stored_as(DataType::Int64)).unwrap();
+        agrees_with_sets(
+            |_| DistinctCodes::new(codes()),
+            |values| Arc::new(Int64Array::from(values)),
+        );
+        let strings = |most_strings| {
+            let (tuning, allowance) = (Tuning::default(), Allowance::default());
+            allowance.grant(1 << 24);
+            let numbering =
+                Numbering::new(NumberingLimits { most_strings, ..tuning.numbering }, allowance);
+            let form = Strings::new(&LogicalType::stored_as(DataType::Utf8)).unwrap();
+            DistinctStrings { form, heads: tuning.heads, numbering }
+        };
+        let text = |value: i64| value.to_string().repeat(1 + value as usize % 9);
+        agrees_with_sets(strings, |values| {
+            Arc::new(StringArray::from_iter_values(values.into_iter().map(text)))
+        });
     }
 }

@@ -55,6 +55,10 @@ pub(super) trait Values: Send + Sync + Sized + 'static {
 
     /// The words of the record that `words` begin with.
     fn record_words(words: &[u64]) -> usize;
+    /// Whether a list is known to have too few repeats for settling it to pay.
+    fn is_mostly_distinct(_: &[u64]) -> bool {
+        false
+    }
     /// Drops repeats, and counts the records that are left.
     fn settle(records: &mut Records) -> usize;
 }
@@ -96,14 +100,30 @@ impl<V: Values> Set<V> {
                 whole
             }
             Lists::Sharded(shards) => {
-                let [first, second, ..] = SEEDS.sets;
-                let hash = fold(lead[0] ^ first, lead.get(1).unwrap_or(&0) ^ second);
-                let shard = &mut shards[(hash >> 32) as usize % SHARDS];
+                let shard = &mut shards[shard_of(lead, &SEEDS.sets)];
                 if is_full(shard, words) {
                     make_room::<V>(shard, words);
                 }
                 shard
             }
+        }
+    }
+
+    /// Adds records of one word, in a loop that asks nothing else of each.
+    pub fn add_words(&mut self, mut words: &[u64], unsharded: usize) {
+        while let (Lists::Whole(..), Some(&word)) = (&self.0, words.first()) {
+            self.list_for(&[word], 1, unsharded).push(word);
+            words = &words[1..];
+        }
+        let Lists::Sharded(shards) = &mut self.0 else { return };
+        let seeds = SEEDS.sets;
+        for &word in words {
+            let shard = &mut shards[shard_of(&[word], &seeds)];
+            if is_full(shard, 1) {
+                make_room::<V>(shard, 1);
+            }
+            shard.push(word);
+            prefetch(shard, shard.len() + 8);
         }
     }
 
@@ -226,6 +246,11 @@ impl<V: Values> Set<V> {
 }
 
 #[inline(always)]
+fn shard_of(lead: &[u64], [first, second, ..]: &[u64; 4]) -> usize {
+    (fold(lead[0] ^ first, lead.get(1).unwrap_or(&0) ^ second) >> 32) as usize % SHARDS
+}
+
+#[inline(always)]
 fn is_full(list: &Records, incoming: usize) -> bool {
     list.len() + incoming > list.capacity()
 }
@@ -233,7 +258,7 @@ fn is_full(list: &Records, incoming: usize) -> bool {
 #[inline(never)]
 fn make_room<V: Values>(list: &mut Records, incoming: usize) {
     let before = list.len();
-    if before >= V::LEAST_SETTLED {
+    if before >= V::LEAST_SETTLED && !V::is_mostly_distinct(list) {
         V::settle(list);
     }
     // Where few were repeats, the next look would not pay for a while either.

@@ -63,7 +63,7 @@ impl Worker {
         let set = &mut self.table.set;
         let least_mean = match self.mode {
             Mode::Appending => 0,
-            _ if set.is_quick() => cx.tuning.looped_run_rows,
+            _ if set.is_quick() => 2 * cx.tuning.looped_run_rows,
             _ => cx.tuning.lookup_run_rows,
         };
         let Some(repeats) = Repeats::find(&self.block, least_mean, cx.tuning.looped_run_rows)
