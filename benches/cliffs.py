@@ -181,6 +181,17 @@ def pivots() -> Iterator[Case]:
         )
 
 
+def exact_sums() -> Iterator[Case]:
+    rows = 10_000_000
+    for groups in (10, 1_000, 10_000, 100_000):
+        table = pa.table({"k": RNG.integers(0, groups, rows), "v": RNG.uniform(0, 100, rows)})
+        exact, plain = (
+            partial(kf.combine_per_key, table, "k", {"v": kf.sum("v", exact=is_exact)})
+            for is_exact in (True, False)
+        )
+        yield f"an exact sum of floats in {groups:,} groups, against a plain one", exact, plain
+
+
 def main() -> None:
     print("| Case | This | Against | Ratio |\n|---|--:|--:|--:|")
     for cases in (
@@ -193,6 +204,7 @@ def main() -> None:
         long_conditions,
         growing_categories,
         pivots,
+        exact_sums,
     ):
         for name, *works in cases():
             turns = [[timeit.timeit(work, number=1) for work in works] for _ in range(11)]

@@ -42,6 +42,13 @@ def question(
     )
 
 
+def counts(rows: int, groups: int, most: int | None) -> Work:
+    """Keys that are all about equally common, of which a limit can drop none early."""
+    data = pa.table({"k": np.random.default_rng(1).integers(0, groups, rows) * 0x2545F4914F6CDD1D})
+    order = {"order_by": kf.descending("n"), "limit": most} if most else {}
+    return lambda: read(kf.combine_per_key(data, "k", {"n": kf.count()}, **order))
+
+
 def summing(limit: str | None = LIMIT) -> kf.Aggregator:
     return kf.Aggregator(table(1, 1), "k", {"v": kf.sum("v")}, memory_limit=limit)
 
@@ -106,6 +113,8 @@ CASES: dict[str, Callable[[], Work]] = {
     "default limit: 100,000 groups, 64 threads": partial(
         question, 100_000_000, 100_000, kf.sum("v"), 1, 64, None
     ),
+    "default limit: counts of 5M keys in 60M rows": partial(counts, 60_000_000, 5_000_000, None),
+    "default limit: the ten greatest of them": partial(counts, 60_000_000, 5_000_000, 10),
 }
 
 

@@ -124,7 +124,7 @@ impl Exchange {
             }
             Handoff::Tagged(mut rows) => {
                 self.open_partitions(cx.tuning.partition_bits);
-                self.items += rows.items;
+                self.items += rows.items();
                 self.census.add(&take(&mut rows.hashes));
                 cx.strategies.note(Strategy::Tags);
                 self.of_tagged += rows.copied_size;
@@ -201,7 +201,7 @@ impl Exchange {
 
     /// Whether a table could outgrow its share in merging some of it.
     fn is_tight(&self, cx: &Context) -> bool {
-        let tagged: usize = self.tagged.iter().map(|rows| rows.items).sum();
+        let tagged: usize = self.tagged.iter().map(|rows| rows.rows).sum();
         cx.memory.is_tight(self.items + tagged, self.claim())
             || self.partitions.iter().any(Partition::has_spilled)
     }
@@ -270,9 +270,28 @@ impl Exchange {
         Ok(())
     }
 
-    /// Tagged rows stay as they are, and no longer count.
+    /// Tagged rows are copied and merged about one a group at a time, so that they and their copies never
+    /// take more than rows that were not tagged would have.
     fn merge(&mut self, cx: &Context, threads: usize) -> Result<()> {
         cx.strategies.tell(Event::Merged);
+        let most_rows =
+            (self.expected * self.partitions.len()).max(threads * cx.tuning.morsel_rows);
+        let mut tagged = take(&mut self.tagged);
+        loop {
+            let mut rows = 0;
+            while let Some(more) = tagged.pop_if(|_| rows < most_rows) {
+                rows += more.rows;
+                self.tagged.push(more);
+            }
+            self.untag(cx, threads)?;
+            self.merge_waiting(cx, threads)?;
+            if tagged.is_empty() {
+                return Ok(());
+            }
+        }
+    }
+
+    fn merge_waiting(&mut self, cx: &Context, threads: usize) -> Result<()> {
         self.limit_tables(cx, 1);
         let waiting = take(&mut self.waiting);
         let expected = self.expected;
@@ -292,7 +311,6 @@ impl Exchange {
         (self.items, self.bytes) =
             measures.into_iter().fold((0, 0), |all, one| (all.0 + one.0, all.1 + one.1));
         self.of_waiting = 0;
-        self.of_tagged = self.tagged.iter().map(|rows| rows.size + rows.copied_size).sum();
         free(cx, threads, waiting)
     }
 

@@ -9,9 +9,6 @@ use crate::kernel::bins::bins_of;
 use crate::kernel::context::Context;
 use crate::kernel::table::{Table, keys_and_columns};
 
-/// So many tags take the room of the least that a copied row does, which is a key and a value.
-const TAGS_A_COPY: usize = 2;
-
 pub struct TaggedRows {
     /// Those of the keys, and then the projected ones.
     columns: Vec<ArrayRef>,
@@ -19,10 +16,9 @@ pub struct TaggedRows {
     tags: Vec<Tag>,
     bounds: Vec<u32>,
     pub size: usize,
-    /// About what its rows would take if they were copied after all.
+    /// Its rows, and about what they would take if they were copied after all.
+    pub rows: usize,
     pub copied_size: usize,
-    /// The copied rows that would take as much room.
-    pub items: usize,
     /// Those of the first partition, until the exchange has taken them for its census.
     pub hashes: Vec<u32>,
     /// A count that the worker has seen enough groups reach.
@@ -44,7 +40,7 @@ impl TaggedRows {
         let copies = columns.iter().filter(|_| are_copies).map(|column| slice_size(column));
         Self {
             size: size_of_val(&tags[..]) + size_of_val(&bounds[..]) + copies.sum::<usize>(),
-            items: if are_copies { columns[0].len() } else { tags.len().div_ceil(TAGS_A_COPY) },
+            rows: 0,
             hashes: tags[..bounds[1] as usize].iter().map(|tag| tag.bits).collect(),
             columns,
             tags,
@@ -52,6 +48,12 @@ impl TaggedRows {
             copied_size: 0,
             least_count: 0,
         }
+    }
+
+    /// What it counts for when the exchange weighs a merge: twice the copied rows that would take as much
+    /// room, since a merge needs room for both, and at most one a tag.
+    pub fn items(&self) -> usize {
+        (2 * self.size * self.rows).div_ceil(self.copied_size.max(1)).min(self.tags.len())
     }
 
     pub(super) fn tags_of(&self, partition: usize) -> &[Tag] {

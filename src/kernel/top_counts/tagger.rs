@@ -104,7 +104,8 @@ impl Tagger {
         }
         let mut tagged = TaggedRows::new(cx, columns, are_copies, &self.routes, &self.tags);
         tagged.least_count = self.least_count;
-        tagged.copied_size = row_bytes * if has_runs { rows } else { self.tags.len() };
+        tagged.rows = if has_runs { rows } else { self.tags.len() };
+        tagged.copied_size = row_bytes * tagged.rows;
         self.routes.clear();
         self.starts.clear();
         Ok(tagged)

@@ -4,6 +4,9 @@
 //! its first slot, or is new, keys are simply looked up in turn. Otherwise a block goes through
 //! passes with no branches, whose cache misses overlap, and only what those leave unsettled is
 //! searched for.
+//!
+//! Buckets that hold their keys are faster in a loop of their own, but take several times the cache, and
+//! a whole run gains nothing by them. Nor does it by comparing eight tagged slots at once.
 
 use crate::column::{
     RowList, SEEDS, SPREAD, bits_in_turn, bits_where, fold, map_unrolled, prefetch, vectorized,
