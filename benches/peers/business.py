@@ -1,7 +1,7 @@
 """Tables such as businesses keep: a web log, trades, sensors, a shop, and a survey of many columns.
 
-All are generated. Their keys are what people group by and the other suites lack: a few thousand long
-strings that repeat, UUIDs, e-mail addresses, floats, and several keys of mixed types.
+All are generated. Their keys are what people group by and the other suites lack: a few thousand
+long strings that repeat, UUIDs, e-mail addresses, floats, and several keys of mixed types.
 """
 
 from __future__ import annotations
