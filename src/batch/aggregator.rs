@@ -361,6 +361,8 @@ impl Aggregator {
 
     /// The answer a batch at a time, which keeps it within the memory limit too.
     pub fn finish_stream(mut self) -> Result<AnswerStream> {
+        // A stream of batches fails only as it is read, too late for a check of text that was put off.
+        self.intake.text.check(self.kernel.as_ref())?;
         let dropped = self.question.keeps_dropped().then(|| self.take_dropped()).transpose()?;
         let rest = self.take_answered(Take::All, Kernel::answer)?.begin()?;
         Ok(AnswerStream::new(rest).ending_stream(self.undelivered, dropped))
