@@ -10,7 +10,7 @@ from workloads import Question
 
 
 def plain(column: pa.ChunkedArray, is_key: bool) -> pa.ChunkedArray:
-    """Text as bytes, a key's number as an integer, and any other as a float."""
+    """Text as bytes, a key's number as an integer or a float's bits, and any other as a float."""
     kind = column.type
     if pa.types.is_dictionary(kind):
         return plain(column.cast(kind.value_type), is_key)
@@ -20,6 +20,10 @@ def plain(column: pa.ChunkedArray, is_key: bool) -> pa.ChunkedArray:
         column = column.cast(pa.int32())
     if is_key and pa.types.is_decimal(kind):
         return column.cast(pa.string()).cast(pa.large_binary())
+    if is_key and pa.types.is_floating(kind):
+        # Adding zero joins the two zeros, either of which an engine may keep.
+        floats = pc.add(column.cast(pa.float64()), 0.0)
+        return pa.chunked_array([chunk.view(pa.int64()) for chunk in floats.chunks], pa.int64())
     return column.cast(pa.int64()) if is_key else pc.cast(column, pa.float64(), safe=False)
 
 

@@ -17,7 +17,7 @@ from workloads import MINUTE_MS, Question, Rng, zipf_ranks
 COUNT = (("count",),)
 SURVEY_COLUMNS = 200
 QUESTIONS = {
-    "agents": Question("web", ("agent",), (("count",), ("sum", "bytes"))),
+    "agents": Question("browsers", ("agent",), (("count",), ("sum", "bytes"))),
     "paths_by_status": Question("web", ("path", "status"), (("count",), ("mean", "seconds"))),
     "path_medians": Question("web", ("path",), (("median", "seconds"),)),
     "visits": Question("web", ("visit",), (("sum", "bytes"),)),
@@ -67,7 +67,8 @@ def even(rng: Rng, pool: list[str], rows: int) -> pa.Array:
     return pc.take(pa.array(pool), rng.integers(0, len(pool), rows))
 
 
-def web(rng: Rng, rows: int) -> pa.Table:
+def browsers(rng: Rng, rows: int) -> pa.Table:
+    """It is apart from the web log, or the engines' copies of that would not fit in memory."""
     systems = [
         "Windows NT 10.0; Win64; x64",
         "Macintosh; Intel Mac OS X 10_15_7",
@@ -80,12 +81,15 @@ def web(rng: Rng, rows: int) -> pa.Table:
         "Safari/537.36"
         for _ in range(3000)
     ]
+    return pa.table({"agent": skewed(rng, agents, rows), "bytes": rng.integers(100, 200_000, rows)})
+
+
+def web(rng: Rng, rows: int) -> pa.Table:
     visits = [str(uuid.UUID(bytes=rng.bytes(16), version=4)) for _ in range(rows // 20 + 1)]
     # A visit's requests lie near each other, among those of others.
     visit = (np.arange(rows) // 20 + rng.integers(0, 2000, rows)) % len(visits)
     return pa.table(
         {
-            "agent": skewed(rng, agents, rows),
             "path": skewed(rng, ["/" + path for path in phrases(rng, 20_000, "/", 6)], rows),
             "status": rng.choice([200, 304, 404, 500], rows, p=[0.85, 0.1, 0.04, 0.01]),
             "visit": pc.take(pa.array(visits), visit),
@@ -158,5 +162,5 @@ def survey(rng: Rng, rows: int) -> pa.Table:
 
 
 TABLES: dict[str, Callable[[Rng, int], pa.Table]] = {
-    make.__name__: make for make in (web, trades, sensors, shop, survey)
+    make.__name__: make for make in (browsers, web, trades, sensors, shop, survey)
 }
