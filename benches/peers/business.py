@@ -128,7 +128,8 @@ def sensors(rng: Rng, rows: int) -> pa.Table:
         {
             "device": pc.take(pa.array(devices), row // len(metrics) % len(devices)),
             "metric": pc.take(pa.array(metrics), row % len(metrics)),
-            "value": np.round(rng.normal(50, 20, rows), 2),
+            # Adding zero leaves no -0.0, which not every engine groups with 0.0.
+            "value": np.round(rng.normal(50, 20, rows), 2) + 0.0,
         }
     )
 
