@@ -20,19 +20,53 @@ const AHEAD: usize = 24;
 /// A value in two words, and its group counted from 1.
 type Slot = [u64; 3];
 
+/// Slots of some kind, which grow with the rows and rest while they drop few.
 #[derive(Default)]
-pub struct Recent {
-    slots: Vec<Slot>,
+pub struct Cache<S> {
+    slots: Vec<S>,
     /// The rows of all blocks so far.
     pub rows: usize,
     resting: u32,
 }
 
-impl Recent {
+pub type Recent = Cache<Slot>;
+/// For values that are numbers. A slot is then one word, and needs no asking for.
+pub type RecentNumbers = Cache<u64>;
+
+impl<S: Clone> Cache<S> {
     pub fn size(&self) -> usize {
         size_of_val(&self.slots[..])
     }
 
+    /// Leaves of the `items` of a block of so many `rows` those that `keep` moves to the front and counts.
+    #[inline(always)]
+    fn sift<T>(
+        &mut self,
+        rows: usize,
+        empty: S,
+        items: &mut Vec<T>,
+        keep: impl FnOnce(&mut [S], &mut [T]) -> usize,
+    ) {
+        self.rows += rows;
+        let slots = (self.rows / ROWS_A_SLOT).clamp(2, MOST_SLOTS).next_power_of_two();
+        if self.slots.len() < slots {
+            self.slots = vec![empty; slots];
+        }
+        if self.resting > 0 {
+            self.resting -= 1;
+            return;
+        }
+        let kept = keep(&mut self.slots, items);
+        // A cache that has just grown is still empty.
+        let is_warm = self.rows > (ROWS_A_SLOT + 2) * MOST_SLOTS;
+        if is_warm && ROWS_A_REPEAT * (items.len() - kept) < items.len() {
+            self.resting = RESTING_BLOCKS;
+        }
+        items.truncate(kept);
+    }
+}
+
+impl Recent {
     /// The places of a block's rows, without most of those whose group and value an earlier row has.
     pub fn unrepeated<T: Copy>(
         &mut self,
@@ -40,25 +74,31 @@ impl Recent {
         values: &[T],
         words: impl Fn(T) -> [u64; 2] + Copy,
     ) -> Vec<u32> {
-        self.rows += ids.len();
-        let slots = (self.rows / ROWS_A_SLOT).clamp(2, MOST_SLOTS).next_power_of_two();
-        if self.slots.len() < slots {
-            self.slots = vec![[0; 3]; slots];
-        }
         let values = &values[..ids.len()];
         let mut places = unlike_the_last(ids, values, words);
-        if self.resting > 0 {
-            self.resting -= 1;
-            return places;
-        }
-        let kept = drop_repeats(&mut self.slots, &mut places, ids, values, words);
-        // A cache that has just grown is still empty.
-        let is_warm = self.rows > (ROWS_A_SLOT + 2) * MOST_SLOTS;
-        if is_warm && ROWS_A_REPEAT * (places.len() - kept) < places.len() {
-            self.resting = RESTING_BLOCKS;
-        }
-        places.truncate(kept);
+        self.sift(ids.len(), [0; 3], &mut places, |slots, places| {
+            drop_repeats(slots, places, ids, values, words)
+        });
         places
+    }
+}
+
+impl RecentNumbers {
+    /// Each row's group and number, without most of the pairs that an earlier row has.
+    pub fn unrepeated(&mut self, ids: &[u32], numbers: &[u32]) -> Vec<[u32; 2]> {
+        let mut pairs = Vec::from_iter(ids.iter().zip(numbers).map(|(&id, &number)| [id, number]));
+        self.sift(pairs.len(), u64::MAX, &mut pairs, |slots, pairs| {
+            let (seed, mask) = (SEEDS.sets[2], slots.len().checked_sub(1).expect("there are some"));
+            let mut kept = 0;
+            for next in 0..pairs.len() {
+                let pair: u64 = bytemuck::cast(pairs[next]);
+                let slot = &mut slots[(fold(pair, seed) >> 16) as usize & mask];
+                pairs[kept] = pairs[next];
+                kept += usize::from(std::mem::replace(slot, pair) != pair);
+            }
+            kept
+        });
+        pairs
     }
 }
 
@@ -125,47 +165,4 @@ fn unlike_the_last<T: Copy>(ids: &[u32], values: &[T], words: impl Fn(T) -> [u64
         },
     );
     rows.into_rows()
-}
-
-/// As [`Recent`], for values that are numbers. A slot is then one word, and needs no asking for.
-#[derive(Default)]
-pub struct RecentNumbers {
-    slots: Vec<u64>,
-    rows: usize,
-    resting: u32,
-}
-
-impl RecentNumbers {
-    pub fn size(&self) -> usize {
-        size_of_val(&self.slots[..])
-    }
-
-    /// Each row's group and number, without most of the pairs that an earlier row has.
-    pub fn unrepeated(&mut self, ids: &[u32], numbers: &[u32]) -> Vec<[u32; 2]> {
-        let mut pairs = Vec::from_iter(ids.iter().zip(numbers).map(|(&id, &number)| [id, number]));
-        self.rows += pairs.len();
-        let slots = (self.rows / ROWS_A_SLOT).clamp(2, MOST_SLOTS).next_power_of_two();
-        if self.slots.len() < slots {
-            self.slots = vec![u64::MAX; slots];
-        }
-        if self.resting > 0 {
-            self.resting -= 1;
-            return pairs;
-        }
-        let (slots, mut kept) = (&mut self.slots[..], 0);
-        let (seed, mask) = (SEEDS.sets[2], slots.len().checked_sub(1).expect("there are some"));
-        for next in 0..pairs.len() {
-            let pair: u64 = bytemuck::cast(pairs[next]);
-            let slot = &mut slots[(fold(pair, seed) >> 16) as usize & mask];
-            pairs[kept] = pairs[next];
-            kept += usize::from(std::mem::replace(slot, pair) != pair);
-        }
-        if self.rows > (ROWS_A_SLOT + 2) * MOST_SLOTS
-            && ROWS_A_REPEAT * (pairs.len() - kept) < pairs.len()
-        {
-            self.resting = RESTING_BLOCKS;
-        }
-        pairs.truncate(kept);
-        pairs
-    }
 }

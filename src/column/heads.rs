@@ -17,8 +17,8 @@ use arrow::buffer::Buffer;
 use super::byte_column::{ByteColumn, Padded};
 use super::hashing::SEEDS;
 use super::long::digest;
-use super::runs::{filled_rows, has_runs_longer_than, run_length};
-use super::selection::{RowList, Selection, bits_of};
+use super::runs::{filled_rows, has_runs_longer_than, longer_than, run_length};
+use super::selection::{RowList, Selection};
 use super::simd::{masked, read_ahead, read_ahead_of, vectorized};
 
 pub(crate) type Head = [u64; 2];
@@ -293,31 +293,16 @@ fn write_adjacent<O: OffsetSizeTrait + Into<i64>>(
     out: &mut [u64],
     place: HeadPlace,
 ) -> Vec<u32> {
-    let rows = ends.len() - 1;
-    let mut long = RowList::default();
-    vectorized(
-        #[inline(always)]
-        || {
-            for (part, (from, to)) in ends.chunks(64).zip(ends[1..].chunks(64)).enumerate() {
-                read_ahead_of(from, 0, 64);
-                let is_long = |(&from, &to): (&O, &O)| to - from > O::usize_as(MOST_INLINE);
-                let bits = match (from.first_chunk::<64>(), to.first_chunk::<64>()) {
-                    (Some(from), Some(to)) => bits_of(from.iter().zip(to).map(is_long)),
-                    _ => bits_of(from.iter().zip(to).map(is_long)),
-                };
-                long.add(64 * part as u32, bits);
-            }
-        },
-    );
-    if long.rows().len() == rows {
-        return long.into_rows();
+    let long = longer_than(MOST_INLINE, ends);
+    if long.len() == ends.len() - 1 {
+        return long;
     }
     let done = write_in_eights(ends, data, out, place);
     for (head, ends) in place.heads(&mut out[done * place.width..]).zip(ends[done..].windows(2)) {
         let string = Padded::between(data, ends[0], ends[1]);
         *head = head_of(string);
     }
-    long.into_rows()
+    long
 }
 
 /// Writes the heads of the first so many of those. The few at the end of a buffer need more care.

@@ -3,7 +3,7 @@
 use arrow::array::OffsetSizeTrait;
 
 use super::byte_column::ByteColumn;
-use super::selection::{RowList, Selection, bits_of};
+use super::selection::{RowList, Selection, bits_of, rows_where};
 use super::simd::{read_ahead, read_ahead_of, vectorized};
 
 /// The rows that are looked at, since seeking runs where there are none is slow.
@@ -63,35 +63,37 @@ pub(super) fn long_runs(column: &ByteColumn, rows: Selection<'_>) -> Option<Vec<
 
 /// The places of the rows whose strings are not empty, if a sample shows them to be the fewer.
 pub(super) fn filled_rows(column: &ByteColumn, rows: Selection<'_>) -> Option<Vec<u32>> {
-    #[inline(always)]
-    fn filled<O: OffsetSizeTrait>(ends: &[O], places: &mut RowList) {
-        for (part, (from, to)) in ends.chunks(64).zip(ends[1..].chunks(64)).enumerate() {
-            read_ahead_of(from, 0, 64);
-            let bits = match (from.first_chunk::<64>(), to.first_chunk::<64>()) {
-                (Some(from), Some(to)) => bits_of(from.iter().zip(to).map(|(a, b)| a != b)),
-                _ => bits_of(from.iter().zip(to).map(|(a, b)| a != b)),
-            };
-            places.add(64 * part as u32, bits);
-        }
-    }
     let Selection::Run { start, rows } = rows else { return None };
     let sample = (start..start + rows).step_by(rows / (2 * SAMPLE) + 1);
     let blanks = sample.clone().filter(|&row| column.padded(row).len == 0).count();
     (2 * blanks > sample.len()).then_some(())?;
+    Some(match column {
+        ByteColumn::Short(ends, _) => longer_than(0, &ends[start..=start + rows]),
+        ByteColumn::Long(ends, _) => longer_than(0, &ends[start..=start + rows]),
+        ByteColumn::Views(array) => {
+            rows_where(&array.views()[start..][..rows], |&view| view as u32 != 0)
+        }
+        ByteColumn::Fixed(_) => Vec::new(),
+    })
+}
+
+/// The places of the strings that `ends` bound which have over so many `bytes`.
+#[inline(always)]
+pub(super) fn longer_than<O: OffsetSizeTrait>(bytes: usize, ends: &[O]) -> Vec<u32> {
     let mut places = RowList::default();
     vectorized(
         #[inline(always)]
-        || match column {
-            ByteColumn::Short(ends, _) => filled(&ends[start..=start + rows], &mut places),
-            ByteColumn::Long(ends, _) => filled(&ends[start..=start + rows], &mut places),
-            ByteColumn::Views(array) => {
-                for (part, views) in array.views()[start..][..rows].chunks(64).enumerate() {
-                    let bits = bits_of(views.iter().map(|&view| view as u32 != 0));
-                    places.add(64 * part as u32, bits);
-                }
+        || {
+            for (part, (from, to)) in ends.chunks(64).zip(ends[1..].chunks(64)).enumerate() {
+                read_ahead_of(from, 0, 64);
+                let is_longer = |(&from, &to): (&O, &O)| to - from > O::usize_as(bytes);
+                let bits = match (from.first_chunk::<64>(), to.first_chunk::<64>()) {
+                    (Some(from), Some(to)) => bits_of(from.iter().zip(to).map(is_longer)),
+                    _ => bits_of(from.iter().zip(to).map(is_longer)),
+                };
+                places.add(64 * part as u32, bits);
             }
-            ByteColumn::Fixed(_) => {}
         },
     );
-    Some(places.into_rows())
+    places.into_rows()
 }

@@ -270,8 +270,8 @@ impl Exchange {
         Ok(())
     }
 
-    /// Tagged rows are copied and merged about one a group at a time, so that they and their copies never
-    /// take more than rows that were not tagged would have.
+    /// Tagged rows are copied and merged about one a group at a time, so that they and their copies take
+    /// about what rows that were not tagged would have.
     fn merge(&mut self, cx: &Context, threads: usize) -> Result<()> {
         cx.strategies.tell(Event::Merged);
         let most_rows =

@@ -1,8 +1,7 @@
 //! Where each leaf lies in a key's words.
 //!
 //! First come the words of bit fields, and then two words for each string that is neither packed
-//! nor numbered. The
-//! key (gate `"B17"`, month 3, city `"Oslo"`) could be:
+//! nor numbered. The key (gate `"B17"`, month 3, city `"Oslo"`) could be:
 //!
 //! ```text
 //! word 0   the 11 bits in which gates differ, then the month less 1 in 4 bits

@@ -56,13 +56,13 @@ impl Sessions {
         }
     }
 
-    /// Whether a session may fire or expire by this time, which recent rows could change.
     pub fn size(&self) -> usize {
         // A session also has an alarm, and its place among the live ones.
         let sessions = 2 * self.sessions.capacity() * size_of::<Session>();
         self.keys.size() + sessions + self.accs.iter().map(|accs| accs.size()).sum::<usize>()
     }
 
+    /// Whether a session may fire or expire by this time, which recent rows could change.
     pub fn has_alarm_by(&self, time: i128) -> bool {
         self.alarms.has_any_by(time)
     }

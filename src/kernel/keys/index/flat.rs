@@ -6,7 +6,7 @@
 //! searched for.
 //!
 //! Buckets that hold their keys are faster in a loop of their own, but take several times the cache, and
-//! a whole run gains nothing by them. Nor does it by comparing eight tagged slots at once.
+//! a whole run gains nothing by them. Comparing eight tagged slots at once is no faster even in such a loop.
 
 use crate::column::{
     RowList, SEEDS, SPREAD, bits_in_turn, bits_where, fold, map_unrolled, prefetch, vectorized,
