@@ -1,6 +1,6 @@
-"""Times conditions, lazy sources and the aggregates that the peer suites lack.
+"""Times conditions, expressions, lazy sources and the aggregates that the peer suites lack.
 
-python benches/questions.py [conditions] [sources] [aggregates]
+python benches/questions.py [conditions] [expressions] [sources] [pushdown] [aggregates]
 """
 
 from __future__ import annotations
@@ -50,6 +50,58 @@ def conditions() -> Iterator[Case]:
             beforehand,
         )
         yield f"`filter`, by {key}", partial(kf.combine_per_key, table, key, filtered), beforehand
+
+
+def expressions() -> Iterator[Case]:
+    cents, units = RNG.integers(1, 10**6, ROWS), RNG.integers(1, 100, ROWS)
+    keys = {f"{count:,}": RNG.integers(0, count, ROWS) for count in (1_000, 10**6)}
+    operands = {
+        "floats": [pa.array(cents / 100), pa.array(units / 100)],
+        "integers": [pa.array(cents), pa.array(units)],
+        "decimals": [pa.array(n, pa.int32()).cast(pa.decimal128(15, 2)) for n in (cents, units)],
+    }
+    for kind, (x, y) in operands.items():
+        table = pa.table({**keys, "x": x, "y": y, "xy": pc.multiply(x, y)})
+        for key in keys:
+            ask = partial(kf.combine_per_key, table, key)
+            yield (
+                f"a product of {kind}, {key} groups",
+                partial(ask, {"sum": kf.sum(kf.col("x") * kf.col("y"))}),
+                partial(ask, {"sum": kf.sum("xy")}),
+            )
+
+
+def pushdown() -> Iterator[Case]:
+    ask = partial(kf.combine_per_key, keys="k", aggregates={"sum": kf.sum("v")})
+    columns = {"k": RNG.integers(0, 1_000, ROWS), "v": RNG.random(ROWS), "at": np.arange(ROWS)}
+    table = pa.table({**columns, "part": np.arange(ROWS) * 100 // ROWS})
+    with tempfile.TemporaryDirectory() as folder:
+        file, parts = f"{folder}/sorted.parquet", f"{folder}/parts"
+        pq.write_table(table, file, row_group_size=1 << 17)
+        pq.write_to_dataset(table, parts, ["part"])
+        for case, path, column, bound in [
+            ("6% of a sorted file", file, "at", ROWS * 6 // 100),
+            ("one partition of 100", parts, "part", 1),
+        ]:
+            glob = path if path == file else f"{path}/*/*"
+            for name, opened, by_hand in [
+                ("LazyFrame", partial(pl.scan_parquet, path), pl.col(column) < bound),
+                (
+                    "Dataset",
+                    partial(ds.dataset, path, partitioning="hive"),
+                    pc.field(column) < bound,
+                ),
+                (
+                    "relation",
+                    partial(duckdb.read_parquet, glob, hive_partitioning=path == parts),
+                    f'"{column}" < {bound}',
+                ),
+            ]:
+                yield (
+                    f"{name}, {case}",
+                    lambda o=opened, where=kf.col(column) < bound: ask(o(), where=where),
+                    lambda o=opened, where=by_hand: ask(o().filter(where)),
+                )
 
 
 def sources() -> Iterator[Case]:
@@ -151,7 +203,7 @@ def aggregates() -> Iterator[Case]:
 
 def main() -> None:
     print("| Case | This | Against | Ratio |\n|---|--:|--:|--:|")
-    for cases in (conditions, sources, aggregates):
+    for cases in (conditions, expressions, sources, pushdown, aggregates):
         for name, *works in cases() if cases.__name__ in sys.argv or not sys.argv[1:] else ():
             count = 3 if cases is aggregates else 11
             turns = [[timeit.timeit(work, number=1) for work in works] for _ in range(count)]

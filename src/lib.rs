@@ -38,8 +38,8 @@ mod batch;
 pub mod coder;
 mod column;
 pub mod combine;
-mod condition;
 mod error;
+mod expr;
 mod kernel;
 mod options;
 pub mod pipeline;
@@ -57,8 +57,8 @@ pub use self::batch::{
     Agg, Aggregator, Answer, AnswerStream, GroupBy, HotKeys, Saved, State, StatePiece, StatePieces,
     Store, from_c_stream,
 };
-pub use self::condition::{Col, Condition, Term, col};
 pub use self::error::{Error, Result};
+pub use self::expr::{Condition, Expr, Term, col, when};
 pub use self::options::RunOptions;
 pub use self::report::{HotKey, Report};
 
@@ -66,8 +66,8 @@ pub use self::report::{HotKey, Report};
 #[doc(hidden)]
 pub mod __bindings {
     pub use crate::batch::{
-        distrust_text, input_of, keep_input, merge_saved, push_lent, put_folded, saved_input,
-        share_work, shown_cells, start_for_one_run,
+        distrust_text, expression_of, input_of, keep_input, merge_saved, push_lent, pushdown_of,
+        put_folded, saved_input, share_work, shown_cells, start_for_one_run,
     };
     pub use crate::column::{MAX_DEPTH, cast_exactly, printable, raw_field, type_text};
     pub use crate::kernel::{Place, is_scarce};
@@ -92,7 +92,7 @@ pub mod prelude {
         CalendarWindows, FixedWindows, GlobalWindows, IntervalWindow, Panes, Sessions,
         SlidingWindows, Timestamp, TimestampedValue, WindowedValue,
     };
-    pub use crate::{Agg, Aggregator, Answer, GroupBy, RunOptions, State};
+    pub use crate::{Agg, Aggregator, Answer, GroupBy, RunOptions, State, col, when};
 }
 
 /// Runs the Rust in the README and the manual as tests.

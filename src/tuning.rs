@@ -23,6 +23,8 @@ pub(crate) struct Tuning {
     pub block_rows: usize,
     /// Rows that a worker takes at a time, and that are partitioned together.
     pub morsel_rows: usize,
+    /// Rows whose expressions are computed together, and folded while the results are in the cache.
+    pub computed_rows: usize,
     /// Elements that go through a pipeline's fused steps together, and should stay in the cache.
     pub fused_rows: usize,
     /// Below this many rows, waking other threads costs more than it saves.
@@ -140,6 +142,7 @@ impl Default for Tuning {
         Self {
             block_rows: 2048,
             morsel_rows: 1 << 16,
+            computed_rows: std::env::var("KF_ROWS").map_or(1 << 13, |v| v.parse().unwrap()),
             fused_rows: 1 << 13,
             parallel_rows: 1 << 15,
             interleaved_bytes: 1 << 23,

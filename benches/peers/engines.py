@@ -7,11 +7,15 @@ its way out is slow. An answer's columns are the keys, the window's start, and t
 
 from __future__ import annotations
 
+import operator
+import re
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import replace
-from datetime import timedelta
+from datetime import date, timedelta
+from functools import reduce
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 from workloads import Question
@@ -37,6 +41,20 @@ SQL = {
     "corr": "corr({0}, {1})",
     "count_distinct": "count(DISTINCT {0})",
 }
+
+
+NAME = re.compile(r"\b[a-z_]\w*")
+COMPARISONS = {"<": operator.lt, "<=": operator.le, ">=": operator.ge}
+
+
+def operand(text: str, col: Callable[[str], Any]) -> Any:
+    """A column, or arithmetic on some, whose text is both SQL and Python."""
+    return eval(text, {name: col(name) for name in NAME.findall(text)})
+
+
+def condition(question: Question, col: Callable[[str], Any]) -> Any:
+    tests = [COMPARISONS[sign](col(name), value) for name, sign, value in question.where]
+    return reduce(operator.and_, tests) if tests else None
 
 
 def sql(question: Question, functions: dict[str, str], series: str) -> str | None:
@@ -67,11 +85,16 @@ def sql(question: Question, functions: dict[str, str], series: str) -> str | Non
                 f"(SELECT k, ts, v, CASE WHEN ts - lag(ts) OVER ({order}) < {gap} "
                 "THEN 0 ELSE 1 END AS opens FROM t) a) b GROUP BY k, n"
             )
+    tests = " AND ".join(
+        f"{name} {sign} " + (f"DATE '{value}'" if isinstance(value, date) else str(value))
+        for name, sign, value in question.where
+    )
+    rows = f"t WHERE {tests}" if tests else "t"
     if not keys:
-        return f"SELECT {columns} FROM t"
+        return f"SELECT {columns} FROM {rows}"
     limit = f" ORDER BY a0 DESC LIMIT {question.top}" if question.top else ""
     order = f" ORDER BY {keys}" if question.is_sorted else ""
-    return f"SELECT {keys}, {columns} FROM t GROUP BY {keys}{order}{limit}"
+    return f"SELECT {keys}, {columns} FROM {rows} GROUP BY {keys}{order}{limit}"
 
 
 def with_true_nullability(table: pa.Table) -> pa.Table:
@@ -180,7 +203,7 @@ def hyper_engine(table: pa.Table) -> Planner:
     functions = SQL | {"median": "percentile_cont(0.5) WITHIN GROUP (ORDER BY {0})"}
 
     def quoted(columns: Iterable[str]) -> tuple[str, ...]:
-        return tuple(f'"{column}"' for column in columns)
+        return tuple(NAME.sub(r'"\g<0>"', column) for column in columns)
 
     def plan(question: Question) -> Run | None:
         aggregates = tuple((name, *quoted(args)) for name, *args in question.aggregates)
@@ -225,9 +248,15 @@ def polars_engine(engine: str) -> Callable[[pa.Table], Planner]:
         }
         ts = pl.col("ts")
 
+        def aggregate(name: str, args: list[str]) -> pl.Expr:
+            if all(map(NAME.fullmatch, args)):
+                return functions[name](*args)
+            return getattr(operand(args[0], pl.col), name)()
+
         def plan(question: Question) -> Run:
+            rows = frame.filter(condition(question, pl.col)) if question.where else frame
             columns = [
-                functions[name](*args).alias(f"a{i}")
+                aggregate(name, args).alias(f"a{i}")
                 for i, (name, *args) in enumerate(question.aggregates)
             ]
             match question.window:
@@ -244,9 +273,9 @@ def polars_engine(engine: str) -> Callable[[pa.Table], Planner]:
                     bounds = [pl.first("k"), ts.min().alias("w0"), (ts.max() + gap).alias("w1")]
                     query = frame.sort("k", "ts").group_by(number).agg(bounds + columns)
                 case _ if not question.keys:
-                    query = frame.select(columns)
+                    query = rows.select(columns)
                 case _:
-                    query = frame.group_by(question.keys).agg(columns)
+                    query = rows.group_by(question.keys).agg(columns)
             if question.is_sorted:
                 query = query.sort(question.keys)
             if question.top:
@@ -272,14 +301,18 @@ def keyfold_engine(table: pa.Table, threads: int | None = None) -> Planner:
 
     def plan(question: Question) -> Run:
         aggregates = {
-            f"a{i}": kf.top(*args, 2) if name == "top2" else getattr(kf, name)(*args)
+            f"a{i}": kf.top(*args, 2)
+            if name == "top2"
+            else getattr(kf, name)(
+                *(arg if NAME.fullmatch(arg) else operand(arg, kf.col) for arg in args)
+            )
             for i, (name, *args) in enumerate(question.aggregates)
         }
         kind, *spans = question.window or (None,)
         window = kind and getattr(kf, kind)("ts", *(timedelta(milliseconds=ms) for ms in spans))
         implied = ["window_end"] if kind in ("fixed", "sliding") else []
         top = {"order_by": kf.descending("a0"), "limit": question.top} if question.top else {}
-        top |= {"sorted": question.is_sorted}
+        top |= {"sorted": question.is_sorted, "where": condition(question, kf.col)}
 
         def run() -> Fetch:
             answer = kf.combine_per_key(

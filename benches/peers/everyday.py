@@ -19,6 +19,8 @@ import sys
 import tempfile
 import zipfile
 from collections.abc import Callable
+from datetime import date
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -35,6 +37,7 @@ H2O = {
 }
 VARIANTS = {"nulls": ("q2", "q5"), "sorted": ("q3",), "dictionary": ("q2", "q3")}
 PRICES = ("quantity", "price", "net", "charge")
+NET = "price * (1 - discount)"
 QUESTIONS = {
     "word_count": Question("words", ("word",), COUNT),
     "word_pairs_top": Question("words", ("word", "next"), COUNT, top=10),
@@ -85,7 +88,8 @@ QUESTIONS = {
     },
 }
 
-# More of the same tables: other limits and ranks, mixed and decimal keys, extremes of strings.
+# More of the same tables: other limits and ranks, mixed and decimal keys, extremes of strings,
+# and TPC-H's Q1 and Q6 from the raw columns.
 FURTHER_QUESTIONS = {
     "words_top_1000": Question("words", ("word",), COUNT, top=1000),
     "page_words": Question("words", ("page", "word"), COUNT),
@@ -98,6 +102,28 @@ FURTHER_QUESTIONS = {
     "late_planes": Question("flights", ("tailnum", "year"), (("mean", "distance"),), top=100),
     "tpch_big_orders": Question("lineitem", ("orderkey",), (("sum", "price"),), top=100),
     "tpch_rates": Question("lineitem", ("discount", "tax"), (("sum", "net"), ("max", "price"))),
+    "tpch_q1_raw": Question(
+        "lineitem",
+        ("flag", "status"),
+        (
+            *(("sum", column) for column in ("quantity", "price", NET, f"{NET} * (1 + tax)")),
+            *(("mean", column) for column in ("quantity", "price", "discount")),
+            ("count",),
+        ),
+        where=(("shipped", "<=", date(1998, 9, 2)),),
+    ),
+    "tpch_q6": Question(
+        "lineitem",
+        (),
+        (("sum", "price * discount"),),
+        where=(
+            ("shipped", ">=", date(1994, 1, 1)),
+            ("shipped", "<", date(1995, 1, 1)),
+            ("discount", ">=", Decimal("0.05")),
+            ("discount", "<=", Decimal("0.07")),
+            ("quantity", "<", 24),
+        ),
+    ),
     "tpch_prices": Question("lineitem", ("price",), COUNT),
     "tpch_days": Question("lineitem", ("shipped", "flag"), (("min", "comment"), ("count",))),
     "tpch_part_suppliers": Question("lineitem", ("partkey",), (("count_distinct", "suppkey"),)),

@@ -23,13 +23,15 @@ Rng = np.random.Generator
 class Question:
     table: str
     keys: tuple[str, ...]
-    # (function, column, ...); `count` takes no column.
+    # (function, column, ...); `count` takes no column, and a column may be arithmetic on some.
     aggregates: tuple[tuple[str, ...], ...]
     # ("fixed", size), ("sliding", size, period) or ("sessions", gap), in ms, over `ts`.
     window: tuple[str, int] | tuple[str, int, int] | None = None
     # Keep only this many groups: those with the greatest first aggregate.
     top: int | None = None
     is_sorted: bool = False
+    # (column, comparison, value), all of which a row must pass.
+    where: tuple[tuple[str, str, object], ...] = ()
 
 
 SUM = (("sum", "v"),)

@@ -12,7 +12,6 @@ use crate::column::{
     Allowance, Floats, LogicalType, canonical, check_supported, conform, from_raw, interval_parts,
     is_interval, plain_type, record_of,
 };
-use crate::condition::Condition;
 use crate::error::{Error, Result};
 use crate::tuning::Tuning;
 
@@ -21,10 +20,9 @@ pub(crate) const POSITION_ROW_BITS: u32 = 40;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Source {
+    /// A column of the input, or a slot that is computed from those.
     Column(usize),
     Position,
-    /// The outcome of one of the binder's tests.
-    Test(usize),
 }
 
 type Read = Arc<dyn Fn(&[ArrayRef]) -> Result<ArrayRef> + Send + Sync>;
@@ -184,8 +182,6 @@ pub(crate) enum Sketches {
 pub(crate) struct Binder {
     /// The columns that the aggregates need, and so all that travels through the kernel with a key.
     pub sources: Vec<Source>,
-    /// Conditions on the input's columns, each once, so that aggregates share it.
-    pub tests: Vec<Condition>,
     pub tuning: Tuning,
     pub allowance: Allowance,
     pub sketches: Sketches,
@@ -200,16 +196,6 @@ impl Binder {
     pub fn column(&mut self, index: usize, field: &Field) -> Result<Operand> {
         check_supported(field.name(), field.data_type())?;
         Ok(self.operand(Source::Column(index), field.name(), plain_type(field.data_type())))
-    }
-
-    /// Only its outcome travels with a key, and not the columns that it reads.
-    pub fn test(&mut self, condition: &Condition) -> Operand {
-        let place = self.tests.iter().position(|known| known.node() == condition.node());
-        let place = place.unwrap_or_else(|| {
-            self.tests.push(condition.clone());
-            self.tests.len() - 1
-        });
-        self.operand(Source::Test(place), "filter", DataType::Boolean)
     }
 
     pub fn position(&mut self) -> Operand {

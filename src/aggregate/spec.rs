@@ -10,8 +10,8 @@ use super::accumulators::Aggregate;
 use super::input::{Binder, Operand};
 use super::reducer::Arguments;
 use crate::column::{InnerNulls, LogicalType, Use, cast_exactly, quoted};
-use crate::condition::Literal;
 use crate::error::{Error, Result};
+use crate::expr::Literal;
 
 /// A row of the catalog. It has no `Default`, so that a new built-in must answer every question.
 pub(crate) struct Function {

@@ -1,4 +1,4 @@
-//! Aggregates over named columns.
+//! Aggregates over columns and expressions.
 
 use std::fmt;
 use std::sync::Arc;
@@ -7,10 +7,10 @@ use arrow::datatypes::Schema;
 
 use super::custom::Custom;
 use crate::aggregate::{Aggregate, Gives, Operand, Parameter, Spec, catalog};
-use crate::column::{LogicalType, Use, find, find_in, quoted};
+use crate::column::{Use, find_in, quoted};
 use crate::combine::Lowering;
-use crate::condition::{Condition, NumberVisitor, Operator, Term, col, visit_each};
 use crate::error::{Error, Result};
+use crate::expr::{Compiler, Condition, Expr, NumberVisitor, Operator, Term, Value, visit_each};
 use crate::kernel::Traits;
 
 /// One column of an answer. `docs/aggregates.md` has the types and rules of each.
@@ -18,12 +18,16 @@ use crate::kernel::Traits;
 /// Built-ins skip nulls and give null for a group that has nothing else, but counts give 0 and
 /// [`to_list`](Self::to_list) keeps them. Everything is checked when the question is started.
 ///
+/// An [`Expr`] goes wherever a column's name does. Aggregates have its arithmetic too, with each other
+/// and with numbers.
+///
 /// ```
 /// use keyfold::prelude::*;
 ///
 /// let question = GroupBy::new(["tailnum"])
 ///     .aggregate("late", Agg::count().filter("is_late"))
 ///     .aggregate("miles", Agg::sum("distance").exact())
+///     .aggregate("speed", 60 * Agg::sum("distance") / Agg::sum(col("air_time") + 10))
 ///     .aggregate("stops", Agg::to_list("dest").order_by("time_hour"));
 /// ```
 #[derive(Clone)]
@@ -32,32 +36,40 @@ pub struct Agg {
     /// For a user's combiner, only its options count.
     pub(super) spec: Spec,
     pub(super) custom: Option<Custom>,
-    pub(super) columns: Vec<String>,
+    pub(super) columns: Vec<Expr>,
     /// The columns that make a struct with the first.
-    pub(super) members: Vec<String>,
-    /// What it reads in place of a column.
-    pub(super) subject: Option<Condition>,
+    pub(super) members: Vec<Expr>,
     pub(super) filter: Option<Condition>,
-    pub(super) order: Vec<(String, bool)>,
+    pub(super) order: Vec<(Expr, bool)>,
+    /// What it is in place of all the above, until a question takes it apart.
+    pub(super) formula: Option<Box<Formula>>,
+}
+
+/// Arithmetic on aggregates.
+#[derive(Clone)]
+pub(super) struct Formula {
+    /// Its columns are the aggregates inside.
+    pub value: Expr,
+    pub inside: Vec<(String, Agg)>,
 }
 
 macro_rules! constructors {
     ($($(#[$doc:meta])* $name:ident($($column:ident),* $(; $parameter:ident: $kind:ty)?) => $spec:expr;)*) => {$(
         $(#[$doc])*
-        pub fn $name($($column: impl Into<String>),* $(, $parameter: $kind)?) -> Self {
+        pub fn $name($($column: impl Into<Expr>),* $(, $parameter: $kind)?) -> Self {
             Self::builtin($spec, vec![$($column.into()),*])
         }
     )*};
 }
 
 impl Agg {
-    pub(super) fn builtin(spec: Spec, columns: Vec<String>) -> Self {
+    pub(super) fn builtin(spec: Spec, columns: Vec<Expr>) -> Self {
         Self {
             spec,
             custom: None,
             columns,
             members: Vec::new(),
-            subject: None,
+            formula: None,
             filter: None,
             order: Vec::new(),
         }
@@ -136,12 +148,12 @@ impl Agg {
 
     /// The mean of a condition: the share of rows where it holds, among those where it is not unknown.
     pub fn mean_of(condition: Condition) -> Self {
-        Self { subject: Some(condition), ..Self::builtin(catalog::MEAN.spec(), Vec::new()) }
+        Self::mean(condition)
     }
 
     /// Takes only the rows where this boolean column is true, as well as any earlier filter.
-    pub fn filter(self, column: impl Into<String>) -> Self {
-        self.filter_by(col(column).is_true())
+    pub fn filter(self, column: impl Into<Expr>) -> Self {
+        self.filter_by(column.into().is_true())
     }
 
     /// Takes only the rows where a condition holds, as well as any earlier filter.
@@ -151,7 +163,7 @@ impl Agg {
 
     /// Takes a struct of its column and these others, which is never null. It is for the aggregates
     /// that pick rows, `to_list` and `count_distinct`.
-    pub fn and_columns(mut self, others: impl IntoIterator<Item: Into<String>>) -> Self {
+    pub fn and_columns(mut self, others: impl IntoIterator<Item: Into<Expr>>) -> Self {
         self.members.extend(others.into_iter().map(Into::into));
         self.spec.has_record = true;
         self
@@ -178,13 +190,13 @@ impl Agg {
 
     /// Orders rows by this column, nulls last, ahead of input order. Call it again for ties. It is
     /// for `to_list`, `concat` and the aggregates that pick rows.
-    pub fn order_by(mut self, column: impl Into<String>) -> Self {
+    pub fn order_by(mut self, column: impl Into<Expr>) -> Self {
         self.order.push((column.into(), false));
         self
     }
 
     /// Like [`order_by`](Self::order_by), with the greatest first. Nulls are still last.
-    pub fn order_by_descending(mut self, column: impl Into<String>) -> Self {
+    pub fn order_by_descending(mut self, column: impl Into<Expr>) -> Self {
         self.order.push((column.into(), true));
         self
     }
@@ -212,45 +224,50 @@ impl Agg {
         self.custom.is_some() || self.spec.is_nullable()
     }
 
-    fn conditions(&self) -> impl Iterator<Item = &Condition> {
-        self.subject.iter().chain(&self.filter)
+    /// Its columns, members and order.
+    pub(super) fn operands(&self) -> impl Iterator<Item = &Expr> {
+        self.order.iter().map(|(term, _)| term).chain(&self.columns).chain(&self.members)
+    }
+
+    /// Its operands and its filter.
+    pub(super) fn expressions_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
+        let order = self.order.iter_mut().map(|(term, _)| term);
+        let filter = self.filter.iter_mut().map(|filter| &mut filter.0);
+        filter.chain(order).chain(&mut self.columns).chain(&mut self.members)
     }
 
     pub(super) fn visit_numbers(&mut self, visit: NumberVisitor<'_>) -> Result<()> {
-        if let (Parameter::Edges(edges), [column]) = (&mut self.spec.parameter, &self.columns[..]) {
-            visit_each(column, Operator::Ge, edges, visit)?;
+        if let (Parameter::Edges(edges), [column]) = (&mut self.spec.parameter, &self.columns[..])
+            && let Some(name) = column.name()
+        {
+            visit_each(name, Operator::Ge, edges, visit)?;
         }
-        self.subject
-            .iter_mut()
-            .chain(&mut self.filter)
-            .try_for_each(|test| test.visit_numbers(visit))
+        self.expressions_mut().try_for_each(|each| each.visit_numbers(visit))
     }
 
     /// The columns that it reads.
     pub(super) fn columns(&self) -> impl Iterator<Item = &str> {
-        let order = self.order.iter().map(|(name, _)| name);
-        let tested = self.conditions().flat_map(Condition::columns).map(|(name, _)| name);
-        tested.chain(order.chain(&self.columns).chain(&self.members).map(String::as_str))
+        self.filter
+            .iter()
+            .flat_map(Condition::columns)
+            .chain(self.operands().flat_map(Expr::columns))
     }
 
     /// The columns whose order it follows, or would if the answer `is_sorted_by` it.
     pub(super) fn compared_columns(&self, is_sorted_by: bool) -> impl Iterator<Item = &str> {
         let function = self.spec.function;
-        let ordered =
-            self.columns.iter().zip(function.uses).filter(|(_, wanted)| **wanted == Use::Order);
-        let given = self
-            .columns
-            .iter()
-            .take(1)
-            .chain(&self.members)
-            .filter(move |_| is_sorted_by && function.gives != Gives::Computed);
-        let order = self.order.iter().map(|(name, _)| name);
-        ordered
-            .map(|(name, _)| name)
-            .chain(given)
-            .chain(order)
-            .map(String::as_str)
-            .chain(self.conditions().flat_map(Condition::compared_columns))
+        let shows_values = is_sorted_by && function.gives != Gives::Computed;
+        let columns = self.columns.iter().enumerate().flat_map(move |(place, column)| {
+            column.compared_columns(
+                function.uses.get(place) == Some(&Use::Order) || place == 0 && shows_values,
+            )
+        });
+        columns
+            .chain(
+                self.members.iter().flat_map(move |member| member.compared_columns(shows_values)),
+            )
+            .chain(self.order.iter().flat_map(|(term, _)| term.compared_columns(true)))
+            .chain(self.filter.iter().flat_map(Condition::compared_columns))
     }
 
     pub(super) fn is_custom(&self) -> bool {
@@ -269,30 +286,33 @@ impl Agg {
 
     pub(super) fn bind(
         &self,
-        schema: &Schema,
-        types: &[LogicalType],
+        compiler: &mut Compiler<'_>,
         lowering: &mut Lowering<'_>,
     ) -> Result<Arc<dyn Aggregate>> {
-        let binder = &mut lowering.binder;
-        let subject = self.subject.as_ref().map(|subject| Ok(binder.test(subject)));
-        let filter = self.filter.as_ref().map(|filter| binder.test(filter));
-        let mut operand = |name: &String| {
-            let (index, field) = find(schema, name)?;
-            Ok(binder.column(index, field)?.meaning(types[index].clone()))
+        let picks = self.filter.as_ref().map(|filter| compiler.picks(filter)).transpose()?;
+        let mut values = |all: &mut dyn Iterator<Item = &Expr>| {
+            all.map(|each| compiler.result(each, picks.as_ref())).collect::<Result<Vec<_>>>()
         };
-        let order = self.order.iter().map(|(name, descends)| Ok((operand(name)?, *descends)));
+        let order = values(&mut self.order.iter().map(|(term, _)| term))?;
+        let values = values(&mut self.columns.iter().chain(&self.members))?;
+        let binder = &mut lowering.binder;
+        let mut operand = |value: &Value| {
+            Ok(binder.column(value.slot, &compiler.field(value))?.meaning(value.logical.clone()))
+        };
+        let filter = picks.as_ref().map(&mut operand).transpose()?;
+        let order = order
+            .iter()
+            .zip(&self.order)
+            .map(|(term, (_, descends))| Ok((operand(term)?, *descends)));
         let order = order.collect::<Result<_>>()?;
         // A custom aggregate binds only the columns that it turns out to read.
-        let named = self.columns.iter().chain(&self.members).filter(|_| self.custom.is_none());
-        let operands = subject
-            .into_iter()
-            .chain(named.map(operand))
-            .collect::<Result<_>>()
-            .and_then(|all| self.with_record(all));
+        let named = values.iter().filter(|_| self.custom.is_none());
+        let operands =
+            named.map(operand).collect::<Result<_>>().and_then(|all| self.with_record(all));
         (binder.filter, binder.order) = (filter, order);
         let Some(custom) = &self.custom else { return self.spec.bind(operands?, binder) };
-        let columns =
-            self.columns.iter().map(|name| find(schema, name)).collect::<Result<Vec<_>>>()?;
+        let fields = Vec::from_iter(values.iter().map(|value| compiler.field(value)));
+        let columns = Vec::from_iter(values.iter().map(|value| value.slot).zip(&fields));
         let Spec { exact, wrapping, population, discrete, keeps_nulls, has_record, .. } = self.spec;
         if [exact, wrapping, population, discrete, keeps_nulls, has_record, !self.order.is_empty()]
             .contains(&true)
@@ -307,9 +327,7 @@ impl Agg {
 
     /// Joins the members, which come last, with the first operand.
     fn with_record(&self, mut operands: Vec<Operand>) -> Result<Vec<Operand>> {
-        let Some(first) =
-            operands.first().filter(|_| self.spec.has_record && self.subject.is_none()).cloned()
-        else {
+        let Some(first) = operands.first().filter(|_| self.spec.has_record).cloned() else {
             return Ok(operands);
         };
         let members = [vec![first], operands.split_off(self.columns.len())].concat();
@@ -325,6 +343,9 @@ impl Agg {
 
     /// This text is part of a question's fingerprint, so it must never change.
     pub(super) fn describe(&self, column: &dyn Fn(&str) -> String) -> String {
+        if let Some(formula) = &self.formula {
+            return formula.value.describe();
+        }
         let function = self
             .custom
             .as_ref()
@@ -334,13 +355,13 @@ impl Agg {
 
     /// The text of what it reads: its columns, its filter and its order.
     pub(super) fn describe_rows(&self, column: &dyn Fn(&str) -> String) -> String {
-        let mut columns: Vec<_> = self.columns.iter().map(|name| column(name)).collect();
+        let column = |operand: &Expr| operand.name().map_or_else(|| operand.describe(), column);
+        let mut columns: Vec<_> = self.columns.iter().map(column).collect();
         if let Some(first) = columns.first_mut().filter(|_| self.spec.has_record) {
             let members: String =
                 self.members.iter().map(|name| format!(", {}", column(name))).collect();
             *first = format!("[{first}{members}]");
         }
-        columns.extend(self.subject.iter().map(Condition::describe));
         let mut text = format!("({})", columns.join(", "));
         text.extend(self.filter.iter().map(|filter| format!(" where {}", filter.describe())));
         let direction = |descends: &bool| if *descends { "descending" } else { "ascending" };

@@ -8,6 +8,7 @@ use super::group_by::GroupBy;
 use super::store::Store;
 use crate::aggregate::Sketches;
 use crate::error::Result;
+use crate::expr::{Expr, Term, pushdown};
 use crate::kernel::{Kernel, Place};
 
 /// As [`Aggregator::merge`], of bytes that are verified in parallel and never copied.
@@ -77,4 +78,16 @@ pub fn share_work<T: Send>(
         Ok(())
     };
     kernel.team().map(kernel.threads_for_bytes(bytes as u64), tasks, work).map(drop)
+}
+
+/// The filter that a lazy source of this schema may apply for a question, as JSON. A stream has none,
+/// since the rows that it rejects move its time.
+pub fn pushdown_of(question: &GroupBy, schema: &Schema) -> Option<String> {
+    let filter = question.question.filter.as_ref().filter(|_| question.question.panes.is_none());
+    Some(pushdown(filter?, schema)?.to_string())
+}
+
+/// A value as an expression, to stand on the left of a sign.
+pub fn expression_of(value: Term) -> Expr {
+    value.into_expr()
 }

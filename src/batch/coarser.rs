@@ -8,9 +8,9 @@ use super::question::Question;
 use super::recipe::{Held, Ingredients, Recipe};
 use super::sets::keeps;
 use crate::aggregate::{Aggregate, Derivation, Part, are_of_one_kind};
-use crate::column::{find, quoted};
-use crate::condition::{Condition, Test};
+use crate::column::quoted;
 use crate::error::{Error, Result};
+use crate::expr::{Bound, Condition, Expr, col};
 use crate::kernel::{Coarsening, Feed, GroupingSet, Kernel, Origin, Plan, Replay};
 use crate::options::RunOptions;
 use crate::window::Reslicer;
@@ -29,10 +29,11 @@ impl Coarser {
             columns.filter(|(_, seen)| !seen.has_nulls).map(|(field, _)| field.name().as_str());
         let options = RunOptions { is_second_kernel: true, ..saved.options.clone() };
         let held = Held { saved, schema: &intake.schema, full: full.collect() };
-        Self::new(&[held], intake, asked, options, |_, error| error)
+        Self::new(&[held], intake, &asked.spelled_out(saved), options, |_, error| error)
     }
 
-    /// The intake has the columns of all that are held. `blame` is told which of those an error is of.
+    /// The intake has the columns of all that are held, in which the question is spelled out. `blame` is told
+    /// which of those an error is of.
     pub fn new(
         held: &[Held<'_>],
         intake: &Intake,
@@ -47,7 +48,7 @@ impl Coarser {
         }
         let recipes = held.iter().enumerate().map(|(place, held)| {
             let recipes = || {
-                asked.keys.iter().try_for_each(|key| held.key(key).map(drop))?;
+                held.check_keys(asked)?;
                 held.check_time(asked)?;
                 asked
                     .aggregates
@@ -83,7 +84,8 @@ impl Coarser {
             ));
         }
         let how = |(place, (held, recipes)): (usize, (&Held<'_>, Vec<Recipe>))| {
-            let joint = Joint { held, intake, question: &question, coarse: &coarse };
+            let keys = held.saved.intake_of_keys(intake).map_err(|error| blame(place, error))?;
+            let joint = Joint { held, intake, keys, question: &question, coarse: &coarse };
             joint.coarsening(asked, recipes).map_err(|error| blame(place, error))
         };
         let hows = held.iter().zip(recipes).enumerate().map(how).collect::<Result<Vec<_>>>()?;
@@ -99,6 +101,8 @@ impl Coarser {
 struct Joint<'a> {
     held: &'a Held<'a>,
     intake: &'a Intake,
+    /// The held question's keys, as columns.
+    keys: Intake,
     question: &'a Question,
     coarse: &'a Plan,
 }
@@ -119,7 +123,12 @@ impl Joint<'_> {
         let period =
             period.map(|(period, slicer)| period.ticks(&slicer.grid, &saved.clock(schema)?));
         Ok(Coarsening {
-            sets: self.sets(asked)?,
+            keys: asked
+                .keys
+                .iter()
+                .map(|name| self.keys.compiler().only(&self.held.over_keys(&asked.key(name))?))
+                .collect::<Result<_>>()?,
+            sets: sets(asked)?,
             filter: self.test_of_keys(self.held.filter_on_keys(asked)?)?,
             period: period.transpose()?,
             reslicer,
@@ -128,28 +137,11 @@ impl Joint<'_> {
         })
     }
 
-    fn test_of_keys(&self, condition: Option<Condition>) -> Result<Option<Test>> {
-        let find = &mut |name: &str| {
-            Ok((
-                self.held.key(name)?,
-                self.intake.types()[find(&self.intake.schema, name)?.0].clone(),
-            ))
+    fn test_of_keys(&self, condition: Option<Condition>) -> Result<Option<Bound>> {
+        let bind = |rows: Condition| {
+            self.keys.compiler().only_picks(&Condition(self.held.over_keys(&rows.0)?))
         };
-        condition.map(|condition| condition.bind(find)).transpose()
-    }
-
-    fn sets(&self, asked: &Question) -> Result<Vec<GroupingSet>> {
-        let keys = asked.keys.iter().map(|name| self.held.key(name)).collect::<Result<Vec<_>>>()?;
-        let set = |number: Option<i64>| {
-            let is_kept = |place| number.is_none_or(|number| keeps(number, place, keys.len()));
-            let keys = keys.iter().enumerate().map(|(place, &key)| is_kept(place).then_some(key));
-            GroupingSet { keys: keys.collect(), number }
-        };
-        Ok(match &asked.sets {
-            // The finest comes last, so that its accumulators, which are the most, are moved.
-            Some(sets) => sets.numbers(&asked.keys)?.into_iter().rev().map(Some).map(set).collect(),
-            None => vec![set(None)],
-        })
+        condition.map(bind).transpose()
     }
 
     fn feed(&self, fine: &Plan, place: usize, recipe: Recipe) -> Result<Feed> {
@@ -158,10 +150,14 @@ impl Joint<'_> {
         let places = recipe.places();
         let parts = match recipe.from {
             Ingredients::Keys => {
-                Err(Origin::Keys(self.replay(asked, |name| self.held.key(name).ok())?))
+                Err(Origin::Keys(replay(asked, &self.keys, |rows| self.held.over_keys(rows))?))
             }
             Ingredients::Values(place) => {
-                Err(Origin::Values(place, self.replay(asked, |_| Some(0))?))
+                let values = &asked.columns[0];
+                let name = values.name().map_or_else(|| values.describe(), str::to_owned);
+                let intake =
+                    self.intake.with_columns(vec![(name.clone(), self.intake.type_of(values)?)]);
+                Err(Origin::Values(place, replay(asked, &intake, |_| Ok(col(&name)))?))
             }
             Ingredients::Same(place) => Ok(vec![(kept(place), Part::Whole)]),
             Ingredients::Parts(parts) => {
@@ -184,18 +180,6 @@ impl Joint<'_> {
         Ok(Feed { origin, among: self.test_of_keys(recipe.among)? })
     }
 
-    /// `place_of` finds the array that stands for one of the aggregate's columns.
-    fn replay(&self, asked: &Agg, place_of: impl Fn(&str) -> Option<usize>) -> Result<Replay> {
-        let alone =
-            Question { aggregates: vec![(String::new(), asked.clone())], ..Question::default() };
-        let columns =
-            self.intake.schema.fields().iter().zip(self.intake.types()).map(|(field, logical)| {
-                let name = asked.columns().find(|name| name == field.name())?;
-                Some((place_of(name)?, logical.storage.clone()))
-            });
-        Ok(Replay { plan: alone.plan(self.intake)?, columns: columns.collect() })
-    }
-
     fn reslicer(&self, fine: &Plan) -> Result<Option<(Reslicer, String)>> {
         let [ours, theirs] =
             [fine, self.coarse].map(|plan| plan.windows.as_ref().map(|slicer| &slicer.grid));
@@ -211,4 +195,28 @@ impl Joint<'_> {
         }
         Ok(theirs.map(|theirs| (Reslicer::new(ours, theirs), refusal.to_string())))
     }
+}
+
+fn sets(asked: &Question) -> Result<Vec<GroupingSet>> {
+    let count = asked.keys.len();
+    let set = |number: Option<i64>| {
+        let is_kept = |place| number.is_none_or(|number| keeps(number, place, count));
+        GroupingSet { keeps: (0..count).map(is_kept).collect(), number }
+    };
+    Ok(match &asked.sets {
+        // The finest comes last, so that its accumulators, which are the most, are moved.
+        Some(sets) => sets.numbers(&asked.keys)?.into_iter().rev().map(Some).map(set).collect(),
+        None => vec![set(None)],
+    })
+}
+
+/// An aggregate over an intake's columns, in terms of which `restate` puts each of its operands.
+fn replay(asked: &Agg, intake: &Intake, restate: impl Fn(&Expr) -> Result<Expr>) -> Result<Replay> {
+    let mut asked = asked.clone();
+    for operand in asked.expressions_mut() {
+        *operand = restate(operand)?;
+    }
+    let alone = Question { aggregates: vec![(String::new(), asked)], ..Question::default() };
+    let columns = intake.types().iter().map(|logical| logical.storage.clone()).collect();
+    Ok(Replay { plan: alone.plan(intake)?, columns })
 }

@@ -10,6 +10,7 @@ use super::record::QuestionRecord;
 use crate::aggregate::{Sketches, catalog};
 use crate::column::{contains, find, is_encoded, is_hashed_by_value, plain_type};
 use crate::error::{Error, Result};
+use crate::expr::Expr;
 use crate::kernel::Header;
 
 /// What a state's rows had in its columns. Of formats 1 and 2 nothing is known.
@@ -93,9 +94,9 @@ impl Contents {
 
     /// How the sketches were hashed that some of its aggregates have, which are a question's.
     pub fn sketches(&self, question: &Question) -> Sketches {
-        let depends_on_type = |column: &String| {
-            find(&self.schema, column)
-                .is_ok_and(|(_, field)| !is_hashed_by_value(&plain_type(field.data_type())))
+        let depends_on_type = |column: &Expr| {
+            let field = column.name().and_then(|name| find(&self.schema, name).ok());
+            field.is_none_or(|(_, field)| !is_hashed_by_value(&plain_type(field.data_type())))
         };
         let sketches = question
             .aggregates

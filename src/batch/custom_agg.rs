@@ -10,6 +10,7 @@ use crate::aggregate::{Aggregate, catalog};
 use crate::coder::{CoderRegistry, Element, member_names};
 use crate::combine::{CombineFn, Lowering};
 use crate::error::Result;
+use crate::expr::Expr;
 
 impl Agg {
     /// Runs a [`CombineFn`] over one column, or over several as a tuple or a derived struct. A column
@@ -35,7 +36,7 @@ impl Agg {
     /// # Ok::<(), keyfold::Error>(())
     /// ```
     pub fn custom<In: Element, F: CombineFn<In, Out: Element>>(
-        columns: impl IntoIterator<Item: Into<String>>,
+        columns: impl IntoIterator<Item: Into<Expr>>,
         combiner: F,
     ) -> Self {
         let columns = columns.into_iter().map(Into::into).collect();
@@ -58,7 +59,7 @@ impl Agg {
     /// An aggregate whose state is never saved, so that its type's name is enough to know it by.
     pub(crate) fn unsaved(
         type_name: &str,
-        columns: impl IntoIterator<Item: Into<String>>,
+        columns: impl IntoIterator<Item: Into<Expr>>,
         lower: impl Fn(&[(usize, &Field)], &mut Lowering<'_>) -> Result<Arc<dyn Aggregate>>
         + Send
         + Sync
@@ -69,19 +70,20 @@ impl Agg {
         Self::lowered(Custom { identity, lower: Arc::new(lower) }, columns)
     }
 
-    pub(super) fn lowered(custom: Custom, columns: Vec<String>) -> Self {
+    pub(super) fn lowered(custom: Custom, columns: Vec<Expr>) -> Self {
         Self { custom: Some(custom), ..Self::builtin(catalog::COUNT.spec(), columns) }
     }
 }
 
 /// Puts each column where the member of its name is, and the others in the places that are left.
-fn in_order_of(members: &[String], columns: Vec<String>) -> Vec<String> {
+fn in_order_of(members: &[String], columns: Vec<Expr>) -> Vec<Expr> {
     if members.len() != columns.len() {
         return columns;
     }
     let mut others = columns.clone();
-    let mut take =
-        |member| others.iter().position(|name| name == member).map(|at| others.remove(at));
+    let mut take = |member: &String| {
+        others.iter().position(|column| column.name() == Some(member)).map(|at| others.remove(at))
+    };
     let named: Vec<_> = members.iter().map(&mut take).collect();
     let mut others = others.into_iter();
     named.into_iter().filter_map(|column| column.or_else(|| others.next())).collect()

@@ -8,7 +8,7 @@ use arrow::datatypes::{DataType, Field, Schema};
 use super::record::{AggRecord, Flag, QuestionRecord};
 use crate::aggregate::{Parameter, Takes, catalog};
 use crate::column::MAX_DEPTH;
-use crate::condition::Node;
+use crate::expr::Node;
 use crate::window::{CalendarUnit, Clock, Offset, WindowRecord};
 
 /// `None` if the text is not a question's, or may be read in several ways.
@@ -195,13 +195,13 @@ impl<'a> Parser<'a> {
             record.parameter = self.parameter(catalog::named(&record.function)?.takes)?;
         }
         self.expect("(")?;
-        record.columns = self.list(Self::column)?;
+        record.columns = self.list(Self::column)?.into_iter().map(Node::Column).collect();
         let filter = if self.eat(" where ") { Some(self.name()?) } else { None };
-        record.filter = filter.clone().map(Node::IsTrue);
+        record.filter = filter.clone().map(|name| Node::IsTrue(Node::Column(name).into()));
         while self.eat(" by ") {
             let (name, descends) = (self.column()?, self.eat(" descending"));
             self.expect(if descends { "" } else { " ascending" })?;
-            record.order_by.push((name, descends));
+            record.order_by.push((Node::Column(name), descends));
         }
         Some((record, filter))
     }

@@ -18,8 +18,8 @@ use super::sets::Sets;
 use crate::aggregate::Sketches;
 use crate::coder::{CoderRegistry, Element, Row, rows_of};
 use crate::combine::CombineFn;
-use crate::condition::{Condition, Term};
 use crate::error::{Error, Result};
+use crate::expr::{Condition, Expr, Term};
 use crate::options::RunOptions;
 use crate::window::{Panes, WindowFn};
 
@@ -93,16 +93,31 @@ impl GroupBy {
         Self::new(sets.iter().flatten().filter(|key| met.insert(*key))).in_sets(Sets::Listed(sets))
     }
 
+    /// Also groups by an expression, which the answer shows under this name. If it has a key of that name
+    /// already, as a rollup has from the start, this says what the key is made of.
+    pub fn key(mut self, name: impl Into<String>, value: impl Into<Expr>) -> Self {
+        let (name, value, Question { keys, computed_keys, .. }) =
+            (name.into(), value.into(), &mut self.question);
+        if !keys.contains(&name) {
+            keys.push(name.clone());
+        }
+        match value.name() == Some(&name) {
+            true => computed_keys.remove(&name),
+            false => computed_keys.insert(name, value),
+        };
+        self
+    }
+
     fn in_sets(self, sets: Sets) -> Self {
         Self { question: Question { sets: Some(sets), ..self.question } }
     }
 
-    /// The columns that it groups by.
+    /// The names of its keys.
     pub fn keys(&self) -> &[String] {
         &self.question.keys
     }
 
-    /// Its aggregates, with their names.
+    /// The aggregates that its state holds, with their names. One that is only inside a formula goes by its text.
     pub fn aggregates(&self) -> &[(String, Agg)] {
         &self.question.aggregates
     }
@@ -132,7 +147,7 @@ impl GroupBy {
 
     /// Adds a column of this name to the answer.
     pub fn aggregate(mut self, name: impl Into<String>, aggregate: Agg) -> Self {
-        self.question.aggregates.push((name.into(), aggregate));
+        self.question.add_aggregate(name.into(), aggregate);
         self
     }
 

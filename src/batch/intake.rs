@@ -94,6 +94,17 @@ impl Intake {
         })
     }
 
+    /// An intake of other columns, which is only to plan with.
+    pub fn with_columns(&self, columns: Vec<(String, LogicalType)>) -> Self {
+        let fields = Vec::from_iter(columns.iter().map(|(name, logical)| logical.field(name)));
+        let (seen, reliances) =
+            (vec![Seen::default(); fields.len()], vec![Reliance::None; fields.len()]);
+        let types = Arc::new(columns.into_iter().map(|(_, logical)| logical).collect());
+        let known = Known { types, seen, ..self.known };
+        let (schema, text) = (Arc::new(Schema::new(fields)), TextCheck::default());
+        Self { schema, reliances, text, sketches: self.sketches, known, last: None }
+    }
+
     /// One for each of the schema's columns.
     pub fn types(&self) -> &[LogicalType] {
         &self.known.types

@@ -7,11 +7,13 @@ mod bindings;
 mod c_stream;
 mod coarser;
 mod columns;
+mod computed_keys;
 mod contents;
 mod custom;
 mod custom_agg;
 mod files;
 mod first_format;
+mod formula;
 mod group_by;
 mod hot_keys;
 mod inference;
@@ -36,8 +38,8 @@ pub use self::agg::Agg;
 pub use self::aggregator::Aggregator;
 pub use self::answer::{Answer, AnswerStream, shown_cells};
 pub use self::bindings::{
-    distrust_text, input_of, keep_input, merge_saved, push_lent, put_folded, share_work,
-    start_for_one_run,
+    distrust_text, expression_of, input_of, keep_input, merge_saved, push_lent, pushdown_of,
+    put_folded, share_work, start_for_one_run,
 };
 pub use self::c_stream::from_c_stream;
 pub(crate) use self::columns::check_schema;

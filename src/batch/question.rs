@@ -14,8 +14,8 @@ use crate::aggregate::{Binder, POSITION_ROW_BITS};
 use crate::coder::CoderRegistry;
 use crate::column::{Reliance, find, is_interval, plain_type, printable, quoted};
 use crate::combine::Lowering;
-use crate::condition::{Condition, Kind, Literal, NumberVisitor, Tests};
 use crate::error::{Error, Result};
+use crate::expr::{Condition, Expr, Kind, Literal, NumberVisitor};
 use crate::kernel::{Plan, Slicer, Spread};
 use crate::options::RunOptions;
 use crate::window::{Clock, Firing, Grid, Moment, Panes, Period, WindowFn};
@@ -26,10 +26,15 @@ pub(super) const ROLLED_UP: &str = "sets ";
 #[derive(Clone, Default)]
 pub(super) struct Question {
     pub keys: Vec<String>,
+    /// What the keys of these names are made of. The others are columns of the input.
+    pub computed_keys: BTreeMap<String, Expr>,
     pub sets: Option<Sets>,
     /// Whether its groups are those of its sets. Until then they are those of all its keys.
     pub is_rolled_up: bool,
+    /// What its state holds.
     pub aggregates: Vec<(String, Agg)>,
+    /// The answer's columns as expressions of the aggregates, unless it has just those.
+    pub answer: Option<Vec<(String, Expr)>>,
     pub window: Option<(String, WindowFn)>,
     pub panes: Option<Panes>,
     pub filter: Option<Condition>,
@@ -51,10 +56,12 @@ pub(super) struct Question {
 impl Question {
     /// The columns that it reads, some of them more than once.
     pub fn columns(&self) -> impl Iterator<Item = &str> {
-        let keys = self.keys.iter().map(String::as_str);
+        let plain = self.keys.iter().filter(|name| !self.computed_keys.contains_key(*name));
+        let keys =
+            plain.map(String::as_str).chain(self.computed_keys.values().flat_map(Expr::columns));
         let operands = self.aggregates.iter().flat_map(|(_, aggregate)| aggregate.columns());
         let window = self.window.iter().map(|(time, _)| time.as_str());
-        let tested = self.filter.iter().flat_map(Condition::columns).map(|(name, _)| name);
+        let tested = self.filter.iter().flat_map(Condition::columns);
         keys.chain(operands).chain(window).chain(tested)
     }
 
@@ -131,12 +138,13 @@ impl Question {
         if self.panes.is_some() {
             return self.clone();
         }
-        self.unshaped()
+        Self { answer: self.answer.clone(), ..self.unshaped() }
     }
 
     /// One with the same groups, all of which are its answer.
     pub fn unshaped(&self) -> Self {
         Self {
+            answer: None,
             having: None,
             sorted: false,
             order: Vec::new(),
@@ -153,7 +161,8 @@ impl Question {
 
     /// Visits the numbers that decide what its state means.
     pub fn visit_numbers(&mut self, visit: NumberVisitor<'_>) -> Result<()> {
-        self.filter.iter_mut().try_for_each(|filter| filter.visit_numbers(visit))?;
+        self.filter.iter_mut().try_for_each(|filter| filter.0.visit_numbers(visit))?;
+        self.computed_keys.values_mut().try_for_each(|key| key.visit_numbers(visit))?;
         self.aggregates.iter_mut().try_for_each(|(_, aggregate)| aggregate.visit_numbers(visit))
     }
 
@@ -171,8 +180,14 @@ impl Question {
                 self.order.iter().any(|(term, _)| term == name) || goes_by(&self.having, name);
             aggregate.compared_columns(is_sorted_by).any(|name| name == column)
         };
-        (self.has_order() || goes_by(&self.having, column))
-            && self.keys.iter().any(|key| key == column)
+        let key_compares = |name: &String| {
+            let is_sorted_by = || self.has_order() || goes_by(&self.having, name);
+            match self.computed_keys.get(name) {
+                Some(key) => key.compared_columns(is_sorted_by()).any(|name| name == column),
+                None => name == column && is_sorted_by(),
+            }
+        };
+        self.keys.iter().any(key_compares)
             || goes_by(&self.filter, column)
             || self.aggregates.iter().any(compares)
     }
@@ -208,9 +223,13 @@ impl Question {
             return Err(Error::argument(format!("a source is numbered below 2^24, not {source}")));
         }
         let mut plan = Plan { spread: self.spread.clone(), source: self.source, ..Plan::default() };
+        let mut compiler = intake.compiler();
+        self.filter.iter().try_for_each(|filter| compiler.filter(filter))?;
+        compiler
+            .share_lookups(self.aggregates.iter().filter_map(|(_, each)| each.filter.as_ref()))?;
         for name in &self.keys {
-            let (column, field) = find(schema, name)?;
-            plan.add_key(column, field, &types[column])?;
+            let key = compiler.result(&self.key(name), None)?;
+            plan.add_key(key.slot, &compiler.field(&key).with_name(name), &key.logical)?;
         }
         if self.is_rolled_up {
             plan.add_grouping();
@@ -226,9 +245,10 @@ impl Question {
             time: None,
         };
         for (name, aggregate) in &self.aggregates {
-            let bound = aggregate.bind(schema, types, &mut lowering)?;
+            let bound = aggregate.bind(&mut compiler, &mut lowering)?;
             plan.add_aggregate(name, bound, aggregate.is_nullable())?;
         }
+        self.answer.iter().try_for_each(|answer| plan.add_formulas(answer))?;
         if let Some((column, grid)) = self.grid(schema)? {
             let field = schema.field(column);
             let slicer =
@@ -245,14 +265,8 @@ impl Question {
         }
         plan.most_keepers = self.most_keepers(&plan);
         plan.sources = lowering.binder.sources;
-        let conditions = lowering.binder.tests.iter().chain(&self.filter);
-        plan.tests_may_refuse = conditions
-            .flat_map(Condition::compared_columns)
-            .any(|name| find(schema, name).is_ok_and(|(place, _)| types[place].has_categories()));
+        plan.program = compiler.finish();
         plan.has_intervals = types.iter().any(|logical| is_interval(&logical.storage));
-        let find = &mut |name: &str| find(schema, name).map(|(at, _)| (at, types[at].clone()));
-        plan.tests = Tests::bind(&lowering.binder.tests, find)?;
-        plan.filter = self.filter.as_ref().map(|filter| filter.bind(find)).transpose()?;
         plan.can_skip_in_place =
             !self.aggregates.iter().any(|(_, aggregate)| aggregate.is_custom())
                 && !plan.has_intervals;
@@ -284,7 +298,11 @@ impl Question {
             Some(sets) => format!("{ROLLED_UP}{:?} ", sets.numbers(&self.keys)?),
             None => String::new(),
         };
-        let keys: Vec<_> = self.keys.iter().map(|name| column(name)).collect();
+        let key = |name: &String| match self.computed_keys.get(name) {
+            Some(key) => format!("{} = {}", quoted(name), key.describe()),
+            None => column(name),
+        };
+        let keys: Vec<_> = self.keys.iter().map(key).collect();
         text += &format!("by ({})", keys.join(", "));
         if let Some((time, grid)) = self.grid(schema)? {
             text += &format!(" in {grid} of {}", column(schema.field(time).name()));
@@ -304,11 +322,13 @@ impl fmt::Debug for Question {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("GroupBy")
             .field("keys", &self.keys)
+            .field("computed_keys", &self.computed_keys)
             .field("sets", &self.sets)
             .field("window", &self.window)
             .field("panes", &self.panes)
             .field("filter", &self.filter)
             .field("aggregates", &self.aggregates)
+            .field("answer", &self.answer)
             .finish_non_exhaustive()
     }
 }

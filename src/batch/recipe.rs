@@ -7,8 +7,8 @@ use super::question::Question;
 use super::sameness::{as_meant, condition_meaning};
 use crate::aggregate::{Part, catalog};
 use crate::column::{find, is_interval, plain_type, printable, quoted};
-use crate::condition::Condition;
 use crate::error::{Error, Result};
+use crate::expr::{Condition, Expr};
 
 /// The numbers are places among the saved aggregates.
 pub(super) enum Ingredients {
@@ -61,9 +61,14 @@ impl Held<'_> {
         ))
     }
 
-    pub fn key(&self, name: &str) -> Result<usize> {
-        let place = self.saved.keys.iter().position(|key| key == name);
-        place.ok_or_else(|| self.refusal(&format!("{}, which is not among its keys", quoted(name))))
+    /// An expression of the input's columns as one of the saved keys.
+    pub fn over_keys(&self, expression: &Expr) -> Result<Expr> {
+        self.saved.over_keys(expression).map_err(|lacking| self.refusal(&lacking))
+    }
+
+    /// Fails unless the saved keys determine those of another question.
+    pub fn check_keys(&self, asked: &Question) -> Result<()> {
+        asked.keys.iter().try_for_each(|key| self.over_keys(&asked.key(key)).map(drop))
     }
 
     /// What one condition demands beyond another.
@@ -77,10 +82,7 @@ impl Held<'_> {
     }
 
     fn is_on_keys(&self, condition: &Option<Condition>) -> bool {
-        condition
-            .iter()
-            .flat_map(Condition::columns)
-            .all(|(name, _)| self.saved.keys.iter().any(|key| key == name))
+        condition.iter().all(|condition| self.saved.over_keys(&condition.0).is_ok())
     }
 
     fn unfiltered(&self, aggregate: &Agg) -> Result<Agg> {
@@ -101,12 +103,13 @@ impl Held<'_> {
     }
 
     /// The part of a saved aggregate that counts the values of a column, or the rows.
-    fn count_in(&self, kept: &Agg, column: Option<&String>) -> Option<Part> {
-        let counts_rows =
-            |column: Option<&String>| column.is_none_or(|name| self.full.contains(&name.as_str()));
+    fn count_in(&self, kept: &Agg, column: Option<&Expr>) -> Option<Part> {
+        let counts_rows = |column: Option<&Expr>| {
+            column.is_none_or(|column| column.name().is_some_and(|name| self.full.contains(&name)))
+        };
         let theirs = kept.columns.first();
-        let is_same = kept.subject.is_none()
-            && (theirs == column || counts_rows(theirs) && counts_rows(column));
+        let is_same = theirs.map(Expr::describe) == column.map(Expr::describe)
+            || counts_rows(theirs) && counts_rows(column);
         let parts = [(&catalog::COUNT, Part::Whole), (&catalog::MEAN, Part::Count)];
         let mut parts = parts.into_iter().filter(|_| is_same && !kept.is_custom());
         parts.find(|(function, _)| kept.spec.is(function)).map(|(_, part)| part)
@@ -137,9 +140,11 @@ impl Held<'_> {
 
     fn keeps_values(&self, asked: &Agg, kept: &Agg) -> bool {
         // A quantile of intervals keeps only their lengths.
-        let is_kept = |name: &String| {
-            find(self.schema, name)
-                .is_ok_and(|(_, field)| !is_interval(&plain_type(field.data_type())))
+        let is_kept = |column: &Expr| {
+            let mut fields = column.columns().map(|name| find(self.schema, name));
+            fields.all(|found| {
+                found.is_ok_and(|(_, field)| !is_interval(&plain_type(field.data_type())))
+            })
         };
         !kept.is_custom()
             && kept.spec.keeps_values_for(&asked.spec)
@@ -169,7 +174,8 @@ impl Held<'_> {
             return same.ok_or_else(|| Error::argument(advice()));
         }
         let is_of_keys = asked.spec.ignores_repeats()
-            && asked.columns().all(|name| self.saved.keys.iter().any(|key| key == name));
+            && self.is_on_keys(&asked.filter)
+            && asked.operands().all(|operand| self.saved.over_keys(operand).is_ok());
         let derived = first(&|each| self.derived(&meant, each, &all));
         let values = first(&|each| {
             self.keeps_values(&meant, &each.meant).then_some(Ingredients::Values(each.place))
@@ -198,9 +204,7 @@ impl Held<'_> {
     /// What another question's filter demands beyond the saved one, which must be of the keys alone.
     pub fn filter_on_keys(&self, asked: &Question) -> Result<Option<Condition>> {
         let rest = self.beyond(&asked.filter, &self.saved.filter)?;
-        rest.iter()
-            .flat_map(Condition::columns)
-            .try_for_each(|(name, _)| self.key(name).map(drop))?;
+        rest.iter().try_for_each(|rest| self.over_keys(&rest.0).map(drop))?;
         Ok(rest)
     }
 
@@ -224,8 +228,11 @@ impl Held<'_> {
         let recipes = asked.aggregates.iter().map(|(_, aggregate)| self.recipe(aggregate));
         let places =
             Vec::from_iter(recipes.collect::<Result<Vec<_>>>()?.iter().flat_map(Recipe::places));
-        asked.keys.iter().try_for_each(|key| self.key(key).map(drop))?;
-        needed.keys.retain(|key| asked.columns().any(|name| name == key));
+        self.check_keys(asked)?;
+        let is_read =
+            |key: &Expr| key.columns().all(|column| asked.columns().any(|name| name == column));
+        needed.keys.retain(|name| is_read(&self.saved.key(name)));
+        needed.computed_keys.retain(|_, key| is_read(key));
         let kept =
             needed.aggregates.into_iter().enumerate().filter(|(place, _)| places.contains(place));
         needed.aggregates = kept.map(|(_, aggregate)| aggregate).collect();

@@ -1,5 +1,6 @@
 //! A question as plain data, which serde reads and writes. `docs/state-format.md` specifies it.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -9,13 +10,15 @@ use super::custom::{Custom, Identity};
 use super::question::Question;
 use super::sets::Sets;
 use crate::aggregate::{Parameter, catalog};
-use crate::condition::{Condition, Literal, Node};
+use crate::expr::{Condition, Expr, Literal, Node};
 use crate::window::{Panes, WindowRecord};
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct QuestionRecord {
     pub keys: Vec<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub computed_keys: BTreeMap<String, Node>,
     pub sets: Option<Sets>,
     pub window: Option<(String, WindowRecord)>,
     pub panes: Option<PanesRecord>,
@@ -25,6 +28,8 @@ pub(super) struct QuestionRecord {
     pub between: Option<Vec<Literal>>,
     pub skip_null_timestamps: bool,
     pub aggregates: Vec<AggRecord>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub answer: Option<Vec<(String, Node)>>,
     pub having: Option<Node>,
     pub sorted: bool,
     pub order_by: Vec<(String, bool)>,
@@ -39,11 +44,13 @@ pub(super) struct AggRecord {
     pub function: String,
     pub parameter: Parameter,
     pub options: Vec<Flag>,
-    pub columns: Vec<String>,
-    pub members: Option<Vec<String>>,
+    pub columns: Vec<Node>,
+    pub members: Option<Vec<Node>>,
+    /// Where format 2 has the condition whose mean it is.
+    #[serde(skip_serializing)]
     pub subject: Option<Node>,
     pub filter: Option<Node>,
-    pub order_by: Vec<(String, bool)>,
+    pub order_by: Vec<(Node, bool)>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub combiner: Option<Identity>,
 }
@@ -73,10 +80,28 @@ fn node(condition: &Option<Condition>) -> Option<Node> {
     condition.as_ref().map(|condition| condition.node().clone())
 }
 
+fn nodes(all: &[Expr]) -> Vec<Node> {
+    all.iter().map(|each| each.node().clone()).collect()
+}
+
+fn read_named<All: FromIterator<(String, Expr)>>(
+    all: impl IntoIterator<Item = (String, Node)>,
+) -> All {
+    all.into_iter().map(|(name, node)| (name, Expr::of_node(node))).collect()
+}
+
 impl QuestionRecord {
     pub fn of(question: &Question) -> Self {
         Self {
             keys: question.keys.clone(),
+            computed_keys: question
+                .computed_keys
+                .iter()
+                .map(|(name, key)| (name.clone(), key.node().clone()))
+                .collect(),
+            answer: question.answer.as_ref().map(|all| {
+                all.iter().map(|(name, value)| (name.clone(), value.node().clone())).collect()
+            }),
             sets: question.sets.clone(),
             window: question
                 .window
@@ -105,8 +130,13 @@ impl QuestionRecord {
 
     pub fn read(self) -> Result<Question, String> {
         let window = self.window.map(|(time, record)| record.read().map(|windows| (time, windows)));
+        if let Some(name) = self.computed_keys.keys().find(|name| !self.keys.contains(name)) {
+            return Err(format!("{name:?} is computed, but is not a key"));
+        }
         Ok(Question {
             keys: self.keys,
+            computed_keys: read_named(self.computed_keys),
+            answer: self.answer.map(read_named),
             sets: self.sets,
             window: window.transpose()?,
             panes: self.panes.map(|panes| Panes {
@@ -152,11 +182,15 @@ impl AggRecord {
                 .into_iter()
                 .filter_map(|(is_set, flag)| is_set.then_some(flag))
                 .collect(),
-            columns: agg.columns.clone(),
-            members: spec.has_record.then(|| agg.members.clone()),
-            subject: node(&agg.subject),
+            columns: nodes(&agg.columns),
+            members: spec.has_record.then(|| nodes(&agg.members)),
+            subject: None,
             filter: node(&agg.filter),
-            order_by: agg.order.clone(),
+            order_by: agg
+                .order
+                .iter()
+                .map(|(term, descends)| (term.node().clone(), *descends))
+                .collect(),
         }
     }
 
@@ -175,34 +209,43 @@ impl AggRecord {
             Flag::Custom => agg,
         });
         let agg = Agg {
-            subject: self.subject.map(Condition::of_node),
             filter: self.filter.map(Condition::of_node),
-            order: self.order_by,
-            ..self.members.into_iter().fold(agg, Agg::and_columns)
+            order: self
+                .order_by
+                .into_iter()
+                .map(|(term, descends)| (Expr::of_node(term), descends))
+                .collect(),
+            ..self
+                .members
+                .into_iter()
+                .fold(agg, |agg, members| agg.and_columns(members.into_iter().map(Expr::of_node)))
         };
         Ok((self.name, agg))
+    }
+
+    fn operands(&self) -> Vec<Expr> {
+        self.columns.iter().chain(&self.subject).cloned().map(Expr::of_node).collect()
     }
 
     fn builtin(&self) -> Result<Agg, String> {
         let Self { name, function: called, .. } = self;
         let function = catalog::named(called)
             .ok_or_else(|| format!("{name:?}: no aggregate is called {called:?}"))?;
-        let has_columns = match (self.columns.len(), &self.subject) {
-            (0, None) => function.name == catalog::COUNT.name,
-            (0, Some(_)) => function.name == catalog::MEAN.name,
-            (count, subject) => count == function.uses.len() && subject.is_none(),
+        let has_columns = match self.operands().len() {
+            0 => function.name == catalog::COUNT.name,
+            count => count == function.uses.len(),
         };
         if !(has_columns && self.parameter.is_for(function)) {
             return Err(format!(
                 "{name:?} has other columns or another parameter than {called} takes"
             ));
         }
-        Ok(Agg::builtin(function.with(self.parameter.clone()), self.columns.clone()))
+        Ok(Agg::builtin(function.with(self.parameter.clone()), self.operands()))
     }
 
     fn absent_combiner(&self) -> Agg {
         let mut identity = self.combiner.clone().unwrap_or_default();
         identity.type_name.clone_from(&self.function);
-        Agg::lowered(Custom::absent(&self.name, identity), self.columns.clone())
+        Agg::lowered(Custom::absent(&self.name, identity), self.operands())
     }
 }

@@ -10,25 +10,24 @@ use super::contents::Contents;
 use super::intake::Intake;
 use super::question::Question;
 use crate::aggregate::{Retyping, refit_values};
-use crate::column::{find, one_form, type_text};
+use crate::column::{one_form, type_text};
 use crate::error::{Error, Result};
+use crate::expr::{Expr, col};
 use crate::kernel::{Fitting, Plan, Refit};
 
 /// The types that one question's columns have, and those that they are to have.
 struct Change<'a>([&'a Intake; 2]);
 
 impl Change<'_> {
-    fn of(&self, column: &str) -> Result<[DataType; 2]> {
-        let [from, to] = self.0.map(|intake| {
-            Ok::<_, Error>(intake.types()[find(&intake.schema, column)?.0].storage.clone())
-        });
+    fn of(&self, column: &Expr) -> Result<[DataType; 2]> {
+        let [from, to] = self.0.map(|intake| intake.type_of(column).map(|logical| logical.storage));
         Ok([from?, to?])
     }
 
     /// Has a refit blame one of these columns, unless none of them changes.
     fn blaming<'a>(
         &self,
-        columns: impl IntoIterator<Item = &'a str>,
+        columns: impl IntoIterator<Item = &'a Expr>,
         refit: Refit,
     ) -> Result<Option<Refit>> {
         let mut changed = Vec::new();
@@ -40,7 +39,7 @@ impl Change<'_> {
                 changed.push((
                     from.is_floating() != to.is_floating(),
                     from != to,
-                    column.to_owned(),
+                    column.name().map_or_else(|| column.describe(), str::to_owned),
                     to,
                 ));
             }
@@ -67,7 +66,7 @@ impl Change<'_> {
             true => Box::new(refit_values),
             false => Box::new(move |saved, wanted| spec.refit(saved, &change, wanted)),
         };
-        self.blaming(aggregate.columns(), refit)
+        self.blaming(aggregate.operands(), refit)
     }
 
     /// For the first or the last times of sessions.
@@ -91,7 +90,7 @@ impl Change<'_> {
             Ok(Arc::new(saved.as_primitive::<Int64Type>().try_unary::<_, Int64Type, _>(time)?)
                 as ArrayRef)
         };
-        self.blaming([column], Box::new(refit))
+        self.blaming([&col(column)], Box::new(refit))
     }
 }
 
@@ -117,7 +116,7 @@ pub(super) fn refitting(
     let change = Change([from, to]);
     let mut refits = Vec::new();
     for key in &question.keys {
-        refits.push(change.blaming([key.as_str()], Box::new(refit_values))?);
+        refits.push(change.blaming([&question.key(key)], Box::new(refit_values))?);
     }
     refits.resize_with(plan.keys.len() + usize::from(plan.windows.is_some()), || None);
     for (_, aggregate) in &question.aggregates {

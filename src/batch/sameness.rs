@@ -13,8 +13,8 @@ use super::first_format;
 use super::question::{Question, ROLLED_UP};
 use super::record::QuestionRecord;
 use crate::column::{find, one_form, plain_type, quoted};
-use crate::condition::{Condition, Literal, Operator};
 use crate::error::{Error, Result};
+use crate::expr::{Condition, Literal, Operator};
 use crate::kernel::Header;
 
 fn type_of(schema: &Schema, column: &str) -> Option<DataType> {
@@ -34,7 +34,7 @@ fn by_meaning(schema: &Schema) -> impl FnMut(&str, &mut Operator, &mut Literal) 
 
 /// Text that conditions share if they differ only in how their numbers are written.
 pub(super) fn condition_meaning(condition: &Condition, schema: &Schema) -> Result<String> {
-    let mut meant = condition.clone();
+    let mut meant = condition.0.clone();
     meant.visit_numbers(&mut by_meaning(schema)).map(|()| meant.describe())
 }
 

@@ -25,6 +25,7 @@ mod numbering;
 mod packed;
 mod plain;
 mod ranks;
+pub(crate) mod ratio;
 mod reading;
 mod runs;
 mod selection;

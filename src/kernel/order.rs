@@ -1,13 +1,13 @@
-//! The condition, the order and the limit of an answer, bound to its columns.
+//! The columns, the order and the limit of an answer.
 
 use crate::column::{Collation, LogicalType};
-use crate::condition::Test;
+use crate::expr::Bound;
 
-/// Picks groups.
-pub(crate) struct Having {
-    /// The answer's columns that the test is given.
-    pub(super) columns: Vec<usize>,
-    pub(super) test: Test,
+/// A column of the answer that comes of the aggregates.
+pub(crate) enum Output {
+    Aggregate(usize),
+    /// An expression whose columns are the aggregates' results.
+    Formula(Bound),
 }
 
 /// Ties go by key and then by window, so an order is total, and the same on any threads.

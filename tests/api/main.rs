@@ -13,6 +13,7 @@ mod derived;
 mod elements;
 mod encodings;
 mod errors;
+mod expressions;
 mod feeds;
 mod foreign_state;
 mod fusion;

@@ -6,9 +6,9 @@ mod aggregator;
 mod allocator;
 mod answer;
 mod bytes;
-mod condition;
 mod errors;
 mod export;
+mod expression;
 mod gate;
 mod import;
 mod question;
@@ -40,7 +40,7 @@ mod _native {
     #[pymodule_export]
     use super::project;
     #[pymodule_export]
-    use super::record::{question_json, saved_json, whole_json};
+    use super::record::{pushdown, question_json, saved_json, whole_json};
     #[pymodule_export]
     use super::store::Store;
 }

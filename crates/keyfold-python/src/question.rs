@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use keyfold::Expr;
 use keyfold::prelude::*;
 use keyfold::window::{Offset, WindowFn};
 use pyo3::exceptions::PyValueError;
@@ -14,7 +15,9 @@ use pyo3::{IntoPyObjectExt, intern};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::allocator::Frugal;
-use crate::condition::{condition, terms};
+use crate::expression::{
+    condition, expression, is_literal, malformed, opened, operand, terms, with_sign,
+};
 use crate::gate::Line;
 
 /// A boolean attribute's name, and what sets it.
@@ -57,43 +60,68 @@ fn with_flags<T>(built: T, object: &Bound<'_, PyAny>, flags: &[Flag<T>]) -> PyRe
     })
 }
 
+fn expressions(given: Vec<Bound<'_, PyAny>>) -> PyResult<Vec<Expr>> {
+    given.iter().map(expression).collect()
+}
+
+/// An `Agg`, or a `Node` over some.
+fn formula(given: &Bound<'_, PyAny>) -> PyResult<Agg> {
+    if given.hasattr("function")? {
+        return aggregate(given);
+    } else if is_literal(given)? {
+        return operand(given).map(Agg::from);
+    }
+    let (operator, parts) = opened(given)?;
+    let mut parts = parts.iter().map(formula);
+    let first = parts.next().ok_or_else(malformed)??;
+    match operator.as_str() {
+        "negative" => Ok(-first),
+        "abs" => Ok(first.abs()),
+        _ => get::<Vec<String>>(given, "_signs")?
+            .iter()
+            .zip(parts)
+            .try_fold(first, |left, (sign, right)| {
+                with_sign!(left, sign.as_str(), right?).ok_or_else(malformed)
+            }),
+    }
+}
+
 fn aggregate(agg: &Bound<'_, PyAny>) -> PyResult<Agg> {
-    let (function, columns): (String, Vec<String>) = (get(agg, "function")?, get(agg, "columns")?);
+    let (function, columns): (String, _) =
+        (get(agg, "function")?, expressions(get(agg, "columns")?)?);
     let mut built = match (function.as_str(), &columns[..]) {
+        ("formula", []) => return formula(&agg.getattr("formula")?),
         ("count", []) => Agg::count(),
-        ("count", [column]) => Agg::count_of(column),
-        ("sum", [column]) => Agg::sum(column),
-        ("mean", []) if let Some(subject) = condition(&agg.getattr("subject")?)? => {
-            Agg::mean_of(subject)
-        }
-        ("mean", [column]) => Agg::mean(column),
-        ("min", [column]) => Agg::min(column),
-        ("max", [column]) => Agg::max(column),
-        ("any", [column]) => Agg::any(column),
-        ("all", [column]) => Agg::all(column),
-        ("variance", [column]) => Agg::variance(column),
-        ("stddev", [column]) => Agg::stddev(column),
-        ("covariance", [x, y]) => Agg::covariance(x, y),
-        ("corr", [x, y]) => Agg::corr(x, y),
-        ("quantile", [column]) => Agg::quantile(column, get(agg, "q")?),
-        ("quantiles", [column]) => Agg::quantiles(column, get::<Vec<f64>>(agg, "q")?),
-        ("approx_quantile", [column]) => Agg::approx_quantile(column, get(agg, "q")?),
-        ("top", [column]) => Agg::top(column, get(agg, "n")?),
-        ("bottom", [column]) => Agg::bottom(column, get(agg, "n")?),
-        ("top_by", [column, by]) => Agg::top_by(column, by, get(agg, "n")?),
-        ("bottom_by", [column, by]) => Agg::bottom_by(column, by, get(agg, "n")?),
-        ("weighted_mean", [column, weight]) => Agg::weighted_mean(column, weight),
-        ("mode", [column]) => Agg::mode(column),
-        ("histogram", [column]) => Agg::histogram(column, terms(&agg.getattr("edges")?)?),
-        ("concat", [column]) => Agg::concat(column, get::<String>(agg, "separator")?),
-        ("first", [column]) => Agg::first(column),
-        ("last", [column]) => Agg::last(column),
-        ("to_list", [column]) => Agg::to_list(column),
-        ("min_by", [column, by]) => Agg::min_by(column, by),
-        ("max_by", [column, by]) => Agg::max_by(column, by),
-        ("latest", [column, time]) => Agg::latest(column, time),
-        ("count_distinct", [column]) => Agg::count_distinct(column),
-        ("approx_count_distinct", [column]) => Agg::approx_count_distinct(column),
+        ("count", [column]) => Agg::count_of(column.clone()),
+        ("sum", [column]) => Agg::sum(column.clone()),
+        ("mean", [column]) => Agg::mean(column.clone()),
+        ("min", [column]) => Agg::min(column.clone()),
+        ("max", [column]) => Agg::max(column.clone()),
+        ("any", [column]) => Agg::any(column.clone()),
+        ("all", [column]) => Agg::all(column.clone()),
+        ("variance", [column]) => Agg::variance(column.clone()),
+        ("stddev", [column]) => Agg::stddev(column.clone()),
+        ("covariance", [x, y]) => Agg::covariance(x.clone(), y.clone()),
+        ("corr", [x, y]) => Agg::corr(x.clone(), y.clone()),
+        ("quantile", [column]) => Agg::quantile(column.clone(), get(agg, "q")?),
+        ("quantiles", [column]) => Agg::quantiles(column.clone(), get::<Vec<f64>>(agg, "q")?),
+        ("approx_quantile", [column]) => Agg::approx_quantile(column.clone(), get(agg, "q")?),
+        ("top", [column]) => Agg::top(column.clone(), get(agg, "n")?),
+        ("bottom", [column]) => Agg::bottom(column.clone(), get(agg, "n")?),
+        ("top_by", [column, by]) => Agg::top_by(column.clone(), by.clone(), get(agg, "n")?),
+        ("bottom_by", [column, by]) => Agg::bottom_by(column.clone(), by.clone(), get(agg, "n")?),
+        ("weighted_mean", [column, weight]) => Agg::weighted_mean(column.clone(), weight.clone()),
+        ("mode", [column]) => Agg::mode(column.clone()),
+        ("histogram", [column]) => Agg::histogram(column.clone(), terms(&agg.getattr("edges")?)?),
+        ("concat", [column]) => Agg::concat(column.clone(), get::<String>(agg, "separator")?),
+        ("first", [column]) => Agg::first(column.clone()),
+        ("last", [column]) => Agg::last(column.clone()),
+        ("to_list", [column]) => Agg::to_list(column.clone()),
+        ("min_by", [column, by]) => Agg::min_by(column.clone(), by.clone()),
+        ("max_by", [column, by]) => Agg::max_by(column.clone(), by.clone()),
+        ("latest", [column, time]) => Agg::latest(column.clone(), time.clone()),
+        ("count_distinct", [column]) => Agg::count_distinct(column.clone()),
+        ("approx_count_distinct", [column]) => Agg::approx_count_distinct(column.clone()),
         _ => {
             return Err(PyValueError::new_err(format!(
                 "no aggregate {function:?} of {} columns",
@@ -109,13 +137,17 @@ fn aggregate(agg: &Bound<'_, PyAny>) -> PyResult<Agg> {
         ("keep_nulls", |agg| agg.skip_nulls(false)),
     ];
     built = with_flags(built, agg, &flags)?;
-    built = get::<Option<Vec<String>>>(agg, "members")?.into_iter().fold(built, Agg::and_columns);
+    built = get::<Option<_>>(agg, "members")?
+        .map(expressions)
+        .transpose()?
+        .into_iter()
+        .fold(built, Agg::and_columns);
     built = condition(&agg.getattr("_condition")?)?.into_iter().fold(built, Agg::filter_by);
-    let order = |built: Agg, (column, descends): (String, bool)| match descends {
-        true => built.order_by_descending(column),
-        false => built.order_by(column),
-    };
-    Ok(get::<Vec<_>>(agg, "order_by")?.into_iter().fold(built, order))
+    for (term, descends) in get::<Vec<(Bound<'_, PyAny>, bool)>>(agg, "order_by")? {
+        let term = expression(&term)?;
+        built = if descends { built.order_by_descending(term) } else { built.order_by(term) };
+    }
+    Ok(built)
 }
 
 /// A pandas Timedelta carries nanoseconds beside what it inherits.
@@ -265,6 +297,9 @@ pub fn plain_question(question: &Bound<'_, PyAny>) -> PyResult<GroupBy> {
             _ => GroupBy::grouping_sets(get::<Vec<Vec<String>>>(&sets, "sets")?),
         },
     };
+    for (name, key) in get::<Bound<'_, PyDict>>(question, "computed_keys")? {
+        built = built.key(name.extract::<String>()?, expression(&key)?);
+    }
     for (name, agg) in get::<Bound<'_, PyDict>>(question, "aggregates")? {
         built = built.aggregate(name.extract::<String>()?, aggregate(&agg)?);
     }

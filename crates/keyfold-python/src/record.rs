@@ -5,7 +5,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use crate::errors::{detached, reading};
-use crate::import::Given;
+use crate::import::{Given, Source};
 use crate::question::plain_question;
 
 fn invalid(error: serde_json::Error) -> PyErr {
@@ -34,5 +34,16 @@ pub fn saved_json(state: &Bound<'_, PyAny>, is_file: bool) -> PyResult<String> {
     let given = Given::new(state, is_file)?;
     detached(state.py(), || {
         serde_json::to_string(&GroupBy::of_saved(given.place())?).map_err(Error::custom)
+    })
+}
+
+/// The filter that a lazy source may apply for a question, if there is one.
+#[pyfunction]
+pub fn pushdown(
+    question: &Bound<'_, PyAny>,
+    source: &Bound<'_, Source>,
+) -> PyResult<Option<String>> {
+    reading(question.py(), "ArgumentError", || {
+        Ok(keyfold::__bindings::pushdown_of(&plain_question(question)?, &source.get().schema))
     })
 }

@@ -6,8 +6,8 @@ use pyo3::prelude::*;
 
 use crate::aggregator::Aggregator;
 use crate::answer::Answer;
-use crate::condition::condition;
 use crate::errors::{exception, reading};
+use crate::expression::condition;
 use crate::gate::{Caller, Gate, Line};
 use crate::import::file_path;
 use crate::question::{options, plain_question};

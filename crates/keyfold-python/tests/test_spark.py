@@ -1,6 +1,7 @@
 """On a cluster of two executors, each a process of its own."""
 
 import os
+import random
 import shutil
 import signal
 import sys
@@ -11,6 +12,7 @@ import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import test_pushdown as conditions
 from tables import AGGREGATES, assert_same, random_table
 
 import keyfold as kf
@@ -259,3 +261,23 @@ def test_parquet_that_drifts_is_empty_or_is_damaged(spark, tmp_path):
         total("wide", "damaged")
     with pytest.raises(kf.ArgumentError, match="one or more"):
         total()
+
+
+def test_expressions_and_conditions_that_reach_the_source(spark, tmp_path):
+    rng = random.Random(2)
+    table = conditions.random_table(rng).drop_columns(["huge"])
+    table = table.set_column(
+        table.schema.get_field_index("local"), "local", table["local"].cast("timestamp[us]")
+    )
+    table = table.append_column("huge", pa.array([row // 30 for row in range(120)]))
+    pq.write_to_dataset(table, tmp_path, ["huge"], row_group_size=5)
+    frame = spark.read.parquet(str(tmp_path))
+    keys = {"hour": kf.col("local").hour(), "is_big": kf.col("small") > 1}
+    asked = {"share": kf.sum(kf.col("money") * kf.col("row")) / kf.count(), "last": kf.max("row")}
+    narrow = [(kf.col("huge") == 2) & (kf.col("row") < 70), kf.col("huge") > 9]
+    for where in [*narrow, *(conditions.random_condition(rng, 2) for _ in range(5))]:
+        options = {"where": where, "sorted": True}
+        wanted = kf.combine_per_key(table, keys, asked, **options).to_pylist()
+        of_rows = keyfold.spark.combine_per_key(frame, keys, asked, **options)
+        of_files = keyfold.spark.combine_files_per_key(spark, tmp_path, keys, asked, **options)
+        assert of_rows.toArrow().to_pylist() == wanted == of_files.toArrow().to_pylist(), where

@@ -7,10 +7,10 @@ use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Float64Type, Int64Type};
 use num_bigint::BigInt;
 
-use super::ratio::scaled;
 use super::total::Total;
 use crate::aggregate::accumulators::Failure;
 use crate::aggregate::saved::{array_of, member, unflatten};
+use crate::column::ratio::scaled;
 use crate::column::{lists, record};
 use crate::error::Result;
 

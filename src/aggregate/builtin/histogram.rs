@@ -12,8 +12,8 @@ use crate::aggregate::saved::{array_of, unflatten};
 use crate::aggregate::scatter::each;
 use crate::aggregate::values::{ValueForm, with_form};
 use crate::column::{Floats, LogicalType, lists};
-use crate::condition::{Kind, Literal};
 use crate::error::{Error, Result};
+use crate::expr::{Kind, Literal};
 
 pub fn bind(edges: &[Literal], mut arguments: Arguments) -> Result<Arc<dyn Aggregate>> {
     let mut operand = arguments.operands.remove(0);

@@ -8,13 +8,13 @@ use arrow::datatypes::{
     DataType, Decimal128Type, DurationNanosecondType, IntervalUnit, TimeUnit, UInt64Type,
 };
 
-use super::ratio::rounded_mean;
 use crate::aggregate::accumulators::{Aggregate, Failure, Shift};
 use crate::aggregate::block::Block;
 use crate::aggregate::input::Operand;
 use crate::aggregate::reducer::{Arguments, Reducer, Scratch};
 use crate::aggregate::saved::{array_of, member};
 use crate::aggregate::scatter::each_selected;
+use crate::column::ratio::rounded_mean;
 use crate::column::{
     DAY_NANOS, interval_array, interval_length, interval_parts, interval_tick, lists, record,
 };

@@ -14,7 +14,6 @@ pub(super) mod moments;
 pub(super) mod ordered;
 pub(super) mod quantile;
 mod ranking;
-pub(super) mod ratio;
 pub(super) mod sum;
 mod terms;
 pub(super) mod top;

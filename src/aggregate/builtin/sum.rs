@@ -8,7 +8,6 @@ use arrow::datatypes::{DataType, Float64Type, UInt64Type, i256};
 
 use super::exact::ExactTotal;
 use super::intervals;
-use super::ratio::rounded_mean;
 use super::terms::Term;
 use super::total::{Total, Wide};
 use crate::aggregate::accumulators::{Aggregate, Failure, Shift};
@@ -16,6 +15,7 @@ use crate::aggregate::block::Block;
 use crate::aggregate::reducer::{Arguments, Reducer, Scratch};
 use crate::aggregate::saved::{array_of, member};
 use crate::aggregate::subtotals::Subtotals;
+use crate::column::ratio::rounded_mean;
 use crate::column::{Scalar, precision_and_scale, record, time_step};
 use crate::error::Result;
 

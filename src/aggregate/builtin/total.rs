@@ -10,10 +10,10 @@ use arrow::datatypes::{
 
 use num_bigint::BigInt;
 
-use super::ratio::{big, nearest};
 use super::terms::Term;
 use crate::aggregate::accumulators::Failure;
 use crate::aggregate::saved::{array_of, member};
+use crate::column::ratio::{big, nearest};
 use crate::column::{Scalar, conform, record};
 use crate::error::Result;
 

@@ -9,8 +9,8 @@ use arrow::datatypes::{DataType, Decimal256Type, Float64Type, i256};
 use super::totals::{Ratio, as_i256};
 use super::values::map_members;
 use crate::aggregate::builtin::moments::saved_with;
-use crate::aggregate::builtin::ratio::big;
 use crate::aggregate::saved::array_of;
+use crate::column::ratio::big;
 use crate::error::Result;
 
 pub(super) fn refit(saved: &ArrayRef, columns: &[[DataType; 2]]) -> Result<ArrayRef> {

@@ -11,9 +11,9 @@ use num_bigint::BigInt;
 
 use super::values::misfit;
 use crate::aggregate::builtin::exact::ExactTotal;
-use crate::aggregate::builtin::ratio::{EXACT_FLOATS, big, nearest_of_large};
 use crate::aggregate::builtin::total::Total;
 use crate::aggregate::saved::{array_of, member};
+use crate::column::ratio::{EXACT_FLOATS, big, nearest_of_large};
 use crate::column::{child_fields, record, stored_unit};
 use crate::error::Result;
 

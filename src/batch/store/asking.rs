@@ -20,8 +20,8 @@ use crate::batch::intake::{Intake, Shown};
 use crate::batch::question::Question;
 use crate::batch::refitting::{fitting, reworded};
 use crate::column::{Reliance, find};
-use crate::condition::Condition;
 use crate::error::{Error, Result};
+use crate::expr::Condition;
 use crate::kernel::{Fitting, Incoming, Place, Runs, Stored, Take, limit_for};
 use crate::schedule::Team;
 
@@ -118,19 +118,25 @@ impl<'a> Asking<'a> {
         Ok(true)
     }
 
+    /// The question in the input's columns. Of parts that compute a key in different ways, the last tells.
+    fn spelled_out(&self) -> Question {
+        let kinds = Vec::from_iter(self.kinds.read().map(|(_, kind)| &kind.contents.question));
+        kinds.into_iter().rev().fold(self.asked.clone(), |asked, saved| asked.spelled_out(saved))
+    }
+
     /// What the question needs of each kind that it reads. A refusal names the parts of all that lack something.
-    fn needs(&self) -> Result<Vec<(usize, &Kind, Question)>> {
+    fn needs(&self, asked: &Question) -> Result<Vec<(usize, &Kind, Question)>> {
         let text = |kind: &Kind| kind.contents.question.filter.as_ref().map(Condition::describe);
         let has_one_filter =
             BTreeSet::from_iter(self.kinds.read().map(|(_, kind)| text(kind))).len() == 1;
         let need = |kind: &Kind| {
             let held = kind.held(&kind.contents.question, &kind.contents.schema);
-            match held.beyond(&held.saved.filter, &self.asked.filter)? {
+            match held.beyond(&held.saved.filter, &asked.filter)? {
                 Some(more) if !has_one_filter => Err(held.refusal(&format!(
                     "the rows that other parts have, unless the question too asks for {}",
                     more.describe()
                 ))),
-                _ => held.needed_for(self.asked),
+                _ => held.needed_for(asked),
             }
         };
         let (mut needs, mut lacking, mut first) = (Vec::new(), BTreeSet::new(), None);
@@ -151,15 +157,18 @@ impl<'a> Asking<'a> {
     }
 
     /// The columns that are read, in types that hold those of all the parts, and what the parts have shown.
-    fn intake(&self, needs: &[(usize, &Kind, Question)]) -> Result<(Intake, Vec<Shown>)> {
+    fn intake(
+        &self,
+        asked: &Question,
+        needs: &[(usize, &Kind, Question)],
+    ) -> Result<(Intake, Vec<Shown>)> {
         let questions = || needs.iter().map(|(.., needed)| needed);
         let field = |name: &str| {
             let mut fields =
                 needs.iter().filter_map(|(_, kind, _)| find(&kind.contents.schema, name).ok());
             fields.next().map(|(_, field)| field.clone())
         };
-        let names =
-            BTreeSet::from_iter(questions().chain([self.asked]).flat_map(Question::columns));
+        let names = BTreeSet::from_iter(questions().chain([asked]).flat_map(Question::columns));
         let reliance = |name: &str| match questions().any(|needed| needed.compares(name)) {
             true => Reliance::State,
             false => Reliance::None,
@@ -182,12 +191,13 @@ impl<'a> Asking<'a> {
     }
 
     fn reading(&self) -> Result<Reading> {
-        let needs = self.needs()?;
-        let (intake, shown) = self.intake(&needs)?;
+        let asked = self.spelled_out();
+        let needs = self.needs(&asked)?;
+        let (intake, shown) = self.intake(&asked, &needs)?;
         let held =
             Vec::from_iter(needs.iter().map(|(_, kind, needed)| kind.held(needed, &intake.schema)));
         let blame = |number: usize, error| of_parts(&needs[number].1.parts, error);
-        let coarser = Coarser::new(&held, &intake, self.asked, self.own.options.clone(), blame)?;
+        let coarser = Coarser::new(&held, &intake, &asked, self.own.options.clone(), blame)?;
         let mut ways = HashMap::new();
         for (number, ((place, kind, needed), how)) in needs.iter().zip(&coarser.hows).enumerate() {
             let fitting = fitting(needed, &kind.contents, &intake, &how.fine)
@@ -200,13 +210,15 @@ impl<'a> Asking<'a> {
     /// The answer for no rows, in the types of the last parts that have its columns.
     fn answer_of_nothing(&self, parts: &[Part]) -> Result<AnswerStream> {
         let (mut fields, mut parts) = (Vec::<Field>::new(), parts.iter().rev());
-        while self.asked.columns().any(|name| fields.iter().all(|field| field.name() != name))
+        let mut asked = self.asked.spelled_out(self.own);
+        while asked.columns().any(|name| fields.iter().all(|field| field.name() != name))
             && let Some(part) = parts.next()
         {
             let saved = part
                 .open(None, |_| true)?
                 .map(|state| Question::of_header(&state.header))
                 .transpose()?;
+            asked = saved.iter().fold(asked, |asked, (saved, _)| asked.spelled_out(saved));
             fields.extend(
                 saved
                     .iter()
@@ -217,8 +229,7 @@ impl<'a> Asking<'a> {
         fields.extend(self.own.columns().map(|name| Field::new(name, DataType::Null, true)));
         let mut met = BTreeSet::new();
         fields.retain(|field| met.insert(field.name().clone()));
-        let question =
-            Question { between: None, options: self.own.options.clone(), ..self.asked.clone() };
+        let question = Question { between: None, options: self.own.options.clone(), ..asked };
         Aggregator::inferring(&question, &Schema::new(fields), Sketches::ByValue)?.finish_stream()
     }
 }

@@ -10,8 +10,8 @@ use crate::batch::files::Draft;
 use crate::batch::group_by::GroupBy;
 use crate::batch::question::Question;
 use crate::column::{LogicalType, cast_exactly, find};
-use crate::condition::{Condition, passing};
 use crate::error::{Error, Result};
+use crate::expr::{Condition, col};
 use crate::kernel::{Place, Stored};
 
 /// What came of one part.
@@ -55,11 +55,15 @@ fn erase_in(folder: &Folder, part: &Part, own: &Question, keys: &Condition) -> R
     let named = |error| place.named_in(error);
     let contents = Contents::of(&state.header).map_err(named)?;
     let saved = &contents.question;
-    if let Some((name, _)) =
-        keys.columns().into_iter().find(|(name, _)| !saved.keys.iter().any(|key| key == name))
-    {
-        return Ok(Outcome::Lacks(name.to_owned()));
-    }
+    let keys = &match saved.over_keys(&saved.in_columns(&keys.0)) {
+        Ok(keys) => Condition(keys),
+        Err(_) => {
+            let is_key = |name: &&str| saved.over_keys(&saved.in_columns(&col(*name))).is_ok();
+            return Ok(Outcome::Lacks(
+                keys.columns().find(|name| !is_key(name)).unwrap_or_default().to_owned(),
+            ));
+        }
+    };
     let count = |picked: &[BooleanBuffer]| picked.iter().map(BooleanBuffer::count_set_bits).sum();
     let mut groups = picked(&state, &contents, keys).map_err(named)?;
     if count(&groups) == 0 {
@@ -98,29 +102,31 @@ fn renewed(
 
 fn picked(state: &Stored<'_>, contents: &Contents, keys: &Condition) -> Result<Vec<BooleanBuffer>> {
     let saved = &contents.question;
-    let of_keys = Question { keys: saved.keys.clone(), ..Question::default() };
+    let of_keys = Question {
+        keys: saved.keys.clone(),
+        computed_keys: saved.computed_keys.clone(),
+        ..Question::default()
+    };
     let mut intake = of_keys.intake(&contents.schema)?;
     contents.show(&mut intake)?;
     // A key that has had only nulls has no type that a condition could be at odds with.
     let typed = |name: &String| {
-        let place = find(&intake.schema, name)?.0;
-        let is_blank = !intake.seen()[place].has_values;
-        Ok(if is_blank {
-            LogicalType::stored_as(DataType::Null)
-        } else {
-            intake.types()[place].clone()
-        })
+        let key = saved.key(name);
+        let is_blank = key.name().is_some_and(|name| {
+            find(&intake.schema, name).is_ok_and(|(place, _)| !intake.seen()[place].has_values)
+        });
+        Ok((
+            name.clone(),
+            if is_blank { LogicalType::stored_as(DataType::Null) } else { intake.type_of(&key)? },
+        ))
     };
-    let types = saved.keys.iter().map(typed).collect::<Result<Vec<_>>>()?;
-    let test = keys.bind(&mut |name| {
-        let place = saved.keys.iter().position(|key| key == name).unwrap_or_default();
-        Ok((place, types[place].clone()))
-    })?;
+    let intake = intake.with_columns(saved.keys.iter().map(typed).collect::<Result<_>>()?);
+    let (types, test) = (intake.types(), intake.compiler().only_picks(keys)?);
     state.picked(&Vec::from_iter(0..types.len()), |columns| {
-        let column = |(column, logical): (&ArrayRef, &LogicalType)| match logical.storage {
-            DataType::Null => Ok(std::sync::Arc::new(NullArray::new(column.len())) as ArrayRef),
-            _ => cast_exactly("", column, &logical.storage).map_err(Error::in_state),
-        };
-        Ok(passing(test(&columns.iter().zip(&types).map(column).collect::<Result<Vec<_>>>()?)?))
+        let rows = columns.first().map_or(0, |column| column.len());
+        test.passing(rows, |place| match &types[place].storage {
+            DataType::Null => Ok(std::sync::Arc::new(NullArray::new(rows)) as ArrayRef),
+            storage => cast_exactly("", &columns[place], storage).map_err(Error::in_state),
+        })
     })
 }

@@ -20,8 +20,8 @@ use super::files::Draft;
 use super::group_by::GroupBy;
 use super::question::Question;
 use crate::aggregate::Sketches;
-use crate::condition::Condition;
 use crate::error::{Error, Result};
+use crate::expr::Condition;
 use crate::options::RunOptions;
 
 /// A folder with one state file for each named part of the input, such as a day.

@@ -26,10 +26,10 @@ pub struct Ascent {
 }
 
 impl Ascent {
-    /// `None` if the first key of these rows is null or is seen to fall.
+    /// `None` if the first key of these rows is computed, is null or is seen to fall.
     pub fn of(cx: &Context, batch: &[ArrayRef], rows: Range<usize>) -> Option<Self> {
         let (column, field) = cx.plan.keys.first()?;
-        let key = &batch[*column];
+        let key = batch.get(*column)?;
         if key.data_type() != field.data_type()
             || key.slice(rows.start, rows.len()).null_count() > 0
         {
@@ -69,7 +69,7 @@ impl Ascent {
     ) -> Result<Groups> {
         inner.drop_unpicked()?;
         let inputs = cx.plan.prepare(&inner.columns)?;
-        Ok(if inner.keys.len() > 1 || cx.plan.filter.is_some() {
+        Ok(if inner.keys.len() > 1 || cx.plan.program.has_filter() {
             let keys = cx.encoder.pack_columns(&inner.keys, inner.rows)?;
             sample.offer(&keys, stride);
             let mut table = Table::new(Groups::empty(cx), self.steps.len());

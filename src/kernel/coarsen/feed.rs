@@ -1,14 +1,13 @@
 //! Where a coarse aggregate's accumulators come from, one for each fine group.
 
-use std::sync::Arc;
-
-use arrow::array::{Array, ArrayRef, AsArray, NullArray};
+use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::DataType;
 
 use crate::aggregate::{Accumulators, Block, Derivation, Transfer};
 use crate::column::{Selection, cast_exactly, concat_parts, set_rows, to_raw};
-use crate::condition::{Test, passing};
 use crate::error::Result;
+use crate::expr::Bound;
 use crate::kernel::bins::counting;
 use crate::kernel::groups::copy_of;
 use crate::kernel::plan::Plan;
@@ -18,7 +17,7 @@ type Accs = Box<dyn Accumulators>;
 pub(crate) struct Feed {
     pub origin: Origin,
     /// A test of the fine keys, for a filter that the fine aggregate did not have.
-    pub among: Option<Test>,
+    pub among: Option<Bound>,
 }
 
 /// The numbers are places among the fine aggregates.
@@ -36,8 +35,8 @@ pub(crate) enum Origin {
 pub(crate) struct Replay {
     /// It has the one aggregate.
     pub plan: Plan,
-    /// For each of the input's columns that is read, which array stands for it, and its type.
-    pub columns: Vec<Option<(usize, DataType)>>,
+    /// The types of its input's columns, for which the first arrays stand.
+    pub columns: Vec<DataType>,
 }
 
 impl Replay {
@@ -49,11 +48,8 @@ impl Replay {
         groups: usize,
         block_rows: usize,
     ) -> Result<Accs> {
-        let column = |column: &Option<(usize, DataType)>| match column {
-            Some((place, data_type)) => Ok(to_raw(&cast_exactly("", &arrays[*place], data_type)?)),
-            None => Ok(Arc::new(NullArray::new(ids.len())) as ArrayRef),
-        };
-        let columns = self.columns.iter().map(column).collect::<Result<Vec<_>>>()?;
+        let column = |(array, data_type)| Ok(to_raw(&cast_exactly("", array, data_type)?));
+        let columns = arrays.iter().zip(&self.columns).map(column).collect::<Result<Vec<_>>>()?;
         let input =
             self.plan.prepare(&self.plan.project(&columns, 0, ids.len(), 0)?.columns)?.remove(0);
         let mut accs = without_rows(&self.plan, 0, groups)?;
@@ -83,6 +79,11 @@ pub(in crate::kernel) struct Unpacked<'a> {
 }
 
 impl Unpacked<'_> {
+    /// The groups whose keys pass a test.
+    pub fn passing(&self, test: &Bound) -> Result<BooleanBuffer> {
+        test.passing(self.count, |place| Ok(self.keys[place].clone()))
+    }
+
     /// A copy of one aggregate's accumulators.
     pub fn copy_of(&mut self, place: usize) -> Result<Accs> {
         copy_of(self.plan, &mut self.accs, place, self.count)
@@ -116,7 +117,7 @@ impl Unpacked<'_> {
         };
         let mut made = made?;
         if let Some(test) = &feed.among {
-            let passed = set_rows(&passing(test(&self.keys)?), 0..count);
+            let passed = set_rows(&self.passing(test)?, 0..count);
             let mut all = std::mem::replace(&mut made, without_rows(coarse, aggregate, count)?);
             made.absorb(count, &passed, all.as_mut(), &passed, Transfer::Move)?;
         }

@@ -23,17 +23,19 @@ use super::plan::Plan;
 use super::table::Table;
 use crate::aggregate::{Accumulators, Transfer};
 use crate::column::{gather, set_rows};
-use crate::condition::{Test, passing};
 use crate::error::{Error, Result};
+use crate::expr::Bound;
 use crate::report::Report;
 use crate::window::Reslicer;
 
 /// How the groups of one plan make those of another.
 pub(crate) struct Coarsening {
     pub fine: Plan,
+    /// Each coarse key, as an expression of the fine ones.
+    pub keys: Vec<Bound>,
     pub sets: Vec<GroupingSet>,
     /// A test of the fine keys.
-    pub filter: Option<Test>,
+    pub filter: Option<Bound>,
     /// The ticks that the fine windows must lie in.
     pub period: Option<Range<i64>>,
     /// If the windows change, with what to say should they not fit.
@@ -43,8 +45,8 @@ pub(crate) struct Coarsening {
 }
 
 pub(crate) struct GroupingSet {
-    /// For each coarse key, the fine one, unless the set leaves it out.
-    pub keys: Vec<Option<usize>>,
+    /// Whether it has each coarse key.
+    pub keeps: Vec<bool>,
     /// A rollup's `grouping`.
     pub number: Option<i64>,
 }
@@ -59,7 +61,7 @@ pub(crate) struct Outflow {
 
 /// Fine groups that are ready to be regrouped.
 pub(super) struct Fine {
-    /// The groups that pass the filter, with their keys and coarse slices.
+    /// The groups that pass the filter, with their coarse keys and slices.
     groups: Vec<u32>,
     keys: Vec<ArrayRef>,
     slices: Option<ArrayRef>,
@@ -70,8 +72,7 @@ pub(super) struct Fine {
 
 impl Fine {
     pub fn new(coarse: &Context, how: &Coarsening, mut all: Unpacked<'_>) -> Result<Self> {
-        let passed =
-            how.filter.as_ref().map(|filter| filter(&all.keys).map(passing)).transpose()?;
+        let passed = how.filter.as_ref().map(|filter| all.passing(filter)).transpose()?;
         let timed = how.fine.windows.as_ref().zip(how.period.as_ref());
         let timely =
             timed.map(|(slicer, ticks)| period::within(&mut all, slicer, ticks)).transpose()?;
@@ -89,19 +90,20 @@ impl Fine {
             let coarser = reslicer.slices(slices.as_primitive::<Int64Type>().values());
             *slices = Arc::new(Int64Array::from(coarser.ok_or_else(|| Error::argument(refusal))?));
         }
+        let coarser =
+            how.keys.iter().map(|key| key.values(groups.len(), |place| Ok(keys[place].clone())));
+        let keys = coarser.collect::<Result<_>>()?;
         Ok(Self { groups, keys, slices, accs: all.accs, sources })
     }
 
     /// The groups of one set. After the last, it has none left.
     pub fn regroup(&mut self, cx: &Context, set: &GroupingSet, is_last: bool) -> Result<Handoff> {
         let count = self.groups.len();
-        let key = |(place, field): (&Option<usize>, &(usize, arrow::datatypes::Field))| {
-            place.map_or_else(
-                || new_null_array(field.1.data_type(), count),
-                |place| self.keys[place].clone(),
-            )
+        let key = |(values, &is_kept): (&ArrayRef, &bool)| match is_kept {
+            true => values.clone(),
+            false => new_null_array(values.data_type(), count),
         };
-        let mut columns: Vec<_> = set.keys.iter().zip(&cx.plan.keys).map(key).collect();
+        let mut columns: Vec<_> = self.keys.iter().zip(&set.keeps).map(key).collect();
         columns
             .extend(set.number.map(|number| Arc::new(Int64Array::from_value(number, count)) as _));
         columns.extend(self.slices.clone());

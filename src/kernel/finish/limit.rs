@@ -50,7 +50,7 @@ fn finish_deferred(cx: &Context, results: &RecordBatch) -> Result<RecordBatch> {
     let mut columns = results.columns().to_vec();
     for &place in cx.plan.deferred() {
         let (field, aggregate) = &cx.plan.aggregates[place];
-        let column = &mut columns[cx.plan.leading_columns() + place];
+        let column = &mut columns[cx.plan.column_of(place)];
         let key = |row| key_text(&results.columns()[..cx.plan.keys.len()], row);
         let finished = aggregate.clone().load(column, Shift::default())?.finish();
         let parts = finished.map_err(|failure| failure.named(field.name(), key))?;

@@ -9,13 +9,13 @@ use arrow::datatypes::Int64Type;
 
 use crate::aggregate::{Accumulators, Transfer};
 use crate::column::{Selection, concat_parts, gather, key_text, set_rows};
-use crate::condition::passing;
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::expr::Bound;
 use crate::kernel::bins::counting;
 use crate::kernel::context::Context;
 use crate::kernel::groups::{Groups, assemble};
 use crate::kernel::keys::Keys;
-use crate::kernel::order::Having;
+use crate::kernel::order::Output;
 
 /// The batches of an answer or of state. After an error there are no more.
 pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
@@ -112,19 +112,40 @@ impl Results {
         Ok(whole)
     }
 
-    /// The groups that pass. An overflow in a column that is tested is an error in any group.
-    pub fn passing(&mut self, cx: &Context, having: &Having) -> Result<BooleanBuffer> {
+    /// A column of the answer for every group. An overflow in it is an error in any of them.
+    pub fn column(&mut self, cx: &Context, column: usize) -> Result<ArrayRef> {
         let keys = cx.plan.keys.len();
-        let column = |&column: &usize| match cx.plan.aggregate_at(column) {
-            Some(place) => self.aggregate(cx, place),
+        match cx.plan.output_at(column) {
+            Some(Output::Aggregate(place)) => self.aggregate(cx, *place),
+            Some(Output::Formula(formula)) => {
+                let values = formula.values(self.len(), |place| self.aggregate(cx, place));
+                values.map_err(|error| self.in_group(cx, error, cx.schema.field(column).name()))
+            }
             None if column < keys => cx.encoder.column(&self.keys, column),
             None => {
                 Ok(self.bounds(cx, &cx.encoder.column(&self.keys, keys)?)?.remove(column - keys))
             }
-        };
-        let outcome =
-            (having.test)(&having.columns.iter().map(column).collect::<Result<Vec<_>>>()?)?;
-        Ok(passing(outcome))
+        }
+    }
+
+    /// The groups that pass.
+    pub fn passing(&mut self, cx: &Context, having: &Bound) -> Result<BooleanBuffer> {
+        let passed = having.passing(self.len(), |column| self.column(cx, column));
+        passed.map_err(|error| self.in_group(cx, error, "having"))
+    }
+
+    fn key_text(&self, cx: &Context, group: usize) -> String {
+        let key = self.keys.take(Selection::Run { start: group, rows: 1 });
+        cx.encoder
+            .columns(&key)
+            .map_or_else(|_| String::new(), |key| key_text(&key[..cx.plan.keys.len()], 0))
+    }
+
+    /// Names the key of a group for which an expression failed, in place of its number.
+    fn in_group(&self, cx: &Context, error: Error, name: &str) -> Error {
+        let Error::InvalidRow { row, field, reason } = error else { return error };
+        let key = self.key_text(cx, row as usize);
+        Error::too_large(format!("{name:?} fails for key {key}, at {field}: {reason}"))
     }
 
     pub fn is_of_one_window(&self) -> bool {
@@ -163,18 +184,12 @@ impl Results {
 
     /// Takes one aggregate's column out.
     fn finish(&mut self, cx: &Context, place: usize) -> Result<Vec<ArrayRef>> {
-        let key = |group| {
-            let key = self.keys.take(Selection::Run { start: group, rows: 1 });
-            cx.encoder
-                .columns(&key)
-                .map_or_else(|_| String::new(), |key| key_text(&key[..cx.plan.keys.len()], 0))
-        };
         match replace(&mut self.aggregates[place], Column::Finished(Vec::new())) {
             Column::Finished(parts) => Ok(parts),
             Column::Pending(accs) if cx.plan.deferred().contains(&place) => accs.save(),
-            Column::Pending(accs) => accs
-                .finish()
-                .map_err(|failure| failure.named(cx.plan.aggregates[place].0.name(), key)),
+            Column::Pending(accs) => accs.finish().map_err(|failure| {
+                failure.named(cx.plan.aggregates[place].0.name(), |group| self.key_text(cx, group))
+            }),
         }
     }
 
@@ -208,8 +223,16 @@ impl Results {
         if self.len() == 0 {
             return Ok(Vec::new());
         }
-        let results = (0..cx.plan.visible().len()).map(|place| self.finish(cx, place));
-        let results = results.collect::<Result<Vec<_>>>()?;
+        // Formulas come first, since finishing an aggregate's own column takes it out.
+        let mut results = vec![Vec::new(); cx.plan.outputs.len()];
+        for (column, _) in cx.plan.formulas() {
+            results[column - cx.plan.leading_columns()].push(self.column(cx, column)?);
+        }
+        for (parts, (_, output)) in results.iter_mut().zip(&cx.plan.outputs) {
+            if let Output::Aggregate(place) = output {
+                *parts = self.finish(cx, *place)?;
+            }
+        }
         let mut columns = cx.encoder.columns(&self.keys)?;
         if let Some(slices) = columns.split_off(cx.plan.keys.len()).first() {
             columns.extend(self.bounds(cx, slices)?);

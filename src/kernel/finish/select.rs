@@ -57,8 +57,12 @@ pub fn select(
     limit: usize,
     cutoff: &Cutoff,
 ) -> Result<Results> {
-    // An overflow in a term is an error whether its group is kept or not.
-    for place in terms.iter().filter_map(|term| cx.plan.aggregate_at(term.column)) {
+    // An overflow in a term or a formula is an error whether its group is kept or not.
+    let formulas = cx.plan.formulas().filter(|(_, formula)| formula.program.may_fail);
+    for column in terms.iter().map(|term| term.column).chain(formulas.map(|(column, _)| column)) {
+        cx.plan.output_at(column).map(|_| results.column(cx, column)).transpose()?;
+    }
+    for place in cx.plan.formulas().flat_map(|(_, formula)| formula.program.columns()) {
         results.aggregate(cx, place)?;
     }
     let mut kept = Vec::new();
@@ -96,9 +100,9 @@ fn column(
     groups: &[u32],
 ) -> Result<Option<ArrayRef>> {
     let are_all = groups.len() == results.len();
-    Ok(match cx.plan.aggregate_at(column) {
-        Some(place) if are_all => Some(results.aggregate(cx, place)?),
-        Some(place) => gather(&[results.aggregate(cx, place)?], groups.to_vec())?.pop(),
+    Ok(match cx.plan.output_at(column) {
+        Some(_) if are_all => Some(results.column(cx, column)?),
+        Some(_) => gather(&[results.column(cx, column)?], groups.to_vec())?.pop(),
         None if column < cx.plan.keys.len() => Some(results.key(cx, column, groups)?),
         None => None,
     })

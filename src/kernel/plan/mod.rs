@@ -13,10 +13,10 @@ use crate::aggregate::{
     Accumulators, Aggregate, Binder, Input, POSITION_ROW_BITS, Shift, Source, catalog,
 };
 use crate::column::{Allowance, LogicalType, Use, plain_field};
-use crate::condition::{Test, Tests};
 use crate::error::{Error, Result};
+use crate::expr::{Bound, Program};
 use crate::kernel::keys::Routing;
-use crate::kernel::order::{Having, Order, Pruning};
+use crate::kernel::order::{Order, Output, Pruning};
 use crate::kernel::slices::{SliceMerge, Slicer};
 use crate::tuning::Tuning;
 use crate::window::{Firing, Grid};
@@ -29,26 +29,25 @@ type EachAccumulators = Vec<Box<dyn Accumulators>>;
 
 #[derive(Default)]
 pub(crate) struct Plan {
-    /// The input's key columns, with their fields in the answer.
+    /// The slots of the keys, with their fields in the answer.
     pub keys: Vec<(usize, Field)>,
     pub key_types: Vec<LogicalType>,
     pub windows: Option<Slicer>,
     /// Makes it a stream's.
     pub firing: Option<Firing>,
     pub sources: Vec<Source>,
-    /// Those that the sources name.
-    pub tests: Tests,
-    /// Picks the input's rows.
-    pub filter: Option<Test>,
-    /// Whether aggregates may be readied for rows that it rejects, as no value can fail them.
+    /// Picks the input's rows, and computes the slots that keys and sources name.
+    pub program: Program,
+    /// Whether aggregates may be readied for rows that `where` rejects, as no value can fail them.
     pub can_skip_in_place: bool,
-    /// Whether a test goes by ordered categories, and so fails on a value that is not among them.
-    pub tests_may_refuse: bool,
     /// An interval with months fails the aggregates that need its length.
     pub has_intervals: bool,
-    pub having: Option<Having>,
+    /// A condition on the answer's columns.
+    pub having: Option<Bound>,
     /// For sessions, two more follow the user's: the first and the last time.
     pub aggregates: Vec<(Field, Arc<dyn Aggregate>)>,
+    /// The answer's columns after its keys and windows.
+    pub outputs: Vec<(Field, Output)>,
     /// The most aggregates that keep values of one column.
     pub most_keepers: usize,
     /// What its keys and aggregates number strings with. It is empty until a run begins.
@@ -73,20 +72,32 @@ impl Plan {
         self.key_types.push(LogicalType::stored_as(DataType::Int64));
     }
 
-    /// The type of its results is found by asking it for none.
+    /// Adds a column to the answer. Its type is found by asking the aggregate for no results.
     pub fn add_aggregate(
         &mut self,
         name: &str,
         aggregate: Arc<dyn Aggregate>,
         is_nullable: bool,
     ) -> Result<()> {
+        let field = self.hold(name, aggregate, is_nullable)?;
+        self.outputs.push((field, Output::Aggregate(self.aggregates.len() - 1)));
+        Ok(())
+    }
+
+    /// Adds an aggregate that the answer does not show, and gives the field of its results.
+    fn hold(
+        &mut self,
+        name: &str,
+        aggregate: Arc<dyn Aggregate>,
+        is_nullable: bool,
+    ) -> Result<Field> {
         let none = aggregate.clone().accumulators().finish();
         let none = none.map_err(|failure| failure.named(name, |_| String::new()))?;
         let field = Field::new(name, none[0].data_type().clone(), is_nullable);
         let field =
             aggregate.result_type().iter().fold(field, |field, values| values.marked(field));
-        self.aggregates.push((field, aggregate));
-        Ok(())
+        self.aggregates.push((field.clone(), aggregate));
+        Ok(field)
     }
 
     /// Comes after the user's aggregates, as sessions add two of their own.
@@ -98,7 +109,7 @@ impl Plan {
             for (name, function) in
                 [("window_first", &catalog::MIN), ("window_last", &catalog::MAX)]
             {
-                self.add_aggregate(name, function.spec().bind(vec![times.clone()], binder)?, true)?;
+                self.hold(name, function.spec().bind(vec![times.clone()], binder)?, true)?;
             }
         }
         self.windows = Some(slicer);
@@ -122,7 +133,31 @@ impl Plan {
 
     /// The aggregate that a column of the answer is, if it is one.
     pub(in crate::kernel) fn aggregate_at(&self, column: usize) -> Option<usize> {
-        column.checked_sub(self.leading_columns())
+        match self.output_at(column)? {
+            Output::Aggregate(place) => Some(*place),
+            Output::Formula(_) => None,
+        }
+    }
+
+    /// What a column of the answer is, unless it is one of the leading ones.
+    pub(in crate::kernel) fn output_at(&self, column: usize) -> Option<&Output> {
+        column.checked_sub(self.leading_columns()).map(|place| &self.outputs[place].1)
+    }
+
+    /// The answer's columns that are computed from aggregates.
+    pub(in crate::kernel) fn formulas(&self) -> impl Iterator<Item = (usize, &Bound)> {
+        let outputs = (self.leading_columns()..).zip(&self.outputs);
+        outputs.filter_map(|(column, (_, output))| {
+            if let Output::Formula(formula) = output { Some((column, formula)) } else { None }
+        })
+    }
+
+    /// The column of the answer that shows an aggregate.
+    pub(in crate::kernel) fn column_of(&self, place: usize) -> usize {
+        let shows =
+            |(_, output): &(_, Output)| matches!(output, Output::Aggregate(own) if *own == place);
+        self.leading_columns()
+            + self.outputs.iter().position(shows).expect("it is asked of one that is shown")
     }
 
     /// The keys, the window's bounds and the pane, which come before the answer's aggregates.
@@ -155,7 +190,7 @@ impl Plan {
         matches!(self.slice_merge(), SliceMerge::Sessions { .. })
     }
 
-    /// The aggregates that the user asked for.
+    /// The aggregates of the question, without the times of sessions.
     pub(in crate::kernel) fn visible(&self) -> &[(Field, Arc<dyn Aggregate>)] {
         &self.aggregates[..self.aggregates.len() - 2 * usize::from(self.has_sessions())]
     }
@@ -172,7 +207,7 @@ impl Plan {
             let pane = [("pane_index", DataType::Int64), ("pane_timing", DataType::Utf8)];
             fields.extend(pane.map(|(name, data_type)| Field::new(name, data_type, false)));
         }
-        fields.extend(self.visible().iter().map(|(field, _)| field.clone()));
+        fields.extend(self.outputs.iter().map(|(field, _)| field.clone()));
         let repeated = (0..fields.len())
             .find(|&at| fields[..at].iter().any(|f| f.name() == fields[at].name()));
         match repeated {
@@ -187,8 +222,7 @@ impl Plan {
     pub(in crate::kernel) fn results_schema(&self) -> Result<SchemaRef> {
         let mut fields = self.answer_schema()?.fields().to_vec();
         for &place in self.deferred() {
-            fields[self.leading_columns() + place] =
-                Arc::new(saved_field(&self.aggregates[place])?);
+            fields[self.column_of(place)] = Arc::new(saved_field(&self.aggregates[place])?);
         }
         Ok(Arc::new(Schema::new(fields)))
     }

@@ -1,5 +1,6 @@
 //! Takes from rows of the input what a plan needs of them.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Int64Array, UInt64Array};
@@ -7,9 +8,9 @@ use arrow::buffer::BooleanBuffer;
 
 use super::Plan;
 use crate::aggregate::{POSITION_ROW_BITS, Source};
-use crate::column::{contains, gather, is_encoded, plain, set_rows, to_raw};
-use crate::condition::passing;
+use crate::column::{Selection, contains, gather, is_encoded, plain, set_rows, to_raw};
 use crate::error::Result;
+use crate::expr::Evaluation;
 use crate::kernel::slices::Admission;
 
 /// Rows of the input as the kernel needs them.
@@ -34,16 +35,14 @@ impl Projected {
         self.keys.iter().map(decoded).collect()
     }
 
-    fn keep(&mut self, rows: Vec<u32>) -> Result<()> {
+    /// Copies the rows that are picked.
+    pub fn drop_unpicked(&mut self) -> Result<()> {
+        let Some(picked) = self.picked.take() else { return Ok(()) };
+        let rows = set_rows(&picked, 0..picked.len());
         (self.rows, self.is_in_place) = (rows.len(), false);
         self.keys = gather(&self.gatherable_keys()?, rows.clone())?;
         self.columns = gather(&self.columns, rows)?;
         Ok(())
-    }
-
-    /// Copies the rows that are picked.
-    pub fn drop_unpicked(&mut self) -> Result<()> {
-        self.picked.take().map_or(Ok(()), |picked| self.keep(set_rows(&picked, 0..picked.len())))
     }
 }
 
@@ -56,69 +55,101 @@ impl Plan {
         rows: usize,
         first_row: u64,
     ) -> Result<Projected> {
-        let column = |column: usize| match &batch[column] {
-            whole if whole.len() == rows => whole.clone(),
-            whole => whole.slice(start, rows),
-        };
-        let first = u64::from(self.source) << POSITION_ROW_BITS | first_row;
-        let is_tested = self.filter.is_some() || !self.tests.is_empty();
-        let tested = Vec::from_iter((0..batch.len()).filter(|_| is_tested).map(column));
-        let outcomes = self.tests.outcomes(&tested)?;
-        let source = |source: &Source| match *source {
-            Source::Column(index) => Ok(to_raw(&plain(&column(index))?)),
-            Source::Position => {
-                Ok(Arc::new(UInt64Array::from_iter_values(first..first + rows as u64)) as _)
-            }
-            Source::Test(place) => Ok(Arc::new(outcomes[place].clone()) as _),
-        };
-        let picked = self.filter.as_ref().map(|test| test(&tested)).transpose()?.map(passing);
-        let count = picked.as_ref().map_or(rows, BooleanBuffer::count_set_bits);
-        let is_plain = |column: &ArrayRef| !contains(column.data_type(), &is_encoded);
-        let is_own =
-            |source: &Source| matches!(*source, Source::Column(at) if is_plain(&batch[at]));
-        let is_own_key = |key: &ArrayRef| is_plain(key) || key.as_any_dictionary_opt().is_some();
-        let mut projected = Projected {
-            is_in_place: self.windows.is_none()
-                && self.sources.iter().all(is_own)
-                && self.keys.iter().all(|(at, _)| is_own_key(&batch[*at])),
-            rows,
-            keys: self.keys.iter().map(|(index, _)| column(*index)).collect(),
-            columns: self.sources.iter().map(source).collect::<Result<_>>()?,
-            picked: picked.filter(|_| count < rows),
-        };
+        let mut slots = self.start(batch, start..start + rows, first_row)?;
+        let mut picked = slots.picked().filter(|picked| picked.count_set_bits() < rows);
+        let (mut slices, mut kept) = (None, None);
         if let Some(windows) = &self.windows {
-            let picked = projected.picked.take();
-            let (slices, kept) =
-                windows.assign(&column(windows.column), picked.as_ref(), first_row)?;
-            kept.into_iter().try_for_each(|kept| projected.keep(kept))?;
-            projected.keys.push(Arc::new(Int64Array::from(slices)));
+            let assigned =
+                windows.assign(slots.column(windows.column), picked.take().as_ref(), first_row)?;
+            (slices, kept) = (Some(Arc::new(Int64Array::from(assigned.0)) as ArrayRef), assigned.1);
         }
         // Every row's key would be packed, which for few costs more than copying those.
-        if !self.can_skip_in_place || count < rows / 2 {
-            projected.drop_unpicked()?;
+        let dropped =
+            picked.take_if(|picked| !self.can_skip_in_place || picked.count_set_bits() < rows / 2);
+        if let Some(kept) = kept.or_else(|| dropped.map(|picked| set_rows(&picked, 0..rows))) {
+            slots.keep(kept, self.slots())?;
         }
-        Ok(projected)
+        slots.finish()?;
+        let kept = slots.kept().map_or(Selection::all(rows), Selection::Listed);
+        let first = u64::from(self.source) << POSITION_ROW_BITS | first_row;
+        let source = |source: &Source| match *source {
+            Source::Column(slot) => Ok(to_raw(&plain(slots.column(slot))?)),
+            Source::Position => {
+                Ok(Arc::new(UInt64Array::from(kept.map(|row| first + row as u64))) as _)
+            }
+        };
+        let is_plain = |column: &ArrayRef| !contains(column.data_type(), &is_encoded);
+        let is_own = |source: &Source| matches!(*source, Source::Column(at) if batch.get(at).is_some_and(is_plain));
+        let is_own_key = |key: &ArrayRef| is_plain(key) || key.as_any_dictionary_opt().is_some();
+        Ok(Projected {
+            is_in_place: slices.is_none()
+                && slots.kept().is_none()
+                && self.sources.iter().all(is_own)
+                && self.keys.iter().all(|(at, _)| batch.get(*at).is_some_and(is_own_key)),
+            rows: kept.len(),
+            keys: self
+                .keys
+                .iter()
+                .map(|(slot, _)| slots.column(*slot).clone())
+                .chain(slices)
+                .collect(),
+            columns: self.sources.iter().map(source).collect::<Result<_>>()?,
+            picked,
+        })
     }
 
-    /// Finds what [`project`](Self::project) would refuse in a batch, or leave out of a stream.
-    pub(in crate::kernel) fn admit(&self, batch: &[ArrayRef], first_row: u64) -> Result<Admission> {
-        match batch.first().map_or(0, |column| column.len()) {
-            0 => return Ok(Admission::default()),
-            rows if self.has_intervals => {
-                self.prepare(&self.project(batch, 0, rows, first_row)?.columns)?;
+    /// Those that keys and aggregates read.
+    fn slots(&self) -> impl Iterator<Item = usize> {
+        let columns = self.sources.iter().filter_map(|source| {
+            if let Source::Column(slot) = source { Some(*slot) } else { None }
+        });
+        self.keys.iter().map(|(slot, _)| *slot).chain(columns)
+    }
+
+    fn start(
+        &self,
+        batch: &[ArrayRef],
+        rows: Range<usize>,
+        first_row: u64,
+    ) -> Result<Evaluation<'_>> {
+        let part = |whole: &ArrayRef| {
+            if whole.len() == rows.len() {
+                whole.clone()
+            } else {
+                whole.slice(rows.start, rows.len())
             }
-            _ if self.tests_may_refuse => {
-                self.tests.outcomes(batch)?;
-                self.filter.iter().try_for_each(|test| test(batch).map(drop))?;
+        };
+        self.program.start(batch.iter().map(part).collect(), rows.len(), first_row)
+    }
+
+    /// Finds what [`project`](Self::project) would refuse in a batch, or leave out of a stream. It computes
+    /// `step` rows at a time.
+    pub(in crate::kernel) fn admit(
+        &self,
+        batch: &[ArrayRef],
+        first_row: u64,
+        step: usize,
+    ) -> Result<Admission> {
+        let rows = batch.first().map_or(0, |column| column.len());
+        if rows == 0 {
+            return Ok(Admission::default());
+        }
+        if self.has_intervals || self.program.may_fail {
+            for start in (0..rows).step_by(step) {
+                let projected =
+                    self.project(batch, start, step.min(rows - start), first_row + start as u64)?;
+                self.has_intervals.then(|| self.prepare(&projected.columns)).transpose()?;
             }
-            _ => {}
         }
         let Some(slicer) = &self.windows else { return Ok(Admission::default()) };
         let admit =
             |picked: Option<&BooleanBuffer>| slicer.admit(&batch[slicer.column], picked, first_row);
-        let Some(filter) = &self.filter else { return admit(None) };
+        if !self.program.has_filter() {
+            return admit(None);
+        }
         // Only a stream counts rows, so others need the filter only to excuse one.
         let unfiltered = self.firing.is_none().then(|| admit(None).ok()).flatten();
-        unfiltered.map_or_else(|| admit(Some(&passing(filter(batch)?))), Ok)
+        unfiltered
+            .map_or_else(|| admit(self.start(batch, 0..rows, first_row)?.picked().as_ref()), Ok)
     }
 }

@@ -1,12 +1,15 @@
-//! Binds what shapes an answer and never state: `having`, the order and the limit.
+//! Binds what shapes an answer and never state: formulas, `having`, the order and the limit.
 
-use arrow::datatypes::Schema;
+use std::sync::Arc;
+
+use arrow::datatypes::{Field, Schema};
 
 use super::Plan;
+use crate::aggregate::Aggregate;
 use crate::column::{Collation, LogicalType, Use, find_in};
-use crate::condition::Condition;
 use crate::error::{Error, Result};
-use crate::kernel::order::{Having, Order, Pruning, Term, Traits};
+use crate::expr::{Compiler, Condition, Expr};
+use crate::kernel::order::{Order, Output, Pruning, Term, Traits};
 use crate::kernel::slices::SliceMerge;
 
 impl Plan {
@@ -17,15 +20,34 @@ impl Plan {
         known.unwrap_or_else(|| LogicalType::stored_as(answer.field(column).data_type().clone()))
     }
 
+    /// Makes these expressions of the aggregates the answer's columns, in place of the aggregates themselves.
+    pub fn add_formulas(&mut self, columns: &[(String, Expr)]) -> Result<()> {
+        let schema =
+            Schema::new(Vec::from_iter(self.visible().iter().map(|(field, _)| field.clone())));
+        let logical = |(field, aggregate): &(Field, Arc<dyn Aggregate>)| {
+            aggregate
+                .result_type()
+                .unwrap_or_else(|| LogicalType::stored_as(field.data_type().clone()))
+        };
+        let types = Vec::from_iter(self.visible().iter().map(logical));
+        let output = |(name, value): &(String, Expr)| {
+            if value.name() == Some(name) {
+                let (place, field) = find_in("answer", &schema, name)?;
+                return Ok((field.clone(), Output::Aggregate(place)));
+            }
+            let formula = Compiler::new("answer", &schema, &types).only(value)?;
+            Ok((formula.logical.field(name), Output::Formula(formula)))
+        };
+        self.outputs = columns.iter().map(output).collect::<Result<_>>()?;
+        Ok(())
+    }
+
     /// Comes after the windows.
     pub fn add_having(&mut self, condition: &Condition) -> Result<()> {
-        let (schema, mut columns) = (self.answer_schema()?, Vec::new());
-        let test = condition.bind(&mut |name| {
-            let column = find_in("answer", &schema, name)?.0;
-            columns.push(column);
-            Ok((columns.len() - 1, self.logical(&schema, column)))
-        })?;
-        self.having = Some(Having { columns, test });
+        let schema = self.answer_schema()?;
+        let types =
+            Vec::from_iter((0..schema.fields().len()).map(|column| self.logical(&schema, column)));
+        self.having = Some(Compiler::new("answer", &schema, &types).only_picks(condition)?);
         if self.firing.is_some_and(|firing| firing.discards && firing.refires())
             && self.has_having_on_aggregates()
         {
@@ -38,8 +60,8 @@ impl Plan {
     }
 
     pub(in crate::kernel) fn has_having_on_aggregates(&self) -> bool {
-        let mut tested = self.having.iter().flat_map(|having| &having.columns);
-        tested.any(|&column| self.aggregate_at(column).is_some())
+        let mut tested = self.having.iter().flat_map(|having| having.program.columns());
+        tested.any(|column| self.output_at(column).is_some())
     }
 
     /// A stream's limit, if it is one that its panes can keep.
@@ -92,17 +114,27 @@ impl Plan {
             pruning: None,
         };
         if let Some(limit) = limit {
-            let tested = self.having.iter().flat_map(|having| &having.columns).copied();
+            let tested = self.having.iter().flat_map(|having| having.program.columns());
             let read = order.terms.iter().map(|term| term.column).chain(tested);
-            let read: Vec<_> = read.filter_map(|column| self.aggregate_at(column)).collect();
+            let inside = self.formulas().flat_map(|(_, formula)| formula.program.columns());
+            let read: Vec<_> =
+                read.filter_map(|column| self.aggregate_at(column)).chain(inside).collect();
+            let is_shown = |place| {
+                self.outputs
+                    .iter()
+                    .any(|(_, output)| matches!(output, Output::Aggregate(own) if *own == place))
+            };
             let is_deferred = |place: &usize| {
                 traits[*place].can_overflow
                     && !read.contains(place)
+                    && is_shown(*place)
                     && self.accumulators_of(*place).save().is_ok()
             };
             order.deferred = (0..traits.len()).filter(is_deferred).collect();
             // A skipped group must not hide an overflow.
-            if !read.iter().any(|&place| traits[place].can_overflow) {
+            if !read.iter().any(|&place| traits[place].can_overflow)
+                && self.formulas().all(|(_, formula)| !formula.program.may_fail)
+            {
                 order.pruning = self.pruning_for(&order.terms, limit, traits);
             }
         }

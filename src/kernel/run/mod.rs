@@ -113,7 +113,7 @@ impl Kernel {
         let (plan, first_row) = (another.unwrap_or(&self.cx.plan), self.reader.next_row + queued);
         plan.row_after(first_row, batch.count as u64)?;
         self.stream.iter().zip(another).for_each(|(stream, plan)| stream.take_effect(plan));
-        plan.admit(&batch.columns, first_row)
+        plan.admit(&batch.columns, first_row, self.cx.tuning.computed_rows)
     }
 
     fn threads(&self) -> usize {

@@ -37,6 +37,7 @@ fn tiny(rng: &mut Rng) -> Tuning {
         block_rows: rng.usize(1..20 * scale),
         morsel_rows: rng.usize(2..60 * scale),
         fused_rows: rng.usize(1..40),
+        computed_rows: 7,
         parallel_rows: rng.usize(1..50),
         local_groups: rng.choice([1, 4, 16, 100, 1000]).unwrap(),
         dense_bits: rng.choice([0, 6, 12]).unwrap(),

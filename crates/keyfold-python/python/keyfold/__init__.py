@@ -45,7 +45,6 @@ from keyfold._aggregates import (
 )
 from keyfold._aggregator import Aggregator, combine_per_key, load
 from keyfold._answer import Answer, Report
-from keyfold._conditions import Col, Condition, col
 from keyfold._errors import (
     ArgumentError,
     ColumnError,
@@ -57,6 +56,7 @@ from keyfold._errors import (
     SumOverflowError,
     UnsupportedTypeError,
 )
+from keyfold._expressions import Col, Condition, col, when
 from keyfold._native import VERSION as _VERSION
 from keyfold._records import from_json, to_json
 from keyfold._sets import GroupingSets, cube, grouping_sets, rollup
@@ -140,5 +140,6 @@ __all__ = [
     "top",
     "variance",
     "weeks",
+    "when",
     "years",
 ]

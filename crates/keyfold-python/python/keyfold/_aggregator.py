@@ -23,7 +23,7 @@ from keyfold._options import AggregatorOptions, AskOptions, Resources, RunOption
 from keyfold._question import Asked, Path, Question, by_name
 from keyfold._reading import Reading
 from keyfold._records import from_json
-from keyfold._sets import GroupingSets, Keys
+from keyfold._sets import Keys
 from keyfold._sources import (
     column_names,
     declared_names,
@@ -50,8 +50,9 @@ def combine_per_key(
     Args:
         data: A table or frame of pyarrow, Polars, pandas or DuckDB, lazy or not; an iterable of
             those; a dict of columns; a list of dicts; or anything else that speaks Arrow.
-        keys: The columns to group by, or a `rollup`, `cube` or `grouping_sets` of them. Nulls are
-            one key, as are the two zeros and all NaNs.
+        keys: The columns to group by; a dict from names to columns, expressions or conditions; or
+            a `rollup`, `cube` or `grouping_sets`. Nulls are one key, as are the two zeros and all
+            NaNs.
         aggregates: The answer's other columns, by name.
         schema: Declares the columns' types, which all of the input must then fit. Otherwise they
             widen as its batches need, and a column has no type until it has had a value.
@@ -81,7 +82,7 @@ def combine_per_key(
         declared.push(data)
         return declared.finish()
     question = Question(keys, aggregates, **options)
-    reading = Reading(question.columns(), question.aggregates.values(), {})
+    reading = Reading(question.columns(), question, {})
     with closing(sources(data, reading, Dicts())) as parts:
         first = next(parts, None)
         if first is None:
@@ -96,7 +97,7 @@ def _answer(
 ) -> Answer:
     if not categories:
         return Answer(native)
-    return Answer(native, origins(question.keys, question.aggregates), categories)
+    return Answer(native, origins(question.key_operands, question.aggregates), categories)
 
 
 class Aggregator:
@@ -154,8 +155,7 @@ class Aggregator:
 
     def _reading(self) -> Reading:
         """It notes categories in a copy, so that input which is refused leaves no trace."""
-        aggregates = self._question.aggregates.values()
-        return Reading(self._used, aggregates, self._categories.copy(), self._plain_schema)
+        return Reading(self._used, self._question, self._categories.copy(), self._plain_schema)
 
     def _answer(self, native: _native.Answer) -> Answer:
         return _answer(native, self._question, self._categories)
@@ -213,9 +213,9 @@ class Aggregator:
         merge(self._running)
 
     @property
-    def keys(self) -> list[str] | GroupingSets:
-        """The columns that it groups by, or their rollup."""
-        return self._question.sets or list(self._question.keys)
+    def keys(self) -> Keys:
+        """The columns that it groups by, as a dict if some are computed, or their rollup."""
+        return self._question.given_keys
 
     @property
     def aggregates(self) -> dict[str, Agg]:
@@ -291,7 +291,8 @@ class Aggregator:
 
     def take_dropped(self) -> Answer:
         """The whole rows that were dropped since the last call, if the panes `keep_dropped`."""
-        return Answer(self._running.take_dropped(), origins(self._used, {}), self._categories)
+        columns = origins({name: name for name in self._used}, {})
+        return Answer(self._running.take_dropped(), columns, self._categories)
 
     @property
     def _clock(self) -> Clock:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,13 +55,15 @@ class Origin:
     is_list: bool = False
 
 
-def origins(keys: Iterable[str], aggregates: Mapping[str, Agg]) -> dict[str, Origin]:
-    found = {key: Origin((key,)) for key in keys}
+def origins(keys: Mapping[str, object], aggregates: Mapping[str, Agg]) -> dict[str, Origin]:
+    """`keys` has what each is made of. What is computed has no categories."""
+    found = {name: Origin((key,)) for name, key in keys.items() if isinstance(key, str)}
     for name, agg in aggregates.items():
         is_list = agg.function in _GIVE_A_LIST or (agg.discrete and agg.function == "quantiles")
         if is_list or agg.discrete or agg.function in _GIVE_A_VALUE:
             columns = (agg.columns[0], *(agg.members or ()))
-            found[name] = Origin(columns, agg.members is not None, is_list)
+            if all(isinstance(column, str) for column in columns):
+                found[name] = Origin(columns, agg.members is not None, is_list)
     return found
 
 

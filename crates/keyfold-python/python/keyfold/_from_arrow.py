@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from importlib import import_module
 from importlib.util import find_spec
 from types import SimpleNamespace
 from typing import Any
@@ -11,6 +12,7 @@ from keyfold._categories import Categories
 from keyfold._errors import InputError
 from keyfold._libraries import library
 from keyfold._native import Source
+from keyfold._pushdown import filter_for, for_pyarrow
 from keyfold._reading import Reading
 
 
@@ -85,6 +87,17 @@ def reader(data: Any, reading: Reading) -> Iterator[Source]:
         yield from batch(part, reading)
 
 
+def _filter(stored: Any, reading: Reading) -> Any:
+    types = {field.name: field.type for field in stored if field.name in reading.used}
+    # pyarrow cannot pick the rows of these.
+    if any(word in str(kind) for kind in types.values() for word in ("_view", "run_end_encoded")):
+        return None
+    wanted = filter_for(reading.question, Source.of_schema(stored, reading.used))
+    return for_pyarrow(
+        library("pyarrow", "a dataset"), import_module("pyarrow.compute"), wanted, types
+    )
+
+
 def dataset(data: Any, reading: Reading) -> Iterator[Source]:
     names = data.schema.names
     if not set(reading.used) <= set(names):
@@ -94,7 +107,8 @@ def dataset(data: Any, reading: Reading) -> Iterator[Source]:
     else:
         # By default it reads several files ahead, and holds each one's bytes whole.
         options = {"batch_readahead": 4, "fragment_readahead": 1}
-        yield from scanner(data.scanner(reading.used, **options), reading)
+        wanted = _filter(data.schema, reading)
+        yield from scanner(data.scanner(reading.used, filter=wanted, **options), reading)
 
 
 def scanner(data: Any, reading: Reading) -> Iterator[Source]:

@@ -10,18 +10,25 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, cast
 
 from keyfold._categories import Categories
 from keyfold._errors import InputError
 from keyfold._libraries import library
 from keyfold._native import Source
 from keyfold._nested import members_of, with_members
+from keyfold._pushdown import Filter, as_text, filter_for, translated
 from keyfold._reading import Reading, refusal
 
 _TIMETZ = "time with time zone"
 _INSTANTS = ("date", "timestamp")
 _ARITHMETIC = {"mean", "stddev", "quantile", "quantiles"}
+# A filter means the same to DuckDB and to us only for these types.
+_EXPORTED_AS_THEY_ARE = {
+    *("boolean", "varchar", "enum", "float", "double", "decimal", "date", "timestamp"),
+    *("timestamp_s", "timestamp_ms", "timestamp_ns", "timestamp with time zone"),
+    *(sign + size for sign in ("", "u") for size in ("tinyint", "smallint", "integer", "bigint")),
+}
 _MOST_HOURS = 2**63 // (3600 * 10**9)
 
 # By type: a test of the value `{}`, and what is wrong with a value that passes it.
@@ -83,11 +90,33 @@ def _used_columns(data: Any, reading: Reading) -> Iterator[Source]:
 
     # An open result locks the connection, so none is opened until its rows are wanted.
     schema = Source.of_schema(Source(query.limit(0), reading.used), reading.used)
+    if wanted := _filter(filter_for(reading.question, schema), columns):
+        query = data.filter(wanted).project(", ".join(terms))
     if any(kind.id in ("enum", "bit") for _, _, kind in leaves):
         yield from _relabelled(query, schema, [kind for _, _, kind in columns], reading.used)
     else:
         yield schema
         yield Source(query, reading.used)
+
+
+def _filter(wanted: Filter, columns: list[tuple[str, str, Any]]) -> str | None:
+    known = {name: (sql, kind) for sql, name, kind in columns if kind.id in _EXPORTED_AS_THEY_ARE}
+
+    def test(operator: str, name: str, values: list[Any]) -> str | None:
+        texts = [as_text(value) for value in values]
+        if name not in known or any("\0" in text for text in texts):
+            return None
+        sql, kind = known[name]
+        if operator in ("is_null", "is_valid"):
+            return f"{sql} IS {'' if operator == 'is_null' else 'NOT '}NULL"
+        sql, kind = (f"{sql}::VARCHAR", "VARCHAR") if kind.id == "enum" else (sql, kind)
+        listed = ", ".join(_quoted(text, "'") + f"::{kind}" for text in texts)
+        return f"{sql} {operator} ({listed})"
+
+    def join(kind: str, parts: list[str]) -> str:
+        return f"({(' AND ' if kind == 'all' else ' OR ').join(parts)})"
+
+    return cast(str | None, translated(wanted, test, join))
 
 
 def _quoted(text: str, mark: str = '"') -> str:
@@ -145,10 +174,10 @@ def _guards(data: Any, columns: list[tuple[str, str, Any]], reading: Reading) ->
     """The branches of a CASE that ends the query at a value which would arrive as another."""
     computed = {
         column
-        for agg in reading.aggregates
+        for agg in reading.question.held
         if agg.function in _ARITHMETIC and not agg.discrete
         for column in agg.columns
-    }
+    } | reading.question.columns_computed_with()
     branches = []
     for sql, name, kind in columns:
         for leaf in dict.fromkeys(leaf.id for _, leaf in _leaves(sql, kind)):

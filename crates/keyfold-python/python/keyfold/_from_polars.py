@@ -9,6 +9,7 @@ from keyfold._categories import Categories
 from keyfold._errors import InputError
 from keyfold._libraries import check_version, library
 from keyfold._native import Source
+from keyfold._pushdown import Filter, compared, filter_for, translated
 from keyfold._reading import Reading, refusal
 
 _WIDE = "which Arrow lacks; cast it to pl.Decimal(38, 0), or for a key to pl.String"
@@ -75,6 +76,22 @@ def frame(data: Any, reading: Reading) -> Iterator[Source]:
     yield reading.selected(data.columns, select, data.height)
 
 
+def _filter(pl: Any, wanted: Filter, kinds: Any) -> Any:
+    def test(operator: str, name: str, values: list[Any]) -> Any:
+        # By place, since Polars reads some names as patterns.
+        column, kind = pl.nth(kinds.names().index(name)), kinds[name]
+        if operator in ("is_null", "is_valid"):
+            return column.is_null() if operator == "is_null" else column.is_not_null()
+        if kind in (pl.Enum, pl.Categorical):
+            column, kind = column.cast(pl.String), pl.String
+        listed = pl.Series(values, dtype=kind)
+        if operator == "in":
+            return column.is_in(listed.implode())
+        return compared(column, operator, pl.lit(listed[0], kind))
+
+    return translated(wanted, test)
+
+
 def lazy_frame(lazy: Any, reading: Reading) -> Iterator[Source]:
     pl = library("polars", "a LazyFrame")
     try:
@@ -85,7 +102,10 @@ def lazy_frame(lazy: Any, reading: Reading) -> Iterator[Source]:
             yield Source.of_nulls([], lazy.select(pl.len()).collect().item())
         else:
             part = lazy.select(pl.nth([names.index(name) for name in reading.used]))
-            yield from frame(pl.DataFrame(schema=part.collect_schema()), reading)
+            empty = next(frame(pl.DataFrame(schema=part.collect_schema()), reading))
+            wanted = _filter(pl, filter_for(reading.question, empty), part.collect_schema())
+            yield empty
+            part = part if wanted is None else part.filter(wanted)
             for each in part.collect_batches():
                 yield from frame(each, reading)
     except pl.exceptions.PolarsError as error:

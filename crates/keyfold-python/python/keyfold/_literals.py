@@ -74,7 +74,9 @@ def literal(value: Any) -> Literal:
             return _seconds("duration", whole_span, getattr(value, "nanoseconds", 0))
     is_many = isinstance(value, Iterable)
     advice = "use `is_in` for several" if is_many else "give a number, text, a time or a kf.col(…)"
-    raise ArgumentError(f"a column cannot be compared with {type(value).__name__}; {advice}")
+    raise ArgumentError(
+        f"a column cannot be compared with {type(value).__name__}, nor computed with it; {advice}"
+    )
 
 
 def literals(values: Any, what: str) -> tuple[Literal, ...]:

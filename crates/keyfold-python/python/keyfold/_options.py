@@ -9,7 +9,7 @@ from inspect import Parameter, signature
 from typing import Any, ParamSpec, TypedDict, TypeVar
 
 from keyfold._aggregates import OrderBy
-from keyfold._conditions import Filter
+from keyfold._expressions import Filter
 from keyfold._question import HotKeys, Path, Question
 from keyfold._units import Size
 from keyfold._windows import Panes, WindowFn

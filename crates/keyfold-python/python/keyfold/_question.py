@@ -5,16 +5,17 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, TypeAlias
 
 from keyfold import _native
 from keyfold._aggregates import Agg, OrderBy, order_terms
-from keyfold._conditions import columns_of, condition_of
 from keyfold._errors import ArgumentError, ColumnError
+from keyfold._expressions import Col, Condition, column_of, condition_of
 from keyfold._literals import Literal, literal
-from keyfold._sets import GroupingSets
+from keyfold._nodes import Node, Operand, leaves
+from keyfold._sets import GroupingSets, Keys, computed_keys
 from keyfold._units import Size, size
 from keyfold._windows import Panes, WindowFn
 
@@ -89,6 +90,7 @@ class Question:
     sets: GroupingSets | None = None
     panes: Panes | None = None
     between: Any = None
+    computed_keys: dict[str, Operand] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.where, self.having = (
@@ -99,12 +101,19 @@ class Question:
         self.between = _ends(self.between)
         if isinstance(self.keys, GroupingSets):
             self.sets, self.keys = self.keys, self.keys.keys
-        if self.keys is None or isinstance(self.keys, Mapping):
+            self.computed_keys = dict(self.sets.computed)
+        if isinstance(self.keys, Mapping):
+            self.computed_keys = computed_keys(self.keys)
+        if self.keys is None:
             raise ArgumentError(
                 "`keys` is the name of a column or a list of those; for one group give []"
             )
         is_many = isinstance(self.keys, Iterable) and not isinstance(self.keys, str)
         self.keys = list(self.keys) if is_many else [self.keys]
+        if any(isinstance(key, Col | Condition) for key in self.keys):
+            raise ArgumentError(
+                'an expression needs a name to be a key, as in keys={"year": kf.col("at").year()}'
+            )
         if not isinstance(self.aggregates, Mapping):
             raise ArgumentError('`aggregates` must be a dict, such as {"rows": kf.count()}')
         self.aggregates = dict(self.aggregates)
@@ -128,17 +137,49 @@ class Question:
     def order(self) -> tuple[tuple[str, bool], ...]:
         return order_terms(self.order_by)
 
+    @property
+    def key_operands(self) -> dict[str, Operand]:
+        return {name: self.computed_keys.get(name, name) for name in self.keys}
+
+    @property
+    def given_keys(self) -> Keys:
+        """Its keys as an argument."""
+        if self.sets is None and self.computed_keys:
+            return {name: column_of(key) for name, key in self.key_operands.items()}
+        return self.sets or list(self.keys)
+
+    @property
+    def held(self) -> list[Agg]:
+        """Its aggregates, with those inside a formula in place of that."""
+        return [held for agg in self.aggregates.values() for held in agg._held]
+
     def columns(self) -> list[str]:
         """The columns that it reads."""
-        names = list(self.keys) + ([self.window.column] if self.window else [])
-        for agg in self.aggregates.values():
-            names += [*agg.columns, *(agg.members or ()), *(column for column, _ in agg.order_by)]
-            names += [*columns_of(agg._condition), *columns_of(agg.subject)]
-        names += columns_of(self.where)
+        keys = self.key_operands.values() if self.computed_keys else []
+        names = [name for key in keys for name in leaves(key)] or list(self.keys)
+        names += [self.window.column] if self.window else []
+        names += [name for agg in self.aggregates.values() for name in agg._columns_read()]
+        names += leaves(self.where)
         for name in names:
             if not isinstance(name, str):
                 raise ArgumentError(f"keys and windows take the names of columns, not {name!r:.80}")
         return list(dict.fromkeys(names))
+
+    def columns_computed_with(self) -> set[str]:
+        """The columns inside arithmetic, or whose parts it takes."""
+        pending = [*self.computed_keys.values(), self.where]
+        for agg in self.held:
+            terms = (term for term, _ in agg.order_by)
+            pending += [*agg.columns, *(agg.members or ()), *terms, agg._condition]
+        found: set[str] = set()
+        while pending:
+            if isinstance(node := pending.pop(), Condition):
+                pending += node._parts
+            elif isinstance(node, Node):
+                is_choice = node._operator in ("when", "fill_null")
+                pending += node._parts if is_choice else []
+                found.update([] if is_choice else leaves(node))
+        return found
 
     def start(
         self, source: _native.Source, *, is_inferred: bool = False, is_saved: bool = True
@@ -152,13 +193,13 @@ class Question:
             raise ColumnError(f"{error}{self._advice(*missing.groups())}") from None
 
     def _advice(self, missing: str, place: str) -> str:
-        if place == "input" and missing in self.aggregates.keys() & columns_of(self.where):
+        if place == "input" and missing in self.aggregates.keys() & leaves(self.where):
             return "; `having` picks groups by their aggregates"
-        if place == "answer" and missing in columns_of(self.having):
+        if place == "answer" and missing in leaves(self.having):
             return "; `where` picks rows by the input's columns"
         if re.search("[<>=(*+]", missing):
             return (
-                '; text only names a column, so write a condition as kf.col("x") > 1, and add a '
-                "column that is computed to the input"
+                '; text only names a column, so write a condition as kf.col("x") > 1, and '
+                'compute a column as in kf.col("x") * 2'
             )
         return ""

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from keyfold._aggregates import Agg
 from keyfold._categories import Categories
 from keyfold._errors import UnsupportedTypeError
 from keyfold._native import Source
+from keyfold._question import Question
 
 
 @dataclass(slots=True)
@@ -17,7 +17,7 @@ class Reading:
     """What a question wants of some input, and what the input has told of its categories."""
 
     used: list[str]
-    aggregates: Iterable[Agg]
+    question: Question
     categories: dict[str, Categories]
     plain_schema: Any = None
     """The last pyarrow schema, if it has no dictionary. The next batch is likely to share it."""

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial, reduce
 from typing import Any, Unpack
 
 from keyfold import _native
 from keyfold._aggregates import Agg, descending
-from keyfold._conditions import Condition, joined
 from keyfold._errors import ArgumentError
+from keyfold._expressions import Condition, column_of, condition_of, joined
 from keyfold._literals import literal_of_record
+from keyfold._nodes import Node, arithmetic, exact_constant, float_constant
 from keyfold._options import SavedOptions, spelled_out
 from keyfold._question import Question
 from keyfold._sets import GroupingSets, Keys, grouping_sets
@@ -53,8 +55,8 @@ def from_json(text: str) -> dict[str, Any]:
         "skip_null_timestamps": record["skip_null_timestamps"],
     }
     return {
-        "keys": _keys(record["keys"], record["sets"]),
-        "aggregates": {each["name"]: _aggregate(each) for each in record["aggregates"]},
+        "keys": _keys(record["keys"], record["sets"], record.get("computed_keys", {})),
+        "aggregates": _aggregates(record["aggregates"], record.get("answer")),
         **{name: value for name, value in options.items() if isinstance(value, Condition) or value},
         **({} if record["limit"] is None else {"limit": record["limit"]}),
     }
@@ -65,11 +67,24 @@ def _variant(record: Any) -> tuple[str, Any]:
     return (record, None) if isinstance(record, str) else next(iter(record.items()))
 
 
-def _keys(keys: list[str], sets: Any) -> Keys:
+def _keys(keys: list[str], sets: Any, records: dict[str, Any]) -> Keys:
+    computed = {name: _node(record) for name, record in records.items()}
     if sets is None:
-        return keys
+        return {name: column_of(computed.get(name, name)) for name in keys} if computed else keys
     kind, lists = _variant(sets)
-    return GroupingSets(kind, tuple(keys)) if lists is None else grouping_sets(*lists)
+    plain = GroupingSets(kind, tuple(keys)) if lists is None else grouping_sets(*lists)
+    return replace(plain, computed=tuple(sorted(computed.items())))
+
+
+def _aggregates(records: list[Any], answer: list[Any] | None) -> dict[str, Agg]:
+    held = {each["name"]: _aggregate(each) for each in records}
+    if answer is None:
+        return held
+    try:
+        shown = {name: _node(record, held.__getitem__) for name, record in answer}
+    except KeyError as missing:
+        raise ArgumentError(f"the answer needs {missing}, which is no aggregate") from None
+    return {name: Agg._of(each) if isinstance(each, Node) else each for name, each in shown.items()}
 
 
 class _FineLength(timedelta):
@@ -110,23 +125,47 @@ def _panes(
 
 
 def _condition(record: Any) -> Condition | None:
-    return None if record is None else _node(record)
+    return None if record is None else condition_of(column_of(_node(record)), "")
 
 
-def _node(record: Any) -> Condition:
+def _node(record: Any, named: Callable[[str], Any] = str) -> Any:
+    """`named` gives what a name stands for."""
+    if isinstance(record, str):
+        return named(record)
+    read = partial(_node, named=named)
     match _variant(record):
-        case ("is_true" | "is_null") as operator, name:
-            return Condition(operator, (name,))
-        case "is_in", [name, values]:
-            return Condition("is_in", (name,), tuple(map(literal_of_record, values)))
-        case "value", [name, operator, value]:
-            return Condition(operator, (name,), (literal_of_record(value),))
+        case "column", name:
+            return named(name)
+        case "literal", value:
+            return exact_constant(literal_of_record(value))
+        case "float", value:
+            return float_constant(literal_of_record(value))
+        case "arithmetic", [signs, [first, *rest]]:
+            pairs = zip(signs, map(read, rest), strict=True)
+            return reduce(lambda left, pair: arithmetic(left, *pair), pairs, read(first))
+        case ("negative" | "abs") as operator, inner:
+            return Node._over(operator, read(inner))
+        case "when", [test, *choices]:
+            return Node._over("when", _condition(test), *map(read, choices))
+        case "fill_null", parts:
+            return Node._over("fill_null", *map(read, parts))
+        case "part", [part, time]:
+            return Node._over(part, read(time))
+        case ("is_true" | "is_null") as operator, inner:
+            return Condition._over(operator, read(inner))
+        case "is_in", [inner, values]:
+            return Condition._over(
+                "is_in", read(inner), values=tuple(map(literal_of_record, values))
+            )
+        case "value", [inner, operator, value]:
+            right = Node("literal", (), (literal_of_record(value),))
+            return Condition._over(operator, read(inner), right)
         case "columns", [left, operator, right]:
-            return Condition(operator, (left, right))
+            return Condition._over(operator, read(left), read(right))
         case "not", inner:
-            return ~_node(inner)
+            return joined("not", _condition(inner))
         case ("all" | "any") as kind, parts:
-            return joined("and" if kind == "all" else "or", *map(_node, parts))
+            return joined("and" if kind == "all" else "or", *map(_condition, parts))
         case _, reason:
             raise ArgumentError(reason)
 
@@ -139,11 +178,10 @@ def _aggregate(record: dict[str, Any]) -> Agg:
     flags: dict[str, Any] = dict.fromkeys(record["options"], True)
     agg = Agg(
         record["function"],
-        tuple(record["columns"]),
+        tuple(map(_node, record["columns"])),
         _condition(record["filter"]),
-        tuple((name, down) for name, down in record["order_by"]),
-        members=None if record["members"] is None else tuple(record["members"]),
-        subject=_condition(record["subject"]),
+        tuple((_node(term), down) for term, down in record["order_by"]),
+        members=None if record["members"] is None else tuple(map(_node, record["members"])),
         **flags,
     )
     match _variant(record["parameter"]):

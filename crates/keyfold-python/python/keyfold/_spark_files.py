@@ -9,12 +9,15 @@ from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import unquote
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import DataFrame, SparkSession
 
 from keyfold._errors import ArgumentError, ColumnError, FileError, InputError, UnsupportedTypeError
+from keyfold._native import Source
+from keyfold._pushdown import Filter, filter_for, for_pyarrow
 from keyfold._question import Path, Question
 from keyfold._spark_footers import Settings
-from keyfold._spark_listing import Listing, column_named, spark_paths, typed_failures
+from keyfold._spark_listing import File, Listing, column_named, spark_paths, typed_failures
 from keyfold._spark_logs import refuse_unread_logs
 from keyfold._spark_readers import ForeignParquetReader, IpcReader, ParquetReader, open_parquet
 from keyfold._spark_scan import Reader, Scan, surveyed
@@ -95,8 +98,9 @@ def _parquet(listing: Listing, question: Question, tasks: int) -> Scan | DataFra
         ) from None
     schema = pa.schema((name, from_spark(name, kinds[name], question)) for name in names)
     in_folders = tuple(name for name in names if name in listing.partition_columns)
-    reader = ParquetReader(_stored(schema, listing), Settings.of(listing.spark), in_folders)
-    scan, obstacles = _scan(listing, schema, reader, tasks)
+    wanted = filter_for(question, Source.of_schema(schema, schema.names))
+    reader = ParquetReader(_stored(schema, listing), Settings.of(listing.spark), in_folders, wanted)
+    scan, obstacles = _scan(listing, schema, reader, tasks, wanted)
     for obstacle, uri in obstacles.items():
         _try_sparks_reader(table, names, uri, obstacle)
     reasons = [f"in {plain(uri)!r}, {obstacle}" for obstacle, uri in obstacles.items()]
@@ -134,8 +138,9 @@ def _foreign_parquet(listing: Listing, question: Question, tasks: int, spark_say
         else stored.field(name)
         for name in columns_read(question, available)
     )
-    reader = ForeignParquetReader(_stored(schema, listing), Settings.of(listing.spark))
-    scan, obstacles = _scan(listing, schema, reader, tasks)
+    wanted = filter_for(question, Source.of_schema(schema, schema.names))
+    reader = ForeignParquetReader(_stored(schema, listing), Settings.of(listing.spark), (), wanted)
+    scan, obstacles = _scan(listing, schema, reader, tasks, wanted)
     reasons = [f"in {plain(uri)!r}, {obstacle}" for obstacle, uri in obstacles.items()]
     reasons += [
         f"a partition column is named {name!r}" for name in filter(listing.hides, schema.names)
@@ -153,11 +158,22 @@ def _stored(schema: pa.Schema, listing: Listing) -> pa.Schema:
     return pa.schema(column for column in schema if column.name not in listing.partition_columns)
 
 
+def _in_partitions(files: list[File], schema: pa.Schema, wanted: Filter) -> list[File]:
+    """The files whose folders may have rows that pass a filter."""
+    types = {name: schema.field(name).type for file in files[:1] for name in file.partition_values}
+    if (picks := for_pyarrow(pa, pc, wanted, types)) is None:
+        return files
+    values = {n: pa.array([file.partition_values[n] for file in files], types[n]) for n in types}
+    places = "_" * (1 + max(map(len, types)))
+    picked = pa.table({**values, places: range(len(files))}).filter(picks)
+    return [files[place] for place in sorted(picked[places].to_pylist())]
+
+
 def _scan(
-    listing: Listing, schema: pa.Schema, reader: Reader, tasks: int
+    listing: Listing, schema: pa.Schema, reader: Reader, tasks: int, wanted: Filter = None
 ) -> tuple[Scan, dict[str, str]]:
     """Also gives each obstacle to that scan, with a file that has it."""
-    files = listing.files(schema.names)
+    files = _in_partitions(listing.files(schema.names), schema, wanted)
     surveys = surveyed(listing.spark, reader, [file.uri for file in files], listing.paths, tasks)
     obstacles = {
         survey.obstacle: file.uri

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, ClassVar
 
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
 from keyfold._errors import InputError
+from keyfold._pushdown import Filter, for_pyarrow
 from keyfold._spark_footers import SPARK_VERSION_KEY, Footer, Settings, has_ambiguous_times
 from keyfold._spark_storage import plain
 
@@ -49,6 +52,7 @@ class ParquetReader:
     columns: pa.Schema
     settings: Settings
     partition_columns: tuple[str, ...] = ()
+    wanted: Filter = None
 
     def survey(self, uri: str, file: Any) -> Survey:
         try:
@@ -78,13 +82,25 @@ class ParquetReader:
     def _typed(self, values: pa.Array, column: pa.Field) -> pa.Array:
         return values.cast(column.type)
 
+    def _promising(self, file: Any, stored: pa.Schema, chunks: range) -> Iterable[int]:
+        """The row groups whose statistics leave room for a row that is wanted."""
+        same = (field for field in stored if field.name in self.columns.names)
+        types = {f.name: f.type for f in same if f.type == self.columns.field(f.name).type}
+        if (picks := for_pyarrow(pa, pc, self.wanted, types)) is None:
+            return chunks
+        kept = ds.ParquetFileFormat().make_fragment(file).subset(picks).row_groups
+        return [group.id for group in kept if group.id in chunks]
+
     def batches(self, uri: str, file: Any, chunks: range) -> Iterator[pa.RecordBatch]:
         parquet = open_parquet(file)
         footer = Footer(parquet, self.settings)
         stored = [name for name in self.columns.names if name in footer.schema.names]
         doubtful = [name for name in stored if "EXCEPTION" in footer.calendars(name)]
         # One row group at a time, as pyarrow may buffer all that it is asked for.
-        groups = (parquet.iter_batches(_BATCH_ROWS, [n], stored, use_threads=False) for n in chunks)
+        numbers = self._promising(file, parquet.schema_arrow, chunks)
+        groups = (
+            parquet.iter_batches(_BATCH_ROWS, [n], stored, use_threads=False) for n in numbers
+        )
         for read in chain.from_iterable(groups):
             batch = read.select([])
             for column in self.columns:

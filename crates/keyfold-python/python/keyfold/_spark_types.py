@@ -12,8 +12,8 @@ from pyspark.sql import functions as f
 from pyspark.sql import types as t
 from pyspark.sql.pandas.types import to_arrow_type
 
-from keyfold._conditions import columns_of
 from keyfold._errors import ArgumentError, ColumnError, UnsupportedTypeError
+from keyfold._nodes import leaves
 from keyfold._question import Question
 
 NO_COLUMNS = pa.schema([("rows", pa.bool_())])
@@ -45,6 +45,7 @@ _IN_UTC: dict[str, Any] = (
 _MISLEADING = {"pandas.period", "arrow.opaque"}
 # These cross as their storage, and would come back as no more than that.
 _OPAQUE = {"VariantType", "GeometryType", "GeographyType", "UserDefinedType"}
+_IN_ORDER = {"first", "last", "to_list", "concat"}
 _CARRYING = {
     "count",
     "first",
@@ -63,7 +64,7 @@ def columns_read(question: Question, available: list[str]) -> list[str]:
     """The columns that a question reads, unless it cannot be asked of these on a cluster."""
     names = question.columns()
     for name, agg in question.aggregates.items():
-        if agg.function in ("first", "last", "to_list", "concat") and not agg.order_by:
+        if any(held.function in _IN_ORDER and not held.order_by for held in agg._held):
             raise ArgumentError(f"{name!r} needs `order_by`, as rows on a cluster have no order")
     for name in names:
         if available.count(name) != 1:
@@ -89,25 +90,22 @@ def is_opaque(kind: t.DataType) -> bool:
 
 
 def _is_compared(column: str, question: Question) -> bool:
-    names = [*question.keys, *columns_of(question.where)]
-    sorted_by = [*(name for name, _ in question.order), *columns_of(question.having)]
-    for name, agg in question.aggregates.items():
-        is_carried = agg.function in _CARRYING and (
-            name not in sorted_by or agg.function == "count"
-        )
-        names += [*agg.columns[is_carried:], *(term for term, _ in agg.order_by)]
-        names += columns_of(agg.subject)
-        names += [*columns_of(agg._condition), *(() if is_carried else agg.members or ())]
-    return column in names
+    operands = [*question.key_operands.values(), question.where]
+    sorted_by = [*(name for name, _ in question.order), *leaves(question.having)]
+    for name, shown in question.aggregates.items():
+        for agg in shown._held:
+            is_carried = agg.function in _CARRYING and (
+                name not in sorted_by or agg.function == "count"
+            )
+            given = [*agg.columns[:1], *(agg.members or ())]
+            operands += [each for each in given if not (is_carried and isinstance(each, str))]
+            operands += [*agg.columns[1:], *(term for term, _ in agg.order_by), agg._condition]
+    return any(column in leaves(operand) for operand in operands)
 
 
 def from_spark(column: str, kind: t.DataType, question: Question) -> pa.DataType:
     """The Arrow type of an input column, unless the question needs what that cannot say."""
-    uses = [
-        agg.function
-        for agg in question.aggregates.values()
-        if column in (*agg.columns, *(agg.members or ()))
-    ]
+    uses = [agg.function for agg in question.held if column in (*agg.columns, *(agg.members or ()))]
     is_compared = _is_compared(column, question)
     for part in _parts(kind):
         collation = getattr(part, "collation", "UTF8_BINARY")
@@ -132,12 +130,12 @@ def refuse_sorted_categories(question: Question, schema: pa.Schema) -> None:
     """Spark sorts the answer, in which ordered categories are plain values."""
     if not (question.sorted or question.order or question.limit is not None):
         return
-    names = list(question.keys)
+    names = list(question.key_operands.values())
     for name, _ in question.order:
         agg = question.aggregates.get(name)
         if agg is not None and "count" not in agg.function:
             names += [*agg.columns[:1], *(agg.members or ())]
-    for name in names:
+    for name in (name for operand in names for name in leaves(operand)):
         if _has_ordered_categories(schema.field(name).type):
             raise UnsupportedTypeError(
                 f"column {name!r} has ordered categories, which Spark would sort by value; leave "

@@ -13,8 +13,8 @@ from keyfold import _native
 from keyfold._aggregates import Agg
 from keyfold._aggregator import Aggregator
 from keyfold._answer import Answer
-from keyfold._conditions import Filter, condition_of
 from keyfold._errors import ArgumentError, StateError
+from keyfold._expressions import Filter, condition_of
 from keyfold._options import AskOptions, StoreOptions, spelled_out
 from keyfold._question import Asked, Path, Question, by_name
 from keyfold._records import from_json
@@ -61,7 +61,7 @@ class Store:
         self._question = Question(
             [] if keys is None else keys, {} if aggregates is None else aggregates, **self._given
         )
-        self._given |= {} if keys is None else {"keys": self._question.sets or self._question.keys}
+        self._given |= {} if keys is None else {"keys": self._question.given_keys}
         self._given |= {} if aggregates is None else {"aggregates": self._question.aggregates}
 
     def __repr__(self) -> str:

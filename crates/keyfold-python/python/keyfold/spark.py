@@ -17,7 +17,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as f
 from pyspark.sql.pandas.types import from_arrow_schema
 
-from keyfold import _native
+from keyfold import _native, _pushdown
 from keyfold._aggregates import Agg
 from keyfold._answer import Answer
 from keyfold._errors import ArgumentError, InputError
@@ -111,6 +111,10 @@ def _over_rows(df: DataFrame, question: Question, partitions: int | None) -> Dat
     ]
     partitions = parallelism(spark) if partitions is None else partitions
     job = _Job.of(spark, question, pa.schema(fields or NO_COLUMNS), partitions)
+    typed = {name: (rows[place], rows.schema[place].dataType) for place, name in enumerate(names)}
+    wanted = _pushdown.filter_for(question, _native.Source.of_schema(job.schema, job.schema.names))
+    if (picks := _pushdown.for_spark(f, wanted, typed)) is not None:
+        rows = rows.where(picks)
     pieces = job.folded(rows, job.renamed)
     if question.window is None and (question.sets is not None or not question.keys):
         # A total has a row even if the DataFrame has no partition, and so no task, to make it.

@@ -12,11 +12,11 @@ use super::statistic::{Statistic, rests};
 use super::sums::Sums;
 use crate::aggregate::accumulators::{Failure, Shift};
 use crate::aggregate::block::Block;
-use crate::aggregate::builtin::ratio::{big, nearest};
 use crate::aggregate::builtin::terms::Term;
 use crate::aggregate::reducer::{Reducer, Scratch};
 use crate::aggregate::saved::member;
 use crate::aggregate::scatter::each;
+use crate::column::ratio::{big, nearest};
 use crate::column::{ScalarColumn, Selection, record};
 use crate::error::Result;
 

@@ -9,9 +9,9 @@ use arrow::buffer::ScalarBuffer;
 use arrow::datatypes::{ArrowNativeTypeOp, DataType, DecimalType, Float64Type, i256};
 
 use super::share::{Share, interpolate};
-use crate::aggregate::builtin::ratio::{EXACT_FLOATS, big, nearest};
 use crate::aggregate::saved::array_of;
 use crate::aggregate::values::{Codes, ValueForm};
+use crate::column::ratio::{EXACT_FLOATS, big, nearest};
 use crate::column::{Scalar, ScalarColumn, Selection, precision_and_scale, time_step};
 use crate::error::Result;
 

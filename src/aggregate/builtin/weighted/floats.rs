@@ -11,11 +11,11 @@ use super::digits::{Digits, Scales, with_old_totals};
 use crate::aggregate::accumulators::{Aggregate, Failure, Shift};
 use crate::aggregate::block::Block;
 use crate::aggregate::builtin::exact::ExactTotal;
-use crate::aggregate::builtin::ratio::{big, nearest, nearest_of_large};
 use crate::aggregate::builtin::terms::Term;
 use crate::aggregate::builtin::total::Total;
 use crate::aggregate::reducer::{Arguments, Reducer, Scratch};
 use crate::aggregate::scatter::each;
+use crate::column::ratio::{big, nearest, nearest_of_large};
 use crate::column::{ScalarColumn, Selection, record};
 use crate::error::Result;
 

@@ -9,12 +9,12 @@ use num_bigint::BigInt;
 use super::digits::{Digits, Scales, with_old_totals};
 use crate::aggregate::accumulators::{Failure, Shift};
 use crate::aggregate::block::Block;
-use crate::aggregate::builtin::ratio::{big, nearest, nearest_of_large};
 use crate::aggregate::reducer::{Reducer, Scratch};
 use crate::aggregate::scatter::each;
+use crate::column::ratio::{big, nearest, nearest_of_large};
 use crate::column::record;
-use crate::condition::product;
 use crate::error::{Error, Result};
+use crate::expr::product;
 
 /// More than a sum of 2^64 products of the widest decimals takes.
 const MOST_BYTES: usize = 128;

@@ -90,7 +90,10 @@ impl Worker {
             self.handoffs.push(Handoff::Whole(whole, size));
             return self.take_in(cx, project(inner.end..morsel.rows)?, round);
         }
-        self.take_in(cx, project(0..morsel.rows)?, round)
+        let step = if cx.plan.program.computes { cx.tuning.computed_rows } else { morsel.rows };
+        (0..morsel.rows).step_by(step).try_for_each(|start| {
+            self.take_in(cx, project(start..morsel.rows.min(start + step))?, round)
+        })
     }
 
     /// How a morsel's first key ascends, if all have so far.

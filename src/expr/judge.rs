@@ -1,43 +1,33 @@
-//! A condition as a function of columns.
+//! The simple tests, as functions of the columns that they test.
 
 use std::cmp::Ordering;
-use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Scalar as One};
 use arrow::buffer::BooleanBuffer;
-use arrow::compute::{and_kleene, filter, is_null, not, or_kleene, take};
+use arrow::compute::{filter, take};
 use arrow::datatypes::DataType;
 
 use super::compare::{self, comparable, with_kernel};
 use super::literal::{Kind, Literal};
 use super::lookup::{ABSENT, COMPARED_VALUES, Lookup};
 use super::operator::Operator;
-use super::tree::Node;
 use crate::column::{LogicalType, Use, conform, from_raw, plain};
 use crate::error::{Error, Result};
 
-/// True, false or unknown for each row of the columns.
-pub(crate) type Test = Arc<dyn Fn(&[ArrayRef]) -> Result<BooleanArray> + Send + Sync>;
+/// True, false or unknown for each row of its one or two operands.
+pub(super) type Test = Box<dyn Fn(&[&ArrayRef]) -> Result<BooleanArray> + Send + Sync>;
 
-/// Gives a column's place and type.
-pub(crate) type Find<'a> = &'a mut dyn FnMut(&str) -> Result<(usize, LogicalType)>;
-
+/// What is tested: a column of the input, or one that is computed.
 #[derive(Clone)]
 pub(super) struct Column {
     name: String,
-    pub place: usize,
     logical: LogicalType,
 }
 
 impl Column {
-    pub fn new(name: &str, wanted: Use, find: Find<'_>) -> Result<Self> {
-        let (place, logical) = find(name)?;
-        logical.check(name, wanted)?;
-        Ok(Self { name: name.to_owned(), place, logical })
-    }
-
-    fn compared(name: &str, operator: Operator, find: Find<'_>) -> Result<Self> {
-        Self::new(name, if operator.needs_order() { Use::Order } else { Use::Equate }, find)
+    pub fn new(name: String, logical: LogicalType, wanted: Use) -> Result<Self> {
+        logical.check(&name, wanted)?;
+        Ok(Self { name, logical })
     }
 
     pub fn data_type(&self) -> &DataType {
@@ -76,8 +66,8 @@ impl Column {
         self,
         judge: impl Fn(&ArrayRef) -> Result<BooleanArray> + Send + Sync + 'static,
     ) -> Test {
-        Arc::new(move |columns| {
-            let array = &columns[self.place];
+        Box::new(move |columns| {
+            let array = columns[0];
             match array.as_any_dictionary_opt().filter(|all| all.values().len() <= array.len()) {
                 Some(all) => {
                     let entries = judge(&self.plain(all.values())?)?;
@@ -89,51 +79,19 @@ impl Column {
     }
 
     fn unknown(self) -> Test {
-        Arc::new(move |columns| Ok(BooleanArray::new_null(columns[self.place].len())))
+        Box::new(move |columns| Ok(BooleanArray::new_null(columns[0].len())))
     }
 }
 
-pub(super) fn bind(node: &Node, find: Find<'_>) -> Result<Test> {
-    Ok(match node {
-        Node::Refused(reason) => return Err(Error::argument(reason)),
-        Node::IsTrue(name) => match Column::new(name, Use::Carry, find)? {
-            column if *column.data_type() == DataType::Null => column.unknown(),
-            column if *column.data_type() == DataType::Boolean => {
-                column.each(|all| Ok(all.as_boolean().clone()))
-            }
-            column => {
-                return Err(column.refuse("a filter must be boolean; compare it with a value"));
-            }
-        },
-        Node::IsNull(name) => {
-            let place = find(name)?.0;
-            Arc::new(move |columns| Ok(is_null(&columns[place])?))
-        }
-        Node::IsIn(name, values) => is_in(Column::new(name, Use::Equate, find)?, values)?,
-        Node::Value(name, operator, value) => {
-            with_value(Column::compared(name, *operator, find)?, *operator, value)?
-        }
-        Node::Columns(left, operator, right) => {
-            let left = Column::compared(left, *operator, find)?;
-            with_column(left, *operator, Column::compared(right, *operator, find)?)?
-        }
-        Node::Not(inner) => {
-            let inner = bind(inner, find)?;
-            Arc::new(move |columns| Ok(not(&inner(columns)?)?))
-        }
-        Node::All(parts) | Node::Any(parts) => {
-            let join = if matches!(node, Node::All(_)) { and_kleene } else { or_kleene };
-            let parts = parts.iter().map(|part| bind(part, find)).collect::<Result<Vec<_>>>()?;
-            Arc::new(move |columns| {
-                parts[1..]
-                    .iter()
-                    .try_fold(parts[0](columns)?, |all, part| Ok(join(&all, &part(columns)?)?))
-            })
-        }
-    })
+pub(super) fn is_true(column: Column) -> Result<Test> {
+    match column.data_type() {
+        DataType::Null => Ok(column.unknown()),
+        DataType::Boolean => Ok(column.each(|all| Ok(all.as_boolean().clone()))),
+        _ => Err(column.refuse("a filter must be boolean; compare it with a value")),
+    }
 }
 
-fn with_value(column: Column, operator: Operator, value: &Literal) -> Result<Test> {
+pub(super) fn with_value(column: Column, operator: Operator, value: &Literal) -> Result<Test> {
     if !column.meets(value.kind(), "it is compared with")? {
         return Ok(column.unknown());
     }
@@ -148,14 +106,14 @@ fn with_value(column: Column, operator: Operator, value: &Literal) -> Result<Tes
     }))
 }
 
-fn with_column(left: Column, operator: Operator, right: Column) -> Result<Test> {
+pub(super) fn with_column(left: Column, operator: Operator, right: Column) -> Result<Test> {
     if !left.meets(right.kind()?, &format!("column {:?} holds", right.name))? {
         return Ok(left.unknown());
     }
     let ordered = [&left, &right].into_iter().find(|column| column.logical.has_categories());
     let ordered = ordered.filter(|_| operator.needs_order()).cloned();
-    Ok(Arc::new(move |columns| {
-        let [left, right] = [&left, &right].map(|column| column.plain(&columns[column.place]));
+    Ok(Box::new(move |columns| {
+        let (left, right) = (left.plain(columns[0]), right.plain(columns[1]));
         let Some(Column { name, logical, .. }) = &ordered else {
             return compare::columns(&left?, operator, &right?);
         };
@@ -163,7 +121,7 @@ fn with_column(left: Column, operator: Operator, right: Column) -> Result<Test> 
     }))
 }
 
-fn is_in(column: Column, literals: &[Literal]) -> Result<Test> {
+pub(super) fn is_in(column: Column, literals: &[Literal]) -> Result<Test> {
     let mut values = Vec::with_capacity(literals.len());
     for literal in literals {
         values.extend(column.meets(literal.kind(), "the list holds")?.then_some(literal));

@@ -1,4 +1,4 @@
-//! The six comparisons.
+//! The six comparisons, and the six signs of arithmetic.
 
 use std::cmp::Ordering;
 
@@ -21,6 +21,15 @@ pub(crate) enum Operator {
 }
 
 impl Operator {
+    pub fn symbol(self) -> &'static str {
+        ["==", "!=", "<", "<=", ">", ">="][self as usize]
+    }
+
+    /// The operator that holds of the values, other than null, of which this one does not.
+    pub fn opposite(self) -> Self {
+        [Self::Ne, Self::Eq, Self::Ge, Self::Gt, Self::Le, Self::Lt][self as usize]
+    }
+
     pub fn holds(self, order: Ordering) -> bool {
         match self {
             Self::Eq => order.is_eq(),
@@ -48,5 +57,35 @@ impl Operator {
 
     pub fn needs_order(self) -> bool {
         !matches!(self, Self::Eq | Self::Ne)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Sign {
+    #[serde(rename = "+")]
+    Add,
+    #[serde(rename = "-")]
+    Subtract,
+    #[serde(rename = "*")]
+    Multiply,
+    #[serde(rename = "/")]
+    Divide,
+    #[serde(rename = "//")]
+    DivideFloor,
+    #[serde(rename = "%")]
+    Remainder,
+}
+
+impl Sign {
+    pub fn symbol(self) -> &'static str {
+        ["+", "-", "*", "/", "//", "%"][self as usize]
+    }
+
+    pub fn is_additive(self) -> bool {
+        matches!(self, Self::Add | Self::Subtract)
+    }
+
+    pub fn divides(self) -> bool {
+        matches!(self, Self::Divide | Self::DivideFloor | Self::Remainder)
     }
 }
