@@ -142,7 +142,7 @@ impl Default for Tuning {
         Self {
             block_rows: 2048,
             morsel_rows: 1 << 16,
-            computed_rows: std::env::var("KF_ROWS").map_or(1 << 13, |v| v.parse().unwrap()),
+            computed_rows: 1 << 13,
             fused_rows: 1 << 13,
             parallel_rows: 1 << 15,
             interleaved_bytes: 1 << 23,

@@ -12,6 +12,9 @@
 use std::any::{Any, TypeId};
 use std::cell::{OnceCell, RefCell};
 use std::ops::Range;
+use std::rc::Rc;
+
+use arrow::buffer::BooleanBuffer;
 
 use super::scatter::each_selected;
 use crate::column::{Selection, read_ahead_of, rows_where, vectorized};
@@ -36,6 +39,8 @@ pub struct Block<'a> {
     counts: OnceCell<Vec<u32>>,
     /// The subtotals of each column that has been added up, so that a sum and a mean share them.
     known: RefCell<Vec<(Address, Box<dyn Any>)>>,
+    /// The last mask that sent rows to the spare group, and the ids that it left, for aggregates of one filter.
+    pub(super) diverted: RefCell<Option<(BooleanBuffer, Rc<Vec<u32>>)>>,
 }
 
 /// Where some values lie, and their type.
@@ -94,8 +99,8 @@ pub(super) fn wide_term(value: i128) -> (i64, Magnitude) {
 
 impl<'a> Block<'a> {
     pub fn new(ids: &'a [u32], rows: Selection<'a>) -> Self {
-        let (counts, known) = Default::default();
-        Self { ids, rows, has_spare: false, runs: &[], counts, known }
+        let (counts, known, diverted) = Default::default();
+        Self { ids, rows, has_spare: false, runs: &[], counts, known, diverted }
     }
 
     /// The rows from `start` on, which make up `runs`.

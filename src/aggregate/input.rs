@@ -22,6 +22,8 @@ pub(crate) const POSITION_ROW_BITS: u32 = 40;
 pub(crate) enum Source {
     /// A column of the input, or a slot that is computed from those.
     Column(usize),
+    /// A slot of Decimal128 that is an Int64 array wherever its digits fit that. Only sums and means read one.
+    Addends(usize),
     Position,
 }
 
@@ -196,6 +198,11 @@ impl Binder {
     pub fn column(&mut self, index: usize, field: &Field) -> Result<Operand> {
         check_supported(field.name(), field.data_type())?;
         Ok(self.operand(Source::Column(index), field.name(), plain_type(field.data_type())))
+    }
+
+    /// An operand that must be read [raw](Operand::raw).
+    pub fn addends(&mut self, slot: usize, field: &Field) -> Operand {
+        self.operand(Source::Addends(slot), field.name(), field.data_type().clone())
     }
 
     pub fn position(&mut self) -> Operand {

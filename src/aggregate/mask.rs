@@ -1,5 +1,7 @@
 //! The rows that an aggregate takes: those that pass its filter and have its values.
 
+use std::rc::Rc;
+
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 
@@ -53,15 +55,19 @@ impl Mask {
 
     /// A block's ids with `spare` for the rows that are not taken, if those are a few of adjacent
     /// rows. The rows then stay adjacent, which is faster than listing the others.
-    pub(super) fn divert(&self, block: &Block<'_>, spare: u32) -> Option<Vec<u32>> {
+    pub(super) fn divert(&self, block: &Block<'_>, spare: u32) -> Option<Rc<Vec<u32>>> {
         let (Some(taken), Selection::Run { start, rows }) = (&self.0, block.rows) else {
             return None;
         };
-        let taken = taken.slice(start, rows);
-        (1..=rows / 4).contains(&(rows - taken.count_set_bits())).then(|| {
+        let mut last = block.diverted.borrow_mut();
+        if let Some((_, ids)) = last.as_ref().filter(|(mask, _)| mask.ptr_eq(taken)) {
+            return Some(ids.clone());
+        }
+        let part = taken.slice(start, rows);
+        (1..=rows / 4).contains(&(rows - part.count_set_bits())).then(|| {
             let mut ids = block.ids.to_vec();
-            set_rows(&!&taken, 0..rows).into_iter().for_each(|place| ids[place as usize] = spare);
-            ids
+            set_rows(&!&part, 0..rows).into_iter().for_each(|place| ids[place as usize] = spare);
+            last.insert((taken.clone(), Rc::new(ids))).1.clone()
         })
     }
 }

@@ -229,12 +229,12 @@ impl<R: Reducer> Accumulators for States<R> {
         let has_plain_state = !std::mem::needs_drop::<R::State>();
         if block.has_spare && has_plain_state && mask.takes_all() {
             self.fold_with_spare(block, input);
-        } else if block.has_spare {
-            block.without(total as u32, |block| mask.apply(block, |block| self.fold(block, input)));
         } else if let Some(ids) =
             has_plain_state.then(|| mask.divert(block, total as u32)).flatten()
         {
             self.fold_with_spare(&Block::new(&ids, block.rows), input);
+        } else if block.has_spare {
+            block.without(total as u32, |block| mask.apply(block, |block| self.fold(block, input)));
         } else {
             mask.apply(block, |block| self.fold(block, input));
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::datatypes::Schema;
 
 use super::custom::Custom;
-use crate::aggregate::{Aggregate, Gives, Operand, Parameter, Spec, catalog};
+use crate::aggregate::{Aggregate, Binder, Gives, Operand, Parameter, Spec, catalog};
 use crate::column::{Use, find_in, quoted};
 use crate::combine::Lowering;
 use crate::error::{Error, Result};
@@ -290,26 +290,36 @@ impl Agg {
         lowering: &mut Lowering<'_>,
     ) -> Result<Arc<dyn Aggregate>> {
         let picks = self.filter.as_ref().map(|filter| compiler.picks(filter)).transpose()?;
-        let mut values = |all: &mut dyn Iterator<Item = &Expr>| {
-            all.map(|each| compiler.result(each, picks.as_ref())).collect::<Result<Vec<_>>>()
-        };
-        let order = values(&mut self.order.iter().map(|(term, _)| term))?;
-        let values = values(&mut self.columns.iter().chain(&self.members))?;
         let binder = &mut lowering.binder;
-        let mut operand = |value: &Value| {
+        let operand = |binder: &mut Binder, compiler: &Compiler<'_>, value: &Value| {
             Ok(binder.column(value.slot, &compiler.field(value))?.meaning(value.logical.clone()))
         };
-        let filter = picks.as_ref().map(&mut operand).transpose()?;
-        let order = order
+        binder.filter = picks.as_ref().map(|picks| operand(binder, compiler, picks)).transpose()?;
+        binder.order.clear();
+        for (term, descends) in &self.order {
+            let term = compiler.result(term, picks.as_ref())?;
+            let term = operand(binder, compiler, &term)?;
+            binder.order.push((term, *descends));
+        }
+        let adds = [&catalog::SUM, &catalog::MEAN].iter().any(|function| self.spec.is(function));
+        if let ([column], true) = (&self.columns[..], adds && !self.is_custom())
+            && let Some(addends) = compiler.addends(column, picks.as_ref())?
+        {
+            let addends = binder.addends(addends.slot, &compiler.field(&addends));
+            return self.spec.bind(vec![addends], binder);
+        }
+        let values = self
+            .columns
             .iter()
-            .zip(&self.order)
-            .map(|(term, (_, descends))| Ok((operand(term)?, *descends)));
-        let order = order.collect::<Result<_>>()?;
+            .chain(&self.members)
+            .map(|each| compiler.result(each, picks.as_ref()));
+        let values = values.collect::<Result<Vec<_>>>()?;
         // A custom aggregate binds only the columns that it turns out to read.
         let named = values.iter().filter(|_| self.custom.is_none());
-        let operands =
-            named.map(operand).collect::<Result<_>>().and_then(|all| self.with_record(all));
-        (binder.filter, binder.order) = (filter, order);
+        let operands = named
+            .map(|value| operand(binder, compiler, value))
+            .collect::<Result<_>>()
+            .and_then(|all| self.with_record(all));
         let Some(custom) = &self.custom else { return self.spec.bind(operands?, binder) };
         let fields = Vec::from_iter(values.iter().map(|value| compiler.field(value)));
         let columns = Vec::from_iter(values.iter().map(|value| value.slot).zip(&fields));

@@ -272,23 +272,16 @@ fn within(counts: Slot, [least, most]: [i256; 2]) -> Slot {
 fn unchecked(left: &[i64], sign: Sign, right: &[i64]) -> (Vec<i64>, u32) {
     #[inline(always)]
     fn measured(left: &[i64], right: &[i64], each: impl Fn(i64, i64) -> i64) -> (Vec<i64>, u32) {
-        let mut values = vec![0; if left.len() == 1 { right.len() } else { left.len() }];
-        let mut spreads = 0;
-        let mut put = |out: &mut i64, left, right| {
-            *out = each(left, right);
-            spreads |= spread(*out);
+        let (mut values, mut spreads) = (Vec::with_capacity(left.len().max(right.len())), 0);
+        let mut noted = |left, right| {
+            let value = each(left, right);
+            spreads |= spread(value);
+            value
         };
         match (left, right) {
-            (&[left], right) => {
-                values.iter_mut().zip(right).for_each(|(out, &right)| put(out, left, right))
-            }
-            (left, &[right]) => {
-                values.iter_mut().zip(left).for_each(|(out, &left)| put(out, left, right))
-            }
-            _ => values
-                .iter_mut()
-                .zip(left.iter().zip(right))
-                .for_each(|(out, (&left, &right))| put(out, left, right)),
+            (&[left], right) => values.extend(right.iter().map(|&right| noted(left, right))),
+            (left, &[right]) => values.extend(left.iter().map(|&left| noted(left, right))),
+            _ => values.extend(left.iter().zip(right).map(|(&left, &right)| noted(left, right))),
         }
         (values, bits_of(spreads))
     }

@@ -105,6 +105,23 @@ impl<'a> Compiler<'a> {
         Ok(self.as_result(column, among))
     }
 
+    /// As [`result`](Self::result), if it computes Decimal128, for a sum. Those then stay the Int64 counts
+    /// that they mostly are.
+    pub fn addends(&mut self, expression: &Expr, among: Option<&Value>) -> Result<Option<Value>> {
+        let value = self.value(expression.node(), &DataType::Null)?;
+        if !(value.is_counts && matches!(value.data_type(), DataType::Decimal128(..))) {
+            return Ok(None);
+        }
+        let data_type = value.data_type().clone();
+        let does = format!("addends {data_type}");
+        let store = move |counts: &[&Slot], _| match exact::words(counts[0]) {
+            Some(_) => Ok(counts[0].clone()),
+            None => exact::store(counts[0], &data_type).map(Slot::from),
+        };
+        let slot = self.step(does, &[value.slot], store);
+        Ok(Some(self.as_result(value.moved(slot, false), among)))
+    }
+
     fn as_result(&mut self, value: Value, among: Option<&Value>) -> Value {
         self.program.last_readers[value.slot] = usize::MAX;
         if value.slot >= self.program.inputs {

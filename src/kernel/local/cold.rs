@@ -78,10 +78,11 @@ impl ColdRows {
     pub fn end_morsel(
         &mut self,
         cx: &Context,
-        projected: Projected,
+        mut projected: Projected,
         listed: Option<Vec<u32>>,
         round: Round,
     ) -> Result<Option<Handoff>> {
+        projected.widen(&cx.plan);
         match listed {
             _ if self.is_tagging => {
                 let tagged =

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Int64Array, UInt64Array};
 use arrow::buffer::BooleanBuffer;
+use arrow::datatypes::{Decimal128Type, Int64Type};
 
 use super::Plan;
 use crate::aggregate::{POSITION_ROW_BITS, Source};
@@ -33,6 +34,21 @@ impl Projected {
             None => plain(key),
         };
         self.keys.iter().map(decoded).collect()
+    }
+
+    /// Gives each column the one type that it has in all morsels, so that their rows can be joined.
+    pub fn widen(&mut self, plan: &Plan) {
+        for (column, _) in self
+            .columns
+            .iter_mut()
+            .zip(&plan.sources)
+            .filter(|(_, source)| matches!(source, Source::Addends(_)))
+        {
+            if let Some(counts) = column.as_primitive_opt::<Int64Type>() {
+                *column =
+                    to_raw(&(Arc::new(counts.unary::<_, Decimal128Type>(i128::from)) as ArrayRef));
+            }
+        }
     }
 
     /// Copies the rows that are picked.
@@ -73,7 +89,7 @@ impl Plan {
         let kept = slots.kept().map_or(Selection::all(rows), Selection::Listed);
         let first = u64::from(self.source) << POSITION_ROW_BITS | first_row;
         let source = |source: &Source| match *source {
-            Source::Column(slot) => Ok(to_raw(&plain(slots.column(slot))?)),
+            Source::Column(slot) | Source::Addends(slot) => Ok(to_raw(&plain(slots.column(slot))?)),
             Source::Position => {
                 Ok(Arc::new(UInt64Array::from(kept.map(|row| first + row as u64))) as _)
             }
@@ -101,7 +117,11 @@ impl Plan {
     /// Those that keys and aggregates read.
     fn slots(&self) -> impl Iterator<Item = usize> {
         let columns = self.sources.iter().filter_map(|source| {
-            if let Source::Column(slot) = source { Some(*slot) } else { None }
+            if let Source::Column(slot) | Source::Addends(slot) = source {
+                Some(*slot)
+            } else {
+                None
+            }
         });
         self.keys.iter().map(|(slot, _)| *slot).chain(columns)
     }
