@@ -16,7 +16,6 @@ use keyfold::arrow::array::{AsArray, Int64Array, RecordBatch};
 use keyfold::arrow::compute::{concat_batches, sort_to_indices, take_record_batch};
 use keyfold::arrow::datatypes::{Int64Type, TimestampSecondType};
 use keyfold::arrow::util::display::array_value_to_string;
-use keyfold::col;
 use keyfold::prelude::*;
 
 const HOUR: Duration = Duration::from_secs(3600);

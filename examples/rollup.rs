@@ -7,11 +7,11 @@ mod january;
 use std::path::Path;
 
 use january::Outcome;
+use keyfold::Store;
 use keyfold::arrow::array::{AsArray, BooleanArray, Date32Array, RecordBatch, Scalar};
 use keyfold::arrow::compute::filter_record_batch;
 use keyfold::arrow::datatypes::Int64Type;
 use keyfold::prelude::*;
-use keyfold::{Store, col};
 
 const ZONE: &str = "America/New_York";
 /// The first day whose part has the count of planes.

@@ -102,6 +102,8 @@ mod manual {
     struct Readme;
     #[doc = include_str!("../docs/guide.md")]
     struct Guide;
+    #[doc = include_str!("../docs/expressions.md")]
+    struct Expressions;
     #[doc = include_str!("../docs/pipelines.md")]
     struct Pipelines;
     #[doc = include_str!("../docs/state.md")]

@@ -61,8 +61,14 @@ def agree(ours: pl.DataFrame, theirs: pl.DataFrame, tolerance: float) -> bool:
 
 
 def rounding_of(answer: pa.Table, question: Question) -> float:
-    """Some engines give a mean as a decimal, and so can be off by its last digit."""
-    results = answer.schema.types[-len(question.aggregates) :]
-    pairs = zip(question.aggregates, results, strict=True)
-    scales = [kind.scale for (name, *_), kind in pairs if name == "mean" and hasattr(kind, "scale")]
-    return 10.0 ** -min(scales, default=9)
+    """Some engines give a mean as a decimal, and so can be off by its last digit. Polars rounds each
+    product of decimals to cents, which moves their sum by a millionth or so."""
+    results = answer.columns[-len(question.aggregates) :]
+    errors = [1e-9]
+    for (name, *columns), result in zip(question.aggregates, results, strict=True):
+        scale = getattr(result.type, "scale", None)
+        if name == "mean" and scale is not None:
+            errors.append(10.0**-scale)
+        elif scale == 2 and "*" in "".join(columns):
+            errors.append(1e-5 * float(min(result.to_pylist())))
+    return max(errors)

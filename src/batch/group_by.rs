@@ -117,6 +117,13 @@ impl GroupBy {
         &self.question.keys
     }
 
+    /// The input's columns that it reads, each once, for a reader's projection. A stream that keeps its
+    /// dropped rows takes any others too.
+    pub fn columns(&self) -> Vec<&str> {
+        let mut met = HashSet::new();
+        self.question.columns().filter(|name| met.insert(*name)).collect()
+    }
+
     /// The aggregates that its state holds, with their names. One that is only inside a formula goes by its text.
     pub fn aggregates(&self) -> &[(String, Agg)] {
         &self.question.aggregates

@@ -1,13 +1,13 @@
 //! Rollups and `ask` give what asking the rows would.
 
 use fastrand::Rng;
+use keyfold::Condition;
 use keyfold::arrow::array::{BooleanArray, RecordBatch};
 use keyfold::arrow::compute::cast;
 use keyfold::arrow::datatypes::DataType;
 use keyfold::combine::fold;
 use keyfold::prelude::*;
 use keyfold::window::WindowFn;
-use keyfold::{Condition, col};
 
 use crate::support::*;
 

@@ -2,7 +2,6 @@
 
 use chrono::NaiveDate;
 use keyfold::arrow::array::{Date32Array, RecordBatchIterator};
-use keyfold::col;
 use keyfold::prelude::*;
 
 use crate::support::*;

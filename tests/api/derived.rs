@@ -2,7 +2,6 @@
 
 use keyfold::arrow::array::{ArrayRef, Date32Array, RecordBatch, Scalar};
 use keyfold::arrow::datatypes::{DataType, TimeUnit};
-use keyfold::col;
 use keyfold::prelude::*;
 
 use crate::support::*;

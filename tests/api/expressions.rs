@@ -21,6 +21,7 @@ fn an_expression_goes_wherever_a_name_does() -> Result<()> {
         .aggregate("first", Agg::first("x").order_by(-col("x")))
         .aggregate("custom", Agg::custom([col("x") % 10], squares))
         .aggregate("odd", Agg::sum(when((col("x") % 2).eq(1), 1, None::<i64>).fill_null(0)));
+    assert_eq!(question.columns(), ["x", "w", "at"]);
     let found = run(&question, &[rows])?.rows::<(i64, f64, i64, i64, i64)>()?;
     assert_eq!(found, [(-1, -8.0, -4, 36, 0), (0, 2.0, 1, 1, 1), (1, 28.5, 15, 29, 1)]);
     Ok(())

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use keyfold::arrow::array::RecordBatch;
-use keyfold::col;
 use keyfold::prelude::*;
 use keyfold::window::WindowFn;
 

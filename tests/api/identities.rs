@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use keyfold::coder::BigEndianLongCoder;
-use keyfold::col;
 use keyfold::combine::{fold, over};
 use keyfold::prelude::*;
 

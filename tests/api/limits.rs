@@ -1,7 +1,6 @@
 //! A memory limit changes nothing until it is near, and what cannot fit is refused with the way out.
 
 use keyfold::arrow::array::RecordBatch;
-use keyfold::col;
 use keyfold::prelude::*;
 
 use crate::support::*;

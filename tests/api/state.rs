@@ -121,7 +121,6 @@ pub fn fixture_path(version: u32, name: &str) -> PathBuf {
 
 /// What format 2 added.
 pub fn analyst() -> GroupBy {
-    use keyfold::col;
     let all = [
         Agg::mean_of(col("x").gt(0.1) | col("s").is_in(["a", "b"])),
         Agg::weighted_mean("i", "b"),

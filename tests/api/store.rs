@@ -1,9 +1,9 @@
 //! A store's folder: its names, its files and its errors. `store_model.rs` tries its answers.
 
+use keyfold::Store;
 use keyfold::arrow::array::{RecordBatch, Scalar};
 use keyfold::arrow::datatypes::DataType;
 use keyfold::prelude::*;
-use keyfold::{Store, col};
 use tempfile::{TempDir, tempdir};
 
 use crate::state::{fixture_path, fixtures, rows};

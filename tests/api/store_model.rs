@@ -4,13 +4,13 @@
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
+use keyfold::Store;
 use keyfold::arrow::array::{
     ArrayRef, Float64Array, RecordBatch, Scalar, StringArray, new_null_array,
 };
 use keyfold::arrow::datatypes::DataType::{self, *};
 use keyfold::arrow::datatypes::TimeUnit;
 use keyfold::prelude::*;
-use keyfold::{Store, col};
 
 use crate::state::rounds;
 use crate::support::*;

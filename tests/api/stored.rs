@@ -3,7 +3,6 @@
 use keyfold::arrow::array::{Int32Builder, MapBuilder, StringBuilder, StructArray};
 use keyfold::arrow::compute::cast;
 use keyfold::arrow::datatypes::{DataType, TimeUnit};
-use keyfold::col;
 use keyfold::combine::fold;
 use keyfold::prelude::*;
 use keyfold::window::Weekday;

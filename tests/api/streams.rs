@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use keyfold::arrow::array::{Date32Array, DictionaryArray, Int8Array, RecordBatch};
 use keyfold::arrow::datatypes::{Field, Schema};
-use keyfold::col;
 use keyfold::prelude::*;
 use keyfold::testing::TestStream;
 use keyfold::window::{PaneInfo, Timing, WindowFn};

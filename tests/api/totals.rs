@@ -1,7 +1,6 @@
 //! The one row of a question with no keys, and a rollup's total, when no row is picked.
 
 use keyfold::arrow::array::RecordBatch;
-use keyfold::col;
 use keyfold::combine::fold;
 use keyfold::prelude::*;
 

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use keyfold::arrow::array::{ArrayRef, ListArray, RecordBatch, new_null_array};
 use keyfold::arrow::datatypes::DataType::{self, *};
 use keyfold::arrow::datatypes::{Float64Type, Int32Type, TimeUnit};
-use keyfold::col;
 use keyfold::prelude::*;
 
 use crate::foreign_state::rewritten;

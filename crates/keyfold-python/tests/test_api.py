@@ -43,7 +43,8 @@ def test_docstring_examples_run(module):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/python.md", "docs/state.md", "docs/streams.md"]
+    "page",
+    ["README.md", "docs/expressions.md", "docs/python.md", "docs/state.md", "docs/streams.md"],
 )
 def test_the_manual_runs(page, capsys, monkeypatch):
     monkeypatch.chdir(Path(__file__).parents[3])

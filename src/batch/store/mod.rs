@@ -33,7 +33,7 @@ use crate::options::RunOptions;
 /// ```
 /// use keyfold::arrow::array::record_batch;
 /// use keyfold::prelude::*;
-/// use keyfold::{Store, col};
+/// use keyfold::Store;
 ///
 /// let folder = tempfile::tempdir()?;
 /// let store = Store::new(folder.path(), GroupBy::new(["user"]).aggregate("spent", Agg::sum("price")));

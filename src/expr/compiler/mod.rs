@@ -239,7 +239,9 @@ impl<'a> Compiler<'a> {
 
     /// A literal like `like`, whose slot has this one row.
     fn constant(&mut self, row: Slot, like: Value) -> Value {
-        let (does, held) = (format!("{:?}", row.array.to_data()), row.clone());
+        let (data, held) = (row.array.to_data(), row.clone());
+        let bytes = Vec::from_iter(data.buffers().iter().map(|buffer| buffer.as_slice()));
+        let does = format!("{} {} {bytes:?}", data.data_type(), data.null_count());
         let slot = self.step(does, &[], move |_, _| Ok(held.clone()));
         let magnitude = exact::words(&row).map_or(like.magnitude, |count| (count[0] as f64).abs());
         Value { slot, constant: Some(row), magnitude, ..like }
@@ -334,5 +336,25 @@ impl<'a> Compiler<'a> {
         self.program.may_fail |= part == Part::Date;
         let magnitude = if part == Part::Year { 1e12 } else { f64::from(i32::MAX) };
         Ok(Value { is_counts: true, magnitude, ..value_of(slot, data_type, name) })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::expr::col;
+
+    #[test]
+    fn a_shared_part_has_its_steps_once() -> Result<()> {
+        let types = [(); 2].map(|()| LogicalType::stored_as(DataType::Decimal128(15, 2)));
+        let schema = Schema::new(vec![types[0].field("price"), types[1].field("discount")]);
+        let (mut compiler, net) =
+            (Compiler::new("input", &schema, &types), || col("price") * (1 - col("discount")));
+        compiler.result(&net(), None)?;
+        let steps = compiler.program.steps.len();
+        compiler.result(&(net() * col("price")), None)?;
+        // One multiplies, and one stores the product.
+        assert_eq!(compiler.program.steps.len(), steps + 2);
+        Ok(())
     }
 }

@@ -182,4 +182,4 @@ class Arithmetic:
 
     def abs(self) -> Self:
         """The absolute value."""
-        return abs(self)
+        return self._applied("abs")

@@ -32,7 +32,7 @@ Keys: TypeAlias = Key | Iterable[str] | GroupingSets
 
 def computed_keys(keys: Mapping[str, Column]) -> dict[str, Operand]:
     """Those that are not simply the column of their name."""
-    computed = {}
+    computed: dict[str, Operand] = {}
     for name, given in keys.items():
         if not isinstance(name, str) or (operand := operand_of(given)) is None:
             raise ArgumentError(
