@@ -1,6 +1,6 @@
 //! Conditions: the expressions that pick rows and groups.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::HashSet;
 use std::fmt;
 use std::ops::{BitAnd, BitOr, Not};
 
@@ -43,27 +43,6 @@ impl Condition {
         make: impl FnOnce([Node; N]) -> Node,
     ) -> Self {
         Self(Expr::over(operands, make))
-    }
-
-    fn join(self, other: Self, is_all: bool) -> Self {
-        let count = self.0.parts + other.0.parts;
-        let parts = |Self(condition)| match (condition.node, is_all) {
-            (Node::All(parts), true) | (Node::Any(parts), false) => (parts, condition.depth),
-            (other, _) => (VecDeque::from([other]), condition.depth + 1),
-        };
-        let ((mut all, ours), (mut more, theirs)) = (parts(self), parts(other));
-        // The shorter side moves, so that a long chain is built in linear time from either end.
-        if all.len() < more.len() {
-            all.into_iter().rev().for_each(|part| more.push_front(part));
-            all = more;
-        } else {
-            all.extend(more);
-        }
-        Self(Expr::bounded(
-            if is_all { Node::All(all) } else { Node::Any(all) },
-            ours.max(theirs),
-            count,
-        ))
     }
 
     pub(crate) fn of_node(node: Node) -> Self {
@@ -122,7 +101,7 @@ impl BitAnd for Condition {
     type Output = Self;
 
     fn bitand(self, other: Self) -> Self {
-        self.join(other, true)
+        Self(self.0.join(other.0, true))
     }
 }
 
@@ -130,7 +109,7 @@ impl BitOr for Condition {
     type Output = Self;
 
     fn bitor(self, other: Self) -> Self {
-        self.join(other, false)
+        Self(self.0.join(other.0, false))
     }
 }
 

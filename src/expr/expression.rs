@@ -1,13 +1,10 @@
-//! Expressions as users write them.
+//! An expression's tree, with the bounds that keep it safe to walk.
 
+use std::collections::VecDeque;
 use std::fmt;
-use std::ops::Neg;
 
-use super::condition::Condition;
 use super::literal::Kind;
-use super::operator::{Operator, Sign};
-use super::parts::Part;
-use super::term::Term;
+use super::operator::Sign;
 use super::tree::{Node, NumberVisitor};
 use crate::column::{MAX_DEPTH, printable};
 use crate::error::Result;
@@ -15,21 +12,9 @@ use crate::error::Result;
 /// An expression that is added to itself again and again doubles each time, and is refused past this.
 const MOST_PARTS: usize = 1 << 20;
 
-/// A column, to compute with or to make a [`Condition`] of.
-pub fn col(name: impl Into<String>) -> Expr {
-    Expr::from(name.into())
-}
-
-/// `then` where a condition holds, and `otherwise` where it is false or unknown. Text is a value here,
-/// so give a column as a [`col`].
-pub fn when(condition: Condition, then: impl Into<Term>, otherwise: impl Into<Term>) -> Expr {
-    let parts = [condition.into(), then.into().into_expr(), otherwise.into().into_expr()];
-    Expr::over(parts, |parts| Node::When(parts.into()))
-}
-
 /// A value that is computed for each row. It goes wherever the name of a column does, and a name is one.
 ///
-/// It is made from a [`col`] and values with `+`, `-`, `*`, `/`, `%` and the methods here. Integers and
+/// It is made from a [`col`](crate::col) and values with `+`, `-`, `*`, `/`, `%` and the methods here. Integers and
 /// decimals are exact, and a value that does not fit is an error that names its row. `/` gives floats.
 /// Dividing by zero gives null, as any null operand does. `docs/expressions.md` has all the types.
 ///
@@ -51,10 +36,10 @@ pub fn when(condition: Condition, then: impl Into<Term>, otherwise: impl Into<Te
 #[derive(Clone)]
 #[must_use]
 pub struct Expr {
-    pub(super) node: Node,
+    node: Node,
     /// The tree is walked recursively, so its depth is bounded to keep the stack safe.
-    pub(super) depth: usize,
-    pub(super) parts: usize,
+    depth: usize,
+    parts: usize,
 }
 
 impl<T: Into<String>> From<T> for Expr {
@@ -63,81 +48,7 @@ impl<T: Into<String>> From<T> for Expr {
     }
 }
 
-macro_rules! comparisons {
-    ($($name:ident $operator:ident $sign:literal),*) => {$(
-        #[doc = concat!("Whether it is `", $sign, "` a value or another expression.")]
-        pub fn $name(self, other: impl Into<Term>) -> Condition {
-            other.into().compared(self, Operator::$operator)
-        }
-    )*};
-}
-
-macro_rules! parts_of_times {
-    ($($(#[$doc:meta])* $name:ident $part:ident)*) => {$(
-        $(#[$doc])*
-        pub fn $name(self) -> Self {
-            Self::over([self], |[time]| Node::Part(Part::$part, time.into()))
-        }
-    )*};
-}
-
 impl Expr {
-    comparisons!(eq Eq "==", ne Ne "!=", lt Lt "<", le Le "<=", gt Gt ">", ge Ge ">=");
-
-    /// Whether this boolean is true.
-    pub fn is_true(self) -> Condition {
-        Condition::over([self], |[value]| Node::IsTrue(value.into()))
-    }
-
-    /// Whether it is null.
-    pub fn is_null(self) -> Condition {
-        Condition::over([self], |[value]| Node::IsNull(value.into()))
-    }
-
-    /// Whether it equals one of these values.
-    pub fn is_in(self, values: impl IntoIterator<Item: Into<Term>>) -> Condition {
-        let listed = Term::literals(values);
-        Condition::over([self], |[value]| {
-            listed.map_or_else(Node::Refused, |listed| Node::IsIn(value.into(), listed.into()))
-        })
-    }
-
-    /// The quotient, rounded down as by Python's `//`. `%` gives what that leaves.
-    pub fn div_floor(self, divisor: impl Into<Term>) -> Self {
-        self.arithmetic(Sign::DivideFloor, divisor.into().into_expr())
-    }
-
-    /// The absolute value.
-    pub fn abs(self) -> Self {
-        Self::over([self], |[value]| Node::Abs(value.into()))
-    }
-
-    /// Itself, or where it is null, a value or another expression.
-    pub fn fill_null(self, value: impl Into<Term>) -> Self {
-        Self::over([self, value.into().into_expr()], |both| Node::FillNull(both.into()))
-    }
-
-    parts_of_times! {
-        /// The year of a date or a timestamp. Like the other parts, it is read in the column's own zone.
-        year Year
-        /// The month, from 1 to 12.
-        month Month
-        /// The day of the month, from 1.
-        day Day
-        /// The day of the week, from 1 for Monday to 7.
-        weekday Weekday
-        /// The hour, from 0 to 23.
-        hour Hour
-        /// The minute of the hour.
-        minute Minute
-        /// The date.
-        date Date
-    }
-
-    fn of_operand(operand: Term) -> Self {
-        operand.into_expr()
-    }
-
     pub(super) fn leaf(node: Node) -> Self {
         Self { node, depth: 0, parts: 1 }
     }
@@ -146,7 +57,7 @@ impl Expr {
         Self::leaf(Node::Refused(reason.into()))
     }
 
-    pub(super) fn bounded(node: Node, depth: usize, parts: usize) -> Self {
+    fn bounded(node: Node, depth: usize, parts: usize) -> Self {
         if depth > MAX_DEPTH {
             Self::refused(format!(
                 "an expression is nested more than {MAX_DEPTH} levels deep, at {:.80}",
@@ -190,15 +101,34 @@ impl Expr {
         }
     }
 
+    /// Two conditions, all or any of which must hold.
+    pub(super) fn join(self, other: Self, is_all: bool) -> Self {
+        let count = self.parts + other.parts;
+        let parts = |condition: Self| match (condition.node, is_all) {
+            (Node::All(parts), true) | (Node::Any(parts), false) => (parts, condition.depth),
+            (other, _) => (VecDeque::from([other]), condition.depth + 1),
+        };
+        let ((mut all, ours), (mut more, theirs)) = (parts(self), parts(other));
+        // The shorter side moves, so that a long chain is built in linear time from either end.
+        if all.len() < more.len() {
+            all.into_iter().rev().for_each(|part| more.push_front(part));
+            all = more;
+        } else {
+            all.extend(more);
+        }
+        Self::bounded(if is_all { Node::All(all) } else { Node::Any(all) }, ours.max(theirs), count)
+    }
+
     /// Holds data from outside to the rules of expressions that are built.
     pub(crate) fn of_node(mut node: Node) -> Self {
-        let joined = |parts: std::collections::VecDeque<Node>, join: fn(_, _) -> _| {
-            let all = parts.into_iter().map(Condition::of_node).reduce(join);
-            all.map_or_else(|| Self::refused("a condition joins no parts"), |all| all.0)
+        let joined = |parts: VecDeque<Node>, is_all| {
+            let all =
+                parts.into_iter().map(Self::of_node).reduce(|all, part| all.join(part, is_all));
+            all.unwrap_or_else(|| Self::refused("a condition joins no parts"))
         };
         match node {
-            Node::All(parts) => return joined(parts, |all, part| all & part),
-            Node::Any(parts) => return joined(parts, |any, part| any | part),
+            Node::All(parts) => return joined(parts, true),
+            Node::Any(parts) => return joined(parts, false),
             Node::Arithmetic(signs, operands)
                 if signs.is_empty() || signs.len() + 1 != operands.len() =>
             {
@@ -269,46 +199,6 @@ fn levels(node: &Node) -> usize {
     let is_test = matches!(node, IsTrue(_) | IsNull(_) | IsIn(..) | Value(..) | Columns(..));
     usize::from(node.operands().iter().any(|operand| !is_test || operand.name().is_none()))
 }
-
-impl Neg for Expr {
-    type Output = Self;
-
-    fn neg(self) -> Self {
-        Self::over([self], |[value]| Node::Negative(value.into()))
-    }
-}
-
-/// Gives `+`, `-`, `*`, `/` and `%` to a type that has `arithmetic`. What is on its right must convert into
-/// `$right`, which its `of_operand` takes, and what is on its left may be a plain number.
-macro_rules! operators {
-    ($kind:ty, $right:ty) => {
-        operators!($kind, $right, Add add Add, Sub sub Subtract, Mul mul Multiply, Div div Divide, Rem rem Remainder);
-    };
-    ($kind:ty, $right:ty, $($trait:ident $method:ident $sign:ident),*) => {$(
-        impl<T: Into<$right>> std::ops::$trait<T> for $kind {
-            type Output = Self;
-
-            fn $method(self, right: T) -> Self {
-                self.arithmetic(Sign::$sign, Self::of_operand(right.into()))
-            }
-        }
-
-        operators!(@left $kind, $trait $method $sign, i64, f64);
-    )*};
-    (@left $kind:ty, $trait:ident $method:ident $sign:ident, $($left:ty),*) => {$(
-        impl std::ops::$trait<$kind> for $left {
-            type Output = $kind;
-
-            fn $method(self, right: $kind) -> $kind {
-                <$kind>::of_operand(self.into()).arithmetic(Sign::$sign, right)
-            }
-        }
-    )*};
-}
-
-pub(crate) use operators;
-
-operators!(Expr, Term);
 
 impl fmt::Debug for Expr {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -7,7 +7,7 @@ use crate::expr::Bound;
 pub(crate) enum Output {
     Aggregate(usize),
     /// An expression whose columns are the aggregates' results.
-    Formula(Bound),
+    Formula(Box<Bound>),
 }
 
 /// Ties go by key and then by window, so an order is total, and the same on any threads.

@@ -148,7 +148,7 @@ impl Plan {
     pub(in crate::kernel) fn formulas(&self) -> impl Iterator<Item = (usize, &Bound)> {
         let outputs = (self.leading_columns()..).zip(&self.outputs);
         outputs.filter_map(|(column, (_, output))| {
-            if let Output::Formula(formula) = output { Some((column, formula)) } else { None }
+            if let Output::Formula(formula) = output { Some((column, &**formula)) } else { None }
         })
     }
 

@@ -36,7 +36,7 @@ impl Plan {
                 return Ok((field.clone(), Output::Aggregate(place)));
             }
             let formula = Compiler::new("answer", &schema, &types).only(value)?;
-            Ok((formula.logical.field(name), Output::Formula(formula)))
+            Ok((formula.logical.field(name), Output::Formula(formula.into())))
         };
         self.outputs = columns.iter().map(output).collect::<Result<_>>()?;
         Ok(())
