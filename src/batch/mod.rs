@@ -11,6 +11,7 @@ mod computed_keys;
 mod contents;
 mod custom;
 mod custom_agg;
+mod drift;
 mod files;
 mod first_format;
 mod formula;

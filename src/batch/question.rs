@@ -309,11 +309,18 @@ impl Question {
         }
         text.extend(self.firing(schema)?.map(|firing| format!(" with {firing}")));
         text.extend(self.filter.iter().map(|filter| format!(" where {}", filter.describe())));
-        text.extend(
-            self.aggregates
-                .iter()
-                .map(|(name, agg)| format!("; {} = {}", quoted(name), agg.describe(column))),
-        );
+        for (name, aggregate) in &self.aggregates {
+            text += &match self.answer.iter().any(|all| all.iter().all(|(shown, _)| shown != name))
+            {
+                true => format!("; {}", aggregate.describe(column)),
+                false => format!("; {} = {}", quoted(name), aggregate.describe(column)),
+            };
+        }
+        let formulas =
+            self.answer.iter().flatten().filter(|(name, value)| value.name() != Some(name));
+        text.extend(BTreeSet::from_iter(
+            formulas.map(|(name, value)| format!("; {} = {}", quoted(name), value.describe())),
+        ));
         Ok(text)
     }
 }

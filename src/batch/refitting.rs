@@ -7,6 +7,7 @@ use arrow::datatypes::{DataType, Int64Type};
 
 use super::agg::Agg;
 use super::contents::Contents;
+use super::drift::check_drift;
 use super::intake::Intake;
 use super::question::Question;
 use crate::aggregate::{Retyping, refit_values};
@@ -153,6 +154,8 @@ pub(super) fn fitting(
     let between =
         (theirs.keys.len()..first_aggregate).filter(|_| has_windows || theirs.is_rolled_up);
     let places = keys.chain(between).chain(aggregates).chain((end..width).filter(|_| has_windows));
-    Ok(refitting(question, &saved.intake(question)?, to, plan)?
-        .picking(&Vec::from_iter(places), width))
+    let from = saved.intake(question)?;
+    let seen = Vec::from_iter(from.schema.fields().iter().map(|field| saved.seen(field)));
+    check_drift(question, &from, &seen, to).map_err(Error::in_state)?;
+    Ok(refitting(question, &from, to, plan)?.picking(&Vec::from_iter(places), width))
 }

@@ -5,6 +5,7 @@
 use arrow::array::{ArrayRef, RecordBatch};
 
 use super::aggregator::Aggregator;
+use super::drift::check_drift;
 use super::inference::Inference;
 use super::intake::{Intake, Shown};
 use super::refitting::refitting;
@@ -66,6 +67,7 @@ impl Aggregator {
         let mut bequest = None;
         if self.has_begun || self.merged > 0 || !self.kernel()?.is_untouched() {
             self.kernel()?.check_savable()?;
+            check_drift(&self.question, &self.intake, self.intake.seen(), &wider.intake)?;
             let fitting =
                 refitting(&self.question, &self.intake, &wider.intake, wider.kernel()?.plan())?;
             self.kernel()?.put_off_failing()?;

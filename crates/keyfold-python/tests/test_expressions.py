@@ -8,9 +8,11 @@ from datetime import UTC, date, datetime, timedelta
 from decimal import Context, Decimal
 from fractions import Fraction
 from functools import reduce
+from itertools import permutations
 from zoneinfo import ZoneInfo
 
 import duckdb
+import pandas as pd
 import pyarrow as pa
 import pytest
 
@@ -322,3 +324,51 @@ def test_having_and_order_read_formulas():
     assert answer(keys={"day": DAY}, aggregates=asked, **options) == wanted
     with pytest.raises(kf.ArgumentError, match=r'"r" fails for key .*b.* does not fit Int64'):
         kf.combine_per_key({"k": ["a", "b"], "x": [1, 2**40]}, "k", {"r": kf.sum(X) * kf.max(X)})
+
+
+TOKYO = pa.array([None, 0], pa.timestamp("us", "Asia/Tokyo"))
+
+
+@pytest.mark.parametrize(
+    ("question", "first", "second"),
+    [
+        ({"keys": {"k": X // 0.1}}, [1], [Decimal("1.0")]),
+        ({"keys": [], "where": X * 0.1 == 0.3}, [3], [Decimal("3.0")]),
+        ({"keys": {"k": X * Decimal("0.1")}}, [5], [1.5]),
+        ({"keys": {"k": X.fill_null(datetime(2000, 1, 1, tzinfo=UTC)).hour()}}, [None], TOKYO),
+    ],
+)
+def test_types_may_not_drift_to_other_arithmetic(question, first, second):
+    running = [kf.Aggregator(aggregates={"n": kf.count()}, **question) for _ in range(2)]
+    for each, rows in zip(running, (first, second), strict=True):
+        each.push({"x": rows})
+    states, before = [each.state() for each in running], running[0].snapshot().to_pylist()
+    with pytest.raises(kf.InputError, match="declare a schema"):
+        running[0].push({"x": second})
+    assert running[0].snapshot().to_pylist() == before
+    for order in (states, states[::-1]):
+        with pytest.raises(kf.StateError, match="declare a schema"):
+            kf.load(order)
+
+
+def test_types_that_drift_to_the_same_arithmetic_widen():
+    batches = [pa.nulls(1, pa.float64()), pa.array([2], pa.int8()), pa.array([Decimal("1.5")])]
+    for order in permutations(batches):
+        running = kf.Aggregator(keys=[], aggregates={"r": kf.sum(X * 3)})
+        for rows in order:
+            running.push({"x": rows})
+        assert running.finish().to_pylist() == [{"r": Decimal("10.5")}]
+
+
+def test_states_with_other_formulas_do_not_merge():
+    running = [kf.Aggregator(keys=[], aggregates={"r": kf.sum(X) * n}) for n in (2, 3)]
+    for each in running:
+        each.push({"x": [4]})
+    with pytest.raises(kf.StateError, match="another question"):
+        kf.load([each.state() for each in running])
+
+
+def test_a_period_is_not_taken_for_its_number():
+    months = pd.DataFrame({"x": pd.period_range("2020-01", periods=2, freq="M")})
+    with pytest.raises(kf.UnsupportedTypeError, match="period"):
+        kf.combine_per_key(months, {"k": X + 1}, {})

@@ -101,6 +101,8 @@ MISTAKES = [
     (lambda: of(kf.max(kf.col("t") - kf.col("z"))), "has no meaning"),
     (lambda: of(kf.max(X.year())), "`year` needs a date or a timestamp"),
     (lambda: of(kf.max(X.fill_null("none"))), "the other choice"),
+    (lambda: ask({"s": kf.sum("x"), "r": kf.col("s") / 2}), 'as in kf.sum("x") / 2'),
+    (lambda: ask(keys={"b": X // 10}, where=kf.col("b") == 0), "write its expression again"),
     (lambda: kf.sum("x") / X, "put the column inside an aggregate"),
     (lambda: kf.fixed("t", 60), 'text such as "90s"'),
     (lambda: kf.fixed("t", "1M"), "use kf.months"),

@@ -119,3 +119,9 @@ def test_a_stream_still_sees_the_times_of_rejected_rows():
     stream = kf.Aggregator(keys=[], aggregates={"n": kf.count()}, **options)
     stream.push(pl.LazyFrame({"at": [NOON, TIMES[-1]], "x": [2, 0]}))
     assert stream.latest_time == TIMES[-1]
+
+
+def test_json_is_compared_as_text():
+    rows = duckdb.sql("SELECT to_json(v) AS x FROM (VALUES ('a')) t(v)")
+    answer = kf.combine_per_key(rows, [], {"n": kf.count()}, where=kf.col("x") != "")
+    assert answer.to_pylist() == [{"n": 1}]

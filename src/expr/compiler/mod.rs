@@ -307,7 +307,7 @@ impl<'a> Compiler<'a> {
         if value.is_counts {
             return Ok(value.clone());
         }
-        value.logical.check(&value.name, Use::Order)?;
+        value.logical.check(&value.name, Use::Compute)?;
         let data_type = value.data_type().clone();
         self.converted(value, "counts".into(), true, move |column| exact::load(column, &data_type))
     }

@@ -109,7 +109,8 @@ def _filter(wanted: Filter, columns: list[tuple[str, str, Any]]) -> str | None:
         sql, kind = known[name]
         if operator in ("is_null", "is_valid"):
             return f"{sql} IS {'' if operator == 'is_null' else 'NOT '}NULL"
-        sql, kind = (f"{sql}::VARCHAR", "VARCHAR") if kind.id == "enum" else (sql, kind)
+        is_labelled = kind.id in ("enum", "varchar") and str(kind) != "VARCHAR"
+        sql, kind = (f"{sql}::VARCHAR", "VARCHAR") if is_labelled else (sql, kind)
         listed = ", ".join(_quoted(text, "'") + f"::{kind}" for text in texts)
         return f"{sql} {operator} ({listed})"
 

@@ -120,6 +120,11 @@ class Question:
         for name, agg in self.aggregates.items():
             if not isinstance(name, str):
                 raise ArgumentError(f"an aggregate's name is text, not {name!r:.80}")
+            if isinstance(agg, Col | Condition):
+                raise ArgumentError(
+                    f"{name!r} is of a row; put it inside an aggregate, or compute with "
+                    'aggregates, as in kf.sum("x") / 2'
+                )
             if not isinstance(agg, Agg):
                 raise ArgumentError(
                     f'{name!r} must be an aggregate such as kf.sum("x"), not {agg!r:.80}'
@@ -162,7 +167,9 @@ class Question:
         names += leaves(self.where)
         for name in names:
             if not isinstance(name, str):
-                raise ArgumentError(f"keys and windows take the names of columns, not {name!r:.80}")
+                raise ArgumentError(
+                    f"keys in a list, and windows, take names of columns, not {type(name).__name__}"
+                )
         return list(dict.fromkeys(names))
 
     def columns_computed_with(self) -> set[str]:
@@ -195,6 +202,8 @@ class Question:
     def _advice(self, missing: str, place: str) -> str:
         if place == "input" and missing in self.aggregates.keys() & leaves(self.where):
             return "; `having` picks groups by their aggregates"
+        if place == "input" and missing in self.computed_keys:
+            return "; to compute with a key or to test it, write its expression again"
         if place == "answer" and missing in leaves(self.having):
             return "; `where` picks rows by the input's columns"
         if re.search("[<>=(*+]", missing):
