@@ -83,7 +83,7 @@ def pushdown() -> Iterator[Case]:
             ("6% of a sorted file", file, "at", ROWS * 6 // 100),
             ("one partition of 100", parts, "part", 1),
         ]:
-            glob = path if path == file else f"{path}/*/*"
+            glob, ours = path if path == file else f"{path}/*/*", kf.col(column) < bound
             for name, opened, by_hand in [
                 ("LazyFrame", partial(pl.scan_parquet, path), pl.col(column) < bound),
                 (
@@ -99,7 +99,7 @@ def pushdown() -> Iterator[Case]:
             ]:
                 yield (
                     f"{name}, {case}",
-                    lambda o=opened, where=kf.col(column) < bound: ask(o(), where=where),
+                    lambda o=opened, where=ours: ask(o(), where=where),
                     lambda o=opened, where=by_hand: ask(o().filter(where)),
                 )
 

@@ -61,8 +61,10 @@ def agree(ours: pl.DataFrame, theirs: pl.DataFrame, tolerance: float) -> bool:
 
 
 def rounding_of(answer: pa.Table, question: Question) -> float:
-    """Some engines give a mean as a decimal, and so can be off by its last digit. Polars rounds each
-    product of decimals to cents, which moves their sum by a millionth or so."""
+    """Some engines give a mean as a decimal, and so can be off by its last digit.
+
+    Polars rounds each product of decimals to cents, which moves their sum by a millionth or so.
+    """
     results = answer.columns[-len(question.aggregates) :]
     errors = [1e-9]
     for (name, *columns), result in zip(question.aggregates, results, strict=True):

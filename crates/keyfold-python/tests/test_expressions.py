@@ -155,7 +155,7 @@ def test_times_are_duckdbs(unit, zone):
         "to_seconds(epoch(x) - epoch(y))": X - Y,
         "(epoch(x) - epoch(y)) / 3600": (X - Y) / timedelta(hours=1),
         "floor(abs(epoch(x) - epoch(y)) / 86400)": abs(X - Y) // timedelta(days=1),
-        "epoch(x) > epoch(y) + 86400": X > Y + timedelta(days=1),
+        "epoch(x) > epoch(y) + 86400": Y + timedelta(days=1) < X,
         "year(coalesce(d, DATE '2001-02-03'))": kf.col("d").fill_null(date(2001, 2, 3)).year(),
     }
     connection = duckdb.connect()
