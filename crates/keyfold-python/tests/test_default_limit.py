@@ -55,8 +55,10 @@ def test_more_groups_than_fit_are_spilled_even_by_several_runs_at_once():
 def count():
     state = MEANS | {"rows": kf.count()}
     answer = kf.combine_per_key(batches(40), "k", state, having=kf.col("rows") > 1, threads=1)
-    print(answer.report.rows, len(answer), answer.report.spilled_bytes > 0, flush=True)
+    with printing:
+        print(answer.report.rows, len(answer), answer.report.spilled_bytes > 0, flush=True)
 
+printing = threading.Lock()
 count_all = [threading.Thread(target=count) for _ in range(2)]
 next(batches(1))
 cap(300 << 20)

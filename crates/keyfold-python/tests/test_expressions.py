@@ -372,3 +372,16 @@ def test_a_period_is_not_taken_for_its_number():
     months = pd.DataFrame({"x": pd.period_range("2020-01", periods=2, freq="M")})
     with pytest.raises(kf.UnsupportedTypeError, match="period"):
         kf.combine_per_key(months, {"k": X + 1}, {})
+
+
+@pytest.mark.parametrize("memory_limit", [None, "2MiB"])
+def test_sums_of_narrow_and_wide_decimals_meet_in_many_groups(memory_limit):
+    keys = [n * 2_654_435_761 % 2**40 for n in range(200_000)] * 2
+    counts = [2**62 if n % 90_001 == 0 else n for n in range(len(keys))]
+    table = pa.table({"k": keys, "x": pa.array(counts).cast(pa.decimal128(19, 0))})
+    asked = {"r": kf.sum(X * 10, filter=X % 10 != 3)}
+    found = pa.table(kf.combine_per_key(table, "k", asked, memory_limit=memory_limit)).to_pydict()
+    wanted = dict.fromkeys(keys)
+    for key, count in zip(keys, counts, strict=True):
+        wanted[key] = wanted[key] if count % 10 == 3 else (wanted[key] or 0) + 10 * count
+    assert dict(zip(found["k"], found["r"], strict=True)) == wanted

@@ -281,3 +281,15 @@ def test_expressions_and_conditions_that_reach_the_source(spark, tmp_path):
         of_rows = keyfold.spark.combine_per_key(frame, keys, asked, **options)
         of_files = keyfold.spark.combine_files_per_key(spark, tmp_path, keys, asked, **options)
         assert of_rows.toArrow().to_pylist() == wanted == of_files.toArrow().to_pylist(), where
+
+
+def test_the_parts_of_an_instant_are_in_the_sessions_zone(spark, tmp_path):
+    times = pa.array([0, 20 * 3600 * 10**6], pa.timestamp("us", "Europe/Oslo"))
+    pq.write_table(pa.table({"t": times}), tmp_path / "times.parquet")
+    frame, keys = spark.read.parquet(str(tmp_path)), {"hour": kf.col("t").hour()}
+    assert sorted(frame.selectExpr("hour(t)").collect()) == [(5,), (9,)]
+    for answer in (
+        keyfold.spark.combine_per_key(frame, keys, {}, sorted=True),
+        keyfold.spark.combine_files_per_key(spark, tmp_path, keys, {}, sorted=True),
+    ):
+        assert answer.collect() == [(5,), (9,)]

@@ -28,12 +28,24 @@ def in_session_zone(spark: SparkSession, question: Question, schema: pa.Schema) 
     window = question.window
     if window is None or window.kind not in _CALENDAR_WINDOWS or window.time_zone is not None:
         return question
-    kind = schema.field(window.column).type
-    while pa.types.is_dictionary(kind) or pa.types.is_run_end_encoded(kind):
-        kind = kind.value_type
-    if not (pa.types.is_timestamp(kind) and kind.tz):
+    if _unit_of_instants(schema.field(window.column).type) is None:
         return question
     return replace(question, window=replace(window, time_zone=_zone(spark)))
+
+
+def with_session_zone(spark: SparkSession, question: Question, schema: pa.Schema) -> pa.Schema:
+    """Puts instants that are computed with in the session's zone, as Spark's `hour` does."""
+    computed = question.columns_computed_with()
+    for place, field in enumerate(schema):
+        if field.name in computed and (unit := _unit_of_instants(field.type)):
+            schema = schema.set(place, field.with_type(pa.timestamp(unit, _zone(spark))))
+    return schema
+
+
+def _unit_of_instants(kind: pa.DataType) -> str | None:
+    while pa.types.is_dictionary(kind) or pa.types.is_run_end_encoded(kind):
+        kind = kind.value_type
+    return kind.unit if pa.types.is_timestamp(kind) and kind.tz else None
 
 
 def _zone(spark: SparkSession) -> str:

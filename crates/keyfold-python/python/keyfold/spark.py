@@ -26,7 +26,7 @@ from keyfold._question import Path, Question
 from keyfold._sets import Keys
 from keyfold._spark_files import source_at
 from keyfold._spark_scan import Scan
-from keyfold._spark_session import MOST_PARTITIONS, in_session_zone, parallelism
+from keyfold._spark_session import MOST_PARTITIONS, in_session_zone, parallelism, with_session_zone
 from keyfold._spark_types import (
     NO_COLUMNS,
     columns_read,
@@ -96,7 +96,14 @@ def combine_files_per_key(
         return _over_rows(source, question, partitions)
     job = _Job.of(spark, question, source.schema, partitions)
     tasks = len(source.shares)
-    return job.answer_of(job.folded(spark.range(0, tasks, 1, tasks), source.read))
+
+    def read(numbers: _Batches) -> _Batches:
+        batches = source.read(numbers)
+        if job.schema == source.schema:
+            return batches
+        return job.renamed(batch.select(job.schema.names) for batch in batches)
+
+    return job.answer_of(job.folded(spark.range(0, tasks, 1, tasks), read))
 
 
 def _over_rows(df: DataFrame, question: Question, partitions: int | None) -> DataFrame:
@@ -159,6 +166,7 @@ class _Job:
         cls, spark: SparkSession, question: Question, schema: pa.Schema, partitions: int
     ) -> _Job:
         question = in_session_zone(spark, question, schema)
+        schema = with_session_zone(spark, question, schema)
         # The folder is the executors', and the driver need not have it.
         checked = replace(question, spill_dir=None)
         answer = pa.schema(_start(schema, checked))
