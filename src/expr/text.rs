@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use super::literal::Literal;
+use super::literal::{Kind, Literal};
 use super::tree::Node;
 use crate::column::quoted;
 
@@ -30,6 +30,10 @@ impl fmt::Display for Node {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Column(name) => f.write_str(&quoted(name)),
+            // A literal's own text is the same for a duration, which may stand in the same place here.
+            Self::Literal(time) if time.kind() == Kind::TimeOfDay => {
+                write!(f, "{time} after midnight")
+            }
             Self::Literal(value) => value.fmt(f),
             Self::Float(value) => write!(f, "float({value})"),
             Self::Arithmetic(signs, operands) => {

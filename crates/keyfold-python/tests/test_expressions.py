@@ -4,7 +4,7 @@ import math
 import operator
 import pickle
 import random
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Context, Decimal
 from fractions import Fraction
 from functools import reduce
@@ -385,3 +385,14 @@ def test_sums_of_narrow_and_wide_decimals_meet_in_many_groups(memory_limit):
     for key, count in zip(keys, counts, strict=True):
         wanted[key] = wanted[key] if count % 10 == 3 else (wanted[key] or 0) + 10 * count
     assert dict(zip(found["k"], found["r"], strict=True)) == wanted
+
+
+def test_a_time_of_day_is_not_taken_for_a_duration():
+    running = kf.Aggregator(keys=[], aggregates={"r": kf.max(X - time(1))})
+    running.push({"x": [time(3)]})
+    with pytest.raises(kf.ArgumentError, match="cannot give"):
+        running.ask([], {"r": kf.max(X - timedelta(hours=1))})
+    difference = kf.max(X - timedelta(hours=1)) - kf.max(X - time(1))
+    assert kf.combine_per_key({"x": [time(3)]}, [], {"r": difference}).to_pylist() == [
+        {"r": time(0)}
+    ]
