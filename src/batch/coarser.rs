@@ -154,7 +154,7 @@ impl Joint<'_> {
             }
             Ingredients::Values(place) => {
                 let values = &asked.columns[0];
-                let name = values.name().map_or_else(|| values.describe(), str::to_owned);
+                let name = values.label();
                 let intake =
                     self.intake.with_columns(vec![(name.clone(), self.intake.type_of(values)?)]);
                 Err(Origin::Values(place, replay(asked, &intake, |_| Ok(col(&name)))?))

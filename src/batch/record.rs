@@ -231,7 +231,8 @@ impl AggRecord {
         let Self { name, function: called, .. } = self;
         let function = catalog::named(called)
             .ok_or_else(|| format!("{name:?}: no aggregate is called {called:?}"))?;
-        let has_columns = match self.operands().len() {
+        let operands = self.operands();
+        let has_columns = match operands.len() {
             0 => function.name == catalog::COUNT.name,
             count => count == function.uses.len(),
         };
@@ -240,7 +241,7 @@ impl AggRecord {
                 "{name:?} has other columns or another parameter than {called} takes"
             ));
         }
-        Ok(Agg::builtin(function.with(self.parameter.clone()), self.operands()))
+        Ok(Agg::builtin(function.with(self.parameter.clone()), operands))
     }
 
     fn absent_combiner(&self) -> Agg {

@@ -40,7 +40,7 @@ impl Change<'_> {
                 changed.push((
                     from.is_floating() != to.is_floating(),
                     from != to,
-                    column.name().map_or_else(|| column.describe(), str::to_owned),
+                    column.label(),
                     to,
                 ));
             }

@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, ListArray, MutableArrayData, RecordBatch, RecordBatchOptions, StructArray,
-    UInt32Array, make_array,
+    Array, ArrayRef, AsArray, ListArray, MutableArrayData, RecordBatch, RecordBatchOptions,
+    StructArray, UInt32Array, make_array,
 };
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{Field, Fields, SchemaRef};
@@ -45,6 +45,11 @@ pub(crate) fn record<const N: usize>(columns: [(&str, ArrayRef); N]) -> ArrayRef
 pub(crate) fn gather(columns: &[ArrayRef], rows: Vec<u32>) -> Result<Vec<ArrayRef>> {
     let rows = UInt32Array::from(rows);
     columns.iter().map(|column| compact(&arrow_select::take::take(column, &rows, None)?)).collect()
+}
+
+/// A column to [`gather`] from. It has no runs, as copies of rows could be more than their ends can count.
+pub(crate) fn gatherable(column: &ArrayRef) -> Result<ArrayRef> {
+    if column.as_any_dictionary_opt().is_some() { Ok(column.clone()) } else { plain(column) }
 }
 
 /// The array as a plain one, in buffers of its own.

@@ -43,7 +43,7 @@ mod zone;
 pub(crate) use self::append_only::AppendOnly;
 pub(crate) use self::arrays::{
     align, batch, concat_columns, concat_parts, copied, encode_in_parts, gather, gather_plain,
-    lists, offsets, record, record_of,
+    gatherable, lists, offsets, record, record_of,
 };
 pub(crate) use self::byte_column::{ByteColumn, Padded};
 pub(crate) use self::bytes::ByteCodec;

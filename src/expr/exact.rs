@@ -185,11 +185,14 @@ pub(super) fn widened(counts: &Slot) -> ArrayRef {
 /// `each` of two operands' values. One of them may be a literal.
 #[inline(always)]
 pub(super) fn zip<V: Copy, T>(left: &[V], right: &[V], mut each: impl FnMut(V, V) -> T) -> Vec<T> {
+    // `collect` is not always inlined, and would then lose the wide instructions.
+    let mut values = Vec::with_capacity(left.len().max(right.len()));
     match (left, right) {
-        (&[left], right) => right.iter().map(|&right| each(left, right)).collect(),
-        (left, &[right]) => left.iter().map(|&left| each(left, right)).collect(),
-        _ => left.iter().zip(right).map(|(&left, &right)| each(left, right)).collect(),
+        (&[left], right) => values.extend(right.iter().map(|&right| each(left, right))),
+        (left, &[right]) => values.extend(left.iter().map(|&left| each(left, right))),
+        _ => values.extend(left.iter().zip(right).map(|(&left, &right)| each(left, right))),
     }
+    values
 }
 
 /// The rows in which both operands have a value, and a divisor is not zero. No literal here is null.
@@ -249,10 +252,7 @@ pub(super) fn arithmetic(
         .map(|row| result(row).filter(|value| (range[0]..=range[1]).contains(value)));
     let failed = BooleanBuffer::collect_bool(rows, |row| results[row].is_none());
     let values = results.into_iter().map(Option::unwrap_or_default).collect();
-    Slot {
-        failed: Some(failed).filter(|rows| rows.count_set_bits() > 0),
-        ..narrowest(values, nulls)
-    }
+    narrowest(values, nulls).failing(failed)
 }
 
 /// Has the counts of 64 bits that lie outside a range fail.
@@ -265,24 +265,19 @@ fn within(counts: Slot, [least, most]: [i256; 2]) -> Slot {
     let failed = BooleanBuffer::collect_bool(words.len(), |row| {
         is_outside(row) && counts.array.is_valid(row)
     });
-    Slot { failed: Some(failed).filter(|rows| rows.count_set_bits() > 0), ..counts }
+    counts.failing(failed)
 }
 
 /// The results and their bits.
 fn unchecked(left: &[i64], sign: Sign, right: &[i64]) -> (Vec<i64>, u32) {
     #[inline(always)]
     fn measured(left: &[i64], right: &[i64], each: impl Fn(i64, i64) -> i64) -> (Vec<i64>, u32) {
-        let (mut values, mut spreads) = (Vec::with_capacity(left.len().max(right.len())), 0);
-        let mut noted = |left, right| {
+        let mut spreads = 0;
+        let values = zip(left, right, |left, right| {
             let value = each(left, right);
             spreads |= spread(value);
             value
-        };
-        match (left, right) {
-            (&[left], right) => values.extend(right.iter().map(|&right| noted(left, right))),
-            (left, &[right]) => values.extend(left.iter().map(|&left| noted(left, right))),
-            _ => values.extend(left.iter().zip(right).map(|(&left, &right)| noted(left, right))),
-        }
+        });
         (values, bits_of(spreads))
     }
     // A row that divides by zero is null, and any divisor will do for it.

@@ -187,6 +187,11 @@ impl Expr {
         self.node.visit_numbers(visit)
     }
 
+    /// What errors call it.
+    pub(crate) fn label(&self) -> String {
+        self.name().map_or_else(|| self.describe(), str::to_owned)
+    }
+
     /// Its part of a question's fingerprint.
     pub(crate) fn describe(&self) -> String {
         self.node.to_string()

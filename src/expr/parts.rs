@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::exact::{narrow, words};
 use super::program::Slot;
-use crate::column::{Zone, stored_unit};
+use crate::column::{Selection, Zone, stored_unit};
 use crate::error::Result;
 
 const DAY: i64 = 86_400;
@@ -54,14 +54,12 @@ impl Part {
         Ok(move |ticks: &Slot| {
             let counts = words(ticks).expect("times have 64 bits");
             // With a constant for each unit, no row takes a division.
-            let seconds = |each: &dyn Fn(i64) -> i64| {
-                counts.iter().map(|&count| each(count)).collect::<Vec<_>>()
-            };
+            let all = Selection::all(counts.len());
             let mut values = match unit {
-                (factor, 0) => seconds(&|count| count.wrapping_mul(factor.into())),
-                (_, 3) => seconds(&|count| count.div_euclid(1_000)),
-                (_, 6) => seconds(&|count| count.div_euclid(1_000_000)),
-                _ => seconds(&|count| count.div_euclid(1_000_000_000)),
+                (factor, 0) => all.convert(counts, |count| count.wrapping_mul(factor.into())),
+                (_, 3) => all.convert(counts, |count| count.div_euclid(1_000)),
+                (_, 6) => all.convert(counts, |count| count.div_euclid(1_000_000)),
+                _ => all.convert(counts, |count| count.div_euclid(1_000_000_000)),
             };
             for value in &mut values {
                 let local = value.rem_euclid(DAY) + i64::from(zone.ahead_at(*value));
@@ -72,10 +70,9 @@ impl Part {
                 |row: usize| i32::try_from(values[row]).is_err() && ticks.array.is_valid(row);
             let failed =
                 (self == Self::Date).then(|| BooleanBuffer::collect_bool(values.len(), is_past));
-            Slot {
-                failed: failed.filter(|rows| rows.count_set_bits() > 0),
-                ..narrow(values.into(), ticks.array.nulls().cloned())
-            }
+            failed
+                .into_iter()
+                .fold(narrow(values.into(), ticks.array.nulls().cloned()), Slot::failing)
         })
     }
 

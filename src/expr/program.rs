@@ -18,10 +18,10 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, NullArray};
 use arrow::buffer::BooleanBuffer;
-use arrow::compute::{is_null, nullif, take};
+use arrow::compute::{is_null, nullif};
 use arrow::datatypes::DataType;
 
-use crate::column::{LogicalType, from_raw, gather, plain};
+use crate::column::{LogicalType, from_raw, gather, gatherable};
 use crate::error::{Error, Result};
 
 /// What a slot holds. A literal has one row, which stands for all.
@@ -37,6 +37,11 @@ pub(super) struct Slot {
 impl Slot {
     pub fn of(array: impl Array + 'static) -> Self {
         Self::from(Arc::new(array) as ArrayRef)
+    }
+
+    /// The same values, of which some rows failed.
+    pub fn failing(self, rows: BooleanBuffer) -> Self {
+        Self { failed: Some(rows).filter(|rows| rows.count_set_bits() > 0), ..self }
     }
 }
 
@@ -168,21 +173,11 @@ impl Evaluation<'_> {
             if let Some(Slot { array, .. }) =
                 slot.as_mut().filter(|slot| slot.array.len() == self.rows)
             {
-                // Copies of rows could be more than the ends of runs can count.
-                let whole = if array.as_any_dictionary_opt().is_some() {
-                    array.clone()
-                } else {
-                    plain(array)?
-                };
-                *array = gather(&[whole], rows.clone())?.remove(0);
+                *array = gather(&[gatherable(array)?], rows.clone())?.remove(0);
             }
         }
         for faulty in self.faults.values_mut().flat_map(Faults::values_mut) {
-            let listed = arrow::array::UInt32Array::from(rows.clone());
-            *faulty = take(&BooleanArray::from(faulty.clone()), &listed, None)?
-                .as_boolean()
-                .values()
-                .clone();
+            *faulty = rows.iter().map(|&row| faulty.value(row as usize)).collect();
         }
         (self.rows, self.kept) = (rows.len(), Some(rows));
         Ok(())

@@ -61,8 +61,8 @@ impl Compiler<'_> {
         }
         let mut both = [left, right.clone()];
         for (date, span) in [(0, 1), (1, 0)] {
-            if let Some(days) =
-                self.whole_days(&both[span])?.filter(|_| types::is_date(both[date].data_type()))
+            if types::is_date(both[date].data_type())
+                && let Some(days) = self.whole_days(&both[span])?
             {
                 (data_type, both[span]) = (both[date].data_type().clone(), days);
             }

@@ -48,9 +48,9 @@ pub fn limited_by_window(cx: &Arc<Context>, batches: Batches, limit: usize) -> B
 
 fn finish_deferred(cx: &Context, results: &RecordBatch) -> Result<RecordBatch> {
     let mut columns = results.columns().to_vec();
-    for &place in cx.plan.deferred() {
+    for (place, column) in cx.plan.deferred_columns() {
         let (field, aggregate) = &cx.plan.aggregates[place];
-        let column = &mut columns[cx.plan.column_of(place)];
+        let column = &mut columns[column];
         let key = |row| key_text(&results.columns()[..cx.plan.keys.len()], row);
         let finished = aggregate.clone().load(column, Shift::default())?.finish();
         let parts = finished.map_err(|failure| failure.named(field.name(), key))?;

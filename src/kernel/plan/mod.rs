@@ -152,12 +152,16 @@ impl Plan {
         })
     }
 
-    /// The column of the answer that shows an aggregate.
-    pub(in crate::kernel) fn column_of(&self, place: usize) -> usize {
-        let shows =
-            |(_, output): &(_, Output)| matches!(output, Output::Aggregate(own) if *own == place);
-        self.leading_columns()
-            + self.outputs.iter().position(shows).expect("it is asked of one that is shown")
+    /// The column of the answer that shows an aggregate, if one does.
+    fn column_of(&self, place: usize) -> Option<usize> {
+        (self.leading_columns()..)
+            .take(self.outputs.len())
+            .find(|&column| self.aggregate_at(column) == Some(place))
+    }
+
+    /// The deferred aggregates, each with its column of the answer.
+    pub(in crate::kernel) fn deferred_columns(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.deferred().iter().filter_map(|&place| Some((place, self.column_of(place)?)))
     }
 
     /// The keys, the window's bounds and the pane, which come before the answer's aggregates.
@@ -221,8 +225,8 @@ impl Plan {
     /// That of the answer, with the deferred aggregates in their saved form.
     pub(in crate::kernel) fn results_schema(&self) -> Result<SchemaRef> {
         let mut fields = self.answer_schema()?.fields().to_vec();
-        for &place in self.deferred() {
-            fields[self.column_of(place)] = Arc::new(saved_field(&self.aggregates[place])?);
+        for (place, column) in self.deferred_columns() {
+            fields[column] = Arc::new(saved_field(&self.aggregates[place])?);
         }
         Ok(Arc::new(Schema::new(fields)))
     }

@@ -9,7 +9,7 @@ use arrow::datatypes::{Decimal128Type, Int64Type};
 
 use super::Plan;
 use crate::aggregate::{POSITION_ROW_BITS, Source};
-use crate::column::{Selection, contains, gather, is_encoded, plain, set_rows, to_raw};
+use crate::column::{Selection, contains, gather, gatherable, is_encoded, plain, set_rows, to_raw};
 use crate::error::Result;
 use crate::expr::Evaluation;
 use crate::kernel::slices::Admission;
@@ -27,13 +27,8 @@ pub(in crate::kernel) struct Projected {
 }
 
 impl Projected {
-    /// Without runs, as copies of rows could be more than their ends can count.
     pub fn gatherable_keys(&self) -> Result<Vec<ArrayRef>> {
-        let decoded = |key: &ArrayRef| match key.as_any_dictionary_opt() {
-            Some(_) => Ok(key.clone()),
-            None => plain(key),
-        };
-        self.keys.iter().map(decoded).collect()
+        self.keys.iter().map(gatherable).collect()
     }
 
     /// Gives each column the one type that it has in all morsels, so that their rows can be joined.

@@ -119,15 +119,10 @@ impl Plan {
             let inside = self.formulas().flat_map(|(_, formula)| formula.program.columns());
             let read: Vec<_> =
                 read.filter_map(|column| self.aggregate_at(column)).chain(inside).collect();
-            let is_shown = |place| {
-                self.outputs
-                    .iter()
-                    .any(|(_, output)| matches!(output, Output::Aggregate(own) if *own == place))
-            };
             let is_deferred = |place: &usize| {
                 traits[*place].can_overflow
                     && !read.contains(place)
-                    && is_shown(*place)
+                    && self.column_of(*place).is_some()
                     && self.accumulators_of(*place).save().is_ok()
             };
             order.deferred = (0..traits.len()).filter(is_deferred).collect();

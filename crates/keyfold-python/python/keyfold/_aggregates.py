@@ -8,14 +8,14 @@ numbers. Where a list of columns may stand for one, it makes a struct that is ne
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn, Self, TypeAlias, cast
 
 from keyfold._errors import ArgumentError
 from keyfold._expressions import Col, Column, Condition, Filter, condition_of, operand_of
 from keyfold._literals import Literal, literals
-from keyfold._nodes import Arithmetic, Node, Operand, constant, leaves
+from keyfold._nodes import ROWS_AMONG_GROUPS, Arithmetic, Node, Operand, constant, leaves
 
 Columns: TypeAlias = Column | Sequence[Column]
 
@@ -77,10 +77,7 @@ class Agg(Arithmetic):
         if isinstance(given, Agg):
             return given if given.formula is None else given.formula
         if isinstance(given, Col | Node):
-            raise ArgumentError(
-                "an aggregate is of a group, and kf.col(…) of a row; put the column inside an "
-                'aggregate, as in kf.sum("x") / kf.sum("y")'
-            )
+            raise ArgumentError(ROWS_AMONG_GROUPS)
         return constant(given)
 
     @classmethod
@@ -92,11 +89,11 @@ class Agg(Arithmetic):
         """Itself, or the aggregates inside its formula."""
         return [self] if self.formula is None else list(leaves(self.formula))
 
-    def _columns_read(self) -> Iterator[str]:
-        for agg in self._held:
-            terms = (term for term, _ in agg.order_by)
-            for operand in (*agg.columns, *(agg.members or ()), *terms, agg._condition):
-                yield from leaves(operand)
+    @property
+    def _operands(self) -> list[Operand | None]:
+        """All that it reads, its filter too."""
+        terms = (term for term, _ in self.order_by)
+        return [*self.columns, *(self.members or ()), *terms, self._condition]
 
     def __gt__(self, _: object) -> NoReturn:
         raise ArgumentError('name the aggregate, and then compare it as in kf.col("n") > 1')

@@ -7,7 +7,7 @@ from typing import Any, NoReturn, Self, TypeAlias
 
 from keyfold._errors import ArgumentError, UnsupportedTypeError
 from keyfold._literals import literal, literals
-from keyfold._nodes import Arithmetic, Node, Operand, constant
+from keyfold._nodes import ROWS_AMONG_GROUPS, Arithmetic, Node, Operand, constant, of_literal
 
 
 class _Logic:
@@ -62,10 +62,7 @@ class Col(_Logic, Arithmetic):
         if isinstance(given, Col):
             return given._value
         if isinstance(given, Arithmetic):
-            raise ArgumentError(
-                "an aggregate is of a group, and kf.col(…) of a row; put the column inside an "
-                'aggregate, as in kf.sum("x") / kf.sum("y")'
-            )
+            raise ArgumentError(ROWS_AMONG_GROUPS)
         return given if isinstance(given, Node) else constant(given)
 
     @classmethod
@@ -74,7 +71,7 @@ class Col(_Logic, Arithmetic):
 
     def _compared(self, operator: str, other: object) -> Condition:
         is_computed = isinstance(other, Arithmetic | Node)
-        right = self._operand(other) if is_computed else Node("literal", (), (literal(other),))
+        right = self._operand(other) if is_computed else of_literal(literal(other))
         return Condition._over(operator, self._value, right)
 
     def __eq__(self, other: object) -> Condition:  # type: ignore[override]

@@ -11,6 +11,10 @@ from typing import Any, Self, TypeAlias
 from keyfold._errors import ArgumentError
 from keyfold._literals import Literal, literal
 
+ROWS_AMONG_GROUPS = (
+    "an aggregate is of a group, and kf.col(…) of a row; put the column inside an aggregate, as in "
+    'kf.sum("x") / kf.sum("y")'
+)
 _MOST_DEPTH = 32
 _MOST_PARTS = 1 << 20
 _CHAINS = ("and", "or")
@@ -93,6 +97,10 @@ def leaves(operand: Any) -> Iterator[Any]:
         yield operand
 
 
+def of_literal(value: Literal) -> Node:
+    return Node("literal", (), (value,))
+
+
 def constant(value: Any) -> Node:
     """A value to compute with. A float makes floats of integers, and a Decimal decimals."""
     plain = literal(value)
@@ -103,12 +111,12 @@ def constant(value: Any) -> Node:
 
 
 def float_constant(number: Any) -> Node:
-    return Node("literal", (), (float(number[1] if isinstance(number, tuple) else number),))
+    return of_literal(float(number[1] if isinstance(number, tuple) else number))
 
 
 def exact_constant(value: Literal) -> Node:
     exact = ("number", f"{Decimal(repr(value)):f}") if isinstance(value, float) else value
-    return Node("literal", (), (exact,))
+    return of_literal(exact)
 
 
 def arithmetic(left: Any, sign: str, right: Any) -> Node:

@@ -158,34 +158,33 @@ class Question:
         """Its aggregates, with those inside a formula in place of that."""
         return [held for agg in self.aggregates.values() for held in agg._held]
 
+    @property
+    def _operands(self) -> list[Operand | None]:
+        """What its aggregates and `where` read."""
+        return [*(each for agg in self.held for each in agg._operands), self.where]
+
     def columns(self) -> list[str]:
         """The columns that it reads."""
-        keys = self.key_operands.values() if self.computed_keys else []
-        names = [name for key in keys for name in leaves(key)] or list(self.keys)
-        names += [self.window.column] if self.window else []
-        names += [name for agg in self.aggregates.values() for name in agg._columns_read()]
-        names += leaves(self.where)
-        for name in names:
+        time = [self.window.column] if self.window else []
+        for name in (*self.keys, *time):
             if not isinstance(name, str):
                 raise ArgumentError(
                     f"keys in a list, and windows, take names of columns, not {type(name).__name__}"
                 )
-        return list(dict.fromkeys(names))
+        operands = (*self.key_operands.values(), *time, *self._operands)
+        return list(dict.fromkeys(name for operand in operands for name in leaves(operand)))
 
     def columns_computed_with(self) -> set[str]:
         """The columns inside arithmetic, or whose parts it takes."""
-        pending = [*self.computed_keys.values(), self.where]
-        for agg in self.held:
-            terms = (term for term, _ in agg.order_by)
-            pending += [*agg.columns, *(agg.members or ()), *terms, agg._condition]
+        pending = [*self.computed_keys.values(), *self._operands]
         found: set[str] = set()
         while pending:
-            if isinstance(node := pending.pop(), Condition):
+            if not isinstance(node := pending.pop(), Node):
+                continue
+            if isinstance(node, Condition) or node._operator in ("when", "fill_null"):
                 pending += node._parts
-            elif isinstance(node, Node):
-                is_choice = node._operator in ("when", "fill_null")
-                pending += node._parts if is_choice else []
-                found.update([] if is_choice else leaves(node))
+            else:
+                found.update(leaves(node))
         return found
 
     def start(

@@ -14,7 +14,7 @@ from keyfold._aggregates import Agg, descending
 from keyfold._errors import ArgumentError
 from keyfold._expressions import Condition, column_of, condition_of, joined
 from keyfold._literals import literal_of_record
-from keyfold._nodes import Node, arithmetic, exact_constant, float_constant
+from keyfold._nodes import Node, arithmetic, exact_constant, float_constant, of_literal
 from keyfold._options import SavedOptions, spelled_out
 from keyfold._question import Question
 from keyfold._sets import GroupingSets, Keys, grouping_sets
@@ -158,8 +158,7 @@ def _node(record: Any, named: Callable[[str], Any] = str) -> Any:
                 "is_in", read(inner), values=tuple(map(literal_of_record, values))
             )
         case "value", [inner, operator, value]:
-            right = Node("literal", (), (literal_of_record(value),))
-            return Condition._over(operator, read(inner), right)
+            return Condition._over(operator, read(inner), of_literal(literal_of_record(value)))
         case "columns", [left, operator, right]:
             return Condition._over(operator, read(left), read(right))
         case "not", inner:
