@@ -78,7 +78,7 @@ fn create(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("create");
     group.sampling_mode(SamplingMode::Flat);
     group.bench_function("encode/keyfold", |bencher| {
-        bencher.iter(|| create.apply(Pipeline::new()).unwrap())
+        bencher.iter(|| create.apply(Pipeline::new()).unwrap().to_batches().unwrap())
     });
     group.bench_function("encode/baseline", |bencher| bencher.iter(|| encode_by_hand(&sales)));
     group.bench_function("decode/keyfold", |bencher| {

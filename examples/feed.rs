@@ -2,7 +2,8 @@
 //! that it was due to leave in, so one that is delayed comes late.
 //!
 //! It may be killed at any moment and run again with the same folder. A checkpoint's name says how
-//! far the feed had been read and the panes written, and panes past that are cut off.
+//! far the feed had been read and the panes written, and panes past that are cut off. It needs the crate
+//! `tempfile`.
 
 mod january;
 

@@ -1,6 +1,6 @@
 //! Puts each day of January into a store as it arrives, with the mishaps of a real month: a job that is
 //! retried, a metric that is added halfway, and an airline that must be erased. It then answers new
-//! questions from the store alone.
+//! questions from the store alone. It needs the crate `tempfile`.
 
 mod january;
 

@@ -174,7 +174,26 @@ pub enum Error {
     Custom(Box<dyn std::error::Error + Send + Sync>),
     /// An error from Arrow.
     #[error(transparent)]
-    Arrow(#[from] ArrowError),
+    Arrow(ArrowError),
+}
+
+/// An error of keyfold's that went through Arrow comes back as it was.
+impl From<ArrowError> for Error {
+    fn from(error: ArrowError) -> Self {
+        let ArrowError::ExternalError(external) = error else { return Self::Arrow(error) };
+        external
+            .downcast()
+            .map_or_else(|other| Self::Arrow(ArrowError::ExternalError(other)), |own| *own)
+    }
+}
+
+impl From<Error> for ArrowError {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Arrow(error) => error,
+            own => Self::ExternalError(Box::new(own)),
+        }
+    }
 }
 
 impl Error {

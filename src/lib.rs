@@ -53,6 +53,8 @@ pub mod window;
 /// The Arrow that keyfold is built on.
 pub use arrow;
 
+#[cfg(feature = "async")]
+pub use self::batch::AsyncAnswer;
 pub use self::batch::{
     Agg, Aggregator, Answer, AnswerStream, GroupBy, HotKeys, Saved, State, StatePiece, StatePieces,
     Store, from_c_stream,
@@ -77,11 +79,12 @@ pub mod __bindings {
 
 /// What most programs need: `use keyfold::prelude::*;`.
 pub mod prelude {
-    pub use crate::coder::{Coder, CoderRef, Element, Row, Value};
+    pub use crate::coder::{Coder, CoderRef, Element, Row, Value, default_coder};
     pub use crate::combine::{
-        All, Any, ApproxCountDistinct, ApproxQuantile, Bottom, CombineFn, Corr, Count,
-        CountDistinct, Covariance, First, KeyedCombineFn, Last, Latest, Max, MaxBy, Mean, Median,
-        Min, MinBy, Quantile, Quantiles, Stddev, Sum, ToList, Top, Variance, reduce,
+        All, Any, ApproxCountDistinct, ApproxQuantile, Bottom, CombineFn, Concat, Corr, Count,
+        CountDistinct, Covariance, First, Histogram, KeyedCombineFn, Last, Latest, Max, MaxBy,
+        Mean, Median, Min, MinBy, Mode, Quantile, Quantiles, Stddev, Sum, ToList, Top, Variance,
+        WeightedMean, reduce,
     };
     pub use crate::pipeline::{PCollection, PCollectionList, PTransform, Pipeline, Transform};
     pub use crate::transforms::{
@@ -106,6 +109,8 @@ mod manual {
     struct Expressions;
     #[doc = include_str!("../docs/pipelines.md")]
     struct Pipelines;
+    #[doc = include_str!("../docs/services.md")]
+    struct Services;
     #[doc = include_str!("../docs/state.md")]
     struct State;
 }

@@ -4,8 +4,9 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchReader, StringArray};
 use arrow::datatypes::{DataType, Field, Float64Type, Schema, SchemaRef};
+use arrow::error::ArrowError;
 use arrow::util::pretty::pretty_format_batches;
 use arrow_select::concat::concat_batches;
 
@@ -69,7 +70,7 @@ impl Answer {
     }
 
     /// Its rows as any type: a derived struct takes columns by name, and a tuple or a single value
-    /// by position.
+    /// by position. An `f64` takes the float that is nearest to an integer or a decimal.
     ///
     /// # Errors
     /// If a column is missing, or holds a value that the type cannot, such as a null.
@@ -86,6 +87,24 @@ impl Answer {
         Ok(rows)
     }
 
+    /// Its rows as any type that serde reads: a struct takes columns by name, and a tuple by position.
+    /// It needs the feature `serde`.
+    ///
+    /// Times are given as ISO 8601 text, which chrono's types read, and durations as `Duration` reads
+    /// them. A decimal is given as its exact text, or to a float as the nearest one.
+    ///
+    /// # Errors
+    /// [`Error::InvalidRow`](crate::Error::InvalidRow) if a column is missing, or holds a value that
+    /// the type cannot, such as a null.
+    #[cfg(feature = "serde")]
+    pub fn deserialize<T: serde::de::DeserializeOwned>(&self) -> Result<Vec<T>> {
+        let mut rows = Vec::with_capacity(self.num_rows());
+        self.batches
+            .iter()
+            .try_for_each(|batch| crate::coder::deserialize_rows(batch, &mut rows))?;
+        Ok(rows)
+    }
+
     /// In the last answer of a stream that [keeps dropped rows](crate::window::Panes::keep_dropped),
     /// those that had not been [taken](crate::Aggregator::take_dropped).
     pub fn dropped(&self) -> Option<&Self> {
@@ -97,18 +116,29 @@ impl Answer {
         &self.report
     }
 
-    /// The first rows, as text that is safe to print.
-    fn cells(&self, rows: usize, precision: Option<usize>) -> Result<RecordBatch> {
-        let columns = shown_cells(self, 0..rows, precision)?;
-        let fields = self
-            .schema
-            .fields()
-            .iter()
-            .map(|field| Field::new(printable(field.name()), DataType::Utf8, false));
-        let columns =
-            columns.into_iter().map(|cells| Arc::new(StringArray::from(cells)) as ArrayRef);
-        batch(Arc::new(Schema::new(fields.collect::<Vec<_>>())), columns.collect(), rows)
+    /// With these batches before its own.
+    #[cfg(feature = "async")]
+    pub(super) fn after(mut self, earlier: Vec<RecordBatch>) -> Self {
+        self.batches.splice(..0, earlier);
+        self
     }
+}
+
+/// The first rows, as a table that is safe to print.
+pub(crate) fn table_text(
+    schema: &Schema,
+    batches: &[RecordBatch],
+    rows: usize,
+    precision: Option<usize>,
+) -> Result<String> {
+    let fields = schema
+        .fields()
+        .iter()
+        .map(|field| Field::new(printable(field.name()), DataType::Utf8, false));
+    let columns = cells(schema, batches, 0..rows, precision)?.into_iter();
+    let columns = columns.map(|cells| Arc::new(StringArray::from(cells)) as ArrayRef);
+    let cells = batch(Arc::new(Schema::new(Vec::from_iter(fields))), columns.collect(), rows)?;
+    Ok(pretty_format_batches(&[cells])?.to_string())
 }
 
 /// Some rows as text, a column at a time.
@@ -117,8 +147,17 @@ pub fn shown_cells(
     rows: Range<usize>,
     precision: Option<usize>,
 ) -> Result<Vec<Vec<String>>> {
-    let (mut columns, mut before) = (vec![Vec::new(); answer.schema.fields().len()], 0);
-    for batch in &answer.batches {
+    cells(&answer.schema, &answer.batches, rows, precision)
+}
+
+fn cells(
+    schema: &Schema,
+    batches: &[RecordBatch],
+    rows: Range<usize>,
+    precision: Option<usize>,
+) -> Result<Vec<Vec<String>>> {
+    let (mut columns, mut before) = (vec![Vec::new(); schema.fields().len()], 0);
+    for batch in batches {
         let [from, to] =
             [rows.start, rows.end].map(|row| row.saturating_sub(before).min(batch.num_rows()));
         before += batch.num_rows();
@@ -152,10 +191,7 @@ impl fmt::Display for Answer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let rows = self.num_rows();
         let shown = if f.alternate() { rows } else { rows.min(SHOWN_ROWS) };
-        match self
-            .cells(shown, f.precision())
-            .and_then(|cells| Ok(pretty_format_batches(&[cells])?.to_string()))
-        {
+        match table_text(&self.schema, &self.batches, shown, f.precision()) {
             Ok(table) => f.write_str(&table)?,
             Err(error) => return write!(f, "{rows} rows that cannot be shown: {error}"),
         }
@@ -166,7 +202,8 @@ impl fmt::Display for Answer {
     }
 }
 
-/// An answer's batches, made as they are read. An error ends the stream.
+/// An answer's batches, made as they are read: a [`RecordBatchReader`]. An error ends the stream, and
+/// `?` makes it keyfold's own [`Error`](crate::Error) again.
 pub struct AnswerStream {
     /// Panes that were made before, and come first.
     earlier: std::vec::IntoIter<RecordBatch>,
@@ -207,10 +244,16 @@ impl AnswerStream {
 }
 
 impl Iterator for AnswerStream {
-    type Item = Result<RecordBatch>;
+    type Item = Result<RecordBatch, ArrowError>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.earlier.next().map(Ok).or_else(|| self.rest.next())
+        self.earlier.next().map(Ok).or_else(|| Some(self.rest.next()?.map_err(Into::into)))
+    }
+}
+
+impl RecordBatchReader for AnswerStream {
+    fn schema(&self) -> SchemaRef {
+        self.schema()
     }
 }
 

@@ -76,6 +76,6 @@ impl AnswerStream {
     /// If `S` has the name `FFI_ArrowArrayStream`, it must be that struct of some version of arrow-rs.
     pub unsafe fn into_c_stream<S: 'static>(self) -> Result<S> {
         // SAFETY: the caller vouches for its type, and the other is our own.
-        unsafe { recast(c_stream(self.schema(), self)) }
+        unsafe { recast(c_stream(self.schema(), self.map(|batch| Ok(batch?)))) }
     }
 }

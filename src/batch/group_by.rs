@@ -11,7 +11,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::agg::Agg;
 use super::aggregator::Aggregator;
 use super::answer::Answer;
-use super::hot_keys::{HotKeys, spread};
+use super::hot_keys::{HotKeys, Partials, spread};
 use super::question::Question;
 use super::record::QuestionRecord;
 use super::sets::Sets;
@@ -237,9 +237,9 @@ impl GroupBy {
 
     /// Spreads each key over up to this many partial accumulators: an integer, or a closure such as
     /// `|key: &Row| 8`. Hot keys are shared among threads unasked, so this is rarely needed.
-    pub fn with_hot_keys(self, hot_keys: impl HotKeys<Row>) -> Self {
+    pub fn with_hot_keys<Form>(self, hot_keys: impl HotKeys<Form, Rule: Partials<Row>>) -> Self {
         let names = self.question.keys.clone();
-        let spread = spread(Arc::new(hot_keys), move |columns, rows| {
+        let spread = spread(Arc::new(hot_keys.__rule()), move |columns, rows| {
             let field = |(name, column): (_, &arrow::array::ArrayRef)| {
                 Arc::new(Field::new(name, column.data_type().clone(), true))
             };

@@ -1,4 +1,4 @@
-//! The two forms of `with_hot_keys`.
+//! The forms of `with_hot_keys`.
 
 use std::sync::Arc;
 
@@ -11,53 +11,103 @@ use crate::kernel::Spread;
 /// `|key: &K| 8`. One or less means none, and the answer is the same whatever it says. Each
 /// thread has partials of its own too, so a combiner's `merge` is called with or without it.
 ///
-/// The closure is called an unspecified number of times a key, from any thread.
+/// The closure is called an unspecified number of times a key, from any thread. `Form` is inferred.
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` is not an integer or a closure from `&{K}` to one",
-    note = "write the closure's argument type, as in `|key: &String| 8`"
+    message = "`{Self}` is not an integer, or a closure from a borrowed key to one",
+    note = "a closure that reads its key names the type, as in `|key: &String| key.len()`"
 )]
-pub trait HotKeys<K>: Lanes<K> + Send + Sync + 'static {}
+pub trait HotKeys<Form> {
+    #[doc(hidden)]
+    type Rule;
 
-/// The partials that a key asks for. It is not exported, which seals [`HotKeys`], but its name shows
-/// in that trait's declaration and so stays.
-pub trait Lanes<K> {
-    fn for_all(&self) -> Option<i64>;
+    #[doc(hidden)]
+    fn __rule(self) -> Self::Rule;
+}
+
+/// The partials that a key of type `K` asks for.
+#[diagnostic::on_unimplemented(message = "the closure of `with_hot_keys` must take a `&{K}`")]
+pub trait Partials<K>: Send + Sync + 'static {
+    fn for_all(&self) -> Option<i64> {
+        None
+    }
+
     fn for_key(&self, key: &K) -> i64;
 }
 
-macro_rules! for_all_keys {
+/// An integer, as a number of partials.
+pub trait Count {
+    fn count(self) -> i64;
+}
+
+macro_rules! counts {
     ($($integer:ty),*) => {$(
-        impl<K> HotKeys<K> for $integer {}
-
-        impl<K> Lanes<K> for $integer {
-            fn for_all(&self) -> Option<i64> {
-                Some(i64::try_from(*self).unwrap_or(i64::MAX))
-            }
-
-            fn for_key(&self, _: &K) -> i64 {
-                Lanes::<K>::for_all(self).unwrap_or_default()
+        impl Count for $integer {
+            fn count(self) -> i64 {
+                i64::try_from(self).unwrap_or(i64::MAX)
             }
         }
     )*};
 }
 
-for_all_keys!(i32, i64, isize, u32, u64, usize);
+counts!(i32, i64, isize, u32, u64, usize);
 
-impl<K, N: HotKeys<()>, F: Fn(&K) -> N + Send + Sync + 'static> HotKeys<K> for F {}
+#[derive(Debug)]
+pub struct ForAll(i64);
 
-impl<K, N: HotKeys<()>, F: Fn(&K) -> N> Lanes<K> for F {
+impl<N: Count> HotKeys<ForAll> for N {
+    type Rule = ForAll;
+
+    fn __rule(self) -> ForAll {
+        ForAll(self.count())
+    }
+}
+
+impl<K> Partials<K> for ForAll {
     fn for_all(&self) -> Option<i64> {
-        None
+        Some(self.0)
     }
 
+    fn for_key(&self, _: &K) -> i64 {
+        self.0
+    }
+}
+
+impl<K, N: Count, F: Fn(&K) -> N> HotKeys<fn(&K)> for F {
+    type Rule = Self;
+
+    fn __rule(self) -> Self {
+        self
+    }
+}
+
+impl<K, N: Count, F: Fn(&K) -> N + Send + Sync + 'static> Partials<K> for F {
     fn for_key(&self, key: &K) -> i64 {
-        self(key).for_key(&())
+        self(key).count()
+    }
+}
+
+/// A closure such as `|_| 8`. Rust infers one type for its argument, and never a borrow of any
+/// lifetime, so it is given `()` in place of the key.
+#[derive(Debug)]
+pub struct IgnoringKeys<F>(F);
+
+impl<N: Count, F: Fn(()) -> N> HotKeys<fn(())> for F {
+    type Rule = IgnoringKeys<F>;
+
+    fn __rule(self) -> IgnoringKeys<F> {
+        IgnoringKeys(self)
+    }
+}
+
+impl<K, N: Count, F: Fn(()) -> N + Send + Sync + 'static> Partials<K> for IgnoringKeys<F> {
+    fn for_key(&self, _: &K) -> i64 {
+        (self.0)(()).count()
     }
 }
 
 /// The kernel's form, or `None` if no key is spread. `decode` gives keys from key columns.
 pub(crate) fn spread<K>(
-    hot_keys: Arc<impl HotKeys<K>>,
+    hot_keys: Arc<impl Partials<K>>,
     decode: impl Fn(&[ArrayRef], usize) -> Result<Vec<K>> + Send + Sync + 'static,
 ) -> Option<Spread> {
     Some(match hot_keys.for_all() {

@@ -3,6 +3,8 @@
 mod agg;
 mod aggregator;
 mod answer;
+#[cfg(feature = "async")]
+mod async_answer;
 mod bindings;
 mod c_stream;
 mod coarser;
@@ -37,7 +39,10 @@ mod widening;
 
 pub use self::agg::Agg;
 pub use self::aggregator::Aggregator;
+pub(crate) use self::answer::table_text;
 pub use self::answer::{Answer, AnswerStream, shown_cells};
+#[cfg(feature = "async")]
+pub use self::async_answer::AsyncAnswer;
 pub use self::bindings::{
     distrust_text, expression_of, input_of, keep_input, merge_saved, push_lent, pushdown_of,
     put_folded, share_work, start_for_one_run,
@@ -46,7 +51,7 @@ pub use self::c_stream::from_c_stream;
 pub(crate) use self::columns::check_schema;
 pub use self::group_by::GroupBy;
 pub use self::hot_keys::HotKeys;
-pub(crate) use self::hot_keys::spread;
+pub(crate) use self::hot_keys::{Partials, spread};
 pub use self::state::{Saved, State, StatePiece, StatePieces};
 pub use self::store::Store;
 pub use self::stored::saved_input;

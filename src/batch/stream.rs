@@ -45,9 +45,12 @@ impl Aggregator {
     /// ticks. Rows that are [far ahead](Self::rows_ahead) of the rest do not count. Before any row
     /// the watermark stays as it is.
     pub fn advance_with_delay(&mut self, delay: Duration) -> Result<Answer> {
+        self.advance_to(Target::Behind(self.ticks_of_delay(delay)?))
+    }
+
+    pub(super) fn ticks_of_delay(&self, delay: Duration) -> Result<i128> {
         self.check_stream()?;
-        let delay = self.question.clock(&self.intake.schema)?.wide_ticks("delay", delay)?;
-        self.advance_to(Target::Behind(delay))
+        self.question.clock(&self.intake.schema)?.wide_ticks("delay", delay)
     }
 
     /// The whole input rows that were dropped since the last call, in order and in plain columns.

@@ -44,6 +44,7 @@ use crate::window::{GlobalWindow, IntervalWindow, Timestamp, TimestampedValue, W
     message = "`{Self}` has no default coder",
     note = "if the type is yours, add `#[derive(Element)]` to it",
     note = "if it is a field's, give the field `#[element(coder = …)]`, perhaps a `MappedCoder`, or `#[element(skip)]`",
+    note = "if it is another crate's and has serde, use `Create::of_serde` or a `SerdeCoder`, with keyfold's feature `serde`",
     note = "otherwise pass a coder with `Create::of_coded` or `with_output_coder`",
     note = "`Uuid` and `Decimal` need keyfold's features `uuid` and `rust_decimal`"
 )]
@@ -77,6 +78,7 @@ pub trait Element: Send + Sized + 'static {
 #[diagnostic::on_unimplemented(
     message = "`{Self}` has no default coder",
     note = "if the type is yours, add `#[derive(Element)]` to it; otherwise pass a coder with `Create::of_coded`",
+    note = "if it is another crate's and has serde, use `Create::of_serde`, with keyfold's feature `serde`",
     note = "if it implements `Element` by hand, implement `IntoElement` too"
 )]
 pub trait IntoElement {
@@ -120,6 +122,7 @@ macro_rules! into_self {
         impl IntoElement for $element {
             type Element = Self;
 
+            #[inline]
             fn into_element(self) -> Self {
                 self
             }

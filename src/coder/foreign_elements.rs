@@ -1,5 +1,6 @@
 //! The default coders of the types that Beam has no coder for.
 
+use std::any::Any;
 use std::borrow::Cow;
 use std::marker::PhantomData;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
@@ -13,11 +14,14 @@ use chrono::{DateTime, FixedOffset, NaiveDate, NaiveDateTime, NaiveTime, TimeDel
 
 use super::decimal::{DecimalCoder, PRECISION};
 use super::element::{Element, IntoElement, default_coders, plain_by_clone};
+use super::fixed_list::ArrayCoder;
+use super::plain::Plain;
 use super::primitive::{BigEndianShortCoder, DaysCoder, UInt32Coder};
 use super::record::{Members, RecordCoder};
+use super::same::Same;
 use super::text::{ByteArrayCoder, FixedBytesCoder, TextCoder, fixed_bytes};
 use super::time::{TimeCoder, size_in_nanos};
-use super::{Coder, CoderRef, MappedCoder};
+use super::{Coder, CoderRef, CoderRegistry, MappedCoder};
 use crate::error::{Error, Result};
 
 default_coders! {
@@ -64,15 +68,40 @@ impl IntoElement for Cow<'_, str> {
     }
 }
 
-impl<const N: usize> Element for [u8; N] {
-    plain_by_clone!(FixedBytesCoder);
+/// A fixed-size list, but for `[u8; N]`, which is fixed-size binary.
+impl<T: Element, const N: usize> Element for [T; N] {
+    fn coder(registry: &CoderRegistry) -> Result<CoderRef<Self>> {
+        let bytes: CoderRef<[u8; N]> = Arc::new(FixedBytesCoder);
+        match (&bytes as &dyn Any).downcast_ref::<CoderRef<Self>>() {
+            Some(bytes) => Ok(bytes.clone()),
+            None => Ok(Arc::new(ArrayCoder::of(registry.get_coder::<T>()?))),
+        }
+    }
+
+    fn __plain(depth: usize) -> Option<Plain<Self>> {
+        Plain::of_members(T::__plain(depth).is_some())
+    }
+
+    #[inline]
+    fn __copy(&self) -> Self {
+        self.each_ref().map(T::__copy)
+    }
+
+    #[inline]
+    fn __size(&self) -> usize {
+        self.iter().map(T::__size).fold(0, usize::saturating_add)
+    }
 }
 
-impl<const N: usize> IntoElement for [u8; N] {
-    type Element = Self;
+impl<T: IntoElement, const N: usize> IntoElement for [T; N] {
+    type Element = [T::Element; N];
 
-    fn into_element(self) -> Self {
-        self
+    fn into_element(self) -> Self::Element {
+        self.map(T::into_element)
+    }
+
+    fn __same() -> Option<Same<Self, Self::Element>> {
+        Same::of_members(T::__same().is_some())
     }
 }
 

@@ -20,6 +20,7 @@ mod columns;
 mod decimal;
 mod dictionary;
 mod element;
+mod fixed_list;
 mod foreign_elements;
 mod mapped;
 mod nullable;
@@ -33,8 +34,11 @@ mod row_arrays;
 mod row_fields;
 mod row_wire;
 mod same;
+#[cfg(feature = "serde")]
+mod serde_types;
 mod text;
 mod time;
+mod transparent;
 mod tuple;
 mod tuple_elements;
 mod value;
@@ -63,9 +67,13 @@ pub use self::primitive::{
     BigEndianIntegerCoder, BigEndianLongCoder, BooleanCoder, DoubleCoder, FloatCoder, InstantCoder,
     VarIntCoder, VarLongCoder, VoidCoder,
 };
-pub use self::registry::CoderRegistry;
+pub use self::registry::{CoderRegistry, default_coder};
 pub use self::row::RowCoder;
-pub(crate) use self::row_arrays::rows_of;
+pub(crate) use self::row_arrays::{rows_of, values_of};
+#[cfg(feature = "serde")]
+pub use self::serde_types::SerdeCoder;
+#[cfg(feature = "serde")]
+pub(crate) use self::serde_types::deserialize_rows;
 pub use self::text::{ByteArrayCoder, StringUtf8Coder};
 pub use self::time::{Temporal, TimeCoder};
 pub use self::tuple::KvCoder;
@@ -86,6 +94,7 @@ pub mod __derive {
     pub use super::record::{Members, Record, RecordCoder};
     pub use super::refs::Refs;
     pub use super::same::Same;
+    pub use super::transparent::TransparentCoder;
     pub use super::variants::{Variants, VariantsCoder};
     pub use crate::column::MAX_DEPTH;
 }

@@ -62,6 +62,12 @@ impl CoderRegistry {
     }
 }
 
+/// The default coder of a type, if it has one. It is all that a combiner's
+/// [`accumulator_coder`](crate::combine::CombineFn::accumulator_coder) need say.
+pub fn default_coder<T: Element>() -> Option<CoderRef<T>> {
+    CoderRegistry::new().get_coder().ok()
+}
+
 /// One level of a type whose coder is being built. Types that contain each other have no last one.
 struct Level;
 

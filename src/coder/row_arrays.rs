@@ -131,7 +131,8 @@ pub(crate) fn rows_of(
     Ok(out)
 }
 
-fn values_of(array: &ArrayRef) -> Result<Vec<Value>> {
+/// A plain array's rows as values.
+pub(crate) fn values_of(array: &ArrayRef) -> Result<Vec<Value>> {
     let mut values = values_ignoring_nulls(array)?;
     for (value, valid) in values.iter_mut().zip(array.nulls().into_iter().flatten()) {
         if !valid {

@@ -2,9 +2,16 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::{Decimal128Type, DecimalType};
+use serde::{Serialize, Serializer};
+
+use crate::column::ratio::nearest;
 use crate::window::Timestamp;
 
 /// One field of a [`Row`].
+///
+/// Serde writes it as the plain value, with a decimal as its exact text and a timestamp as its
+/// milliseconds since 1970.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Value {
@@ -49,9 +56,14 @@ impl Value {
         if let Self::Int(value) = *self { value.try_into().ok() } else { None }
     }
 
-    /// The float, if this is one.
+    /// The float, or the one that is nearest to an integer or a decimal.
     pub fn as_f64(&self) -> Option<f64> {
-        if let Self::Float(value) = *self { Some(value) } else { None }
+        match *self {
+            Self::Float(value) => Some(value),
+            Self::Int(value) => Some(value as f64),
+            Self::Decimal(digits, scale) => Some(nearest(Some(digits), || digits.into(), 1, scale)),
+            _ => None,
+        }
     }
 
     /// The string, if this is one.
@@ -72,6 +84,33 @@ impl Value {
             Self::List(_) => "a list",
             Self::Map(_) => "a map",
             Self::Row(_) => "a row",
+        }
+    }
+}
+
+pub(super) fn decimal_text(digits: i128, scale: i8) -> String {
+    Decimal128Type::format_decimal(digits, u8::MAX, scale)
+}
+
+impl Serialize for Value {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Null => out.serialize_none(),
+            Self::Bool(value) => value.serialize(out),
+            // Many formats have no wider integers than 64 bits.
+            &Self::Int(value) => match (i64::try_from(value), u64::try_from(value)) {
+                (Ok(value), _) => value.serialize(out),
+                (_, Ok(value)) => value.serialize(out),
+                _ => value.serialize(out),
+            },
+            Self::Float(value) => value.serialize(out),
+            &Self::Decimal(digits, scale) => decimal_text(digits, scale).serialize(out),
+            Self::String(text) => text.serialize(out),
+            Self::Bytes(bytes) => out.serialize_bytes(bytes),
+            Self::Timestamp(time) => time.millis().serialize(out),
+            Self::List(items) => items.serialize(out),
+            Self::Map(entries) => out.collect_map(entries.iter().map(|(key, value)| (key, value))),
+            Self::Row(row) => row.serialize(out),
         }
     }
 }
@@ -108,7 +147,8 @@ impl<T: Into<Value>> From<Vec<T>> for Value {
     }
 }
 
-/// Named values. A [`RowCoder`](super::RowCoder) checks them against a schema, by name.
+/// Named values. A [`RowCoder`](super::RowCoder) checks them against a schema, by name. Serde writes
+/// them as a map, in order.
 ///
 /// ```
 /// use keyfold::arrow::datatypes::{DataType, Field, Schema};
@@ -157,6 +197,12 @@ impl Row {
             Some((known, value)) if **known == *name => Some(value),
             _ => self.get(name),
         }
+    }
+}
+
+impl Serialize for Row {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.collect_map(self.iter())
     }
 }
 

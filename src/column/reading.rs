@@ -3,9 +3,10 @@
 use arrow::array::{Array, ArrayRef};
 use arrow::datatypes::{DataType, FieldRef};
 
-use super::convert::cast_exactly;
-use super::plain::conform;
-use super::types::{child_fields, is_binary, is_interval, is_text, plain_type};
+use super::convert::{cast_exactly, converted};
+use super::nested::map_children;
+use super::plain::{conform, plain};
+use super::types::{child_fields, contains, is_binary, is_interval, is_text, plain_type};
 use super::zone::is_utc;
 use crate::error::{Error, Result};
 
@@ -32,6 +33,13 @@ fn fit(from: &DataType, to: &DataType) -> Fit {
         (List(from) | LargeList(from) | FixedSizeList(from, _), List(to) | LargeList(to)) => {
             fit(from.data_type(), to.data_type())
         }
+        // The cast fails for a list of another length.
+        (List(from) | LargeList(from), FixedSizeList(to, _)) => {
+            fit(from.data_type(), to.data_type())
+        }
+        (FixedSizeList(from, size), FixedSizeList(to, wanted)) => {
+            only(size == wanted, fit(from.data_type(), to.data_type()))
+        }
         (Map(from, _), Map(to, _)) => {
             members(child_fields(from.data_type()), child_fields(to.data_type()))
         }
@@ -42,7 +50,7 @@ fn fit(from: &DataType, to: &DataType) -> Fit {
         (Timestamp(..) | Date32 | Date64, Timestamp(..) | Date32)
         | (Time32(_) | Time64(_), Time32(_) | Time64(_))
         | (Duration(_), Duration(_)) => Fit::IfUnchanged,
-        (_, Float64) => only(from.is_floating() || from.is_integer(), Fit::IfCast),
+        (_, Float64) => only(from.is_numeric(), Fit::IfCast),
         (_, Int32 | Int64) if from.is_temporal() && !is_interval(from) => {
             only(from.primitive_width() <= to.primitive_width(), Fit::IfCast)
         }
@@ -64,8 +72,23 @@ pub(crate) fn check_convertible(column: &str, found: &DataType, wanted: &DataTyp
 
 /// A [convertible](check_convertible) column as `wanted`, or an error where a value would change.
 pub(crate) fn read_as(column: &str, array: &ArrayRef, wanted: &DataType) -> Result<ArrayRef> {
+    let array = &with_nearest_floats(array, wanted)?;
     match fit(&plain_type(array.data_type()), &plain_type(wanted)) {
         Fit::IfUnchanged => conform(&cast_exactly(column, array, &plain_type(wanted))?, wanted),
         _ => conform(array, wanted),
     }
+}
+
+/// Makes the nearest floats of the decimals that are `wanted` as floats. Arrow's cast rounds twice.
+fn with_nearest_floats(array: &ArrayRef, wanted: &DataType) -> Result<ArrayRef> {
+    if !contains(array.data_type(), &DataType::is_decimal)
+        || !contains(wanted, &DataType::is_floating)
+    {
+        return Ok(array.clone());
+    }
+    let (array, members) = (plain(array)?, child_fields(wanted));
+    if array.data_type().is_decimal() {
+        return converted(&array, wanted);
+    }
+    map_children(&array, &|place, child| with_nearest_floats(child, members[place].data_type()))
 }

@@ -21,10 +21,10 @@ use crate::error::{Error, Result};
 /// ```
 /// use keyfold::prelude::*;
 ///
-/// /// The mean of `(value, weight)` pairs.
-/// struct WeightedMean;
+/// /// The grade point average of `(grade, credits)` pairs.
+/// struct GradeAverage;
 ///
-/// impl CombineFn<(f64, f64)> for WeightedMean {
+/// impl CombineFn<(f64, f64)> for GradeAverage {
 ///     type Acc = (f64, f64);
 ///     type Out = f64;
 ///
@@ -41,14 +41,20 @@ use crate::error::{Error, Result};
 ///     fn extract(&self, (sum, weight): (f64, f64)) -> keyfold::Result<f64> {
 ///         Ok(sum / weight)
 ///     }
+///     fn accumulator_coder(&self) -> Option<CoderRef<(f64, f64)>> {
+///         default_coder()
+///     }
 /// }
 ///
 /// let marks = Pipeline::new().apply(Create::of([("ann", (1.0, 3.0)), ("ann", (5.0, 1.0))]))?;
-/// let means = marks.apply(Combine::per_key(WeightedMean))?;
+/// let means = marks.apply(Combine::per_key(GradeAverage))?;
 /// assert_eq!(means.collect()?, [("ann".to_owned(), 2.0)]);
 /// # Ok::<(), keyfold::Error>(())
 /// ```
-#[diagnostic::on_unimplemented(message = "`{Self}` cannot combine values of type `{In}`")]
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot combine values of type `{In}`",
+    note = "a closure of two values becomes a combiner by `reduce`, as in `reduce(|a: i64, b| a + b)`"
+)]
 pub trait CombineFn<In>: Send + Sync + 'static {
     /// The partial result.
     type Acc: Send + 'static;
@@ -67,7 +73,8 @@ pub trait CombineFn<In>: Send + Sync + 'static {
     /// The result of an accumulator that holds all of its group's values.
     fn extract(&self, acc: Self::Acc) -> Result<Self::Out>;
 
-    /// Needed to save state, and to run under a memory limit.
+    /// Needed to save state, and to spill it past the memory limit. Where the accumulator is an
+    /// [`Element`](crate::coder::Element), give [`default_coder()`](crate::coder::default_coder).
     fn accumulator_coder(&self) -> Option<CoderRef<Self::Acc>> {
         None
     }

@@ -26,9 +26,10 @@ mod tuple;
 
 pub(crate) use self::adapter::{lower, lower_keyed};
 pub use self::builtin::{
-    All, Any, ApproxCountDistinct, ApproxQuantile, Bottom, By, Corr, Count, CountDistinct,
-    Covariance, Exact, First, Last, Latest, Max, MaxBy, Mean, Median, Min, MinBy, Number, OrderBy,
-    Ordered, Population, Quantile, Quantiles, Stddev, Sum, ToList, Top, Variance, WrappingSum,
+    All, Any, ApproxCountDistinct, ApproxQuantile, Bottom, By, Concat, Corr, Count, CountDistinct,
+    Covariance, Exact, First, Histogram, Last, Latest, Max, MaxBy, Mean, Median, Min, MinBy, Mode,
+    Number, OrderBy, Ordered, Population, Quantile, Quantiles, Stddev, Sum, Summable, ToList, Top,
+    Variance, WeightedMean, WrappingSum,
 };
 pub use self::closure::{Fold, FromValues, Reduce, fold, from_values, reduce};
 pub(crate) use self::coded::{Coded, Projection};

@@ -9,7 +9,7 @@ use super::grouping::{Grouping, coded_keys};
 use super::keys::pairs;
 use super::output_coder::{Inferred, OutputCoder, combining};
 use super::pair_coders;
-use crate::batch::{HotKeys, spread};
+use crate::batch::{HotKeys, Partials, spread};
 use crate::coder::{Coder, CoderRef, KvCoder, ListCoder};
 use crate::column::conform;
 use crate::combine::{CombineFn, IgnoreKey, KeyedCombineFn, Shared, ToList, lower, lower_keyed};
@@ -83,8 +83,11 @@ combining!(PerKey);
 impl<F, C> PerKey<F, C> {
     /// Combines each key in up to this many partial accumulators before they are merged: an integer,
     /// or a closure such as `|key: &String| 8`. See [`HotKeys`].
-    pub fn with_hot_keys<H>(self, hot_keys: H) -> PerKeyWithHotKeys<F, H, C> {
-        PerKeyWithHotKeys { plain: self, hot_keys: Arc::new(hot_keys) }
+    pub fn with_hot_keys<Form, H: HotKeys<Form>>(
+        self,
+        hot_keys: H,
+    ) -> PerKeyWithHotKeys<F, H::Rule, C> {
+        PerKeyWithHotKeys { plain: self, hot_keys: Arc::new(hot_keys.__rule()) }
     }
 
     fn add_step<K: Send + 'static, V: 'static>(
@@ -165,7 +168,7 @@ impl<F, H, C> PerKeyWithHotKeys<F, H, C> {
     }
 }
 
-impl<K: Send + 'static, V: 'static, F, H: HotKeys<K>, C> PTransform<PCollection<(K, V)>>
+impl<K: Send + 'static, V: 'static, F, H: Partials<K>, C> PTransform<PCollection<(K, V)>>
     for PerKeyWithHotKeys<F, H, C>
 where
     F: KeyedCombineFn<K, V, Out: 'static>,
@@ -239,8 +242,8 @@ impl<F, C> Globally<F, C> {
     /// Combines each window in up to this many partial accumulators before they are merged, as
     /// Beam's `withFanout` does. See [`HotKeys`].
     #[must_use]
-    pub fn with_hot_keys(self, partials: impl HotKeys<()>) -> Self {
-        let spread = spread(Arc::new(partials), |_, rows| Ok(vec![(); rows]));
+    pub fn with_hot_keys<Form>(self, partials: impl HotKeys<Form, Rule: Partials<()>>) -> Self {
+        let spread = spread(Arc::new(partials.__rule()), |_, rows| Ok(vec![(); rows]));
         Self { spread, ..self }
     }
 }

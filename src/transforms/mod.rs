@@ -46,7 +46,11 @@ fn pair_coders<K: 'static, V: 'static>(
 ) -> Result<(CoderRef<K>, CoderRef<V>)> {
     let pair = coder.as_kv().and_then(|pair| pair.downcast_ref::<KvCoder<K, V>>());
     let pair = pair.filter(|pair| pair.field().data_type() == coder.field().data_type());
-    let not_a_pair =
-        || Error::argument(format!("the input's coder must be a KvCoder, not {}", coder.name()));
+    let not_a_pair = || {
+        Error::argument(format!(
+            "the input's coder must be a KvCoder, not {}; make the pairs with `Map::of` or `WithKeys`, or code them with `KvCoder::of`",
+            coder.name()
+        ))
+    };
     pair.map(|pair| (pair.key_coder().clone(), pair.value_coder().clone())).ok_or_else(not_a_pair)
 }

@@ -18,7 +18,7 @@ pub struct WithTimestamps<T> {
 named!(WithTimestamps<T>, "WithTimestamps", name);
 
 impl<T> WithTimestamps<T> {
-    /// `stamp` gives a [`Timestamp`], or milliseconds since 1970.
+    /// `stamp` gives a [`Timestamp`], chrono's `DateTime`, or milliseconds since 1970.
     pub fn of<S: Into<Timestamp>>(stamp: impl Fn(&T) -> S + Send + Sync + 'static) -> Self {
         let stamp = move |values: View<'_, T>| values.map(|value| stamp(value).into().millis());
         Self { stamp: Arc::new(stamp), name: None }

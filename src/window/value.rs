@@ -1,5 +1,9 @@
 //! What an element carries beside its value.
 
+use chrono::{DateTime, TimeZone, Utc};
+
+use crate::error::{Error, Result};
+
 /// An instant, in milliseconds since 1970 UTC.
 ///
 /// An element's timestamp must lie from [`MIN`](Self::MIN) to [`MAX`](Self::MAX); the transform
@@ -29,6 +33,23 @@ impl Timestamp {
 impl From<i64> for Timestamp {
     fn from(millis: i64) -> Self {
         Self(millis)
+    }
+}
+
+/// The millisecond that holds the time.
+impl<Z: TimeZone> From<DateTime<Z>> for Timestamp {
+    fn from(time: DateTime<Z>) -> Self {
+        Self(time.timestamp_millis())
+    }
+}
+
+/// It fails outside chrono's 262,000 years, where the bounds of the global window lie.
+impl TryFrom<Timestamp> for DateTime<Utc> {
+    type Error = Error;
+
+    fn try_from(time: Timestamp) -> Result<Self> {
+        let refuse = || Error::argument(format!("{time:?} is outside the range of DateTime"));
+        Self::from_timestamp_millis(time.0).ok_or_else(refuse)
     }
 }
 

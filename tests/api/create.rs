@@ -45,6 +45,8 @@ fn empty_reports_its_coder_and_keeps_its_schema_through_a_combine() -> keyfold::
         (vec![], "BigEndianIntegerCoder".into())
     );
     assert_eq!(pipeline.apply(Create::empty_of_type::<i64>())?.get_coder().name(), "VarLongCoder");
+    assert_eq!(*pipeline.apply(Create::empty(people()))?.schema(), people());
+    assert_eq!(*pipeline.apply(Create::empty(std::sync::Arc::new(people())))?.schema(), people());
     let rows = pipeline.apply(Create::empty_of_schema(people()))?;
     assert_eq!(*rows.schema(), people());
     let counts = rows

@@ -171,3 +171,73 @@ fn between_keeps_whole_windows() -> keyfold::Result<()> {
     );
     Ok(())
 }
+
+#[test]
+fn a_transparent_newtype_is_its_members_column() -> keyfold::Result<()> {
+    #[derive(Clone, Debug, PartialEq, Element)]
+    #[element(transparent)]
+    struct UserId(u64);
+    #[derive(Clone, Debug, PartialEq, Element)]
+    #[element(transparent)]
+    struct Tagged<T> {
+        value: Option<T>,
+        #[element(skip)]
+        unit: std::marker::PhantomData<u8>,
+    }
+    let name =
+        |value: Option<&str>| Tagged { value: value.map(String::from), unit: Default::default() };
+    let visits = [(UserId(7), name(None)), (UserId(7), name(Some("ann")))];
+    let all = Pipeline::new().apply(Create::of(visits.clone()))?;
+    assert_eq!(all.collect()?, visits);
+    assert_eq!(all.get_coder().name(), "KvCoder(UInt64Coder, NullableCoder(StringUtf8Coder))");
+    assert_eq!(all.get_coder().parse_bytes(&all.get_coder().to_bytes(&visits[1])?)?, visits[1]);
+    let names =
+        GroupBy::new(["key"]).filter(col("key").eq(UserId(7))).aggregate("name", Agg::max("value"));
+    assert_eq!(
+        names.run(all.schema(), &all.to_batches()?)?.rows::<(UserId, Tagged<String>)>()?,
+        visits[1..]
+    );
+    Ok(())
+}
+
+#[test]
+fn an_array_is_a_fixed_size_list() -> keyfold::Result<()> {
+    use keyfold::arrow::datatypes::DataType;
+
+    #[derive(Clone, Debug, PartialEq, Element)]
+    struct Point {
+        cell: [i16; 2],
+        at: [f32; 3],
+        names: Option<[String; 1]>,
+        none: [bool; 0],
+    }
+    let point = |x, name: Option<&str>| Point {
+        cell: [1, 2],
+        at: [x, 0.5, -1.0],
+        names: name.map(|name| [name.into()]),
+        none: [],
+    };
+    let points = [point(1.0, None), point(3.0, Some("a")), point(2.0, None)];
+    let all = Pipeline::new().apply(Create::of(points.clone()))?;
+    assert!(matches!(all.schema().field(1).data_type(), DataType::FixedSizeList(_, 3)));
+    let sliced =
+        Create::from_batches(all.schema(), [all.to_batches()?[0].slice(1, 2)]).with_type::<Point>();
+    assert_eq!(Pipeline::new().apply(sliced)?.collect()?, points[1..]);
+    let pairs = all.apply(Map::of(|point: Point| (point.cell, point.at)))?;
+    assert_eq!(pairs.apply(Combine::per_key(Max))?.collect()?, [([1, 2], points[1].at)]);
+    let coder = default_coder::<[i16; 2]>().unwrap();
+    assert_eq!(coder.parse_bytes(&coder.to_bytes(&[3, 4])?)?, [3, 4]);
+
+    let lists = Pipeline::new().apply(Create::of([vec![1_i64, 2], vec![3]]))?;
+    let as_arrays = |rows| {
+        Create::from_batches(lists.schema(), [lists.to_batches().unwrap()[0].slice(0, rows)])
+            .with_type::<[i16; 2]>()
+    };
+    assert_eq!(Pipeline::new().apply(as_arrays(1))?.collect()?, [[1, 2]]);
+    assert!(
+        Pipeline::new()
+            .apply(as_arrays(2))
+            .is_err_and(|error| error.to_string().contains("length 1"))
+    );
+    Ok(())
+}

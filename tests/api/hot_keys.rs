@@ -120,3 +120,14 @@ fn the_report_weighs_all_rows_alike_across_windows_and_snapshots() -> keyfold::R
     assert_eq!(shares.collect::<Vec<_>>(), [("\"late\"", 9.0), ("\"early\"", 1.0)]);
     Ok(())
 }
+
+#[test]
+fn a_closure_that_ignores_its_key_needs_no_type() -> keyfold::Result<()> {
+    let pairs = Pipeline::new().apply(Create::of(vec![("hot", 1_i64); 1_000]))?;
+    assert_that(&pairs.apply(Combine::per_key(Partials).with_hot_keys(|_| 8))?)
+        .contains_in_any_order([("hot", 8_i64)])?;
+    let question = GroupBy::new(["k"]).aggregate("partials", Agg::custom(["v"], Partials));
+    let rows = table([("k", texts(["hot"; 1_000])), ("v", ints([1; 1_000]))]);
+    assert_eq!(ask(&question.with_hot_keys(|_| 8), &[rows]), "hot 8");
+    Ok(())
+}

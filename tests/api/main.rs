@@ -1,6 +1,7 @@
 //! The public API, as a user meets it. One binary, since each takes a while to link.
 
 mod aggregates;
+mod assertions;
 mod cases;
 mod coarser;
 mod coded;
@@ -28,6 +29,8 @@ mod order;
 mod runs;
 #[path = "../support/sealing.rs"]
 mod sealing;
+mod serde_types;
+mod services;
 mod state;
 mod store;
 mod store_model;
@@ -37,6 +40,7 @@ mod streams;
 mod support;
 mod totals;
 mod transforms;
+mod typed_builtins;
 mod widening;
 mod windows;
 mod wire;

@@ -17,6 +17,7 @@ use self::shape::{Options, Shape, refuse_repeats};
 ///
 /// | Attribute | On | Effect |
 /// |---|---|---|
+/// | `#[element(transparent)]` | a struct of one field | it is coded as that field, as a newtype such as `UserId(u64)` wants |
 /// | `#[element(rename = "name")]` | a field or a variant | its name in Arrow |
 /// | `#[element(skip)]` | a field | it is not encoded, and any step finds its `Default` |
 /// | `#[element(coder = expression)]` | a field | its coder, so its type need not be an `Element` |
@@ -39,11 +40,20 @@ fn expand(mut input: DeriveInput) -> syn::Result<TokenStream> {
         let message = "an Element owns its data, so it cannot borrow; use `String` for `&str`";
         return Err(Error::new_spanned(lifetime, message));
     }
-    Options::parse(&input.attrs, &[])?;
+    let is_struct = matches!(input.data, Data::Struct(_));
+    let options = Options::parse(&input.attrs, if is_struct { &["transparent"] } else { &[] })?;
     for parameter in input.generics.type_params_mut() {
         parameter.bounds.push(parse_quote!(::keyfold::coder::Element));
     }
     let Parts { shapes, coder, support } = match &input.data {
+        Data::Struct(data) if options.transparent => {
+            let shape = Shape::new(&input.ident, quote!(Self), &data.fields)?;
+            let message = "a transparent struct has exactly one field that is not skipped";
+            let coder = shape
+                .transparent_coder()
+                .ok_or_else(|| Error::new_spanned(&input.ident, message))?;
+            Parts { shapes: vec![shape], coder, support: None }
+        }
         Data::Struct(data) => of_struct(Shape::new(&input.ident, quote!(Self), &data.fields)?),
         Data::Enum(data) => of_enum(&input, data)?,
         Data::Union(data) => {
@@ -208,6 +218,8 @@ mod tests {
             ("struct Tree { children: Vec<Tree> }", "cannot contain itself"),
             ("struct Chain(Option<Box<Self>>);", "cannot contain itself"),
             ("enum Tree { Leaf, Node(Vec<Tree>) }", "cannot contain itself"),
+            ("#[element(transparent)] struct S(u8, u8);", "exactly one field"),
+            ("#[element(transparent)] enum E { A(u8) }", "a struct `transparent`"),
             ("enum Never {}", "without variants"),
             ("union Bits { number: u64 }", "for a union"),
             (r#"struct S { a: u8, #[element(rename = "a")] b: u8 }"#, r#"named "a""#),

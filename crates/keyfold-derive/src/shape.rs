@@ -10,6 +10,7 @@ use syn::{Attribute, Error, Expr, Fields, Ident, LitStr, Member, Type};
 #[derive(Default)]
 pub struct Options {
     pub rename: Option<String>,
+    pub transparent: bool,
     skip: bool,
     coder: Option<Expr>,
 }
@@ -24,10 +25,11 @@ impl Options {
                 match allowed.iter().find(|name| option.path.is_ident(name)) {
                     Some(&"rename") => options.rename = Some(option.value()?.parse::<LitStr>()?.value()),
                     Some(&"coder") => options.coder = Some(option.value()?.parse()?),
+                    Some(&"transparent") => options.transparent = true,
                     Some(_) => options.skip = true,
                     None => {
                         return Err(option.error(
-                            "a field takes `rename = \"…\"`, `skip` and `coder = …`, and a variant takes `rename`",
+                            "a field takes `rename = \"…\"`, `skip` and `coder = …`, a variant takes `rename`, and a struct `transparent`",
                         ));
                     }
                 }
@@ -96,7 +98,7 @@ impl Shape {
     pub fn new(owner: &Ident, path: TokenStream, fields: &Fields) -> syn::Result<Self> {
         let (mut columns, mut skipped) = (Vec::<Column>::new(), Vec::new());
         for (field, member) in fields.iter().zip(fields.members()) {
-            let Options { rename, skip, coder } =
+            let Options { rename, skip, coder, .. } =
                 Options::parse(&field.attrs, &["rename", "skip", "coder"])?;
             let member_type = field.ty.clone();
             if skip {
@@ -164,9 +166,7 @@ impl Shape {
     pub fn join(&self) -> TokenStream {
         let (path, places) = (&self.path, 0..self.columns.len());
         let (members, variables) = self.members_and_variables();
-        let skipped = self.skipped.iter().map(|(member, member_type)| {
-            quote_spanned!(member_type.span()=> #member: ::std::default::Default::default())
-        });
+        let skipped = self.defaults();
         quote!({
             #(let mut #variables = _members.decode(#places, array)?;)*
             (0..::keyfold::arrow::array::Array::len(array)).map(move |_| #path {
@@ -174,6 +174,24 @@ impl Shape {
                 #(#skipped,)*
             })
         })
+    }
+
+    /// The fields that are skipped, as they are built.
+    fn defaults(&self) -> impl Iterator<Item = TokenStream> {
+        self.skipped.iter().map(|(member, member_type)| {
+            quote_spanned!(member_type.span()=> #member: ::std::default::Default::default())
+        })
+    }
+
+    /// The coder of a struct as its one column, given a `_registry`. `None` if it has another number.
+    pub fn transparent_coder(&self) -> Option<TokenStream> {
+        let [Column { member, member_type, .. }] = &self.columns[..] else { return None };
+        let (members, skipped) = (self.members(), self.defaults());
+        Some(quote!(::keyfold::coder::__derive::TransparentCoder::<Self, #member_type>::new(
+            &#members,
+            |whole| &whole.#member,
+            |member| Self { #member: member, #(#skipped,)* },
+        )))
     }
 
     /// The arms of `__copy` and of `__size`.

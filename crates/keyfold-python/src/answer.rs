@@ -81,7 +81,7 @@ impl Answer {
             Some(_) if stream.is_begun && number == 0 => Err(Error::custom(READ_ONCE)),
             Some(rest) => {
                 stream.is_begun = true;
-                Ok((rest.next().transpose()?, Some(rest.report())))
+                Ok((rest.next().transpose().map_err(Error::from)?, Some(rest.report())))
             }
         })?;
         report.into_iter().for_each(|report| {

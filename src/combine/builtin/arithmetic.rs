@@ -1,11 +1,11 @@
 //! Counts, sums and means.
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType};
 
-use super::values::{Number, default_coder};
+use super::numbers::Summable;
 use crate::aggregate::{Spec, catalog};
-use crate::coder::CoderRef;
-use crate::combine::function::{CombineFn, Vectorized};
+use crate::coder::{CoderRef, Element, default_coder};
+use crate::combine::function::{CombineFn, Vectorized, no_default};
 use crate::error::{Error, Result};
 
 /// The number of values, `None` included, as an `i64`.
@@ -47,7 +47,8 @@ impl<T> CombineFn<T> for Count {
     }
 }
 
-/// The sum, in the values' own type. It is an error if an integer total does not fit that.
+/// The sum, in the values' own type. Of all but floats it is exact, and an error if the total does not
+/// fit that type.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Sum;
 
@@ -67,7 +68,7 @@ impl Sum {
 #[derive(Clone, Copy, Debug)]
 pub struct WrappingSum(());
 
-/// The arithmetic mean.
+/// The arithmetic mean: an `f64` of numbers, and of durations a duration, rounded to their coder's unit.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Mean;
 
@@ -78,11 +79,11 @@ impl Mean {
     }
 }
 
-/// See [`Sum::exact`] and [`Mean::exact`].
+/// See [`Sum::exact`], [`Mean::exact`] and [`WeightedMean::exact`](super::WeightedMean::exact).
 #[derive(Clone, Copy, Debug)]
-pub struct Exact<C>(C);
+pub struct Exact<C>(pub(super) C);
 
-fn sum<T: Number>(total: Option<T::Total>, wrapping: bool) -> Result<T::Sum> {
+fn sum<T: Summable>(total: Option<T::Total>, wrapping: bool) -> Result<T::Sum> {
     T::sum(total, wrapping).ok_or_else(|| {
         let field = default_coder::<T::Sum>().map(|coder| coder.field());
         let data_type = field.map_or(DataType::Null, |field| field.data_type().clone());
@@ -90,9 +91,22 @@ fn sum<T: Number>(total: Option<T::Total>, wrapping: bool) -> Result<T::Sum> {
     })
 }
 
+/// The default coder of a result, with the scale or unit of the input, so that it is not rounded again.
+pub(super) fn in_units_of<In: 'static, Out: Element>(
+    input: &CoderRef<In>,
+) -> Option<CoderRef<Out>> {
+    let default = default_coder::<Out>()?;
+    let widest = match input.field().data_type() {
+        _ if !input.is_native() => return Some(default),
+        &DataType::Decimal128(_, scale) => DataType::Decimal128(DECIMAL128_MAX_PRECISION, scale),
+        other => other.clone(),
+    };
+    Some(default.__fitted(&widest).unwrap_or(default))
+}
+
 macro_rules! totalling {
     ($($combiner:ty => $out:ident, $spec:expr, |$total:ident, $count:pat_param| $extract:expr;)*) => {$(
-        impl<T: Number> CombineFn<T> for $combiner {
+        impl<T: Summable> CombineFn<T> for $combiner {
             /// The total, if there was a value, and their count.
             type Acc = (Option<T::Total>, u64);
             type Out = T::$out;
@@ -114,8 +128,8 @@ macro_rules! totalling {
                 $extract
             }
 
-            fn output_coder(&self, _: &CoderRef<T>) -> Option<CoderRef<Self::Out>> {
-                default_coder()
+            fn output_coder(&self, input: &CoderRef<T>) -> Option<CoderRef<Self::Out>> {
+                in_units_of(input)
             }
 
             fn duplicate(&self, acc: &Self::Acc) -> Option<Self::Acc> {
@@ -132,6 +146,5 @@ macro_rules! totalling {
 totalling! {
     Sum => Sum, catalog::SUM.spec(), |total, _| sum::<T>(total, false);
     WrappingSum => Sum, Spec { wrapping: true, ..catalog::SUM.spec() }, |total, _| sum::<T>(total, true);
-    Mean => Float, catalog::MEAN.spec(),
-        |total, count| Ok(T::float(total.map(|total| T::total_as_f64(total) / count as f64)));
+    Mean => Mean, catalog::MEAN.spec(), |total, count| T::mean(total, count).ok_or_else(no_default::<Mean>);
 }

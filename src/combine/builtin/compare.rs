@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::values::Ordered;
+use super::ordered::Ordered;
 use crate::aggregate::{Parameter, catalog};
 use crate::coder::{CoderRef, ListCoder, NullableCoder};
 use crate::combine::function::{CombineFn, Vectorized, no_default};

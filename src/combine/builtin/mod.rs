@@ -6,17 +6,21 @@
 mod arithmetic;
 mod by;
 mod compare;
+mod concat;
+mod numbers;
 mod order;
+mod ordered;
 mod partial;
 mod statistics;
-mod values;
 
 pub use self::arithmetic::{Count, Exact, Mean, Sum, WrappingSum};
 pub use self::by::By;
 pub use self::compare::{All, Any, Bottom, Max, Min, Top};
+pub use self::concat::Concat;
+pub use self::numbers::{Number, Summable};
 pub use self::order::{First, Last, Latest, MaxBy, MinBy, OrderBy, ToList};
+pub use self::ordered::Ordered;
 pub use self::statistics::{
-    ApproxCountDistinct, ApproxQuantile, Corr, CountDistinct, Covariance, Median, Population,
-    Quantile, Quantiles, Stddev, Variance,
+    ApproxCountDistinct, ApproxQuantile, Corr, CountDistinct, Covariance, Histogram, Median, Mode,
+    Population, Quantile, Quantiles, Stddev, Variance, WeightedMean,
 };
-pub use self::values::{Number, Ordered};

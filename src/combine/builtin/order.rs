@@ -1,19 +1,21 @@
 //! The combiners that follow an order of values.
-//!
-//! Called from a user's combiner, they know only the order in which they are given values.
 
+use std::any::type_name;
 use std::cmp::Ordering;
 use std::fmt;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::mem::discriminant;
 use std::sync::Arc;
 
-use super::values::Ordered;
+use super::concat::Concat;
+use super::ordered::Ordered;
 use crate::aggregate::{Aggregate, catalog};
 use crate::coder::{CoderRef, CoderRegistry, Element, ListCoder};
 use crate::combine::adapter::{in_input_order, lower};
 use crate::combine::coded::Coded;
 use crate::combine::function::{CombineFn, Vectorized, code_of_value, no_default};
 use crate::combine::lowering::{Lowering, Shared};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// The first value in input order that is not `None`.
 #[derive(Clone, Copy, Debug, Default)]
@@ -24,11 +26,22 @@ pub struct First;
 pub struct Last;
 
 /// The value with the greatest timestamp that is not `None`; of several, the last.
+///
+/// A combiner's `add` is not told the timestamp, so this one's is an error. To use it beside a combiner
+/// of your own, put both in a tuple.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Latest;
 
+/// Whether a value is the `None` of some `Option`. These combiners take any type, so no trait can say.
+fn is_none<T>(value: &T) -> bool {
+    let outer_type = |name: &'static str| name.split('<').next();
+    let hasher = BuildHasherDefault::<DefaultHasher>::default();
+    outer_type(type_name::<T>()) == outer_type(type_name::<Option<()>>())
+        && hasher.hash_one(discriminant(value)) == hasher.hash_one(discriminant(&None::<()>))
+}
+
 macro_rules! pick {
-    ($($combiner:ident = $function:ident: $keeps_last:literal),*) => {$(
+    ($($combiner:ident = $function:ident: |$held:pat_param, $later:pat_param| $gives_way:expr;)*) => {$(
         impl<T: Send + 'static> CombineFn<T> for $combiner {
             type Acc = Option<T>;
             type Out = T;
@@ -38,12 +51,15 @@ macro_rules! pick {
             }
 
             fn add(&self, held: &mut Option<T>, input: T) -> Result<()> {
-                self.merge(held, Some(input))
+                let gives_way: fn(&Option<T>, &T) -> Result<bool> = |$held, $later| $gives_way;
+                if gives_way(held, &input)? {
+                    *held = Some(input);
+                }
+                Ok(())
             }
 
             fn merge(&self, held: &mut Option<T>, other: Option<T>) -> Result<()> {
-                *held = if $keeps_last { other.or(held.take()) } else { held.take().or(other) };
-                Ok(())
+                other.map_or(Ok(()), |other| self.add(held, other))
             }
 
             fn extract(&self, held: Option<T>) -> Result<T> {
@@ -61,7 +77,14 @@ macro_rules! pick {
     )*};
 }
 
-pick!(First = FIRST: false, Last = LAST: true, Latest = LATEST: true);
+pick! {
+    First = FIRST: |held, _| Ok(held.as_ref().is_none_or(is_none));
+    Last = LAST: |held, later| Ok(held.is_none() || !is_none(later));
+    Latest = LATEST: |_, _| Err(Error::argument(
+        "`Latest` needs event times, which `add` is not given; put it in a tuple beside your \
+         combiner, or use `MaxBy::of` with a time that the values hold",
+    ));
+}
 
 /// All values in input order, `None` included.
 #[derive(Clone, Copy, Debug, Default)]
@@ -98,7 +121,7 @@ impl<T: Send + 'static> CombineFn<T> for ToList {
     }
 }
 
-/// [`First`], [`Last`] or [`ToList`] over values in the order of their ranks. `None` ranks last, and
+/// [`First`], [`Last`], [`ToList`] or [`Concat`] over values in the order of their ranks. `None` ranks last, and
 /// values of equal rank stay in input order.
 ///
 /// ```
@@ -136,7 +159,7 @@ macro_rules! order_by {
     )*};
 }
 
-order_by!(First, Last, ToList);
+order_by!(First, Last, ToList, Concat);
 
 /// The value of the least rank.
 #[derive(Clone, Copy, Debug)]
@@ -159,6 +182,17 @@ impl MaxBy {
     /// Ranks each value by this function.
     pub fn of<T, R>(rank: impl Fn(&T) -> R + Send + Sync + 'static) -> OrderBy<First, T, R> {
         First.order_by(rank).descending()
+    }
+}
+
+impl<C: Clone, T, R> Clone for OrderBy<C, T, R> {
+    fn clone(&self) -> Self {
+        Self {
+            combiner: self.combiner.clone(),
+            rank: self.rank.clone(),
+            code: self.code.clone(),
+            ..*self
+        }
     }
 }
 

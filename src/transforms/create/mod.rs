@@ -1,5 +1,6 @@
 //! [`Create`] and the transforms that it makes.
 
+mod empty;
 mod provider;
 mod values;
 
@@ -9,6 +10,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 
+use self::empty::CoderOrSchema;
 pub use self::provider::OfValueProvider;
 use self::values::Held;
 pub use self::values::{TimestampedValues, Values, WindowedValues};
@@ -77,14 +79,40 @@ impl Create {
         Values::new(Held::Own(values.into_iter().collect()), given(coder))
     }
 
-    /// No values, with this coder.
-    pub fn empty<T: 'static>(coder: impl Coder<Value = T>) -> Values<T> {
-        Self::of_coded([], coder)
+    /// Like [`shared`](Self::shared), for any type that serde reads and writes, such as one of another
+    /// crate. It needs the feature `serde`, and [`SerdeCoder`] says what the columns are.
+    ///
+    /// ```
+    /// use std::ops::Range;
+    /// use keyfold::prelude::*;
+    ///
+    /// let stays = Pipeline::new().apply(Create::of_serde([3..5, 10..14]))?;
+    /// let nights = stays.apply(Map::of(|stay: Range<i32>| stay.end - stay.start))?;
+    /// assert_eq!(nights.apply(Combine::globally(Sum))?.collect()?, [6]);
+    /// # Ok::<(), keyfold::Error>(())
+    /// ```
+    ///
+    /// [`SerdeCoder`]: crate::coder::SerdeCoder
+    #[cfg(feature = "serde")]
+    pub fn of_serde<T>(values: impl IntoIterator<Item = T>) -> Values<T>
+    where
+        T: serde::Serialize + serde::de::DeserializeOwned + Send + Sync + 'static,
+    {
+        let values = Arc::new(Vec::from_iter(values));
+        let samples = values.clone();
+        let coder =
+            move |_: &CoderRegistry| Ok(Arc::new(crate::coder::SerdeCoder::of(&samples)?) as _);
+        Values::new(Held::Shared(values, None), Arc::new(coder))
+    }
+
+    /// No values, with this coder; or no rows, with this schema.
+    pub fn empty<T: 'static>(coder_or_schema: impl CoderOrSchema<T>) -> Values<T> {
+        coder_or_schema.no_values()
     }
 
     /// No values, with the type's registered or default coder.
     pub fn empty_of_type<T: Element>() -> Values<T> {
-        Values::new(Held::Own(Vec::new()), Arc::new(CoderRegistry::get_coder))
+        empty::of_type()
     }
 
     /// No rows, with this schema.

@@ -1,99 +1,14 @@
-//! What built-ins ask of the types that they combine.
+//! The order that built-ins follow.
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-use std::ops::Add;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use chrono::{DateTime, FixedOffset, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Utc};
 
-use crate::coder::{CoderRef, CoderRegistry, Element};
 use crate::window::Timestamp;
-
-mod sealed {
-    pub trait Sealed {}
-}
-
-/// An integer, a float or a boolean, or an `Option` of one. Built-ins skip `None`.
-#[diagnostic::on_unimplemented(message = "`{Self}` is not a number")]
-pub trait Number: Element + Copy + sealed::Sealed {
-    /// The type of a sum: the number's own, but `i64` for booleans.
-    type Sum: Element;
-    /// The type of a mean or a quantile: `f64`, or `Option<f64>` for an `Option`.
-    type Float: Element;
-
-    #[doc(hidden)]
-    type Total: Copy + Add<Output = Self::Total> + Send;
-    #[doc(hidden)]
-    fn term(self) -> Option<Self::Total>;
-    /// `None` if the total does not fit.
-    #[doc(hidden)]
-    fn sum(total: Option<Self::Total>, wrapping: bool) -> Option<Self::Sum>;
-    #[doc(hidden)]
-    fn total_as_f64(total: Self::Total) -> f64;
-    #[doc(hidden)]
-    fn float(result: Option<f64>) -> Self::Float;
-}
-
-macro_rules! numbers {
-    ($total:ty, $fits:expr; $($number:ty => $sum:ty),*) => {$(
-        impl sealed::Sealed for $number {}
-
-        impl Number for $number {
-            type Sum = $sum;
-            type Float = f64;
-            type Total = $total;
-
-            fn term(self) -> Option<$total> {
-                Some(self as $total)
-            }
-
-            fn sum(total: Option<$total>, wrapping: bool) -> Option<$sum> {
-                let total = total.unwrap_or_default();
-                (wrapping || $fits(total as $sum as $total, total)).then_some(total as $sum)
-            }
-
-            fn total_as_f64(total: $total) -> f64 {
-                total as f64
-            }
-
-            fn float(result: Option<f64>) -> f64 {
-                result.unwrap_or(f64::NAN)
-            }
-        }
-    )*};
-}
-
-numbers!(i128, |narrowed, total| narrowed == total;
-    i8 => i8, i16 => i16, i32 => i32, i64 => i64, isize => isize,
-    u8 => u8, u16 => u16, u32 => u32, u64 => u64, usize => usize, bool => i64);
-numbers!(f64, |_, _| true; f32 => f32, f64 => f64);
-
-impl<T: Number<Float = f64>> sealed::Sealed for Option<T> {}
-
-impl<T: Number<Float = f64>> Number for Option<T> {
-    type Sum = Option<T::Sum>;
-    type Float = Option<f64>;
-    type Total = T::Total;
-
-    fn term(self) -> Option<T::Total> {
-        self?.term()
-    }
-
-    fn sum(total: Option<T::Total>, wrapping: bool) -> Option<Self::Sum> {
-        total.map_or(Some(None), |total| T::sum(Some(total), wrapping).map(Some))
-    }
-
-    fn total_as_f64(total: T::Total) -> f64 {
-        T::total_as_f64(total)
-    }
-
-    fn float(result: Option<f64>) -> Option<f64> {
-        result
-    }
-}
 
 /// A type with a total order, which unlike [`Ord`] includes floats: NaN is the greatest.
 ///
@@ -185,14 +100,6 @@ macro_rules! unlike_their_columns {
 
 unlike_their_columns!(IpAddr, DateTime<FixedOffset>);
 
-impl<const N: usize> Ordered for [u8; N] {
-    const IN_COLUMN_ORDER: bool = true;
-
-    fn compare(&self, other: &Self) -> Ordering {
-        self.cmp(other)
-    }
-}
-
 ordered!(
     |a, b| if a.is_nan() || b.is_nan() { a.is_nan().cmp(&b.is_nan()) } else { a.total_cmp(b) };
     f32: Some(Self::NEG_INFINITY), Some(Self::INFINITY);
@@ -222,9 +129,21 @@ impl<T: Ordered> Ordered for Vec<T> {
     const IN_COLUMN_ORDER: bool = T::IN_COLUMN_ORDER;
 
     fn compare(&self, other: &Self) -> Ordering {
-        let mut items = self.iter().zip(other).map(|(a, b)| a.compare(b));
-        items.find(|order| order.is_ne()).unwrap_or_else(|| self.len().cmp(&other.len()))
+        compare_items(self, other)
     }
+}
+
+impl<T: Ordered, const N: usize> Ordered for [T; N] {
+    const IN_COLUMN_ORDER: bool = T::IN_COLUMN_ORDER;
+
+    fn compare(&self, other: &Self) -> Ordering {
+        compare_items(self, other)
+    }
+}
+
+fn compare_items<T: Ordered>(ours: &[T], theirs: &[T]) -> Ordering {
+    let mut items = ours.iter().zip(theirs).map(|(a, b)| a.compare(b));
+    items.find(|order| order.is_ne()).unwrap_or_else(|| ours.len().cmp(&theirs.len()))
 }
 
 macro_rules! ordered_tuple {
@@ -242,7 +161,3 @@ macro_rules! ordered_tuple {
 ordered_tuple!(0 A, 1 B);
 ordered_tuple!(0 A, 1 B, 2 C);
 ordered_tuple!(0 A, 1 B, 2 C, 3 D);
-
-pub(super) fn default_coder<T: Element>() -> Option<CoderRef<T>> {
-    CoderRegistry::new().get_coder().ok()
-}
