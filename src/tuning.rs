@@ -106,6 +106,7 @@ impl Tuning {
             roomy_slots: self.roomy_slots >> crowding.min(2),
             // Threads take turns to number new strings.
             numbered_bytes: self.numbered_bytes >> crowding,
+            // `local_groups` stays, as the cold rows of smaller tables take more memory than they save.
             // Each thread needs a few tasks in a wave, or it mostly waits for the others.
             partition_bits: self.partition_bits + u32::from(threads > 16),
             backlog_bytes: self.backlog_bytes << crowding,

@@ -54,9 +54,11 @@ strategies! {
     /// `top_counts/`, like the next.
     Tags "cold rows tagged and not copied",
     Pruning "counts that cannot win dropped unread",
-    /// `exchange/partitions.rs`, like the next.
+    /// `exchange/partitions/`, like the next.
     EarlyMerge "partitions merged on the way",
     Spill "partitions spilled",
+    /// `exchange/open.rs`
+    Chores "partitions sorted or merged between morsels",
     /// `exchange/merge.rs`, like the next.
     Split "partitions split on disk",
     HeavyKey "large keys merged alone",

@@ -22,7 +22,8 @@ use crate::error::Result;
 /// ```
 ///
 /// So a block of rows is looked up once, giving the ids `[0, 1, 0]`, and each aggregate then runs a
-/// loop of its own over those.
+/// loop of its own over those. One row of states a group would gain about 3% with three sums in 100,000
+/// groups, and lose with fewer.
 pub(super) struct Table {
     pub set: KeySet,
     pub accs: Vec<Box<dyn Accumulators>>,

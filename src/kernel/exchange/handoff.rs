@@ -49,16 +49,6 @@ impl Handoff {
             Self::Span(_) => 0,
         }
     }
-
-    /// Its size, and what it may come to take beside that.
-    pub fn claim(&self) -> usize {
-        self.size()
-            + match self {
-                Self::Rows(rows) => rows.inputs_size,
-                Self::Tagged(rows) => rows.copied_size,
-                _ => 0,
-            }
-    }
 }
 
 pub struct PartitionedGroups {

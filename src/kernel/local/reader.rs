@@ -1,8 +1,8 @@
-//! Has workers take morsels in turn, in waves between which the exchange is compacted.
+//! Has workers take morsels in turn, in waves that end when the exchange runs short of memory.
 
 use std::collections::VecDeque;
 use std::ops::ControlFlow;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock, Mutex};
 
 use super::morsel::{Morsel, Round, cut};
@@ -10,7 +10,7 @@ use super::worker::Worker;
 use crate::aggregate::POSITION_ROW_BITS;
 use crate::error::Result;
 use crate::kernel::context::Context;
-use crate::kernel::exchange::{Exchange, Handoff};
+use crate::kernel::exchange::{Exchange, OpenExchange};
 use crate::kernel::rows::{Make, Rows};
 use crate::kernel::sample::{self, Sample};
 use crate::report::LazyHotKeys;
@@ -20,8 +20,6 @@ use crate::schedule::{Length, lock};
 const DIRECT_SLOTS_PER_ROW: u64 = 8;
 /// The most that a report holds on to, to spare counting hot keys that nobody may ask for.
 const MOST_KEPT_BYTES: usize = 1 << 22;
-/// What each of many workers does in a wave before the exchange may end it (`benches/cores.py`).
-const LEAST_TASKS: usize = 4;
 
 /// The workers, and how far they have read.
 #[derive(Default)]
@@ -140,29 +138,15 @@ impl Reader {
         exchange: &mut Exchange,
         meanwhile: impl FnOnce(),
     ) -> Result<()> {
-        let (until_look, room) = (exchange.bytes_until_look(), exchange.room(cx));
-        let [handed_off, claimed, done] = [0; 3].map(AtomicUsize::new);
-        let least_tasks = if workers > 4 { LEAST_TASKS * workers } else { 0 };
+        let exchange = OpenExchange::new(exchange, workers);
         let fold = |worker: &mut Worker, task| {
-            let before = worker.handoffs.len();
             let next = fold(worker, task)?;
-            let reaches = |total: &AtomicUsize, of: fn(&Handoff) -> usize, most| {
-                let bytes = worker.handoffs[before..].iter().map(of).sum();
-                bytes > 0 && total.fetch_add(bytes, Relaxed) + bytes >= most
-            };
-            // A wave of few tasks, this or the next, would leave most workers idle.
-            let is_young = done.fetch_add(1, Relaxed) < least_tasks;
-            let can_wait = || is_young || lock(tasks).len() < 2 * workers;
-            let is_due = reaches(&handed_off, Handoff::size, until_look) && !can_wait();
-            Ok(if is_due | reaches(&claimed, Handoff::claim, room) {
-                ControlFlow::Break(())
-            } else {
-                next
-            })
+            // With few tasks left, a merge would end after them, or just before the last merge of all.
+            let may_look = !worker.handoffs.is_empty() && lock(tasks).len() >= 2 * workers;
+            let must_stop = exchange.visit(cx, &mut worker.handoffs, may_look)?.is_break();
+            Ok(if must_stop { ControlFlow::Break(()) } else { next })
         };
-        cx.team.wave_beside(&mut self.workers[..workers], tasks, fold, length, meanwhile)?;
-        self.hand_off(cx, exchange);
-        Ok(())
+        cx.team.wave_beside(&mut self.workers[..workers], tasks, fold, length, meanwhile)
     }
 
     pub fn release_input(&mut self) -> Result<()> {
@@ -180,12 +164,6 @@ impl Reader {
         self.workers.iter_mut().for_each(Worker::restart);
     }
 
-    fn hand_off(&mut self, cx: &Context, exchange: &mut Exchange) {
-        for handoff in self.workers.iter_mut().flat_map(|worker| worker.handoffs.drain(..)) {
-            exchange.receive_from_worker(cx, handoff);
-        }
-    }
-
     /// Moves all that the workers hold into the exchange.
     pub fn flush(&mut self, cx: &Context, exchange: &mut Exchange, threads: usize) -> Result<()> {
         let groups: usize = self.workers.iter().map(Worker::groups).sum();
@@ -195,7 +173,9 @@ impl Reader {
         cx.team.map(if has_work { threads } else { 1 }, &mut self.workers, |worker| {
             worker.flush(cx)
         })?;
-        self.hand_off(cx, exchange);
+        for handoff in self.workers.iter_mut().flat_map(|worker| worker.handoffs.drain(..)) {
+            exchange.receive_from_worker(cx, handoff);
+        }
         Ok(())
     }
 

@@ -1,12 +1,15 @@
 //! The partitions: where rows and groups that no worker keeps wait to be merged.
 //!
-//! What waits is merged once that would halve it, so memory follows groups and not rows. When
-//! memory runs short, what does not shrink is spilled.
+//! What waits is merged once that would halve it, so memory follows groups and not rows. That is done
+//! in [chores](super::chores), while rows go on arriving. When memory runs short they stop, and what does
+//! not shrink is spilled.
+
+mod upkeep;
 
 use std::mem::take;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::census::Census;
+use super::chores::{Amount, Chores};
 use super::handoff::{Handoff, PartitionedGroups};
 use super::merge::Partition;
 use super::rows::PartitionedRows;
@@ -24,6 +27,7 @@ pub struct Exchange {
     pub routing: Routing,
     /// Groups that are not sorted into partitions yet.
     unpartitioned: Vec<Groups>,
+    unsorted: Amount,
     /// None until there is enough to need them.
     pub partitions: Vec<Partition>,
     pub waiting: Vec<PartitionedRows>,
@@ -33,7 +37,7 @@ pub struct Exchange {
     /// The rows and groups that merging would go through, and their bytes.
     items: usize,
     bytes: usize,
-    /// The [claims](Handoff::claim) of the rows that wait or are tagged, beyond what those bytes count.
+    /// What the rows that wait, and those that are tagged, may come to take beyond those bytes.
     of_waiting: usize,
     of_tagged: usize,
     /// The bytes at which to look again at whether merging would pay.
@@ -46,6 +50,9 @@ pub struct Exchange {
     census: Census,
     /// Of those that were spilled.
     spilled: Census,
+    /// About the bytes of a row or group that arrives, as of the last look.
+    item_bytes: usize,
+    chores: Chores,
 }
 
 impl Exchange {
@@ -54,6 +61,7 @@ impl Exchange {
         Self {
             routing,
             unpartitioned: Vec::new(),
+            unsorted: Amount::default(),
             partitions: Vec::new(),
             waiting: Vec::new(),
             tagged: Vec::new(),
@@ -67,6 +75,8 @@ impl Exchange {
             expected: 0,
             census: Census::default(),
             spilled: Census::default(),
+            item_bytes: 0,
+            chores: Chores::default(),
         }
     }
 
@@ -112,6 +122,7 @@ impl Exchange {
             Handoff::Unpartitioned(groups, _) if groups.len() == 0 => return,
             Handoff::Unpartitioned(groups, _) => {
                 self.items += groups.len();
+                self.unsorted += Amount { items: groups.len(), bytes: size };
                 self.unpartitioned.push(groups);
             }
             Handoff::Rows(mut rows) => {
@@ -153,27 +164,8 @@ impl Exchange {
 
     /// Sorts the unpartitioned groups into the partitions, of which `2^bits` are opened if there are none.
     fn sort_out(&mut self, cx: &Context, threads: usize, bits: u32) -> Result<()> {
-        self.open_partitions(bits);
-        let (routing, bits) = (self.routing, self.partitions.len().ilog2());
-        if bits == 0 {
-            self.unpartitioned.drain(..).for_each(|groups| self.partitions[0].add(groups));
-            return Ok(());
-        }
-        // Parting a few groups would multiply what each set of accumulators costs, so they are joined.
-        let mut lots: Vec<(usize, Vec<Groups>)> = Vec::new();
-        let enough = (self.items / threads).min(cx.tuning.block_rows << 3);
-        for groups in self.unpartitioned.drain(..) {
-            match lots.last_mut().filter(|(count, _)| count + groups.len() <= enough) {
-                Some((count, lot)) => {
-                    *count += groups.len();
-                    lot.push(groups);
-                }
-                None => lots.push((groups.len(), vec![groups])),
-            }
-        }
-        let part = |(_, lot)| PartitionedGroups::new(cx, Table::merged(cx, lot)?, routing, bits);
-        cx.team.map(threads, lots, part)?.into_iter().for_each(|groups| self.deal(groups));
-        Ok(())
+        self.begin_sorting_out(cx, threads, bits);
+        self.finish_chores(cx, threads)
     }
 
     /// Lets more wait beside an input of so many bytes that is all in memory, since each merge on the
@@ -183,11 +175,6 @@ impl Exchange {
         self.next_look = self.next_look.max(self.backlog);
     }
 
-    /// The bytes that may arrive before it is time to see whether merging would pay.
-    pub fn bytes_until_look(&self) -> usize {
-        self.next_look.saturating_sub(self.bytes)
-    }
-
     /// The claims that may arrive before it is full.
     pub fn room(&self, cx: &Context) -> usize {
         cx.memory.exchange_bytes().saturating_sub(self.claim())
@@ -195,6 +182,7 @@ impl Exchange {
 
     /// Compacts it only if it is full.
     pub fn relieve(&mut self, cx: &Context, threads: usize) -> Result<()> {
+        self.finish_chores(cx, threads)?;
         cx.memory.hold(self.claim());
         if self.room(cx) == 0 { self.compact(cx, threads) } else { Ok(()) }
     }
@@ -221,23 +209,18 @@ impl Exchange {
 
     /// Merges or spills what waits, if it is time to.
     pub fn compact(&mut self, cx: &Context, threads: usize) -> Result<()> {
+        self.finish_chores(cx, threads)?;
         self.review_whole_groups(cx);
         cx.memory.hold(self.claim());
         let is_full = self.room(cx) == 0;
-        if !is_full && self.bytes_until_look() > 0 {
+        if !is_full && self.bytes < self.next_look {
             return Ok(());
         }
         if is_full || cx.memory.must_spill(self.claim()) {
             self.tighten(cx, threads)?;
         }
         self.sort_out(cx, threads, cx.tuning.partition_bits)?;
-        self.expected = self.census.count();
-        let groups = self.expected * self.partitions.len();
-        let item_bytes = match self.waiting.last() {
-            Some(rows) => rows.size / rows.keys.len(),
-            None => self.bytes / self.items.max(1),
-        };
-        if self.items >= 2 * groups || is_full && !cx.memory.can_spill() {
+        if self.would_halve() || is_full && !cx.memory.can_spill() {
             cx.strategies.note(Strategy::EarlyMerge);
             self.merge(cx, threads)?;
         }
@@ -248,12 +231,7 @@ impl Exchange {
         if is_full {
             cx.memory.check_fit(self.claim())?;
         }
-        // The next look is when, if no key were new, merging would just have begun to pay.
-        let wanted = (2 * groups + groups / 16).saturating_sub(self.items) * item_bytes;
-        // Each look stops all threads, so there must be enough between two for all to share.
-        let least = (self.bytes / 5).max(cx.tuning.backlog_bytes / 2).min(self.bytes);
-        let growth = wanted.clamp(least, self.bytes);
-        self.next_look = (self.bytes + growth).max(self.backlog);
+        self.plan_next_look(cx);
         Ok(())
     }
 
@@ -284,34 +262,12 @@ impl Exchange {
                 self.tagged.push(more);
             }
             self.untag(cx, threads)?;
-            self.merge_waiting(cx, threads)?;
+            self.begin_merge(cx);
+            self.finish_chores(cx, threads)?;
             if tagged.is_empty() {
                 return Ok(());
             }
         }
-    }
-
-    fn merge_waiting(&mut self, cx: &Context, threads: usize) -> Result<()> {
-        self.limit_tables(cx, 1);
-        let waiting = take(&mut self.waiting);
-        let expected = self.expected;
-        let made = AtomicUsize::new(0);
-        let merge = |partition: &mut Partition| {
-            let groups = partition.merge_memory(cx, &waiting, expected)?;
-            let measures = (groups.len(), groups.size());
-            partition.add(groups);
-            // The estimate may have been too low, or a group may be far larger than its rows.
-            let bytes = made.fetch_add(measures.1, Relaxed) + measures.1;
-            if cx.memory.can_spill() && bytes > cx.memory.exchange_bytes() {
-                return partition.spill(cx, &[], Stay::Long).map(|()| (0, 0));
-            }
-            Ok(measures)
-        };
-        let measures = cx.team.map(threads, &mut self.partitions, merge)?;
-        (self.items, self.bytes) =
-            measures.into_iter().fold((0, 0), |all, one| (all.0 + one.0, all.1 + one.1));
-        self.of_waiting = 0;
-        free(cx, threads, waiting)
     }
 
     fn spill(&mut self, cx: &Context, threads: usize) -> Result<()> {
@@ -373,7 +329,7 @@ impl Exchange {
             || threads == 1 && self.items <= 4 * cx.tuning.local_groups && !self.is_tight(cx);
         if self.partitions.is_empty() && is_small {
             let all = Table::merged(cx, take(&mut self.unpartitioned))?;
-            (self.items, self.bytes) = (0, 0);
+            (self.items, self.bytes, self.unsorted) = Default::default();
             self.receive(cx, Handoff::unpartitioned(all));
         } else {
             self.sort_out(cx, threads, cx.tuning.partition_bits)?;
@@ -398,6 +354,7 @@ impl Exchange {
             whole: WholeGroups::default(),
             census: self.census.clone(),
             spilled: self.spilled.clone(),
+            chores: Chores::default(),
             ..*self
         })
     }
