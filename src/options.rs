@@ -1,4 +1,4 @@
-//! How a run uses the machine. No option here changes an answer.
+//! How a run uses the machine. Only the runtime values here can change an answer.
 
 use std::any::{Any, type_name};
 use std::collections::BTreeMap;

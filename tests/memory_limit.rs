@@ -153,7 +153,7 @@ impl Case {
             Feed::Asks => running.ask_stream(&question)?,
             _ => running.finish_stream()?,
         };
-        answer.map(|batch| batch.map(counted)).sum()
+        answer.map(|batch| Ok(counted(batch?))).sum()
     }
 
     /// Says whether it fitted.

@@ -22,7 +22,7 @@ const QUEUED_BATCHES: usize = 128;
 
 /// Takes batches one at a time, and saved state, and gives the answer. [`GroupBy::start`](crate::GroupBy::start) makes one.
 ///
-/// A batch or state that is refused changes nothing, and nor does a snapshot, an `ask` or a save that
+/// A batch or state that `push`, `push_all` or `merge` refuses changes nothing, and nor does a snapshot, an `ask` or a save that
 /// fails or is cancelled. An `advance` that is cancelled leaves its panes to the next. After any other
 /// failure every call gives [`Error::Poisoned`], so that no partial answer can be read.
 ///
