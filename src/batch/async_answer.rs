@@ -59,7 +59,7 @@ impl GroupBy {
     /// Answers the question for a `Stream` of batches, as a `Stream` of batches. It needs the feature
     /// `async`, and runs on any executor. `docs/services.md` has an example.
     ///
-    /// The input is polled only while the answer is, and only a few batches ahead of their folding.
+    /// The input is polled only while the answer is, and a bounded amount ahead of its folding.
     /// All other work is on other threads, as are the calls of a progress callback. Dropping the answer
     /// cancels the run.
     ///
