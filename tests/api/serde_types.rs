@@ -137,6 +137,40 @@ fn values_come_back_as_they_were() {
 }
 
 #[test]
+fn a_blank_comes_back_as_it_was_or_is_refused() -> keyfold::Result<()> {
+    fn present<'a, D: serde::Deserializer<'a>>(from: D) -> Result<Option<Option<u8>>, D::Error> {
+        Option::deserialize(from).map(Some)
+    }
+    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+    struct Patch {
+        #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+        age: Option<Option<u8>>,
+    }
+    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+    struct Open {
+        id: String,
+        #[serde(flatten)]
+        rest: BTreeMap<String, Option<u8>>,
+    }
+    fn back<T: Serialize + DeserializeOwned + Send + Sync + 'static>(
+        values: impl IntoIterator<Item = T>,
+    ) -> keyfold::Result<Vec<T>> {
+        Pipeline::new().apply(Create::of_serde(values))?.collect()
+    }
+
+    survives(&[None, Some(Some(1))]);
+    survives(&[vec![(None, ()), (Some(1), ())]]);
+    survives(&[Patch { age: Some(None) }, Patch { age: Some(Some(3)) }]);
+    let late = (0..10_000).map(|row| Some((row < 9_000).then_some(1)));
+    refused!(back(late), InvalidRow, "9000", "`Some` of nothing");
+    refused!(back([vec![None, Some(())]]), InvalidRow, "`Some` of nothing");
+    refused!(back([Some(Some(3)), None].map(|age| Patch { age })), InvalidRow, "age", "left out");
+    let open = |key: &str| Open { id: "a".into(), rest: [(key.to_owned(), Some(1))].into() };
+    refused!(back([open("x"), open("y")]), InvalidRow, "flattened");
+    Ok(())
+}
+
+#[test]
 fn they_are_columns_that_a_question_reads() -> keyfold::Result<()> {
     #[derive(Debug, PartialEq, Deserialize)]
     struct Total {

@@ -1,5 +1,6 @@
 //! Any type that serde reads and writes, as columns. `serde_arrow` builds the arrays.
 
+mod blanks;
 mod reader;
 mod tracing;
 mod unions;
@@ -8,11 +9,13 @@ use std::marker::PhantomData;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Field};
+use hashbrown::{HashMap, HashSet};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_arrow::ArrayBuilder;
 use serde_arrow::utils::Item;
 
+use self::blanks::find_blanks;
 pub(crate) use self::reader::deserialize_rows;
 use self::reader::deserialize_values;
 use self::unions::without_unions;
@@ -60,8 +63,38 @@ impl<T: Serialize + DeserializeOwned + 'static> SerdeCoder<T> {
     }
 
     fn encode_all<'a>(&self, values: impl Refs<'a, T>) -> Result<ArrayRef> {
-        build(&self.traced, values)
+        let array = build(&self.traced, values.clone())?;
+        check_blanks(values, &array).map(|()| array)
     }
+}
+
+/// Reads back the first value with each pattern of blanks, and refuses one that has lost any.
+fn check_blanks<'a, T: Serialize + DeserializeOwned + 'a>(
+    values: impl Refs<'a, T>,
+    array: &ArrayRef,
+) -> Result<()> {
+    let (mut seen, mut blanks, mut firsts) = (HashSet::new(), Vec::new(), Vec::new());
+    for (row, value) in (0_u32..).zip(values) {
+        find_blanks(value, &mut blanks);
+        if !blanks.is_empty() && !seen.contains(&blanks) {
+            seen.insert(blanks.clone());
+            firsts.push((row, blanks.clone()));
+        }
+    }
+    for (row, written) in firsts {
+        let mut read = Vec::<T>::new();
+        // A value that cannot be read at all is an error only for a step that reads it.
+        let Ok(()) = deserialize_values(&array.slice(row as usize, 1), &mut read) else { continue };
+        find_blanks(&read[0], &mut blanks);
+        let mut kept = HashMap::<_, isize>::new();
+        blanks.iter().for_each(|blank| *kept.entry(*blank).or_default() += 1);
+        written.iter().for_each(|blank| *kept.entry(*blank).or_default() -= 1);
+        if let Some(lost) = written.iter().find(|&blank| kept[blank] < 0) {
+            let reason = format!("{lost}, as a column has one kind of null; use an enum");
+            return Err(Error::InvalidRow { row: row.into(), field: lost.field.to_owned(), reason });
+        }
+    }
+    Ok(())
 }
 
 fn unfit<T>(error: impl std::fmt::Display) -> Error {
