@@ -122,6 +122,11 @@ impl Tuning {
         Self { local_groups, numbering, ..self }
     }
 
+    /// A batch with fewer rows costs more to set up than to copy, whatever its keys.
+    pub fn least_unjoined_rows(&self) -> usize {
+        self.joined_rows / 16
+    }
+
     /// A smaller table stays in the nearest caches, where old groups do no harm.
     pub fn least_stale_groups(&self) -> usize {
         self.local_groups / 64

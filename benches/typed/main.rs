@@ -3,7 +3,7 @@
 //! `cargo bench --bench typed -- [ROWS [REPEATS [JOB]]]`, by default 10,000,000 rows, 5 repeats and
 //! every job. Each measurement is a process of its own, so that its peak memory is its own. The
 //! input is a `Vec` that is made outside the clock, and the answer is a `Vec` of owned keys and
-//! results. Only "given" frees the input inside the clock. All ways must agree, or the program fails.
+//! results. Only "given" frees the input inside the clock, and "freeing" does nothing else. All ways must agree, or the program fails.
 
 mod jobs;
 
@@ -20,7 +20,7 @@ use self::jobs::{Amount, Integers, Job, Key, Pairs, Sales, Strings, WordCount};
 type Failure = Box<dyn std::error::Error>;
 type Totals<J> = Vec<(<J as Job>::Key, f64)>;
 
-const WAYS: [&str; 5] = ["rayon", "Plain loop", "Shared", "Given", "Copied"];
+const WAYS: [&str; 6] = ["rayon", "Plain loop", "Shared", "Given", "Copied", "Freeing"];
 
 fn mebibytes(field: &str) -> f64 {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
@@ -76,7 +76,11 @@ fn measure<J: Job>(way: usize, rows: usize) -> keyfold::Result<()> {
         1 => plain::<J>(&input),
         2 => pipeline::<J>(Create::shared(input.clone()), J::borrowing_steps)?,
         3 => pipeline::<J>(Create::of(Arc::unwrap_or_clone(input)), J::steps)?,
-        _ => pipeline::<J>(Create::of(&*input), J::steps)?,
+        4 => pipeline::<J>(Create::of(&*input), J::steps)?,
+        _ => {
+            drop(input);
+            Vec::new()
+        }
     };
     let (millis, extra) = (start.elapsed().as_secs_f64() * 1e3, mebibytes("VmHWM:") - before);
     println!("{millis} {extra} {} {}", totals.len(), totals.iter().map(|(_, x)| x).sum::<f64>());
@@ -123,7 +127,8 @@ fn report(job: usize, rows: usize, repeats: usize) -> Result<Vec<f64>, Failure> 
     let (rayon, groups, sum) = (median(&runs[0], 0), runs[0][0][2], runs[0][0][3]);
     print!("| {} | {rayon:.0} ms |", JOBS[job].0);
     for (name, own) in WAYS.iter().zip(&runs).skip(1) {
-        if own.iter().any(|run| run[2] != groups || (run[3] / sum - 1.0).abs() > 1e-9) {
+        let differs = |run: &Vec<f64>| run[2] != groups || (run[3] / sum - 1.0).abs() > 1e-9;
+        if *name != "Freeing" && own.iter().any(differs) {
             return Err(format!("{name} gives another answer than rayon").into());
         }
         print!(" {:.2} ({:.0}) |", median(own, 0) / rayon, median(own, 1));

@@ -26,13 +26,25 @@ pub struct Run {
     pub rows: u32,
 }
 
+/// How the group ids of a block's adjacent rows were seen to repeat.
+#[derive(Debug, Default)]
+pub enum Pattern {
+    #[default]
+    None,
+    /// In runs that are long enough to be worth a loop each.
+    Runs(Vec<Run>),
+    /// The place of one row of the group that has most, and then of all rows that may be in others.
+    Dominated(Vec<u32>),
+}
+
 #[derive(Debug)]
 pub struct Block<'a> {
     /// The group of each selected row.
     pub ids: &'a [u32],
     pub rows: Selection<'a>,
-    /// Empty unless the rows are adjacent, and come in runs long enough to be worth a loop each.
+    /// Each is empty unless the block has that [`Pattern`].
     runs: &'a [Run],
+    undominated: &'a [u32],
     /// Whether rows that do not count are in a spare group, which follows the last.
     pub(super) has_spare: bool,
     /// The rows of each of few groups, counted once for all aggregates.
@@ -100,17 +112,20 @@ pub(super) fn wide_term(value: i128) -> (i64, Magnitude) {
 impl<'a> Block<'a> {
     pub fn new(ids: &'a [u32], rows: Selection<'a>) -> Self {
         let (counts, known, diverted) = Default::default();
-        Self { ids, rows, has_spare: false, runs: &[], counts, known, diverted }
+        Self { ids, rows, has_spare: false, runs: &[], undominated: &[], counts, known, diverted }
     }
 
-    /// The rows from `start` on, which make up `runs`.
-    pub fn of_runs(ids: &'a [u32], start: usize, runs: &'a [Run]) -> Self {
-        Self { runs, ..Self::new(ids, Selection::Run { start, rows: ids.len() }) }
+    pub fn with_pattern(self, pattern: &'a Pattern) -> Self {
+        match pattern {
+            Pattern::None => self,
+            Pattern::Runs(runs) => Self { runs, ..self },
+            Pattern::Dominated(undominated) => Self { undominated, ..self },
+        }
     }
 
-    /// Only built-ins take such a block.
-    pub fn with_spare(ids: &'a [u32], rows: Selection<'a>) -> Self {
-        Self { has_spare: true, ..Self::new(ids, rows) }
+    /// Only built-ins take a block that has a spare group.
+    pub fn with_spare(self, has_spare: bool) -> Self {
+        Self { has_spare, ..self }
     }
 
     /// Calls `fold` with the rows that are not in the spare group.
@@ -123,7 +138,7 @@ impl<'a> Block<'a> {
 
     /// The same groups, for values that were copied out of the selected rows.
     pub(super) fn rebased(&self) -> Self {
-        Self::of_runs(self.ids, 0, self.runs)
+        Self { runs: self.runs, ..Self::new(self.ids, Selection::all(self.ids.len())) }
     }
 
     /// Each run's group and rows, if that is the shape.
@@ -152,6 +167,11 @@ impl<'a> Block<'a> {
     pub(super) fn add_counts<S>(&self, states: &mut [S], add: impl Fn(&mut S, u32)) {
         if !self.runs.is_empty() {
             self.runs.iter().for_each(|run| add(&mut states[run.group as usize], run.rows));
+        } else if let [dominant, others @ ..] = self.undominated {
+            let rows = (self.ids.len() - others.len()) as u32;
+            add(&mut states[self.ids[*dominant as usize] as usize], rows);
+            let ids = Selection::Listed(others).pick(self.ids);
+            each_selected(states, &ids, &ids, Selection::all(ids.len()), |state, _| add(state, 1));
         } else if self.has_few(states.len()) {
             let counts = self.counts.get_or_init(|| {
                 let (counts, _) =

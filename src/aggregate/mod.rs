@@ -23,7 +23,7 @@ mod values;
 pub(crate) use self::accumulators::{
     Accumulators, Aggregate, Failure, Footprint, Input, Shift, Transfer, prepared, same_kind,
 };
-pub(crate) use self::block::{Block, Run};
+pub(crate) use self::block::{Block, Pattern, Run};
 pub(crate) use self::derive::{Derivation, Part, are_of_one_kind};
 pub(crate) use self::input::{Binder, Operand, POSITION_ROW_BITS, Sketches, Source};
 pub(crate) use self::mask::Mask;

@@ -3,8 +3,11 @@
 //! It is a cache with one slot for each hash. A row takes its slot over, and is a repeat if it was
 //! there already. So there is no probing and no branch, and a row that is forgotten only costs time.
 
+use bytemuck::cast;
+
 use crate::column::{
-    RowList, SEEDS, SPREAD, bits_in_turn, bits_of, fold, map_unrolled, prefetch, vectorized,
+    RowList, SEEDS, SPREAD, Selection, bits_in_turn, bits_of, fold, map_unrolled, prefetch,
+    vectorized,
 };
 
 /// It grows with the rows that it has seen, for as long as it stays in the cache.
@@ -75,7 +78,8 @@ impl Recent {
         words: impl Fn(T) -> [u64; 2] + Copy,
     ) -> Vec<u32> {
         let values = &values[..ids.len()];
-        let mut places = unlike_the_last(ids, values, words);
+        let mut places =
+            unlike_the_last(ids, values, words).unwrap_or_else(|| (0..ids.len() as u32).collect());
         self.sift(ids.len(), [0; 3], &mut places, |slots, places| {
             drop_repeats(slots, places, ids, values, words)
         });
@@ -86,20 +90,35 @@ impl Recent {
 impl RecentNumbers {
     /// Each row's group and number, without most of the pairs that an earlier row has.
     pub fn unrepeated(&mut self, ids: &[u32], numbers: &[u32]) -> Vec<[u32; 2]> {
-        let mut pairs = Vec::from_iter(ids.iter().zip(numbers).map(|(&id, &number)| [id, number]));
-        self.sift(pairs.len(), u64::MAX, &mut pairs, |slots, pairs| {
-            let (seed, mask) = (SEEDS.sets[2], slots.len().checked_sub(1).expect("there are some"));
-            let mut kept = 0;
-            for next in 0..pairs.len() {
-                let pair: u64 = bytemuck::cast(pairs[next]);
-                let slot = &mut slots[(fold(pair, seed) >> 16) as usize & mask];
-                pairs[kept] = pairs[next];
-                kept += usize::from(std::mem::replace(slot, pair) != pair);
-            }
-            kept
+        let mut pairs = match unlike_the_last(ids, numbers, |number| [number.into(), 0]) {
+            Some(rows) => Selection::Listed(&rows).map(|row| [ids[row], numbers[row]]),
+            None => ids.iter().zip(numbers).map(|(&id, &number)| [id, number]).collect(),
+        };
+        // In a run of one number, a group needs one slot only, and the busiest ones stay in the cache.
+        let is_one_run = numbers.iter().step_by(64).all(|&number| number == numbers[0]);
+        let seed = SEEDS.sets[2];
+        self.sift(ids.len(), u64::MAX, &mut pairs, |slots, pairs| match is_one_run {
+            true => drop_known(slots, pairs, |[id, _]| id as usize),
+            false => drop_known(slots, pairs, |pair| (fold(cast(pair), seed) >> 16) as usize),
         });
         pairs
     }
+}
+
+/// Moves the pairs that `slots` did not have to the front, and counts them.
+#[inline(always)]
+fn drop_known(
+    slots: &mut [u64],
+    pairs: &mut [[u32; 2]],
+    home: impl Fn([u32; 2]) -> usize,
+) -> usize {
+    let (mask, mut kept) = (slots.len().checked_sub(1).expect("there are some"), 0);
+    for next in 0..pairs.len() {
+        let (pair, word) = (pairs[next], cast(pairs[next]));
+        pairs[kept] = pair;
+        kept += usize::from(std::mem::replace(&mut slots[home(pair) & mask], word) != word);
+    }
+    kept
 }
 
 /// Moves the places that `slots` did not have to the front, and counts them.
@@ -136,13 +155,17 @@ fn drop_repeats<T: Copy>(
     kept
 }
 
-/// The rows that differ from the one before, found many at a time. All, if a sample has few repeats.
-fn unlike_the_last<T: Copy>(ids: &[u32], values: &[T], words: impl Fn(T) -> [u64; 2]) -> Vec<u32> {
+/// The rows that differ from the one before, found many at a time. `None` if a sample has few repeats.
+fn unlike_the_last<T: Copy>(
+    ids: &[u32],
+    values: &[T],
+    words: impl Fn(T) -> [u64; 2],
+) -> Option<Vec<u32>> {
     let sample = (1..ids.len()).step_by((ids.len() / 16) | 1);
     let is_repeat =
         |&row: &usize| ids[row] == ids[row - 1] && words(values[row]) == words(values[row - 1]);
     if 4 * sample.clone().filter(is_repeat).count() <= sample.len() {
-        return (0..ids.len() as u32).collect();
+        return None;
     }
     let mut rows = RowList::default();
     vectorized(
@@ -164,5 +187,5 @@ fn unlike_the_last<T: Copy>(ids: &[u32], values: &[T], words: impl Fn(T) -> [u64
             }
         },
     );
-    rows.into_rows()
+    Some(rows.into_rows())
 }

@@ -73,6 +73,7 @@ pub(crate) use self::packed::{Packer, Unpacker};
 pub(crate) use self::plain::{Floats, canonical, conform, plain};
 pub(crate) use self::ranks::{Ranks, keep_least};
 pub(crate) use self::reading::{check_convertible, read_as};
+pub(crate) use self::runs::{filled_rows, without_empty_rows};
 pub(crate) use self::selection::{
     RowList, Selection, bits_in_turn, bits_of, bits_where, map_unrolled, places_where,
     reading_ahead, rows_where, set_rows, zip_ahead, zip_unrolled,

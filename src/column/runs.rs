@@ -1,6 +1,8 @@
 //! Strings that repeat in plain sight: in runs, as sorted or joined input has them, or as blanks.
 
-use arrow::array::OffsetSizeTrait;
+use arrow::array::{AsArray, OffsetSizeTrait, UInt32Array};
+use arrow::buffer::OffsetBuffer;
+use arrow_select::take::take;
 
 use super::byte_column::ByteColumn;
 use super::selection::{RowList, Selection, bits_of, rows_where};
@@ -62,7 +64,7 @@ pub(super) fn long_runs(column: &ByteColumn, rows: Selection<'_>) -> Option<Vec<
 }
 
 /// The places of the rows whose strings are not empty, if a sample shows them to be the fewer.
-pub(super) fn filled_rows(column: &ByteColumn, rows: Selection<'_>) -> Option<Vec<u32>> {
+pub(crate) fn filled_rows(column: &ByteColumn, rows: Selection<'_>) -> Option<Vec<u32>> {
     let Selection::Run { start, rows } = rows else { return None };
     let sample = (start..start + rows).step_by(rows / (2 * SAMPLE) + 1);
     let blanks = sample.clone().filter(|&row| column.padded(row).len == 0).count();
@@ -74,6 +76,34 @@ pub(super) fn filled_rows(column: &ByteColumn, rows: Selection<'_>) -> Option<Ve
             rows_where(&array.views()[start..][..rows], |&view| view as u32 != 0)
         }
         ByteColumn::Fixed(_) => Vec::new(),
+    })
+}
+
+/// An empty string, and then the strings at some places from `start` on, with no copy of their bytes.
+/// All strings between those places must be empty.
+pub(crate) fn without_empty_rows(
+    column: &ByteColumn,
+    start: usize,
+    places: &[u32],
+) -> Option<ByteColumn> {
+    fn offsets<O: OffsetSizeTrait>(ends: &[O], places: &[u32]) -> OffsetBuffer<O> {
+        let later = places.iter().map(|&place| ends[place as usize + 1]);
+        OffsetBuffer::new([ends[0]; 2].into_iter().chain(later).collect())
+    }
+    Some(match column {
+        ByteColumn::Short(ends, data) => {
+            ByteColumn::Short(offsets(&ends[start..], places), data.clone())
+        }
+        ByteColumn::Long(ends, data) => {
+            ByteColumn::Long(offsets(&ends[start..], places), data.clone())
+        }
+        ByteColumn::Views(views) => {
+            let empty = (start..views.views().len()).find(|&row| column.padded(row).len == 0)?;
+            let later = places.iter().map(|&place| start as u32 + place);
+            let rows = UInt32Array::from_iter_values([empty as u32].into_iter().chain(later));
+            ByteColumn::Views(take(views, &rows, None).ok()?.as_binary_view().clone())
+        }
+        ByteColumn::Fixed(_) => return None,
     })
 }
 

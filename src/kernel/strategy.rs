@@ -32,11 +32,14 @@ macro_rules! strategies {
 }
 
 strategies! {
-    /// `local/worker/lookup.rs`, like the next three.
+    /// `local/worker/lookup.rs`, like the next four.
     OneGroup "no keys to look up",
     DirectIndex "keys indexed directly",
     Repeats "repeated keys looked up once",
     Entries "dictionary entries looked up once",
+    Blanks "blank keys looked up once",
+    /// `local/worker/mod.rs`
+    SmallBatches "small batches folded with no copy",
     /// `keys/numbered.rs`
     Numbers "repeated strings numbered",
     /// `local/worker/fold.rs`

@@ -91,7 +91,11 @@ fn check_blanks<'a, T: Serialize + DeserializeOwned + 'a>(
         written.iter().for_each(|blank| *kept.entry(*blank).or_default() -= 1);
         if let Some(lost) = written.iter().find(|&blank| kept[blank] < 0) {
             let reason = format!("{lost}, as a column has one kind of null; use an enum");
-            return Err(Error::InvalidRow { row: row.into(), field: lost.field.to_owned(), reason });
+            return Err(Error::InvalidRow {
+                row: row.into(),
+                field: lost.field.to_owned(),
+                reason,
+            });
         }
     }
     Ok(())

@@ -6,6 +6,7 @@
 //! when they are next used.
 
 mod bit_field;
+mod blanks;
 mod dictionary;
 mod encoder;
 mod hash;
@@ -21,6 +22,7 @@ mod sequence;
 mod shape;
 mod unpack;
 
+pub(super) use self::blanks::Unblanked;
 pub(super) use self::dictionary::{Entries, EntryGroups, absent_rows};
 pub(super) use self::encoder::KeyEncoder;
 pub(super) use self::hash::Routing;

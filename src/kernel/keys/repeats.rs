@@ -4,7 +4,7 @@
 //! an empty string, between whose rows the others are strewn.
 
 use super::sequence::{Keys, differ};
-use crate::aggregate::Run;
+use crate::aggregate::{Pattern, Run};
 use crate::column::{RowList, bits_in_turn, bits_of, vectorized};
 
 /// The rows that are looked at before all are.
@@ -21,6 +21,11 @@ impl Repeats {
     /// So many rows, in runs that are known to begin at `starts`.
     pub fn of_runs(starts: Vec<u32>, rows: usize) -> Self {
         Self { distinct: starts, is_dominated: false, rows }
+    }
+
+    /// So many rows, of which the first of `distinct` has the key of all that it does not list.
+    pub(super) fn dominated(distinct: Vec<u32>, rows: usize) -> Self {
+        Self { distinct, is_dominated: true, rows }
     }
 
     /// `None` if a sample shows runs to be shorter than `least_mean` rows. Those of `long_mean` are
@@ -79,14 +84,17 @@ impl Repeats {
         ids.truncate(self.rows);
     }
 
-    /// The runs with their groups, or none unless they have `long_mean` rows on average.
-    pub fn long_runs(&self, groups: &[u32], long_mean: usize) -> Vec<Run> {
-        if self.is_dominated || self.rows < long_mean * groups.len() {
-            return Vec::new();
+    /// What aggregates can use of them. Runs need a mean length of `long_mean` rows.
+    pub fn into_pattern(self, groups: &[u32], long_mean: usize) -> Pattern {
+        if self.is_dominated {
+            return Pattern::Dominated(self.distinct);
+        }
+        if self.rows < long_mean.saturating_mul(groups.len()) {
+            return Pattern::None;
         }
         let ends = self.distinct[1..].iter().copied().chain([self.rows as u32]);
         let runs = self.distinct.iter().zip(ends).zip(groups);
-        runs.map(|((start, end), &group)| Run { group, rows: end - start }).collect()
+        Pattern::Runs(runs.map(|((start, end), &group)| Run { group, rows: end - start }).collect())
     }
 }
 

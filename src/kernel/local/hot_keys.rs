@@ -1,6 +1,6 @@
 //! `with_hot_keys`: a key's rows take turns among several partial accumulators.
 
-use crate::aggregate::{Accumulators, Run, Transfer};
+use crate::aggregate::{Accumulators, Pattern, Run, Transfer};
 use crate::column::Selection;
 use crate::error::Result;
 use crate::kernel::bins::counting;
@@ -89,11 +89,12 @@ impl Partials {
 
     /// Replaces each group id by a partial, but for that of the spare group. If the rows are known to
     /// be in runs, those are shared out in stretches, and so stay runs.
-    pub fn assign(&mut self, ids: &mut [u32], runs: &mut Vec<Run>) {
-        if runs.is_empty() {
+    pub fn assign(&mut self, ids: &mut [u32], pattern: &mut Pattern) {
+        let Pattern::Runs(runs) = pattern else {
+            *pattern = Pattern::None;
             let groups = self.rings.len() as u32;
             return ids.iter_mut().filter(|id| **id < groups).for_each(|id| *id = self.turn(*id));
-        }
+        };
         let mut rest = ids;
         for Run { group, rows } in std::mem::take(runs) {
             let run = rest.split_off_mut(..rows as usize).expect("the runs are of these rows");

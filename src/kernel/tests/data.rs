@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, Int32Array, RunArray, UInt32Array, make_comparator};
-use arrow::compute::{cast, take};
+use arrow::array::{
+    ArrayRef, AsArray, Int32Array, RunArray, StringArray, UInt32Array, make_comparator,
+};
+use arrow::compute::{cast, nullif, take};
 use arrow::datatypes::{DataType, Field, Schema, TimeUnit};
 use fastrand::Rng;
 
@@ -181,6 +183,17 @@ pub fn column(
         last
     };
     take(pool.as_struct().column(0), &UInt32Array::from_iter_values((0..rows).map(pick)), None)
+        .unwrap()
+}
+
+/// Strings of which most are null or empty. Some nulls have bytes under them.
+pub fn mostly_blank(rng: &mut Rng, rows: usize) -> ArrayRef {
+    let (nulls, repeats) = (rng.choice([0.0, 0.2, 0.8]).unwrap(), rng.choice([1, 12]).unwrap());
+    let text =
+        |_| if rng.u8(..5) == 0 { rng.u8(..40).to_string().repeat(repeats) } else { "".into() };
+    let texts = StringArray::from_iter_values((0..rows).map(text));
+    let texts = nullif(&texts, &(0..rows).map(|_| Some(rng.f64() < nulls)).collect()).unwrap();
+    cast(&texts, &rng.choice([DataType::Utf8, DataType::LargeUtf8, DataType::Utf8View]).unwrap())
         .unwrap()
 }
 

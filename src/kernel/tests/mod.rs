@@ -159,6 +159,10 @@ impl Case {
             keys.truncate(rng.usize(..2));
             keys.insert(0, "place".to_owned());
         }
+        if !has_ids && seed % 20 == 2 {
+            columns.push(("note", data::mostly_blank(rng, count), Encoding::Plain));
+            keys = vec!["note".to_owned()];
+        }
         let whole = RecordBatch::try_from_iter(
             columns.iter().map(|(name, column, _)| (name, column.clone())),
         )

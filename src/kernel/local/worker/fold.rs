@@ -7,7 +7,7 @@
 use std::ops::Range;
 
 use super::Worker;
-use crate::aggregate::{Accumulators, Block, Input, Run};
+use crate::aggregate::{Accumulators, Block, Input, Pattern};
 use crate::column::{Selection, rows_where};
 use crate::error::Result;
 use crate::kernel::context::Context;
@@ -25,7 +25,7 @@ struct Found {
     rows: Range<usize>,
     /// Those of the rows that have ids, unless all do.
     listed: Option<Vec<u32>>,
-    runs: Vec<Run>,
+    pattern: Pattern,
     has_spare: bool,
     /// The groups that there were by then.
     total: usize,
@@ -37,13 +37,9 @@ impl Found {
     }
 
     fn block(&self) -> Block<'_> {
-        if self.has_spare {
-            Block::with_spare(&self.ids, self.selection())
-        } else if self.runs.is_empty() {
-            Block::new(&self.ids, self.selection())
-        } else {
-            Block::of_runs(&self.ids, self.rows.start, &self.runs)
-        }
+        Block::new(&self.ids, self.selection())
+            .with_pattern(&self.pattern)
+            .with_spare(self.has_spare)
     }
 }
 
@@ -65,12 +61,12 @@ impl Worker {
             if picked.is_some_and(|picked| picked.slice(start, rows.len()).count_set_bits() == 0) {
                 continue;
             }
-            let (picks, runs, is_packed) =
+            let (picks, pattern, is_packed) =
                 self.look_up(cx, leaves, rows.clone(), picked, round, &mut ids);
             let mut found = Found { ids: std::mem::take(&mut ids), rows, ..Found::default() };
             let mut spared = Vec::new();
             match picks {
-                Picks::All => found.runs = runs,
+                Picks::All => found.pattern = pattern,
                 Picks::AllBut(rest) => (found.has_spare, spared) = (true, rest),
                 Picks::Only(mut rows) => {
                     rows.iter_mut().for_each(|row| *row += start as u32);
@@ -85,12 +81,12 @@ impl Worker {
                 cx.strategies.note(Strategy::Partials);
                 spared.iter().for_each(|&row| found.ids[row as usize] = u32::MAX);
                 partials.admit(cx, spread, &self.table, round.workers)?;
-                partials.assign(&mut found.ids, &mut found.runs);
+                partials.assign(&mut found.ids, &mut found.pattern);
                 found.total = partials.len();
             }
             spared.iter().for_each(|&row| found.ids[row as usize] = found.total as u32);
             let is_cached = inputs.len() < 2
-                || !found.runs.is_empty()
+                || matches!(found.pattern, Pattern::Runs(_))
                 || cx.memory.weight(found.total, 0) <= cx.tuning.interleaved_bytes;
             waiting.push(found);
             if is_cached {
@@ -138,7 +134,7 @@ impl Worker {
         let hits = rows_where(&found.ids, |&id| id != ABSENT);
         let (ids, rows) = (Selection::Listed(&hits).convert(&found.ids, |id| id), hits.iter());
         found.listed = Some(rows.map(|&place| selection.row(place as usize) as u32).collect());
-        found.ids = ids;
+        (found.ids, found.pattern) = (ids, Pattern::None);
         Vec::new()
     }
 

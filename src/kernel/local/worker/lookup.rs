@@ -5,18 +5,18 @@ use std::ops::Range;
 use arrow::buffer::BooleanBuffer;
 
 use super::Worker;
-use crate::aggregate::Run;
+use crate::aggregate::{Pattern, Run};
 use crate::column::Selection;
 use crate::kernel::context::Context;
-use crate::kernel::keys::{Entries, Leaf, Repeats, absent_rows};
+use crate::kernel::keys::{ABSENT, Entries, Leaf, Repeats, Unblanked, absent_rows};
 use crate::kernel::local::morsel::Round;
 use crate::kernel::local::picks::Picks;
 use crate::kernel::local::policy::Mode;
 use crate::kernel::strategy::Strategy;
 
 impl Worker {
-    /// Finds the group of each of some rows that is `picked`. Returns which those are, their runs if
-    /// aggregates can use them, and whether their keys are in the block.
+    /// Finds the group of each of some rows that is `picked`. Returns which those are, how their
+    /// groups repeat, and whether their keys are in the block.
     pub(super) fn look_up(
         &mut self,
         cx: &Context,
@@ -25,7 +25,7 @@ impl Worker {
         picked: Option<&BooleanBuffer>,
         round: Round,
         ids: &mut Vec<u32>,
-    ) -> (Picks, Vec<Run>, bool) {
+    ) -> (Picks, Pattern, bool) {
         let is_filling = self.mode != Mode::Frozen;
         // With no keys there is one group, once it has been made. `ids` has nothing else, or is set by its run.
         if leaves.is_empty()
@@ -35,7 +35,18 @@ impl Worker {
         {
             cx.strategies.note(Strategy::OneGroup);
             ids.resize(rows.len(), 0);
-            return (Picks::All, vec![Run { group: 0, rows: rows.len() as u32 }], false);
+            return (
+                Picks::All,
+                Pattern::Runs(vec![Run { group: 0, rows: rows.len() as u32 }]),
+                false,
+            );
+        }
+        if picked.is_none()
+            && self.mode != Mode::Appending
+            && let Some(keys) = Unblanked::of(leaves, rows.clone())
+            && let Some(pattern) = self.look_up_unblanked(cx, keys, round, ids)
+        {
+            return (Picks::All, pattern, false);
         }
         let entries = (self.mode != Mode::Appending)
             .then(|| Entries::of(leaves, rows.start, rows.len()))
@@ -54,11 +65,11 @@ impl Worker {
         };
         self.look_up_entries(cx, &only.into_iter().fold(entries, Entries::select), round, ids);
         self.stats.note(ids, ids.len(), is_filling);
-        (picks, Vec::new(), false)
+        (picks, Pattern::None, false)
     }
 
-    /// Finds the group of each key of the block, and returns their runs if aggregates can use them.
-    fn look_up_block(&mut self, cx: &Context, ids: &mut Vec<u32>) -> Vec<Run> {
+    /// Finds the group of each key of the block, and returns how those repeat.
+    fn look_up_block(&mut self, cx: &Context, ids: &mut Vec<u32>) -> Pattern {
         let is_filling = self.mode != Mode::Frozen;
         let set = &mut self.table.set;
         let least_mean = match self.mode {
@@ -70,7 +81,7 @@ impl Worker {
         else {
             set.lookup(&cx.encoder, &self.block, 0, is_filling, ids);
             self.stats.note(ids, ids.len(), is_filling);
-            return Vec::new();
+            return Pattern::None;
         };
         cx.strategies.note(Strategy::Repeats);
         let mut groups = vec![0; repeats.distinct.len()];
@@ -90,10 +101,32 @@ impl Worker {
         }
         repeats.expand(&groups, ids);
         self.stats.note(ids, groups.len(), is_filling);
-        match is_filling {
-            true => repeats.long_runs(&groups, cx.tuning.looped_run_rows),
-            false => Vec::new(),
-        }
+        // A frozen table may lack the group of a run.
+        let long_mean = if is_filling { cx.tuning.looped_run_rows } else { usize::MAX };
+        repeats.into_pattern(&groups, long_mean)
+    }
+
+    /// Keys that the table lacks become cold. If the blank is one, it changes nothing and gives `None`.
+    fn look_up_unblanked(
+        &mut self,
+        cx: &Context,
+        keys: Unblanked,
+        round: Round,
+        ids: &mut Vec<u32>,
+    ) -> Option<Pattern> {
+        let is_filling = self.mode == Mode::Filling;
+        let mut groups = vec![0; keys.repeats.distinct.len()];
+        cx.encoder.pack_block(&keys.leaves, 0, groups.len(), &mut self.block);
+        self.table.set.lookup(&cx.encoder, &self.block, 0, is_filling, &mut groups);
+        (groups[0] != ABSENT).then_some(())?;
+        cx.strategies.note(Strategy::Blanks);
+        keys.repeats.expand(&groups, ids);
+        let mut sampled = self.sample.choose(ids.len(), round.sample_stride);
+        sampled.iter_mut().for_each(|row| *row = keys.place_of(*row));
+        self.sample.keep(&self.block, Selection::Listed(&sampled), round.sample_stride);
+        self.cold.add_keys(cx, &self.block, &absent_rows(&groups));
+        self.stats.note(ids, groups.len(), is_filling);
+        Some(keys.repeats.into_pattern(&groups, usize::MAX))
     }
 
     /// Looks up only the entries whose groups are not known. Keys that the table lacks too become cold.
