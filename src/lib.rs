@@ -56,8 +56,8 @@ pub use arrow;
 #[cfg(feature = "async")]
 pub use self::batch::AsyncAnswer;
 pub use self::batch::{
-    Agg, Aggregator, Answer, AnswerStream, GroupBy, HotKeys, Saved, State, StatePiece, StatePieces,
-    Store, from_c_stream,
+    Agg, Aggregator, Answer, AnswerStream, GroupBy, HotKeys, Saved, State, StatePiece, Store,
+    from_c_stream,
 };
 pub use self::error::{Error, Result};
 pub use self::expr::{Condition, Expr, Term, col, when};
@@ -68,8 +68,8 @@ pub use self::report::{HotKey, Report};
 #[doc(hidden)]
 pub mod __bindings {
     pub use crate::batch::{
-        distrust_text, expression_of, input_of, keep_input, merge_saved, push_lent, pushdown_of,
-        put_folded, saved_input, share_work, shown_cells, start_for_one_run,
+        condition_of, distrust_text, input_of, keep_input, merge_saved, push_lent, pushdown_of,
+        put_folded, question_of, saved_input, share_work, shown_cells, start_for_one_run,
     };
     pub use crate::column::{MAX_DEPTH, cast_exactly, printable, raw_field, type_text};
     pub use crate::kernel::{Place, is_scarce};

@@ -44,7 +44,8 @@ pub(crate) struct Tuning {
     /// When strings stop being numbered, and the most that all of a run's numberings take.
     pub numbering: NumberingLimits,
     pub numbered_bytes: usize,
-    /// Batches with fewer rows are joined, as each would cost more to set up than to copy.
+    /// Batches with fewer rows are joined, as each would cost more to set up than to copy. At 1,024 rows
+    /// the two cost the same (benchmark `batch_rows`).
     pub joined_rows: usize,
     /// Runs of equal keys with this mean length are worth looking up once, or a loop of their own.
     pub lookup_run_rows: usize,
@@ -120,11 +121,6 @@ impl Tuning {
         let local_groups = self.local_groups.div_ceil(4);
         let numbering = NumberingLimits { most_strings: local_groups, ..self.numbering };
         Self { local_groups, numbering, ..self }
-    }
-
-    /// A batch with fewer rows costs more to set up than to copy, whatever its keys.
-    pub fn least_unjoined_rows(&self) -> usize {
-        self.joined_rows / 16
     }
 
     /// A smaller table stays in the nearest caches, where old groups do no harm.

@@ -21,11 +21,9 @@ const ORDERS: [(&str, &str); 2] = [
 ];
 
 /// The circles that stay, because their types are themselves recursive.
-const RECURSIVE: [(&str, &str); 2] = [
+const RECURSIVE: [(&str, &str); 1] = [
     // An element asks the registry for its members' coders, and the registry asks the element.
     ("coder", "element registry"),
-    // A collection belongs to a pipeline, whose steps and runs give collections.
-    ("pipeline", "collection graph run"),
 ];
 
 /// What one file names.

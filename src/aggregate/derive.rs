@@ -33,7 +33,7 @@ impl Spec {
     }
 
     /// What `asked` would take from this built-in, over the same columns and rows.
-    pub fn part_for(&self, asked: &Self) -> Option<Part> {
+    pub(crate) fn part_for(&self, asked: &Self) -> Option<Part> {
         let families: [&[&Function]; 6] = [
             &[&WEIGHTED_MEAN],
             &[&QUANTILE, &QUANTILES],

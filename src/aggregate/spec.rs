@@ -112,11 +112,12 @@ impl Parameter {
     }
 }
 
-/// A built-in with its options, before it is bound to columns.
+/// A built-in with its options, before it is bound to columns. It is `pub` only because a hidden method of
+/// `CombineFn` names it.
 #[derive(Clone)]
-pub(crate) struct Spec {
-    pub function: &'static Function,
-    pub parameter: Parameter,
+pub struct Spec {
+    pub(crate) function: &'static Function,
+    pub(crate) parameter: Parameter,
     pub exact: bool,
     pub wrapping: bool,
     pub population: bool,
@@ -148,7 +149,7 @@ impl Function {
 }
 
 impl Spec {
-    pub fn is(&self, function: &Function) -> bool {
+    pub(crate) fn is(&self, function: &Function) -> bool {
         self.function.name == function.name
     }
 
@@ -224,7 +225,11 @@ impl Spec {
     }
 
     /// `operands` are the function's arguments, in order.
-    pub fn bind(&self, operands: Vec<Operand>, binder: &mut Binder) -> Result<Arc<dyn Aggregate>> {
+    pub(crate) fn bind(
+        &self,
+        operands: Vec<Operand>,
+        binder: &mut Binder,
+    ) -> Result<Arc<dyn Aggregate>> {
         self.check(binder)?;
         let filter = binder.filter.clone();
         let fit = |mut operand: Operand, wanted: Use, typed_nulls: InnerNulls| {

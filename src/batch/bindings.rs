@@ -5,10 +5,11 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 
 use super::aggregator::Aggregator;
 use super::group_by::GroupBy;
+use super::record::QuestionRecord;
 use super::store::Store;
 use crate::aggregate::Sketches;
-use crate::error::Result;
-use crate::expr::{Expr, Term, pushdown};
+use crate::error::{Error, Result};
+use crate::expr::{Condition, pushdown};
 use crate::kernel::{Kernel, Place};
 
 /// As [`Aggregator::merge`], of bytes that are verified in parallel and never copied.
@@ -87,7 +88,13 @@ pub fn pushdown_of(question: &GroupBy, schema: &Schema) -> Option<String> {
     Some(pushdown(filter?, schema)?.to_string())
 }
 
-/// A value as an expression, to stand on the left of a sign.
-pub fn expression_of(value: Term) -> Expr {
-    value.into_expr()
+/// A question from its JSON, in which the aggregates beside a formula may have any names.
+pub fn question_of(json: &str) -> Result<GroupBy> {
+    let record: QuestionRecord = serde_json::from_str(json).map_err(Error::argument)?;
+    Ok(GroupBy { question: record.read().map_err(Error::argument)?.with_formulas_added_anew() })
+}
+
+/// A condition from its part of a question's JSON.
+pub fn condition_of(json: &str) -> Result<Condition> {
+    serde_json::from_str(json).map(Condition::of_node).map_err(Error::argument)
 }

@@ -3,6 +3,7 @@
 //! State holds only the aggregates inside, once each, so a ratio of merged or coarser groups is right. One
 //! that the answer does not show goes by its text, as `sum("price")`.
 
+use std::collections::HashMap;
 use std::ops::Neg;
 
 use super::agg::{Agg, Formula};
@@ -112,6 +113,24 @@ impl Question {
             }
         }
         answer.push((name, value));
+    }
+
+    /// The same question, with the aggregates inside its formulas named and shared as if its columns had
+    /// been added one by one.
+    pub fn with_formulas_added_anew(mut self) -> Self {
+        let Some(answer) = self.answer.take() else { return self };
+        let held: HashMap<_, _> = std::mem::take(&mut self.aggregates).into_iter().collect();
+        let by_text = |name: &str| held.get(name).map(|agg| (agg.describe(&quoted), agg.clone()));
+        for (name, value) in answer {
+            let plain = value.name().and_then(|name| held.get(name)).cloned();
+            let formula = || {
+                let inside = value.columns().filter_map(by_text).collect();
+                let text = |node: &Node| Some(Node::Column(by_text(node.name()?)?.0));
+                Agg::of_formula(value.replaced(&text), inside)
+            };
+            self.add_aggregate(name, plain.unwrap_or_else(formula));
+        }
+        self
     }
 
     fn add_shown(&mut self, name: String, aggregate: Agg) {

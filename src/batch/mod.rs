@@ -44,14 +44,14 @@ pub use self::answer::{Answer, AnswerStream, shown_cells};
 #[cfg(feature = "async")]
 pub use self::async_answer::AsyncAnswer;
 pub use self::bindings::{
-    distrust_text, expression_of, input_of, keep_input, merge_saved, push_lent, pushdown_of,
-    put_folded, share_work, start_for_one_run,
+    condition_of, distrust_text, input_of, keep_input, merge_saved, push_lent, pushdown_of,
+    put_folded, question_of, share_work, start_for_one_run,
 };
 pub use self::c_stream::from_c_stream;
 pub(crate) use self::columns::check_schema;
 pub use self::group_by::GroupBy;
 pub use self::hot_keys::HotKeys;
 pub(crate) use self::hot_keys::{Partials, spread};
-pub use self::state::{Saved, State, StatePiece, StatePieces};
+pub use self::state::{Saved, State, StatePiece};
 pub use self::store::Store;
 pub use self::stored::saved_input;

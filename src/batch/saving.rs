@@ -5,7 +5,7 @@ use std::path::Path;
 use super::aggregator::Aggregator;
 use super::contents::header_of;
 use super::files::replace_file;
-use super::state::{State, StatePieces, check_partitions};
+use super::state::{State, StatePiece, StatePieces, check_partitions};
 use crate::error::{Error, Result};
 use crate::kernel::{Saving, Take};
 
@@ -93,7 +93,11 @@ impl Aggregator {
     /// assert_eq!(left?.num_rows() + right?.num_rows(), 3);
     /// # Ok::<(), keyfold::Error>(())
     /// ```
-    pub fn into_state_pieces(mut self, count: usize, piece_bytes: usize) -> Result<StatePieces> {
+    pub fn into_state_pieces(
+        mut self,
+        count: usize,
+        piece_bytes: usize,
+    ) -> Result<impl Iterator<Item = Result<StatePiece>> + Send> {
         check_partitions(count)?;
         let state = self.saving_in_parts(Take::All, piece_bytes)?;
         // A receiver that had no piece would take itself for the whole, and give a total of its own.

@@ -101,7 +101,7 @@ pub(super) fn check_partitions(count: usize) -> Result<()> {
     )))
 }
 
-/// Some of one partition's state.
+/// Some of one partition's state, from [`Aggregator::into_state_pieces`](super::Aggregator::into_state_pieces).
 #[derive(Clone, Debug)]
 pub struct StatePiece {
     partition: usize,
@@ -126,8 +126,7 @@ impl StatePiece {
     }
 }
 
-/// See [`Aggregator::into_state_pieces`](super::Aggregator::into_state_pieces).
-pub struct StatePieces {
+pub(super) struct StatePieces {
     /// Gone after a failure.
     state: Option<Saving>,
     count: usize,
@@ -167,11 +166,5 @@ impl Iterator for StatePieces {
             is_spread: place >= self.count,
             state: State(bytes),
         }))
-    }
-}
-
-impl fmt::Debug for StatePieces {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("StatePieces").field("count", &self.count).finish_non_exhaustive()
     }
 }

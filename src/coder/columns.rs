@@ -29,7 +29,7 @@ pub(crate) fn member_names<T: 'static>(coder: &CoderRef<T>) -> Option<Vec<String
     let field = coder.field();
     let DataType::Struct(members) = field.data_type() else { return None };
     let is_tuple =
-        coder.as_kv().is_some() || members.first().is_some_and(|first| first.name() == "0");
+        coder.__as_kv().is_some() || members.first().is_some_and(|first| first.name() == "0");
     (!is_tuple).then(|| members.iter().map(|member| member.name().clone()).collect())
 }
 

@@ -75,6 +75,7 @@ pub use self::serde_types::SerdeCoder;
 #[cfg(feature = "serde")]
 pub(crate) use self::serde_types::deserialize_rows;
 pub use self::text::{ByteArrayCoder, StringUtf8Coder};
+pub(crate) use self::time::Counted;
 pub use self::time::{Temporal, TimeCoder};
 pub use self::tuple::KvCoder;
 pub use self::value::{Row, Value};
@@ -164,7 +165,8 @@ pub trait Coder: Send + Sync + 'static {
 
     /// The [`KvCoder`] that this coder is or wraps, through which a combine reaches the coders of
     /// keys and values.
-    fn as_kv(&self) -> Option<&dyn Any> {
+    #[doc(hidden)]
+    fn __as_kv(&self) -> Option<&dyn Any> {
         None
     }
 
@@ -291,8 +293,8 @@ impl<T: 'static> Coder for CoderRef<T> {
     type Value = T;
     delegate_arrays!(self => (**self));
 
-    fn as_kv(&self) -> Option<&dyn Any> {
-        (**self).as_kv()
+    fn __as_kv(&self) -> Option<&dyn Any> {
+        (**self).__as_kv()
     }
 
     fn __item_coder(&self) -> Option<&dyn Any> {

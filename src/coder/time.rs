@@ -9,7 +9,7 @@ use arrow::array::{Array, ArrayRef};
 use arrow::datatypes::{DataType, Field, TimeUnit};
 use chrono::{DateTime, NaiveDateTime, NaiveTime, TimeDelta, Timelike, Utc};
 
-use self::sealed::Counted;
+pub(crate) use self::sealed::Counted;
 use super::refs::{Refs, convert_all};
 use super::wire::{Context, WireReader};
 use super::{Coder, CoderRef, VarLongCoder, debug_by_name, encode_by_iterator, required_field};
@@ -23,13 +23,20 @@ const SECOND: i128 = 1_000_000_000;
 pub trait Temporal: Counted {}
 
 mod sealed {
-    use super::{DataType, TimeUnit, fmt};
+    use super::{DataType, SECOND, TimeUnit, fmt};
 
     pub trait Counted: fmt::Debug + Sized + 'static {
         fn data_type(unit: TimeUnit) -> DataType;
         /// `None` for a leap second.
         fn nanos(&self) -> Option<i128>;
         fn from_parts(seconds: i64, nanos: u32) -> Option<Self>;
+
+        fn from_nanos_wide(nanos: i128) -> Option<Self> {
+            Self::from_parts(
+                nanos.div_euclid(SECOND).try_into().ok()?,
+                nanos.rem_euclid(SECOND) as u32,
+            )
+        }
     }
 }
 

@@ -37,7 +37,7 @@ impl<K: 'static, V: 'static> Coder for KvCoder<K, V> {
     type Value = (K, V);
     delegate_arrays!(self => self.0);
 
-    fn as_kv(&self) -> Option<&dyn Any> {
+    fn __as_kv(&self) -> Option<&dyn Any> {
         Some(self)
     }
 

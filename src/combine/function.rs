@@ -105,8 +105,9 @@ pub trait CombineFn<In>: Send + Sync + 'static {
         0
     }
 
-    /// A built-in's columnar form, which runs in place of the methods above. Leave it out.
-    fn vectorized(&self) -> Option<Vectorized> {
+    /// A built-in's columnar form, which runs in place of the methods above.
+    #[doc(hidden)]
+    fn __builtin(&self) -> Option<Spec> {
         None
     }
 
@@ -140,7 +141,7 @@ pub trait CombineFn<In>: Send + Sync + 'static {
     where
         Self: Sized,
     {
-        let builtin = || self.vectorized().map(|vectorized| vectorized.0.to_string());
+        let builtin = || self.__builtin().map(|spec| spec.to_string());
         self.state_name().as_deref().map(quoted).or_else(builtin).or_else(code_of::<Self>)
     }
 
@@ -148,13 +149,9 @@ pub trait CombineFn<In>: Send + Sync + 'static {
     #[doc(hidden)]
     fn __describe(&self) -> String {
         let name = || short_type_name::<Self>().to_owned();
-        self.vectorized().map_or_else(name, |vectorized| vectorized.0.to_string())
+        self.__builtin().map_or_else(name, |spec| spec.to_string())
     }
 }
-
-/// A built-in combiner in the form that runs on whole columns.
-#[derive(Clone, Debug)]
-pub struct Vectorized(pub(super) Spec);
 
 /// Tells a type from all others. Closures of one function share a name, so only a number that the
 /// compiler gives tells those apart.

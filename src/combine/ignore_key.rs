@@ -11,16 +11,9 @@ use crate::aggregate::Aggregate;
 use crate::coder::CoderRef;
 use crate::error::Result;
 
-/// A [`CombineFn`] as a [`KeyedCombineFn`] that ignores the key.
+/// A [`CombineFn`] as a [`KeyedCombineFn`] that ignores the key, which is what Beam's `getFn` gives.
 #[derive(Clone, Copy, Debug)]
 pub struct IgnoreKey<F>(pub(crate) F);
-
-impl<F> IgnoreKey<F> {
-    /// The combiner inside.
-    pub fn inner(&self) -> &F {
-        &self.0
-    }
-}
 
 impl<K, In, F: CombineFn<In>> KeyedCombineFn<K, In> for IgnoreKey<F> {
     type Acc = F::Acc;
@@ -64,6 +57,6 @@ impl<K, In, F: CombineFn<In>> KeyedCombineFn<K, In> for IgnoreKey<F> {
         In: 'static,
         F::Out: 'static,
     {
-        lower(this.part(Self::inner), input.clone(), output.clone(), lowering).map(Some)
+        lower(this.part(|this| &this.0), input.clone(), output.clone(), lowering).map(Some)
     }
 }

@@ -33,9 +33,9 @@ pub use self::builtin::{
 };
 pub use self::closure::{Fold, FromValues, Reduce, fold, from_values, reduce};
 pub(crate) use self::coded::{Coded, Projection};
+pub use self::function::CombineFn;
 pub(crate) use self::function::type_code;
-pub use self::function::{CombineFn, Vectorized};
-pub use self::ignore_key::IgnoreKey;
+pub(crate) use self::ignore_key::IgnoreKey;
 pub use self::keyed::KeyedCombineFn;
 pub(crate) use self::lowering::{Lowering, Shared};
 pub use self::over::{Over, over};

@@ -10,7 +10,9 @@ use arrow::array::{
 };
 use arrow::datatypes::{DataType, Decimal128Type, Decimal256Type, Float32Type, Float64Type, i256};
 use num_bigint::{BigInt, Sign};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::de::value::{MapAccessDeserializer, StrDeserializer};
+use serde::de::{self, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::amount::Amount;
 use super::operator::Operator;
@@ -89,7 +91,7 @@ pub(super) fn amount_at(array: &ArrayRef, row: usize) -> Result<Amount> {
 
 /// A number meets floats rounded to their type, and integers and decimals as it is.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[serde(remote = "Self", rename_all = "snake_case")]
 pub(crate) enum Literal {
     Null,
     Boolean(bool),
@@ -100,8 +102,51 @@ pub(crate) enum Literal {
     Unrounded(Amount),
 }
 
+impl Serialize for Literal {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        Self::serialize(self, out)
+    }
+}
+
+/// A number may also be written bare, which keeps a long list short.
+impl<'a> Deserialize<'a> for Literal {
+    fn deserialize<D: Deserializer<'a>>(data: D) -> Result<Self, D::Error> {
+        data.deserialize_any(BareOrTagged)
+    }
+}
+
+struct BareOrTagged;
+
+impl<'a> Visitor<'a> for BareOrTagged {
+    type Value = Literal;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a number or a tagged value")
+    }
+
+    fn visit_i64<E>(self, whole: i64) -> Result<Literal, E> {
+        Ok(Literal::Amount(Kind::Number, Amount::Finite(whole.into(), 0)))
+    }
+
+    fn visit_u64<E>(self, whole: u64) -> Result<Literal, E> {
+        Ok(Literal::Amount(Kind::Number, Amount::Finite(whole.into(), 0)))
+    }
+
+    fn visit_f64<E>(self, float: f64) -> Result<Literal, E> {
+        Ok(Literal::Amount(Kind::Number, Amount::as_printed(float)))
+    }
+
+    fn visit_str<E: de::Error>(self, tag: &str) -> Result<Literal, E> {
+        Literal::deserialize(StrDeserializer::new(tag))
+    }
+
+    fn visit_map<A: MapAccess<'a>>(self, tagged: A) -> Result<Literal, A::Error> {
+        Literal::deserialize(MapAccessDeserializer::new(tagged))
+    }
+}
+
 fn kind_with_amounts<'a, D: Deserializer<'a>>(data: D) -> Result<Kind, D::Error> {
-    let refuse = || serde::de::Error::custom("only numbers and times are amounts");
+    let refuse = || de::Error::custom("only numbers and times are amounts");
     Some(Kind::deserialize(data)?).filter(|kind| kind.has_amounts()).ok_or_else(refuse)
 }
 

@@ -3,7 +3,6 @@
 use std::any::Any;
 
 use arrow::array::{Array, ArrayRef, AsArray, Scalar};
-use serde::{Deserialize, Deserializer};
 
 use super::amount::Amount;
 use super::condition::Condition;
@@ -15,7 +14,7 @@ use crate::coder::{CoderRegistry, Element, IntoElement};
 use crate::error::Result;
 
 /// What an [`Expr`] meets: another, a [`Condition`], a value of any type that has a default coder, or an
-/// Arrow [`Scalar`]. Serde reads it from a value as a question's JSON has it.
+/// Arrow [`Scalar`].
 #[derive(Clone, Debug)]
 pub struct Term(Result<Side, String>);
 
@@ -52,12 +51,6 @@ impl<A: Array + 'static> From<Scalar<A>> for Term {
     fn from(value: Scalar<A>) -> Self {
         let array = arrow::array::make_array(value.into_inner().into_data());
         Self::of(side_of(&array))
-    }
-}
-
-impl<'a> Deserialize<'a> for Term {
-    fn deserialize<D: Deserializer<'a>>(data: D) -> Result<Self, D::Error> {
-        Literal::deserialize(data).map(|value| Self(Ok(Side::Value(value))))
     }
 }
 

@@ -38,8 +38,6 @@ strategies! {
     Repeats "repeated keys looked up once",
     Entries "dictionary entries looked up once",
     Blanks "blank keys looked up once",
-    /// `local/worker/mod.rs`
-    SmallBatches "small batches folded with no copy",
     /// `keys/numbered.rs`
     Numbers "repeated strings numbered",
     /// `local/worker/fold.rs`

@@ -1,23 +1,34 @@
 //! The collections that steps read and give.
 
 use std::fmt;
+use std::sync::Arc;
 
-use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 
 use super::bundle::Bundle;
-use super::context::StepContext;
+use super::context::{Output, StepContext};
 use super::flow::{Block, Flow, Sink};
 use super::graph::Pipeline;
 use super::ledger::Fault;
-use super::transform::{PTransform, Transform, apply_named};
+use super::transform::{PTransform, Transform, apply_named, current_name};
 use super::windowing::Windowing;
 use crate::coder::{CoderRef, schema_of};
 use crate::error::Result;
-use crate::window::{WindowFn, WindowedValue};
 
 /// The elements that a step will give, each with a timestamp, a window and a pane, in no promised
 /// order.
+///
+/// It is a plan, and holds no elements: each [`collect`](Self::collect) runs the steps that it needs.
+///
+/// ```
+/// use keyfold::prelude::*;
+///
+/// let numbers: PCollection<i64> = Pipeline::new().apply(Create::of(1..=4_i64))?;
+/// let even = numbers.apply(Filter::by(|number: &i64| number % 2 == 0))?;
+/// assert_eq!(even.apply(Combine::globally(Sum))?.collect()?, [6]);
+/// assert_eq!(numbers.to_batches()?[0].num_rows(), 4);
+/// # Ok::<(), keyfold::Error>(())
+/// ```
 pub struct PCollection<T> {
     pub(super) pipeline: Pipeline,
     pub(crate) step: usize,
@@ -34,22 +45,6 @@ impl<T: 'static> PCollection<T> {
         apply_named(&transform, self.clone())
     }
 
-    /// Runs the steps that this collection needs, and returns its values, each once a window. To
-    /// read several collections from one run, use [`Pipeline::run`].
-    pub fn collect(&self) -> Result<Vec<T>> {
-        self.pipeline.run_for(self.step)?.collect(self)
-    }
-
-    /// Like [`collect`](Self::collect), with each value's timestamp, window and pane.
-    pub fn collect_windowed(&self) -> Result<Vec<WindowedValue<T>>> {
-        self.pipeline.run_for(self.step)?.collect_windowed(self)
-    }
-
-    /// Like [`collect`](Self::collect), as batches of [`schema`](Self::schema), with no copy.
-    pub fn to_batches(&self) -> Result<Vec<RecordBatch>> {
-        self.pipeline.run_for(self.step)?.to_batches(self)
-    }
-
     /// A struct's or a pair's fields, or else one column named `value`.
     pub fn schema(&self) -> SchemaRef {
         schema_of(&self.coder.field())
@@ -63,11 +58,6 @@ impl<T: 'static> PCollection<T> {
     /// The coder of its elements.
     pub fn get_coder(&self) -> &CoderRef<T> {
         &self.coder
-    }
-
-    /// How it is windowed.
-    pub fn get_window_fn(&self) -> &WindowFn {
-        &self.windowing.window_fn
     }
 
     /// The pipeline that it is in.
@@ -111,6 +101,22 @@ impl<T: 'static> PCollection<T> {
         let work =
             move |cx: &mut StepContext<'_>| Ok(cx.each_bundle(&cx.stored(0)?, &work)?.into());
         self.pipeline.add_step(transform, vec![self.step], coder, self.windowing.clone(), work)
+    }
+}
+
+impl Pipeline {
+    pub(crate) fn add_step<T: 'static>(
+        &self,
+        transform: &impl Transform,
+        inputs: Vec<usize>,
+        coder: CoderRef<T>,
+        windowing: Windowing,
+        work: impl Fn(&mut StepContext<'_>) -> Result<Output> + Send + Sync + 'static,
+    ) -> PCollection<T> {
+        let name = current_name().unwrap_or_else(|| transform.get_name());
+        let (kind, schema) = (transform.get_kind_string(), schema_of(&coder.field()));
+        let step = self.push_step(name, kind, inputs, schema, Arc::new(work));
+        PCollection { pipeline: self.clone(), step, coder, windowing }
     }
 }
 

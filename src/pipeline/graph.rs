@@ -5,12 +5,9 @@ use std::sync::{Arc, Mutex};
 
 use arrow::datatypes::SchemaRef;
 
-use super::collection::PCollection;
 use super::context::{Output, StepContext};
-use super::run::PipelineResult;
-use super::transform::{PTransform, Transform, apply_named, current_name};
-use super::windowing::Windowing;
-use crate::coder::{CoderRef, CoderRegistry, schema_of};
+use super::transform::{PTransform, apply_named};
+use crate::coder::CoderRegistry;
 use crate::column::{printable, type_text};
 use crate::error::Result;
 use crate::options::RunOptions;
@@ -80,6 +77,20 @@ struct Graph {
 }
 
 /// Steps that run when asked. Clones are the same pipeline. It prints as its steps, one a line.
+///
+/// ```
+/// use keyfold::prelude::*;
+///
+/// let pipeline = Pipeline::with_options(RunOptions::new().with_threads(2));
+/// let scores = pipeline.apply(Create::of([("ann", 7), ("ann", 9)]))?;
+/// let best = scores.apply(Combine::per_key(Max))?;
+/// let games = scores.apply(Combine::globally(Count))?;
+///
+/// let run = pipeline.run()?; // one run for both
+/// assert_eq!(run.collect(&best)?, [("ann".to_owned(), 9)]);
+/// assert_eq!(run.collect(&games)?, [2]);
+/// # Ok::<(), keyfold::Error>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct Pipeline(Arc<Graph>);
 
@@ -112,20 +123,8 @@ impl Pipeline {
         lock(&self.0.steps).clone()
     }
 
-    /// Runs every step once, and keeps what each gives. [`PCollection::collect`] keeps only its own,
-    /// and so can fuse steps.
-    pub fn run(&self) -> Result<PipelineResult> {
-        self.run_with(&self.0.options)
-    }
-
-    /// Runs every step once, with these options and runtime values.
-    pub fn run_with(&self, options: &RunOptions) -> Result<PipelineResult> {
-        PipelineResult::new(self, options, None)
-    }
-
-    /// Runs only what one step needs.
-    pub(super) fn run_for(&self, step: usize) -> Result<PipelineResult> {
-        PipelineResult::new(self, &self.0.options, Some(step))
+    pub(super) fn options(&self) -> &RunOptions {
+        &self.0.options
     }
 
     pub(crate) fn registry(&self) -> Arc<CoderRegistry> {
@@ -140,24 +139,23 @@ impl Pipeline {
         lock(&self.0.steps)[step].name.clone()
     }
 
-    pub(crate) fn add_step<T: 'static>(
+    /// Gives the new step's place. `wanted` gets a number if another step has that name.
+    pub(super) fn push_step(
         &self,
-        transform: &impl Transform,
+        wanted: String,
+        kind: String,
         inputs: Vec<usize>,
-        coder: CoderRef<T>,
-        windowing: Windowing,
-        work: impl Fn(&mut StepContext<'_>) -> Result<Output> + Send + Sync + 'static,
-    ) -> PCollection<T> {
-        let wanted = current_name().unwrap_or_else(|| transform.get_name());
-        let (kind, schema) = (transform.get_kind_string(), schema_of(&coder.field()));
+        schema: SchemaRef,
+        work: Work,
+    ) -> usize {
         let mut steps = lock(&self.0.steps);
         let (mut name, mut number) = (wanted.clone(), 1);
         while steps.iter().any(|step| step.name == name) {
             number += 1;
             name = format!("{wanted}{number}");
         }
-        steps.push(Step { name, kind, inputs, schema, work: Arc::new(work) });
-        PCollection { pipeline: self.clone(), step: steps.len() - 1, coder, windowing }
+        steps.push(Step { name, kind, inputs, schema, work });
+        steps.len() - 1
     }
 }
 

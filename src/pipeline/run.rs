@@ -20,6 +20,41 @@ use crate::window::WindowedValue;
 /// The most stages that are fused, as each takes some of the stack.
 const MOST_STAGES: usize = 32;
 
+impl Pipeline {
+    /// Runs every step once, and keeps what each gives. [`PCollection::collect`] keeps only its own,
+    /// and so can fuse steps.
+    pub fn run(&self) -> Result<PipelineResult> {
+        self.run_with(self.options())
+    }
+
+    /// Runs every step once, with these options and runtime values.
+    pub fn run_with(&self, options: &RunOptions) -> Result<PipelineResult> {
+        PipelineResult::new(self, options, None)
+    }
+}
+
+impl<T: 'static> PCollection<T> {
+    /// Runs the steps that this collection needs, and returns its values, each once a window. To
+    /// read several collections from one run, use [`Pipeline::run`].
+    pub fn collect(&self) -> Result<Vec<T>> {
+        self.run()?.collect(self)
+    }
+
+    /// Like [`collect`](Self::collect), with each value's timestamp, window and pane.
+    pub fn collect_windowed(&self) -> Result<Vec<WindowedValue<T>>> {
+        self.run()?.collect_windowed(self)
+    }
+
+    /// Like [`collect`](Self::collect), as batches of [`schema`](Self::schema), with no copy.
+    pub fn to_batches(&self) -> Result<Vec<RecordBatch>> {
+        self.run()?.to_batches(self)
+    }
+
+    fn run(&self) -> Result<PipelineResult> {
+        PipelineResult::new(&self.pipeline, self.pipeline.options(), Some(self.step))
+    }
+}
+
 /// What each step gave in one run.
 pub struct PipelineResult {
     pipeline: Pipeline,
@@ -28,11 +63,7 @@ pub struct PipelineResult {
 
 impl PipelineResult {
     /// Runs every step, or only what `target` needs, keeping only its output.
-    pub(super) fn new(
-        pipeline: &Pipeline,
-        options: &RunOptions,
-        target: Option<usize>,
-    ) -> Result<Self> {
+    fn new(pipeline: &Pipeline, options: &RunOptions, target: Option<usize>) -> Result<Self> {
         let (steps, team) = (pipeline.steps(), Team::new(options)?);
         let mut readers: Vec<usize> = (0..steps.len())
             .map(|step| target.is_none_or(|target| target == step).into())

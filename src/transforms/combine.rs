@@ -60,12 +60,7 @@ impl Combine {
     }
 
     /// One result for each pair of a key and a list, as [`GroupByKey`] gives them.
-    pub fn grouped_values<F>(combiner: F) -> GroupedValues<IgnoreKey<F>> {
-        Self::grouped_values_keyed(IgnoreKey(combiner))
-    }
-
-    /// Like [`grouped_values`](Self::grouped_values), with a [`KeyedCombineFn`].
-    pub fn grouped_values_keyed<F>(combiner: F) -> GroupedValues<F> {
+    pub fn grouped_values<F>(combiner: F) -> GroupedValues<F> {
         GroupedValues { combiner: Arc::new(combiner), output: Inferred, name: None }
     }
 }
@@ -253,7 +248,7 @@ fn default_result<V, F: CombineFn<V, Out: 'static>>(
     combiner: &F,
     coder: &CoderRef<F::Out>,
 ) -> Result<ArrayRef> {
-    match (combiner.vectorized(), coder.field()) {
+    match (combiner.__builtin(), coder.field()) {
         (Some(_), field) if field.is_nullable() => Ok(new_null_array(field.data_type(), 1)),
         _ => coder.encode_checked(&[combiner.extract(combiner.create())?]),
     }
@@ -265,7 +260,7 @@ impl<V: 'static, F: CombineFn<V, Out: 'static>, C: OutputCoder<F::Out>> PTransfo
     type Output = PCollection<F::Out>;
 
     fn apply(&self, input: PCollection<V>) -> Result<Self::Output> {
-        if self.has_default && *input.get_window_fn() != WindowFn::Global {
+        if self.has_default && input.windowing.window_fn != WindowFn::Global {
             return Err(Error::argument(
                 "only the global window has a default result; use `without_defaults`",
             ));

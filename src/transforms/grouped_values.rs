@@ -9,8 +9,8 @@ use super::output_coder::{Inferred, OutputCoder, combining};
 use super::pair_coders;
 use crate::batch::{Agg, GroupBy};
 use crate::coder::{Coder, CoderRef, KvCoder, short_type_name};
-use crate::column::{gather, key_text};
-use crate::combine::{Coded, KeyedCombineFn, Shared, lower_keyed};
+use crate::column::key_text;
+use crate::combine::{Coded, CombineFn, Shared, lower};
 use crate::error::{Error, Result};
 use crate::options::RunOptions;
 use crate::pipeline::{Bundle, PCollection, PTransform, Transform, named};
@@ -28,8 +28,7 @@ combining!(GroupedValues);
 
 /// One row an item, under the row of its list, so that the kernel folds them as it would per key.
 fn items(bundle: &Bundle) -> Result<RecordBatch> {
-    let (keys, lists) =
-        (bundle.values.as_struct().column(0), bundle.values.as_struct().column(1).as_list::<i32>());
+    let lists = bundle.values.as_struct().column(1).as_list::<i32>();
     let rows: Vec<u32> = lists
         .offsets()
         .lengths()
@@ -38,7 +37,6 @@ fn items(bundle: &Bundle) -> Result<RecordBatch> {
         .collect();
     Ok(RecordBatch::try_from_iter([
         ("value", lists.values().slice(lists.offsets().first() as usize, rows.len())),
-        ("key", gather(std::slice::from_ref(keys), rows.clone())?.remove(0)),
         ("row", Arc::new(UInt32Array::from(rows))),
     ])?)
 }
@@ -56,7 +54,7 @@ fn with_real_key(mut error: Error, keys: &[ArrayRef]) -> Error {
 impl<K: Send + 'static, V: 'static, F, C> PTransform<PCollection<(K, Vec<V>)>>
     for GroupedValues<F, C>
 where
-    F: KeyedCombineFn<K, V, Out: 'static>,
+    F: CombineFn<V, Out: 'static>,
     C: OutputCoder<F::Out>,
 {
     type Output = PCollection<(K, F::Out)>;
@@ -72,14 +70,13 @@ where
             .output
             .choose(self.combiner.output_coder(values), pipeline.get_coder_registry())?;
         let (combiner, coder) =
-            (self.combiner.clone(), Arc::new(KvCoder::of(keys.clone(), output.clone())));
-        let (shared, coders) = (combiner.clone(), (keys.clone(), values.clone(), output.clone()));
+            (self.combiner.clone(), Arc::new(KvCoder::of(keys, output.clone())));
+        let (shared, coders) = (combiner.clone(), (values.clone(), output.clone()));
         let name = short_type_name::<F>();
-        let aggregate = Agg::unsaved(name, ["key", "value"], move |columns, lowering| {
-            let (keys, values, output) = coders.clone();
-            let key = Coded::in_column(columns[0].0, "key", keys);
-            let value = Coded::in_column(columns[1].0, "value", values);
-            lower_keyed(Shared::new(shared.clone()), key, value, output, lowering)
+        let aggregate = Agg::unsaved(name, ["value"], move |columns, lowering| {
+            let (values, output) = coders.clone();
+            let value = Coded::in_column(columns[0].0, "value", values);
+            lower(Shared::new(shared.clone()), value, output, lowering)
         });
         let question =
             GroupBy::new(["row"]).aggregate(format!("[{}]", self.get_name()), aggregate).sorted();
@@ -92,18 +89,14 @@ where
             let answer = question.run(items.schema(), &[items]);
             let answer = answer.map_err(|error| with_real_key(error, &columns[..1]))?;
             let mut folded = output.decode_all(answer.to_batch()?.column(1))?.into_iter();
-            let result = |(row, length)| match length {
-                0 => {
-                    let key = keys.decode_all(&columns[0].slice(row, 1))?.remove(0);
-                    combiner.extract(&key, combiner.create(&key))
-                }
+            let result = |length| match length {
+                0 => combiner.extract(combiner.create()),
                 _ => Ok(folded.next().expect("one result for each list that has items")),
             };
             let results = columns[1]
                 .as_list::<i32>()
                 .offsets()
                 .lengths()
-                .enumerate()
                 .map(result)
                 .collect::<Result<Vec<_>>>()?;
             Ok(vec![bundle.with_values(pairs(

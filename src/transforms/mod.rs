@@ -44,7 +44,7 @@ fn given<T: 'static>(coder: impl Coder<Value = T>) -> FindCoder<T> {
 fn pair_coders<K: 'static, V: 'static>(
     coder: &CoderRef<(K, V)>,
 ) -> Result<(CoderRef<K>, CoderRef<V>)> {
-    let pair = coder.as_kv().and_then(|pair| pair.downcast_ref::<KvCoder<K, V>>());
+    let pair = coder.__as_kv().and_then(|pair| pair.downcast_ref::<KvCoder<K, V>>());
     let pair = pair.filter(|pair| pair.field().data_type() == coder.field().data_type());
     let not_a_pair = || {
         Error::argument(format!(

@@ -88,8 +88,9 @@ impl WindowRecord {
                 offset,
                 assume_utc: assumes_utc,
             } => {
-                let start_day: Weekday =
-                    day.parse().map_err(|_| format!("{day:?} is no day of the week"))?;
+                let start_day: Weekday = day
+                    .parse()
+                    .map_err(|_| format!("{day:?} is no day of the week, as \"sunday\" is"))?;
                 CalendarWindows {
                     unit,
                     count,

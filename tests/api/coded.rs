@@ -3,7 +3,7 @@
 use keyfold::arrow::datatypes::{DataType, Field, Schema};
 use keyfold::coder::{BigEndianLongCoder, IntervalWindowCoder, MappedCoder};
 use keyfold::prelude::*;
-use keyfold::window::{PaneInfo, Window, WindowFn};
+use keyfold::window::{PaneInfo, Window};
 
 use crate::support::*;
 
@@ -44,7 +44,6 @@ fn windowed_results_can_be_created_again() -> keyfold::Result<()> {
     let stamped = Create::timestamped_coded([TimestampedValue::of(1, 7)], BigEndianLongCoder);
     let global = pipeline.apply(stamped)?;
     let monthly = global.apply(WindowInto::of(CalendarWindows::months(1)))?;
-    assert_eq!(*monthly.get_window_fn(), WindowFn::from(CalendarWindows::months(1)));
     let january = Window::Interval(IntervalWindow::new(0, 31 * 86_400_000));
     for (collection, window) in [(global, Window::Global), (monthly, january)] {
         let values = collection.collect_windowed()?;

@@ -95,12 +95,6 @@ fn a_keyed_combiner_always_sees_the_original_key() -> keyfold::Result<()> {
     let expected = [("a", "a=6"), ("b", "b=14")];
     assert_that(&table_of_beam().apply(Combine::per_key_keyed(Labelled).with_hot_keys(3))?)
         .contains_in_any_order(expected)?;
-    assert_that(
-        &table_of_beam()
-            .apply(GroupByKey::create())?
-            .apply(Combine::grouped_values_keyed(Labelled))?,
-    )
-    .contains_in_any_order(expected)?;
     assert_eq!(
         KeyedCombineFn::<&str, i32>::create(Combine::per_key(Count).get_fn(), &"any key"),
         0

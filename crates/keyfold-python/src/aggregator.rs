@@ -1,24 +1,26 @@
 //! The aggregator, its input, and its state.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use keyfold::__bindings::{
     distrust_text, input_of, keep_input, merge_saved, push_lent, share_work, start_for_one_run,
 };
 use keyfold::arrow::array::RecordBatch;
 use keyfold::arrow::datatypes::{DataType, SchemaRef, TimeUnit};
-use keyfold::{Error, State};
+use keyfold::{Error, State, StatePiece};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyCapsule, PyIterator};
 use pyo3::{PyTraverseError, PyVisit};
-use pyo3_arrow::ffi::to_schema_pycapsule;
 
 use crate::answer::Answer;
 use crate::bytes::{Part, to_python};
 use crate::errors::{detached, exception, reading};
+use crate::export::schema_capsule;
 use crate::gate::{Caller, Gate, Line};
 use crate::import::{Given, Source, file_path};
-use crate::question::{duration, group_by, plain_question};
+use crate::options::group_by;
+use crate::record::plain_question;
 
 /// The batches of each `Source` that a Python iterator gives. Its exceptions are raised as they are.
 fn batches_of(sources: Py<PyIterator>) -> impl Iterator<Item = keyfold::Result<RecordBatch>> {
@@ -133,7 +135,7 @@ impl Aggregator {
 
     fn __arrow_c_schema__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
         let schema = self.schema().clone();
-        Ok(to_schema_pycapsule(py, schema.as_ref())?)
+        schema_capsule(py, &schema)
     }
 
     /// If input that `is_whole` is refused nothing changes, nor if another's first batch is.
@@ -197,7 +199,7 @@ impl Aggregator {
         piece_bytes: usize,
     ) -> PyResult<StatePieces> {
         self.ending(py, |inner| inner.into_state_pieces(count, piece_bytes))
-            .map(|pieces| StatePieces(self.gate.passed_on(py, pieces)))
+            .map(|pieces| StatePieces(self.gate.passed_on(py, Box::new(pieces) as _)))
     }
 
     fn save(&self, path: &Bound<'_, PyAny>) -> PyResult<()> {
@@ -223,10 +225,14 @@ impl Aggregator {
         self.with(py, |inner| inner.advance(watermark).map(Answer::whole))
     }
 
-    /// `given` has the attribute `delay`.
-    fn advance_with_delay(&self, given: &Bound<'_, PyAny>) -> PyResult<Answer> {
-        let delay = reading(given.py(), "ArgumentError", || duration(given, "delay"))?;
-        self.with(given.py(), |inner| inner.advance_with_delay(delay).map(Answer::whole))
+    fn advance_with_delay(
+        &self,
+        py: Python<'_>,
+        seconds: u64,
+        nanoseconds: u32,
+    ) -> PyResult<Answer> {
+        let delay = Duration::new(seconds, nanoseconds);
+        self.with(py, |inner| inner.advance_with_delay(delay).map(Answer::whole))
     }
 
     fn take_dropped(&self, py: Python<'_>) -> PyResult<Answer> {
@@ -279,7 +285,7 @@ impl Aggregator {
 }
 
 #[pyclass(frozen, module = "keyfold._native")]
-pub struct StatePieces(Gate<keyfold::StatePieces>);
+pub struct StatePieces(Gate<Box<dyn Iterator<Item = keyfold::Result<StatePiece>> + Send>>);
 
 #[pymethods]
 impl StatePieces {

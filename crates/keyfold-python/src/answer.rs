@@ -9,10 +9,9 @@ use keyfold::{AnswerStream, Error, Report};
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict};
 use pyo3::{PyTraverseError, PyVisit};
-use pyo3_arrow::ffi::to_schema_pycapsule;
 
 use crate::errors::detached;
-use crate::export::export;
+use crate::export::{export, schema_capsule};
 use crate::gate::{Caller, Gate, from_outside};
 
 const READ_ONCE: &str = "an answer under a memory limit is a stream, and it has been read";
@@ -130,7 +129,7 @@ impl Answer {
     }
 
     fn __arrow_c_schema__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
-        Ok(to_schema_pycapsule(py, self.schema.as_ref())?)
+        schema_capsule(py, &self.schema)
     }
 
     fn stream<'py>(

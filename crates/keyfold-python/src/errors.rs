@@ -19,7 +19,11 @@ pub fn translate(py: Python<'_>, error: Error) -> PyErr {
             Ok(raised) => return *raised,
             Err(other) => return exception(py, "InputError", other),
         },
-        Error::UnknownColumn { .. } | Error::DuplicateColumn { .. } => "ColumnError",
+        Error::UnknownColumn { ref name, place, .. } => {
+            let raised = exception(py, "ColumnError", &error);
+            return raised.value(py).setattr("_missing", (name, place)).err().unwrap_or(raised);
+        }
+        Error::DuplicateColumn { .. } => "ColumnError",
         Error::UnsupportedType { .. } => "UnsupportedTypeError",
         Error::SchemaMismatch { .. } | Error::InvalidRow { .. } => "InputError",
         Error::InvalidArgument { .. } | Error::TooLarge { .. } => "ArgumentError",

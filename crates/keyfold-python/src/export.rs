@@ -3,16 +3,25 @@
 use std::sync::Arc;
 
 use keyfold::__bindings::{MAX_DEPTH, cast_exactly};
-use keyfold::arrow::array::{Array, ArrayIterator, ArrayRef, AsArray, RecordBatch, StructArray};
+use keyfold::arrow::array::{
+    ArrayRef, AsArray, RecordBatch, RecordBatchIterator, RecordBatchOptions,
+};
 use keyfold::arrow::compute::{can_cast_types, cast};
-use keyfold::arrow::datatypes::{DataType, Field, Fields, Float64Type, Schema};
+use keyfold::arrow::datatypes::{DataType, Field, Fields, Float64Type, Schema, SchemaRef};
 use keyfold::arrow::error::ArrowError;
+use keyfold::arrow::ffi::FFI_ArrowSchema;
+use keyfold::arrow::ffi_stream::FFI_ArrowArrayStream;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
-use pyo3_arrow::ffi::to_stream_pycapsule;
 
 use crate::errors::{contained, exception};
 use crate::import::{check_depth, schema_in};
+
+pub fn schema_capsule<'py>(py: Python<'py>, schema: &Schema) -> PyResult<Bound<'py, PyCapsule>> {
+    let exported =
+        FFI_ArrowSchema::try_from(schema).map_err(|error| exception(py, "Error", error))?;
+    PyCapsule::new_with_value(py, exported, c"arrow_schema")
+}
 
 pub fn export<'py>(
     py: Python<'py>,
@@ -22,20 +31,21 @@ pub fn export<'py>(
 ) -> PyResult<Bound<'py, PyCapsule>> {
     let fields = requested
         .map_or(Ok(schema.fields().clone()), |requested| fields_asked_for(schema, &requested))?;
-    let field = Arc::new(Field::new_struct("", fields.clone(), false));
-    let mut before = 0;
-    let arrays = batches.map(move |batch| {
-        let array = batch.and_then(|batch| {
-            contained(|| as_fields(&batch, &fields)).map_err(|error| match before {
+    let schema = Arc::new(Schema::new(fields));
+    let (wanted, mut before) = (schema.clone(), 0);
+    let batches = batches.map(move |batch| {
+        let batch = batch.and_then(|batch| {
+            contained(|| in_schema(&batch, &wanted)).map_err(|error| match before {
                 0 => error.to_string(),
                 _ => format!("after the first {before} rows, {error}"),
             })
         });
-        before += array.as_ref().map_or(0, |array| array.len());
+        before += batch.as_ref().map_or(0, RecordBatch::num_rows);
         // The text crosses as a C string.
-        array.map_err(|text| ArrowError::ExternalError(text.replace('\0', "\\0").into()))
+        batch.map_err(|text| ArrowError::ExternalError(text.replace('\0', "\\0").into()))
     });
-    Ok(to_stream_pycapsule(py, Box::new(ArrayIterator::new(arrays, field)), None)?)
+    let stream = FFI_ArrowArrayStream::new(Box::new(RecordBatchIterator::new(batches, schema)));
+    PyCapsule::new_with_value(py, stream, c"arrow_array_stream")
 }
 
 /// As the protocol allows, a request that no cast can meet is left to the reader.
@@ -59,9 +69,10 @@ fn fields_asked_for(ours: &Schema, requested: &Bound<'_, PyCapsule>) -> PyResult
     Ok(if can_cast { requested.fields() } else { ours.fields() }.clone())
 }
 
-fn as_fields(batch: &RecordBatch, fields: &Fields) -> keyfold::Result<ArrayRef> {
+fn in_schema(batch: &RecordBatch, schema: &SchemaRef) -> keyfold::Result<RecordBatch> {
+    let fields = schema.fields();
     if batch.schema_ref().fields() == fields {
-        return Ok(Arc::new(StructArray::from(batch.clone())));
+        return Ok(batch.clone());
     }
     let column = |field: &Arc<Field>| {
         let (name, wanted) = (field.name(), field.data_type());
@@ -83,7 +94,8 @@ fn as_fields(batch: &RecordBatch, fields: &Fields) -> keyfold::Result<ArrayRef> 
         cast_exactly(name, &column, wanted)
     };
     let columns = fields.iter().map(column).collect::<keyfold::Result<_>>()?;
-    Ok(Arc::new(StructArray::try_new_with_length(fields.clone(), columns, None, batch.num_rows())?))
+    let rows = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+    Ok(RecordBatch::try_new_with_options(schema.clone(), columns, &rows)?)
 }
 
 /// Rounds the floats that are in the range of `f32` to one.

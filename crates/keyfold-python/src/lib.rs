@@ -8,10 +8,9 @@ mod answer;
 mod bytes;
 mod errors;
 mod export;
-mod expression;
 mod gate;
 mod import;
-mod question;
+mod options;
 mod record;
 mod store;
 

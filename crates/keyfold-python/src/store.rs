@@ -1,16 +1,16 @@
 //! A store, for the length of one call.
 
-use keyfold::__bindings::put_folded;
+use keyfold::__bindings::{condition_of, put_folded};
 use keyfold::{Error, GroupBy};
 use pyo3::prelude::*;
 
 use crate::aggregator::Aggregator;
 use crate::answer::Answer;
-use crate::errors::{exception, reading};
-use crate::expression::condition;
+use crate::errors::reading;
 use crate::gate::{Caller, Gate, Line};
 use crate::import::file_path;
-use crate::question::{options, plain_question};
+use crate::options::options;
+use crate::record::plain_question;
 
 #[pyclass(frozen, module = "keyfold._native")]
 pub struct Store {
@@ -74,11 +74,8 @@ impl Store {
         Ok(Answer::streaming(py, self.with(py, |store| store.ask_stream(&asked))?, &self.gate))
     }
 
-    fn erase(&self, keys: &Bound<'_, PyAny>) -> PyResult<usize> {
-        let py = keys.py();
-        let keys = reading(py, "ArgumentError", || condition(keys))?;
-        let keys = keys
-            .ok_or_else(|| exception(py, "ArgumentError", "`erase` takes a condition on keys"))?;
-        self.with(py, |store| store.erase(keys))
+    fn erase(&self, json: &Bound<'_, PyAny>) -> PyResult<usize> {
+        let keys: String = reading(json.py(), "ArgumentError", || json.extract())?;
+        self.with(json.py(), |store| store.erase(condition_of(&keys)?))
     }
 }

@@ -31,7 +31,7 @@ pub(crate) struct Retyping {
 impl Spec {
     /// `saved` has the type that this built-in saves under the old types, and `wanted` is that under
     /// the new. An exact total may also become a plain one.
-    pub fn refit(
+    pub(crate) fn refit(
         &self,
         saved: &ArrayRef,
         change: &Retyping,

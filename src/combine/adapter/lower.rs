@@ -22,7 +22,7 @@ pub fn lower<In: 'static, F: CombineFn<In, Out: 'static>>(
     if let Some(own) = F::__lower(&combiner, &input, &output, lowering)? {
         return Ok(own);
     }
-    let spec = combiner.get().vectorized().map(|vectorized| vectorized.0);
+    let spec = combiner.get().__builtin();
     let Some(spec) = spec.filter(|spec| input.coder.is_native() || !spec.function.needs_native)
     else {
         let accumulator = combiner.get().__accumulator_coder(&output);

@@ -5,7 +5,7 @@ use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType};
 use super::numbers::Summable;
 use crate::aggregate::{Spec, catalog};
 use crate::coder::{CoderRef, Element, default_coder};
-use crate::combine::function::{CombineFn, Vectorized, no_default};
+use crate::combine::function::{CombineFn, no_default};
 use crate::error::{Error, Result};
 
 /// The number of values, `None` included, as an `i64`.
@@ -42,8 +42,8 @@ impl<T> CombineFn<T> for Count {
         Some(*count)
     }
 
-    fn vectorized(&self) -> Option<Vectorized> {
-        Some(Vectorized(catalog::COUNT.spec()))
+    fn __builtin(&self) -> Option<Spec> {
+        Some(catalog::COUNT.spec())
     }
 }
 
@@ -136,8 +136,8 @@ macro_rules! totalling {
                 Some(*acc)
             }
 
-            fn vectorized(&self) -> Option<Vectorized> {
-                Some(Vectorized($spec))
+            fn __builtin(&self) -> Option<Spec> {
+                Some($spec)
             }
         }
     )*};

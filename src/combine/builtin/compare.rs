@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::ordered::Ordered;
-use crate::aggregate::{Parameter, catalog};
+use crate::aggregate::{Parameter, Spec, catalog};
 use crate::coder::{CoderRef, ListCoder, NullableCoder};
-use crate::combine::function::{CombineFn, Vectorized, no_default};
+use crate::combine::function::{CombineFn, no_default};
 use crate::error::Result;
 
 /// The least value.
@@ -58,8 +58,8 @@ macro_rules! extreme {
                 Some(input.clone())
             }
 
-            fn vectorized(&self) -> Option<Vectorized> {
-                <$value>::IN_COLUMN_ORDER.then(|| Vectorized(catalog::$function.spec()))
+            fn __builtin(&self) -> Option<Spec> {
+                <$value>::IN_COLUMN_ORDER.then(|| catalog::$function.spec())
             }
         }
     )*};
@@ -137,9 +137,9 @@ macro_rules! best {
                 catalog::$function.with(Parameter::Count(self.0)).to_string()
             }
 
-            fn vectorized(&self) -> Option<Vectorized> {
+            fn __builtin(&self) -> Option<Spec> {
                 let spec = catalog::$function.with(Parameter::Count(self.0));
-                T::IN_COLUMN_ORDER.then_some(Vectorized(spec))
+                T::IN_COLUMN_ORDER.then_some(spec)
             }
         }
     )*};

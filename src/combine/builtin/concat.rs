@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use crate::aggregate::{Aggregate, Parameter, catalog};
+use crate::aggregate::{Aggregate, Parameter, Spec, catalog};
 use crate::coder::{CoderRef, CoderRegistry, Element, default_coder};
 use crate::combine::adapter::lower;
 use crate::combine::coded::Coded;
-use crate::combine::function::{CombineFn, Vectorized};
+use crate::combine::function::CombineFn;
 use crate::combine::lowering::{Lowering, Shared};
 use crate::error::Result;
 
@@ -96,8 +96,8 @@ impl<T: Text> CombineFn<T> for Concat {
         default_coder()
     }
 
-    fn vectorized(&self) -> Option<Vectorized> {
-        Some(Vectorized(catalog::CONCAT.with(Parameter::Separator(self.0.clone()))))
+    fn __builtin(&self) -> Option<Spec> {
+        Some(catalog::CONCAT.with(Parameter::Separator(self.0.clone())))
     }
 
     /// Texts that a coder of the user's hides are decoded for the columnar form, which alone knows their order.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use arrow::datatypes::i256;
 use chrono::TimeDelta;
 
-use crate::coder::Element;
+use crate::coder::{Counted, Element};
 use crate::column::ratio::{big, nearest, rounded_mean};
 
 mod sealed {
@@ -117,26 +117,16 @@ mod decimals {
         Decimal => Decimal);
 }
 
-const SECOND: i128 = 1_000_000_000;
-
-fn duration(nanos: i128) -> Option<Duration> {
-    Some(Duration::new((nanos / SECOND).try_into().ok()?, (nanos % SECOND) as u32))
-}
-
-fn time_delta(nanos: i128) -> Option<TimeDelta> {
-    TimeDelta::new(nanos.div_euclid(SECOND).try_into().ok()?, nanos.rem_euclid(SECOND) as u32)
-}
-
 summable!(i128, Duration = None;
     |span| span.as_nanos() as i128,
-    |total, _| duration(total),
-    |total, count| duration(rounded_mean(total, count, 1));
+    |total, _| Duration::from_nanos_wide(total),
+    |total, count| Duration::from_nanos_wide(rounded_mean(total, count, 1));
     Duration => Duration);
 
 summable!(i128, TimeDelta = None;
-    |span| i128::from(span.num_seconds()) * SECOND + i128::from(span.subsec_nanos()),
-    |total, _| time_delta(total),
-    |total, count| time_delta(rounded_mean(total, count, 1));
+    |span| span.nanos().unwrap_or_default(),
+    |total, _| TimeDelta::from_nanos_wide(total),
+    |total, count| TimeDelta::from_nanos_wide(rounded_mean(total, count, 1));
     TimeDelta => TimeDelta);
 
 impl<T: Summable> sealed::Sealed for Option<T> {}

@@ -9,11 +9,11 @@ use std::sync::Arc;
 
 use super::concat::Concat;
 use super::ordered::Ordered;
-use crate::aggregate::{Aggregate, catalog};
+use crate::aggregate::{Aggregate, Spec, catalog};
 use crate::coder::{CoderRef, CoderRegistry, Element, ListCoder};
 use crate::combine::adapter::{in_input_order, lower};
 use crate::combine::coded::Coded;
-use crate::combine::function::{CombineFn, Vectorized, code_of_value, no_default};
+use crate::combine::function::{CombineFn, code_of_value, no_default};
 use crate::combine::lowering::{Lowering, Shared};
 use crate::error::{Error, Result};
 
@@ -70,8 +70,8 @@ macro_rules! pick {
                 Some(input.clone())
             }
 
-            fn vectorized(&self) -> Option<Vectorized> {
-                Some(Vectorized(catalog::$function.spec()))
+            fn __builtin(&self) -> Option<Spec> {
+                Some(catalog::$function.spec())
             }
         }
     )*};
@@ -116,8 +116,8 @@ impl<T: Send + 'static> CombineFn<T> for ToList {
         Some(Arc::new(ListCoder::of(input.clone())))
     }
 
-    fn vectorized(&self) -> Option<Vectorized> {
-        Some(Vectorized(catalog::TO_LIST.spec()))
+    fn __builtin(&self) -> Option<Spec> {
+        Some(catalog::TO_LIST.spec())
     }
 }
 
@@ -253,8 +253,8 @@ impl<C: CombineFn<T>, T: Send + 'static, R: Ordered + Element> CombineFn<T> for 
         if !R::IN_COLUMN_ORDER {
             let binder = &mut lowering.binder;
             let filter = binder.filter.clone();
-            let inner = this.get().combiner.vectorized();
-            if !inner.is_some_and(|inner| inner.0.is(&catalog::TO_LIST)) {
+            let inner = this.get().combiner.__builtin();
+            if !inner.is_some_and(|inner| inner.is(&catalog::TO_LIST)) {
                 let values = input.operand(binder)?;
                 binder.require(values);
             }

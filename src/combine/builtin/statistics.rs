@@ -7,7 +7,7 @@ use super::numbers::{Number, Summable};
 use super::partial::Partial;
 use crate::aggregate::{Function, Parameter, Spec, catalog};
 use crate::coder::{CoderRef, Element, default_coder};
-use crate::combine::function::{CombineFn, Vectorized, no_default};
+use crate::combine::function::{CombineFn, no_default};
 use crate::error::Result;
 use crate::expr::Term;
 
@@ -152,9 +152,9 @@ macro_rules! through_columns {
                 in_units_of(input)
             }
 
-            fn vectorized(&self) -> Option<Vectorized> {
+            fn __builtin(&self) -> Option<Spec> {
                 let $this = self;
-                Some(Vectorized($spec))
+                Some($spec)
             }
         }
     )*};

@@ -18,19 +18,6 @@ pub struct Morsel<'a> {
     pub first_row: u64,
 }
 
-impl<'a> Morsel<'a> {
-    /// One morsel for each of its batches, of which it must have several.
-    pub fn parts(&self) -> impl Iterator<Item = Self> {
-        let mut next_row = self.first_row;
-        self.batches.iter().filter(|batch| batch.count > 0).map(move |batch| {
-            let (rows, first_row) = (batch.count, next_row);
-            next_row += rows as u64;
-            let batches = std::slice::from_ref(batch);
-            Self { batches, start: 0, rows, bytes: batch.bytes, first_row }
-        })
-    }
-}
-
 /// What the morsels of one push have in common.
 #[derive(Clone, Copy)]
 pub struct Round {

@@ -16,8 +16,8 @@ pub enum Trial {
 fn trial_of(strategy: Strategy) -> Trial {
     match strategy {
         OneGroup | DirectIndex | Repeats | Entries | FrozenTable | AppendedRuns | Bypass
-        | Blanks | SmallBatches | Partials | Numbers | ByAggregate | ColdRows | AscendingKeys
-        | EarlyMerge | Chores => Trial::Plain,
+        | Blanks | Partials | Numbers | ByAggregate | ColdRows | AscendingKeys | EarlyMerge
+        | Chores => Trial::Plain,
         Tags | Pruning => Trial::Limits,
         Spill | Split | HeavyKey | SortOnDisk => Trial::TinyMemory,
         SlidingBlocks => Trial::Streams,

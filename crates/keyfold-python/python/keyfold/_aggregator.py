@@ -8,7 +8,7 @@ from contextlib import closing
 from datetime import date, datetime
 from itertools import chain
 from threading import RLock
-from types import EllipsisType, SimpleNamespace
+from types import EllipsisType
 from typing import Unpack
 
 from keyfold import _native
@@ -34,6 +34,7 @@ from keyfold._sources import (
 )
 from keyfold._units import Length, length
 from keyfold._windows import WindowFn
+from keyfold._writing import seconds_and_nanos
 
 
 @spelled_out(RunOptions)
@@ -286,7 +287,7 @@ class Aggregator:
         if delay is None:
             return self._answer(self._running.advance(self._clock.ticks(watermark)))
         return self._answer(
-            self._running.advance_with_delay(SimpleNamespace(delay=length(delay, "delay")))
+            self._running.advance_with_delay(*seconds_and_nanos(length(delay, "delay"), "delay"))
         )
 
     def take_dropped(self) -> Answer:

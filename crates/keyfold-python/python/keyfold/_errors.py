@@ -8,6 +8,9 @@ class Error(Exception):
 class ColumnError(Error, ValueError):
     """A column is unknown, or one name stands for two."""
 
+    _missing: tuple[str, str] | None = None
+    """The name of an unknown column, and whether the "input" or the "answer" lacks it."""
+
 
 class UnsupportedTypeError(Error, TypeError):
     """A column's type cannot serve where it is used."""

@@ -1,9 +1,8 @@
-"""A question's arguments, checked and in the form that the extension reads."""
+"""A question's arguments, checked and in one form each."""
 
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -18,6 +17,7 @@ from keyfold._nodes import Node, Operand, leaves
 from keyfold._sets import GroupingSets, Keys, computed_keys
 from keyfold._units import Size, size
 from keyfold._windows import Panes, WindowFn
+from keyfold._writing import question_json
 
 HotKeys: TypeAlias = int | Mapping[Any, int] | Callable[[Any], int] | None
 Asked: TypeAlias = Mapping[str, Agg] | Iterable[str] | None
@@ -70,7 +70,7 @@ def _ends(between: Any) -> tuple[Literal, ...]:
 
 @dataclass
 class Question:
-    """The arguments of a question, in the form that the extension reads."""
+    """What is asked, which the extension reads as JSON, and how it is to be run."""
 
     keys: Any
     aggregates: Any
@@ -187,16 +187,18 @@ class Question:
                 found.update(leaves(node))
         return found
 
+    def json(self) -> str:
+        return question_json(self)
+
     def start(
         self, source: _native.Source, *, is_inferred: bool = False, is_saved: bool = True
     ) -> _native.Aggregator:
         try:
             return _native.Aggregator(source, self, is_inferred, is_saved)
         except ColumnError as error:
-            missing = re.match(r'no column "([^"]*)"; the (\w+)', str(error))
-            if missing is None:
+            if error._missing is None:
                 raise
-            raise ColumnError(f"{error}{self._advice(*missing.groups())}") from None
+            raise ColumnError(f"{error}{self._advice(*error._missing)}") from None
 
     def _advice(self, missing: str, place: str) -> str:
         if place == "input" and missing in self.aggregates.keys() & leaves(self.where):
@@ -205,7 +207,7 @@ class Question:
             return "; to compute with a key or to test it, write its expression again"
         if place == "answer" and missing in leaves(self.having):
             return "; `where` picks rows by the input's columns"
-        if re.search("[<>=(*+]", missing):
+        if set(missing) & set("<>=(*+"):
             return (
                 '; text only names a column, so write a condition as kf.col("x") > 1, and '
                 'compute a column as in kf.col("x") * 2'

@@ -20,6 +20,7 @@ from keyfold._question import Asked, Path, Question, by_name
 from keyfold._records import from_json
 from keyfold._sets import Keys
 from keyfold._windows import WindowFn
+from keyfold._writing import condition_json
 
 
 class Store:
@@ -142,7 +143,9 @@ class Store:
         If it is cut short, call it again. Parts that lack one of those keys are an `ArgumentError`
         that names them, once the others have been erased.
         """
-        return self._opened.erase(condition_of(keys, "erase"))
+        if (condition := condition_of(keys, "erase")) is None:
+            raise ArgumentError("`erase` takes a condition on keys")
+        return self._opened.erase(condition_json(condition))
 
 
 def _check_name(name: object) -> None:

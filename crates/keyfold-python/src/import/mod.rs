@@ -18,7 +18,6 @@ use keyfold::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
-use pyo3_arrow::ffi::to_schema_pycapsule;
 
 pub use self::schema::check_depth;
 use self::schema::used_fields;
@@ -178,6 +177,6 @@ impl Source {
     }
 
     fn __arrow_c_schema__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
-        Ok(to_schema_pycapsule(py, self.schema.as_ref())?)
+        crate::export::schema_capsule(py, &self.schema)
     }
 }

@@ -68,25 +68,6 @@ impl Worker {
 
     pub fn process(&mut self, cx: &Context, morsel: &Morsel<'_>, round: Round) -> Result<()> {
         cx.team.rows_done.fetch_add(morsel.rows as u64, Relaxed);
-        if self.needs_no_joining(cx, morsel) {
-            cx.strategies.note(Strategy::SmallBatches);
-            return morsel.parts().try_for_each(|part| self.process_joined(cx, &part, round));
-        }
-        self.process_joined(cx, morsel, round)
-    }
-
-    /// Whether a morsel's small batches are better folded one by one. Cold rows, whole groups and states
-    /// beyond the cache need many rows at a time.
-    fn needs_no_joining(&self, cx: &Context, morsel: &Morsel<'_>) -> bool {
-        let &Morsel { batches, rows, .. } = morsel;
-        batches.len() > 1
-            && rows / batches.len() >= cx.tuning.least_unjoined_rows()
-            && self.mode == Mode::Filling
-            && cx.memory.weight(self.table.len(), 0) <= cx.tuning.interleaved_bytes
-            && !cx.strategies.is_open(Strategy::AscendingKeys)
-    }
-
-    fn process_joined(&mut self, cx: &Context, morsel: &Morsel<'_>, round: Round) -> Result<()> {
         let columns = match morsel.batches {
             [batch] => &batch.columns,
             small => &Rows::joined(small)?,
