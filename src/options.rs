@@ -41,7 +41,8 @@ pub(crate) enum Threads {
 pub struct RunOptions {
     pub(crate) threads: Threads,
     pub(crate) memory_limit: Option<usize>,
-    /// Whether it is for a kernel that takes the groups of another, which shares the limit meanwhile.
+    /// Whether these options are for a kernel that takes the groups of another, and shares the
+    /// limit with it meanwhile.
     pub(crate) is_second_kernel: bool,
     pub(crate) spill_dir: Option<PathBuf>,
     pub(crate) progress: Option<Progress>,

@@ -29,7 +29,8 @@ pub(crate) struct Tuning {
     pub fused_rows: usize,
     /// Below this many rows, waking other threads costs more than it saves.
     pub parallel_rows: usize,
-    /// With states of more bytes, a table gives each aggregate in turn all of a morsel, and not a block.
+    /// With states of more bytes than this, a table gives each aggregate in turn all of a morsel,
+    /// and not a block.
     pub interleaved_bytes: usize,
     /// Groups in a worker's own table, past which it stops fitting the shared cache.
     pub local_groups: usize,
@@ -67,7 +68,8 @@ pub(crate) struct Tuning {
     pub unchained_slices: usize,
     /// A stream's windows share a page until it has this many groups.
     pub page_groups: usize,
-    /// A sliding stream keeps merged blocks once its slices are so many times the size of its panes.
+    /// A sliding stream keeps merged blocks once its slices are this many times the size of its
+    /// panes.
     pub least_block_gain: usize,
     /// Rows in a batch of sliding windows, or of a sorted answer.
     pub output_rows: usize,
@@ -75,7 +77,7 @@ pub(crate) struct Tuning {
     pub output_bytes: usize,
     /// Working state that is allowed under any memory limit, as less cannot make progress.
     pub least_memory: usize,
-    /// A memory limit feeds one thread for each so many bytes.
+    /// The bytes of a memory limit that feed one thread.
     pub thread_memory: usize,
     /// The sorted runs on disk that are merged at once, each with a batch in memory.
     pub sort_fan_in: usize,
@@ -89,8 +91,8 @@ pub(crate) struct Tuning {
     pub bracketed_values: usize,
     /// The values that such a group is sampled for.
     pub bracket_sample: usize,
-    /// How far its bracket reaches either side of the rank, in the sample: over four standard
-    /// deviations of a sample's rank, so that it hardly ever misses.
+    /// How far that group's bracket reaches either side of the rank, in the sample: over four
+    /// standard deviations of a sample's rank, so that it hardly ever misses.
     pub bracket_reach: usize,
     /// The spill write that fails, counting from 0.
     #[cfg(test)]

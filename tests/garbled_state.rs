@@ -65,7 +65,7 @@ fn is_read(state: State, case: &str) -> bool {
 /// `KEYFOLD_FUZZ_ROUNDS` makes it run longer.
 #[test]
 fn it_is_read_or_refused_within_bounds() {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures");
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures");
     let rounds = std::env::var("KEYFOLD_FUZZ_ROUNDS").map_or(60, |rounds| rounds.parse().unwrap());
     let (mut refused, mut read) = (0, 0);
     for path in folder.read_dir().unwrap().map(|entry| entry.unwrap().path()) {

@@ -113,7 +113,7 @@ fn home(files: &BTreeMap<Name, Names>, item: &[String]) -> Name {
 /// For each folder, which of its entries imports which. Its `mod.rs` is the entry "mod".
 fn imports() -> BTreeMap<String, BTreeSet<(String, String)>> {
     let mut files = BTreeMap::new();
-    read_folder(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"), &[], &mut files);
+    read_folder(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../src"), &[], &mut files);
     let mut folders = BTreeMap::<_, BTreeSet<_>>::new();
     for (from, names) in &files {
         for to in names.used.iter().map(|item| home(&files, item)).filter(|to| to != from) {

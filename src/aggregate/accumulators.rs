@@ -14,7 +14,7 @@ use super::block::Block;
 use crate::column::LogicalType;
 use crate::error::{Error, Result};
 
-/// About what a list takes for its first item.
+/// About the bytes that a list allocates for its first item.
 const LEAST_ALLOCATION: usize = 64;
 
 /// Rows in whatever form their aggregate loops over.
@@ -36,12 +36,12 @@ pub trait Aggregate: Send + Sync {
 
     fn footprint(&self) -> Footprint;
 
-    /// The type of its results, if they are values of a column and so mean what those do.
+    /// The logical type of the results, if they are values of an input column and keep its meaning.
     fn result_type(&self) -> Option<LogicalType> {
         None
     }
 
-    /// What was saved in some format, as today's would have it.
+    /// Converts state that was saved in an older format to today's.
     fn upgrade(&self, saved: &ArrayRef, _format: u32) -> Result<ArrayRef> {
         Ok(saved.clone())
     }
@@ -50,14 +50,14 @@ pub trait Aggregate: Send + Sync {
 /// What a memory limit must expect of an aggregate before it has seen a row.
 #[derive(Clone, Copy, Debug)]
 pub struct Footprint {
-    /// Those of a group that has had one row.
+    /// The bytes of a group that has had one row.
     pub bytes: usize,
-    /// Whether a group may keep copies of its values beyond those.
+    /// Whether a group may also keep copies of its values, and so grow with its rows.
     pub keeps_values: bool,
 }
 
 impl Footprint {
-    /// Of a state that owns `heap` bytes from its first row on.
+    /// The footprint of a state that owns `heap` bytes from its first row on.
     pub fn of<State>(heap: usize) -> Self {
         let keeps_values = std::mem::needs_drop::<State>();
         Self {
@@ -88,7 +88,7 @@ pub trait Accumulators: Any + Send {
         transfer: Transfer,
     ) -> Result<()>;
 
-    /// For each pair in turn, merges a copy of our second group into our first.
+    /// For each `(to, from)` pair in turn, merges a copy of group `from` into group `to`.
     fn carry(&mut self, links: &[(u32, u32)]) -> Result<()>;
 
     /// The results in group order: one array, or several if one could not hold them.
@@ -103,8 +103,8 @@ pub trait Accumulators: Any + Send {
     /// Adds each group's bytes to its entry.
     fn add_sizes(&self, sizes: &mut [usize]);
 
-    /// For a count, to which a row adds at most one, a number for each group that it does not
-    /// exceed. It lets a limit pass over groups that cannot win.
+    /// An upper bound on each group's result, if the aggregate is a count. It lets a limit pass
+    /// over groups that cannot win.
     fn count_bounds(&self) -> Option<Vec<u64>> {
         None
     }
@@ -117,8 +117,8 @@ pub enum Transfer {
     Copy,
 }
 
-/// Moves the positions of loaded rows to where their runs lie among ours. It has each run's
-/// positions, in ascending order, with where the first of them goes.
+/// Moves the input positions in loaded state to where their runs lie in this aggregator. It lists
+/// each run's old positions, in ascending order, with the new position of the first.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Shift<'a>(pub &'a [(Range<u64>, u64)]);
 

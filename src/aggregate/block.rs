@@ -31,7 +31,7 @@ pub struct Run {
 pub enum Pattern {
     #[default]
     None,
-    /// In runs that are long enough to be worth a loop each.
+    /// The ids come in runs that are long enough to be worth a loop each.
     Runs(Vec<Run>),
     /// The place of one row of the group that has most, and then of all rows that may be in others.
     Dominated(Vec<u32>),
@@ -42,7 +42,7 @@ pub struct Block<'a> {
     /// The group of each selected row.
     pub ids: &'a [u32],
     pub rows: Selection<'a>,
-    /// Each is empty unless the block has that [`Pattern`].
+    /// These two are empty unless the block has the matching [`Pattern`].
     runs: &'a [Run],
     undominated: &'a [u32],
     /// Whether rows that do not count are in a spare group, which follows the last.
@@ -58,11 +58,11 @@ pub struct Block<'a> {
 /// Where some values lie, and their type.
 type Address = (usize, TypeId);
 
-/// Up to this many groups have subtotals, if they have this many rows each.
+/// A block uses subtotals with up to `FEW_GROUPS` groups, if those average `ROWS_A_GROUP` rows.
 const FEW_GROUPS: usize = 128;
 const ROWS_A_GROUP: usize = 8;
-/// With up to this many, neighbours often share a group. Its subtotals then take turns, so that a
-/// row need not wait for the store of the one before.
+/// With up to this many groups, neighbouring rows often share one. Each group then has several
+/// subtotals that take turns, so that a row need not wait for the store of the one before.
 const CROWDED_GROUPS: usize = 32;
 /// With at most 2^12 terms of less than 2^51 in size, an `i64` cannot overflow.
 const MOST_TERMS: usize = 1 << 12;
@@ -136,7 +136,8 @@ impl<'a> Block<'a> {
         fold(&Block::new(&ids, Selection::Listed(&rows)))
     }
 
-    /// The same groups, for values that were copied out of the selected rows.
+    /// This block with its rows renumbered from 0, for values that were copied out of the selected
+    /// rows.
     pub(super) fn rebased(&self) -> Self {
         Self { runs: self.runs, ..Self::new(self.ids, Selection::all(self.ids.len())) }
     }
@@ -211,7 +212,8 @@ impl<'a> Block<'a> {
         true
     }
 
-    /// One for each run, or for each of few groups.
+    /// A subtotal for each run, or for each of few groups. `None` if the block is scattered or a
+    /// term is too large.
     #[inline(always)]
     fn subtotals<V: Copy, T: Subtotal>(
         &self,

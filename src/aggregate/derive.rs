@@ -32,7 +32,8 @@ impl Spec {
         family.iter().any(|function| self.is(function))
     }
 
-    /// What `asked` would take from this built-in, over the same columns and rows.
+    /// The part of this built-in's state that `asked` could be made from, over the same columns and
+    /// rows.
     pub(crate) fn part_for(&self, asked: &Self) -> Option<Part> {
         let families: [&[&Function]; 6] = [
             &[&WEIGHTED_MEAN],
@@ -56,12 +57,13 @@ impl Spec {
         (is_shorter || is_kin).then_some(Part::Whole)
     }
 
-    /// Whether its result is the same however often a value comes.
+    /// Whether the built-in's result is the same however often a value comes.
     pub fn ignores_repeats(&self) -> bool {
         self.is_among(&[&MIN, &MAX, &ANY, &ALL, &COUNT_DISTINCT, &APPROX_COUNT_DISTINCT])
     }
 
-    /// Whether it saves a list of values that is as good as their rows to `asked`, order aside.
+    /// Whether this built-in saves a list of values from which `asked` can be computed, if order
+    /// does not matter.
     pub fn keeps_values_for(&self, asked: &Self) -> bool {
         self.is_among(&[&QUANTILE, &QUANTILES])
             || self.is(&COUNT_DISTINCT) && asked.ignores_repeats()
@@ -113,7 +115,7 @@ impl Derivation {
     }
 }
 
-/// Whether the accumulators of one can absorb those of the other as they are.
+/// Whether the accumulators of one aggregate can absorb the other's with no conversion.
 pub(crate) fn are_of_one_kind(aggregates: [&Arc<dyn Aggregate>; 2]) -> bool {
     let [ours, theirs] = aggregates.map(|aggregate| aggregate.clone().accumulators());
     (ours.as_ref() as &dyn Any).type_id() == (theirs.as_ref() as &dyn Any).type_id()

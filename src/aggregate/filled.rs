@@ -13,7 +13,7 @@ const MOST_SOUGHT: usize = 4;
 #[derive(Default)]
 pub(super) struct Filled {
     pub flags: Vec<bool>,
-    /// Of the groups before `listed`, only these may have had none.
+    /// Among the groups before `listed`, the only ones that may have had no row.
     empty: Vec<u32>,
     listed: usize,
 }

@@ -20,7 +20,7 @@ pub(crate) const POSITION_ROW_BITS: u32 = 40;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Source {
-    /// A column of the input, or a slot that is computed from those.
+    /// A column of the input, or a slot of the program that computes one.
     Column(usize),
     /// A slot of Decimal128 that is an Int64 array wherever its digits fit that. Only sums and means read one.
     Addends(usize),
@@ -36,7 +36,7 @@ pub(crate) struct Operand {
     pub name: String,
     pub logical: LogicalType,
     read: Read,
-    /// Its place among the sources, if it is one as it stands.
+    /// The operand's place among the sources, if it is a source with no conversion.
     source: Option<usize>,
 }
 
@@ -170,9 +170,11 @@ impl Operand {
 /// How a sketch of distinct values hashes numbers and times.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) enum Sketches {
-    /// By value, so that it outlasts a wider type. It is for a run that is never saved.
+    /// Values are hashed by what they mean, so that a sketch outlasts a wider type. It is for a run
+    /// that is never saved.
     ByValue,
-    /// By their bytes, as formats 1 and 2 did. Whatever has merged such a sketch goes on so.
+    /// Values are hashed by their bytes, as formats 1 and 2 did. An aggregator that has merged such
+    /// a sketch goes on so.
     AsStored,
     /// Both ways, so that it merges with either kind.
     #[default]
@@ -189,7 +191,7 @@ pub(crate) struct Binder {
     pub sketches: Sketches,
     /// The next aggregate's boolean operand: rows where it is false or null are skipped.
     pub filter: Option<Operand>,
-    /// What the next aggregate orders by, and whether that descends.
+    /// The operands that the next aggregate orders its rows by, each with whether it descends.
     pub order: Vec<(Operand, bool)>,
 }
 
@@ -224,7 +226,7 @@ impl Binder {
         }
     }
 
-    /// Has the rows where `operand` is null skipped too.
+    /// Makes the next aggregate also skip the rows where `operand` is null.
     pub fn require(&mut self, operand: Operand) {
         let filter = self.filter.take();
         let name = operand.name.clone();

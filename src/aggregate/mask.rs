@@ -8,7 +8,7 @@ use arrow::buffer::{BooleanBuffer, NullBuffer};
 use super::block::Block;
 use crate::column::{Selection, map_unrolled, places_where, set_rows};
 
-/// `None` if it takes all.
+/// The rows that an aggregate takes, or `None` if it takes all.
 pub(crate) struct Mask(pub(super) Option<BooleanBuffer>);
 
 impl Mask {
@@ -53,8 +53,9 @@ impl Mask {
         fold(&Block::new(&ids, Selection::Listed(&rows)))
     }
 
-    /// A block's ids with `spare` for the rows that are not taken, if those are a few of adjacent
-    /// rows. The rows then stay adjacent, which is faster than listing the others.
+    /// A block's ids, with the `spare` group for the rows that the mask skips. It is `None` unless
+    /// the rows are adjacent and few are skipped. The rows then stay adjacent, which is faster than
+    /// listing the others.
     pub(super) fn divert(&self, block: &Block<'_>, spare: u32) -> Option<Rc<Vec<u32>>> {
         let (Some(taken), Selection::Run { start, rows }) = (&self.0, block.rows) else {
             return None;

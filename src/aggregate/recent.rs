@@ -10,11 +10,13 @@ use crate::column::{
     vectorized,
 };
 
-/// It grows with the rows that it has seen, for as long as it stays in the cache.
+/// The cache has a slot for every `ROWS_A_SLOT` rows that it has seen, up to a size that stays in
+/// the processor's cache.
 const ROWS_A_SLOT: usize = 8;
 const MOST_SLOTS: usize = 1 << 14;
 
-/// Once it is full, a block of which it drops less than one row in this many lets some pass unseen.
+/// Once the cache is warm, it rests for some blocks whenever it drops less than one row in this
+/// many.
 const ROWS_A_REPEAT: usize = 4;
 const RESTING_BLOCKS: u32 = 15;
 
@@ -33,7 +35,7 @@ pub struct Cache<S> {
 }
 
 pub type Recent = Cache<Slot>;
-/// For values that are numbers. A slot is then one word, and needs no asking for.
+/// The cache for values that are numbers. A slot is then one word, and needs no prefetching.
 pub type RecentNumbers = Cache<u64>;
 
 impl<S: Clone> Cache<S> {
@@ -41,7 +43,8 @@ impl<S: Clone> Cache<S> {
         size_of_val(&self.slots[..])
     }
 
-    /// Leaves of the `items` of a block of so many `rows` those that `keep` moves to the front and counts.
+    /// Filters the `items` of a block of `rows`, unless the cache is resting. `keep` moves the new
+    /// items to the front and counts them.
     #[inline(always)]
     fn sift<T>(
         &mut self,
@@ -70,7 +73,8 @@ impl<S: Clone> Cache<S> {
 }
 
 impl Recent {
-    /// The places of a block's rows, without most of those whose group and value an earlier row has.
+    /// The places of a block's rows, without most rows that repeat an earlier row's group and
+    /// value.
     pub fn unrepeated<T: Copy>(
         &mut self,
         ids: &[u32],

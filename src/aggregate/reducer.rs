@@ -78,7 +78,8 @@ pub(super) trait Reducer: Send + Sync + 'static {
     /// The bytes that a state owns beyond its own size, which the memory limit must know.
     fn heap_size(state: &Self::State) -> usize;
 
-    /// The part of those that it takes at its first row, whatever the value.
+    /// The part of [`heap_size`](Self::heap_size) that a state takes at its first row, whatever the
+    /// value.
     fn first_heap_size(&self) -> usize {
         0
     }

@@ -17,7 +17,7 @@ use crate::expr::Literal;
 pub(crate) struct Function {
     /// Part of a saved question, so it must never change.
     pub name: &'static str,
-    /// What it does with each of its columns.
+    /// What the built-in does with each of its columns.
     pub uses: &'static [Use],
     pub takes: Takes,
     pub gives: Gives,
@@ -26,12 +26,13 @@ pub(crate) struct Function {
     /// Whether a group's result can be an error, which a limit must not raise for groups it drops.
     pub can_overflow: bool,
     pub typed_input: TypedInput,
-    /// Whether it needs the values themselves, or can work on any coder's encoding of them.
+    /// Whether the built-in needs the values themselves, or can work on any coder's encoding of
+    /// them.
     pub needs_native: bool,
     pub(super) bind: fn(&Spec, Arguments, &mut Binder) -> Result<Arc<dyn Aggregate>>,
 }
 
-/// Its kind of [`Parameter`].
+/// The kind of [`Parameter`] that a built-in takes.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Takes {
     Nothing,
@@ -47,7 +48,7 @@ pub(crate) enum Takes {
 pub(crate) enum Gives {
     /// One of the first column's values.
     Value,
-    /// A list of those.
+    /// A list of the first column's values.
     Values,
     Computed,
 }
@@ -124,7 +125,7 @@ pub struct Spec {
     pub discrete: bool,
     pub keeps_nulls: bool,
     pub has_record: bool,
-    /// For the typed API, where a sum keeps its type and a list is never null.
+    /// Whether it runs in the typed API, where a sum keeps its type and a list is never null.
     pub typed: bool,
 }
 

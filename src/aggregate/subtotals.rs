@@ -18,7 +18,8 @@ const ROW_BITS: Range<u32> = 14..19;
 const ROWS_A_GROUP: usize = 4;
 /// Between these sizes, no subtotal overflows or is subnormal.
 const SIZES: Range<f64> = 1e-270..1e270;
-/// Adding so many floats asks for as many more, which are then in the cache when they are measured.
+/// Floats are added in parts of this many. Adding one part prefetches the next, which is then in
+/// the cache when it is measured.
 const PART: usize = 1024;
 
 #[derive(Default)]
@@ -44,7 +45,8 @@ impl Scale {
         self.bound * f64::from(1 << self.row_bits)
     }
 
-    /// With twice the reach added or taken, it still has the same last place, which is 2^-50 reaches.
+    /// The value that a coarse subtotal starts from. With twice the reach added or taken, it still
+    /// has the same last place, which is 2^-50 reaches.
     fn anchor(self) -> f64 {
         6.0 * self.reach()
     }

@@ -47,7 +47,7 @@ pub(super) enum End {
 }
 
 pub(super) fn spilled_size<A: Inline>(items: &SmallVec<A>) -> usize {
-    /// What an allocator keeps beside a block, roughly.
+    /// About the bytes that an allocator keeps beside a block.
     const OVERHEAD: usize = 16;
     if items.spilled() { items.capacity() * size_of::<A::Item>() + OVERHEAD } else { 0 }
 }
@@ -117,7 +117,7 @@ pub(super) type Bytes = SmallVec<[u8; 16]>;
 /// Values of any other type, and the ranks of rows under `order_by`.
 pub(super) struct Strings {
     codec: Collation,
-    /// For ranks, the columns of the struct that they are read from.
+    /// If the values are ranks, the fields of the struct that they are read from.
     ranks: Option<Fields>,
 }
 
@@ -126,7 +126,7 @@ impl Strings {
         Ok(Self { codec: Collation::of_values(logical)?, ranks: None })
     }
 
-    /// Each of the fields' types comes with whether it descends.
+    /// The form of ranks. Each field's type comes with whether it descends.
     pub fn ranks(fields: Fields, terms: Vec<(LogicalType, bool)>) -> Result<Self> {
         Ok(Self { codec: Collation::of_rows(terms)?, ranks: Some(fields) })
     }

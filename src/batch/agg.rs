@@ -33,7 +33,7 @@ use crate::kernel::Traits;
 #[derive(Clone)]
 #[must_use]
 pub struct Agg {
-    /// For a user's combiner, only its options count.
+    /// The built-in. For a user's combiner, only the options here count.
     pub(super) spec: Spec,
     pub(super) custom: Option<Custom>,
     pub(super) columns: Vec<Expr>,
@@ -41,14 +41,15 @@ pub struct Agg {
     pub(super) members: Vec<Expr>,
     pub(super) filter: Option<Condition>,
     pub(super) order: Vec<(Expr, bool)>,
-    /// What it is in place of all the above, until a question takes it apart.
+    /// Arithmetic on other aggregates, which stands in place of all the fields above until a
+    /// question takes it apart.
     pub(super) formula: Option<Box<Formula>>,
 }
 
 /// Arithmetic on aggregates.
 #[derive(Clone)]
 pub(super) struct Formula {
-    /// Its columns are the aggregates inside.
+    /// The arithmetic, whose column names are the names of the aggregates `inside`.
     pub value: Expr,
     pub inside: Vec<(String, Agg)>,
 }
@@ -224,12 +225,12 @@ impl Agg {
         self.custom.is_some() || self.spec.is_nullable()
     }
 
-    /// Its columns, members and order.
+    /// The expressions that the aggregate reads: its columns, members and order.
     pub(super) fn operands(&self) -> impl Iterator<Item = &Expr> {
         self.order.iter().map(|(term, _)| term).chain(&self.columns).chain(&self.members)
     }
 
-    /// Its operands and its filter.
+    /// The aggregate's operands and its filter.
     pub(super) fn expressions_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
         let order = self.order.iter_mut().map(|(term, _)| term);
         let filter = self.filter.iter_mut().map(|filter| &mut filter.0);
@@ -351,7 +352,7 @@ impl Agg {
         Ok(operands)
     }
 
-    /// This text is part of a question's fingerprint, so it must never change.
+    /// The aggregate as text. That is part of a question's fingerprint, so it must never change.
     pub(super) fn describe(&self, column: &dyn Fn(&str) -> String) -> String {
         if let Some(formula) = &self.formula {
             return formula.value.describe();

@@ -47,21 +47,21 @@ pub struct Aggregator {
     pub(super) question: Question,
     pub(super) intake: Intake,
     output: SchemaRef,
-    /// Gone after a failure, and its spill files with it.
+    /// The kernel is dropped after a failure, and its spill files with it.
     pub(super) kernel: Option<Kernel>,
     queue: Vec<Rows>,
     pub(super) queued_rows: usize,
     queued_bytes: usize,
-    /// Whether it has had a push or an advance, after which a stream cannot be restored.
+    /// Whether there has been a push or an advance, after which a stream cannot be restored.
     pub(super) has_begun: bool,
     /// The dropped rows that a stream keeps, in the intake's columns.
     pub(super) dropped: Vec<Vec<ArrayRef>>,
     /// The panes of advances that were cancelled, which the next one gives.
     pub(super) undelivered: Vec<RecordBatch>,
-    /// How many states it has merged.
+    /// How many states have been merged.
     pub(super) merged: usize,
     pub(super) runs: Runs,
-    /// None if its schema was declared.
+    /// How the types were inferred, or `None` if the schema was declared.
     pub(super) inference: Option<Inference>,
 }
 
@@ -78,7 +78,7 @@ impl Aggregator {
         Self::of_intake(question, intake)
     }
 
-    /// For a schema that the input may go on to widen.
+    /// Starts an aggregator whose schema the input may go on to widen.
     pub(super) fn inferring(
         question: &Question,
         input: &Schema,
@@ -166,7 +166,8 @@ impl Aggregator {
         self.kernel()?.resume_failing().map(|()| taken)
     }
 
-    /// A kernel with the groups of a coarser question. What fails in making it leaves ours whole.
+    /// A kernel with the groups of a coarser question. A failure in making it leaves this
+    /// aggregator whole.
     pub(super) fn coarser(&mut self, asked: &Question, take: Take) -> Result<Kernel> {
         let Coarser { mut kernel, hows } = Coarser::of_one(&self.question, &self.intake, asked)?;
         kernel.take_in(self.take(take, |kernel| kernel.outflow(take))?, &hows[0]).map(|()| kernel)
@@ -276,7 +277,8 @@ impl Aggregator {
         self.catch_up()
     }
 
-    /// For input that is the whole of a run, whose rows need no check ahead of their folding.
+    /// Queues the whole input of a run. Its rows need no check ahead of their folding, as a failure
+    /// ends the run.
     pub(super) fn push_only(&mut self, batches: &[RecordBatch]) -> Result<()> {
         if self.question.panes.is_some() {
             return self.enqueue(batches);
@@ -376,7 +378,7 @@ impl Aggregator {
     }
 }
 
-/// Has the kernel compare by the categories that the input has shown so far.
+/// Makes the kernel compare by the categories that the input has shown so far.
 fn follow_order(kernel: &mut Kernel, intake: &mut Intake, question: &Question) -> Result<()> {
     if let Some(Reordering { keeps_ranks }) = intake.take_reordering() {
         kernel.replan(question.plan(intake)?, keeps_ranks, &question.options)?;
@@ -390,7 +392,7 @@ impl fmt::Debug for Aggregator {
     }
 }
 
-/// What it holds: its keys, window, condition and aggregates.
+/// Shows the question: its keys, window, condition and aggregates.
 impl fmt::Display for Aggregator {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(

@@ -116,7 +116,7 @@ impl Answer {
         &self.report
     }
 
-    /// With these batches before its own.
+    /// Puts the `earlier` batches before the answer's own.
     #[cfg(feature = "async")]
     pub(super) fn after(mut self, earlier: Vec<RecordBatch>) -> Self {
         self.batches.splice(..0, earlier);
@@ -216,7 +216,7 @@ impl AnswerStream {
         Self { earlier: Vec::new().into_iter(), rest, dropped: None }
     }
 
-    /// With what a stream still owed when it ended.
+    /// Adds what a stream still owed when it ended: undelivered panes, and dropped rows.
     pub(super) fn ending_stream(self, panes: Vec<RecordBatch>, dropped: Option<Answer>) -> Self {
         Self { earlier: panes.into_iter(), dropped: dropped.map(Box::new), ..self }
     }

@@ -25,7 +25,8 @@ pub fn keep_input(running: &mut Aggregator) {
     running.intake.text.may_wait = is_flat;
 }
 
-/// Has text that is not UTF-8 refused, for input that came through Arrow's C interface.
+/// Makes the aggregator refuse text that is not UTF-8, for input that came through Arrow's C
+/// interface.
 pub fn distrust_text(running: &mut Aggregator) {
     running.intake.text.is_wanted = true;
 }
@@ -66,7 +67,8 @@ pub fn put_folded(store: &Store, name: &str, running: &mut Aggregator) -> Result
     store.put_folded(name, running)
 }
 
-/// Has its threads do some tasks, which go through so many bytes in all.
+/// Runs some tasks on the aggregator's threads. Together they go through `bytes`, which decides how
+/// many threads.
 pub fn share_work<T: Send>(
     running: &Aggregator,
     bytes: usize,

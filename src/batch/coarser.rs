@@ -17,12 +17,12 @@ use crate::window::Reslicer;
 
 pub(super) struct Coarser {
     pub kernel: Kernel,
-    /// One for each question that is held.
+    /// How to coarsen each question that is held.
     pub hows: Vec<Coarsening>,
 }
 
 impl Coarser {
-    /// For the groups of a kernel that has this question and this intake.
+    /// Plans `asked` over the groups of one kernel, which has the `saved` question and this intake.
     pub fn of_one(saved: &Question, intake: &Intake, asked: &Question) -> Result<Self> {
         let columns = intake.schema.fields().iter().zip(intake.seen());
         let full =
@@ -32,8 +32,9 @@ impl Coarser {
         Self::new(&[held], intake, &asked.spelled_out(saved), options, |_, error| error)
     }
 
-    /// The intake has the columns of all that are held, in which the question is spelled out. `blame` is told
-    /// which of those an error is of.
+    /// Plans `asked` over several held questions. The intake has the columns of them all, and
+    /// `asked` is spelled out in those columns. `blame` is told which held question an error
+    /// concerns.
     pub fn new(
         held: &[Held<'_>],
         intake: &Intake,

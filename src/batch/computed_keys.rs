@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::expr::{Compiler, Condition, Expr, Literal, Node, col};
 
 impl Question {
-    /// What the key of this name is made of.
+    /// The expression that the key of this name is computed from.
     pub fn key(&self, name: &str) -> Expr {
         self.computed_keys.get(name).cloned().unwrap_or_else(|| col(name))
     }
@@ -40,7 +40,7 @@ impl Question {
         })
     }
 
-    /// This question, with no name of a key that a saved one computes.
+    /// This question, with each key that `saved` computes replaced by its expression.
     pub fn spelled_out(&self, saved: &Self) -> Self {
         let mut spelled = self.clone();
         for name in &self.keys {
@@ -57,7 +57,7 @@ impl Question {
         spelled
     }
 
-    /// What takes its groups' keys as if they were rows.
+    /// An intake that reads the keys of this question's groups as if they were rows.
     pub fn intake_of_keys(&self, rows: &Intake) -> Result<Intake> {
         let typed = |name: &String| Ok((name.clone(), rows.type_of(&self.key(name))?));
         Ok(rows.with_columns(self.keys.iter().map(typed).collect::<Result<_>>()?))

@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::expr::Expr;
 use crate::kernel::Header;
 
-/// What a state's rows had in its columns. Of formats 1 and 2 nothing is known.
+/// Which columns had values and nulls in a state's rows. Formats 1 and 2 do not say.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct SeenRecord {
@@ -56,7 +56,8 @@ impl Contents {
         Ok(contents)
     }
 
-    /// For state whose text is this question's over this schema, which format 1 may have no other way to tell.
+    /// The contents of state whose text is known to be this question's over this schema. Format 1
+    /// may have no other way to tell.
     pub fn known(header: &Header, question: Question, schema: &SchemaRef) -> Result<Self> {
         let seen = header.seen.as_deref().map(serde_json::from_str).transpose();
         let seen = seen.map_err(|_| Error::state("what it saw in its columns is garbled"))?;
@@ -122,7 +123,7 @@ impl Contents {
         intake.admit(&specimen.project(&Vec::from_iter(told))?)
     }
 
-    /// What would take its rows for a question that it holds all of.
+    /// An intake for a question whose columns are all among the state's.
     pub fn intake(&self, question: &Question) -> Result<Intake> {
         let mut intake = question.intake(&self.schema)?;
         intake.sketches = self.sketches(question);

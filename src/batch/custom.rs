@@ -24,11 +24,12 @@ pub(super) struct Custom {
     pub lower: Lower,
 }
 
-/// What a combiner is known by. Two that have one text compute the same.
+/// What a combiner is known by. Two combiners with the same text compute the same.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Identity {
-    /// All that formats 1 and 2 know. A question's record has it as the function.
+    /// The type's name, which is all that formats 1 and 2 know. A question's record has it as the
+    /// function.
     #[serde(skip)]
     pub type_name: String,
     /// The name that the user declared, which overrules the rest.
@@ -54,7 +55,7 @@ impl Identity {
         }
     }
 
-    /// As formats 1 and 2 have it.
+    /// The identity that formats 1 and 2 give a combiner.
     pub fn of_type(type_name: String) -> Self {
         Self { type_name, ..Self::default() }
     }
@@ -98,7 +99,7 @@ impl fmt::Display for Identity {
     }
 }
 
-/// What a refusal says where a combiner that looks alike may be the cause.
+/// The advice that a refusal gives where two combiners that look alike may be the cause.
 pub(super) const NAMING_ADVICE: &str = "a combiner without a `state_name` is known only by its \
     code, and if it has fields or captures, only as this very aggregate; name it, or give it to \
     `GroupBy::of_saved(…)?.with_combiner(…)`";

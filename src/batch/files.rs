@@ -11,7 +11,7 @@ use tempfile::NamedTempFile;
 
 use crate::error::{Error, Result};
 
-/// As many as Linux follows.
+/// A path is followed through at most as many links as Linux follows.
 const MOST_LINKS: usize = 40;
 const DRAFT_PREFIX: &str = ".keyfold-draft-";
 

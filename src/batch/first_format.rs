@@ -11,7 +11,7 @@ use crate::column::MAX_DEPTH;
 use crate::expr::Node;
 use crate::window::{CalendarUnit, Clock, Offset, WindowRecord};
 
-/// `None` if the text is not a question's, or may be read in several ways.
+/// Reads the text of a format 1 question. `None` if it is not one, or may be read in several ways.
 pub(super) fn parse(text: &str) -> Option<(QuestionRecord, Schema)> {
     let mut parser = Parser { rest: text, fields: Vec::new() };
     let mut question = QuestionRecord::default();
@@ -50,7 +50,7 @@ impl<'a> Parser<'a> {
         taken
     }
 
-    /// What comes before `end`, which is passed too.
+    /// Takes the text before `end`, and passes `end` too.
     fn until(&mut self, end: &str) -> Option<&'a str> {
         let taken;
         (taken, self.rest) = self.rest.split_once(end)?;
@@ -174,7 +174,8 @@ impl<'a> Parser<'a> {
         ))
     }
 
-    /// It comes with the column that filters it, whose type the text leaves out.
+    /// Reads an aggregate, and the name of the column that filters it, whose type the text leaves
+    /// out.
     fn aggregate(&mut self) -> Option<(AggRecord, Option<String>)> {
         let mut record = AggRecord { name: self.name()?, ..AggRecord::default() };
         self.expect(" = ")?;

@@ -40,7 +40,8 @@ impl Inference {
         Ok(widened)
     }
 
-    /// Has a column hold integers, if an error is that its integers are no floats, and says whether it did.
+    /// If `error` is that a column's integers do not fit floats, makes that column hold integers.
+    /// Says whether it did.
     pub fn learn_from(&mut self, error: &Error, intake: &Intake, shown: &[Shown]) -> bool {
         let Error::InvalidRow { field: name, .. } = error else { return false };
         let all = intake

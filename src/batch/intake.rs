@@ -33,7 +33,8 @@ struct Known {
     types: Arc<Vec<LogicalType>>,
     /// Whether an order that the question goes by has changed since it was last asked for.
     is_reordered: bool,
-    /// How often the categories' ranks had been dealt anew, when that was last asked for.
+    /// How often the categories' ranks had been dealt anew, as of the last
+    /// [`Intake::take_reordering`].
     rankings: usize,
     rows: usize,
     seen: Vec<Seen>,
@@ -51,7 +52,7 @@ pub(super) type Shown = (usize, Field);
 
 /// The input has shown more categories of an order that the question goes by.
 pub(super) struct Reordering {
-    /// Whether those that were known have the ranks that they had.
+    /// Whether the categories that were already known keep their ranks.
     pub keeps_ranks: bool,
 }
 
@@ -59,7 +60,7 @@ pub(super) struct Reordering {
 #[derive(Clone)]
 struct Reading {
     place: usize,
-    /// With the types that any raw decimals stand for.
+    /// The batch's field, with raw decimals as the types that they stand for.
     field: Field,
     /// Why its type does not fit, so that it must hold nothing but nulls.
     misfit: Option<String>,
@@ -105,7 +106,7 @@ impl Intake {
         Self { schema, reliances, text, sketches: self.sketches, known, last: None }
     }
 
-    /// One for each of the schema's columns.
+    /// The logical type of each of the schema's columns.
     pub fn types(&self) -> &[LogicalType] {
         &self.known.types
     }
@@ -186,7 +187,7 @@ impl Intake {
         Ok(Rows::new(columns, batch.num_rows()))
     }
 
-    /// No rows, in columns that show their logical types.
+    /// A batch with no rows, whose columns show their logical types.
     pub fn specimen(&self) -> Result<RecordBatch> {
         let columns = self.schema.fields().iter().zip(self.types());
         let columns = columns.map(|(field, logical)| logical.specimen(field.name()));

@@ -20,7 +20,7 @@ struct Arrival<'a> {
     states: &'a [Stored<'a>],
     /// Each kind of header once, with the first state that has it.
     kinds: Vec<(Contents, Place<'a>)>,
-    /// For each state, its place among those.
+    /// For each state, its place in `kinds`.
     kind_of: Vec<usize>,
 }
 
@@ -60,7 +60,8 @@ impl Aggregator {
         rolled_up.merge_opened(places, &states).map(|()| *self = rolled_up)
     }
 
-    /// What some state holds, if that is this aggregator's question. `ours` is the text of that.
+    /// What some state holds, if it is of this aggregator's question. `ours` is that question's
+    /// text.
     fn contents_of(&self, header: &Header, ours: &str) -> Result<Contents> {
         let (question, schema) = (&self.question, &self.intake.schema);
         if header.version >= 3 && header.question == ours

@@ -26,14 +26,16 @@ pub(super) const ROLLED_UP: &str = "sets ";
 #[derive(Clone, Default)]
 pub(super) struct Question {
     pub keys: Vec<String>,
-    /// What the keys of these names are made of. The others are columns of the input.
+    /// The expression of each computed key. The other keys are columns of the input.
     pub computed_keys: BTreeMap<String, Expr>,
     pub sets: Option<Sets>,
-    /// Whether its groups are those of its sets. Until then they are those of all its keys.
+    /// Whether the groups are already those of the grouping sets. Until then they are by all the
+    /// keys.
     pub is_rolled_up: bool,
-    /// What its state holds.
+    /// The aggregates that the state holds.
     pub aggregates: Vec<(String, Agg)>,
-    /// The answer's columns as expressions of the aggregates, unless it has just those.
+    /// The answer's columns as expressions of the aggregates, or `None` if it shows just the
+    /// aggregates.
     pub answer: Option<Vec<(String, Expr)>>,
     pub window: Option<(String, WindowFn)>,
     pub panes: Option<Panes>,
@@ -65,7 +67,7 @@ impl Question {
         keys.chain(operands).chain(window).chain(tested)
     }
 
-    /// What takes the columns that the question reads out of batches like this schema.
+    /// An intake that takes this question's columns out of batches like `schema`.
     pub fn intake(&self, schema: &Schema) -> Result<Intake> {
         let all = schema
             .fields()
@@ -123,17 +125,18 @@ impl Question {
         self.panes.is_some_and(|panes| panes.keeps_dropped)
     }
 
-    /// Whether its groups must still be rolled up to give its answer.
+    /// Whether the groups must still be rolled up to give the answer.
     pub fn awaits_rollup(&self) -> bool {
         self.sets.is_some() && !self.is_rolled_up
     }
 
-    /// The question whose groups are those of its answer.
+    /// This question as it is once its groups have been rolled up.
     pub fn rolled_up(&self) -> Self {
         Self { is_rolled_up: self.sets.is_some(), ..self.clone() }
     }
 
-    /// Without what only shapes answers. A stream keeps that, since its readers rely on it.
+    /// This question without `having`, order and limit, which only shape answers. A stream keeps
+    /// them, since its readers rely on them.
     pub fn as_saved(&self) -> Self {
         if self.panes.is_some() {
             return self.clone();
@@ -141,7 +144,7 @@ impl Question {
         Self { answer: self.answer.clone(), ..self.unshaped() }
     }
 
-    /// One with the same groups, all of which are its answer.
+    /// A question with the same groups, all of which are in its answer.
     pub fn unshaped(&self) -> Self {
         Self {
             answer: None,
@@ -154,7 +157,7 @@ impl Question {
         }
     }
 
-    /// Whether it has a row of all the input, which is there even if the input has none.
+    /// Whether the answer has a grand total, which is there even if the input has no rows.
     pub fn has_total(&self) -> bool {
         self.time().is_none() && self.sets.as_ref().map_or(self.keys.is_empty(), Sets::has_total)
     }
@@ -283,12 +286,13 @@ impl Question {
         keepers.into_values().max().unwrap_or(0)
     }
 
-    /// All that decides what state means. This text is its fingerprint, so it must never change.
+    /// All that decides what state means, as text. That is the question's fingerprint, so it must
+    /// never change.
     pub fn describe(&self, schema: &Schema) -> Result<String> {
         self.text(schema, &|name| typed_name(schema, name))
     }
 
-    /// What its state holds, for people.
+    /// Describes what the state holds, for people.
     pub fn summary(&self, schema: &Schema) -> Result<String> {
         self.text(schema, &quoted).map(|text| printable(&text))
     }

@@ -11,7 +11,7 @@ use crate::kernel::{Kernel, Rows};
 
 /// A stream is read ahead only while its batches come this fast, as those of a table in memory do.
 const PERIOD: Duration = Duration::from_millis(1);
-/// It is read for that long at a time for each so many threads, which fold it as much faster.
+/// Reading goes on for one `PERIOD` for every this many threads, since more threads fold it faster.
 const THREADS_A_PERIOD: usize = 16;
 /// A lent batch must be copied for the next to be read. A larger one is enough to fold by itself.
 const MOST_COPIED_BYTES: usize = 1 << 20;
@@ -58,12 +58,12 @@ impl ReadAhead {
         Self { most_bytes: kernel.held_input_bytes(), most_time: PERIOD * periods as u32, is_lent }
     }
 
-    /// For the first read, during which no thread has anything to fold.
+    /// A shorter look ahead for the first read, during which no thread has anything to fold.
     pub fn briefly(self) -> Self {
         Self { most_time: PERIOD, ..self }
     }
 
-    /// The next batch, and those that follow it at once.
+    /// The next batch, and the batches that follow it with no wait.
     pub fn read(
         self,
         batches: &mut Alike<impl Iterator<Item = Result<RecordBatch>>>,

@@ -22,7 +22,8 @@ pub(super) enum Ingredients {
 
 pub(super) struct Recipe {
     pub from: Ingredients,
-    /// What its filter demands of the keys, beyond what theirs did of the rows.
+    /// What the asked filter demands of the keys, beyond what the saved aggregates' filter demanded
+    /// of the rows.
     pub among: Option<Condition>,
 }
 
@@ -47,7 +48,7 @@ pub(super) struct Held<'a> {
 /// A saved aggregate over the rows that are wanted, or over more that their keys tell apart.
 struct Candidate {
     place: usize,
-    /// Without its filter, and [as it is compared](as_meant).
+    /// The saved aggregate without its filter, and [as it is compared](as_meant).
     meant: Agg,
     among: Option<Condition>,
 }
@@ -89,7 +90,8 @@ impl Held<'_> {
         as_meant(&Agg { filter: None, ..aggregate.clone() }, self.schema)
     }
 
-    /// Best first: with totals as exact as those asked for, and then with no keys to test.
+    /// The saved aggregates that might serve, best first: those whose totals are as exact as asked
+    /// for, and then those with no keys to test.
     fn candidates(&self, asked: &Agg) -> Result<Vec<Candidate>> {
         let mut all = Vec::new();
         for (place, (_, kept)) in self.saved.aggregates.iter().enumerate() {
@@ -196,7 +198,7 @@ impl Held<'_> {
             .ok_or_else(|| self.refusal(&asked.describe(&quoted)))
     }
 
-    /// Whether it begins with an exact total.
+    /// Whether a recipe begins with an exact total.
     pub fn is_exact(&self, recipe: &Recipe) -> bool {
         recipe.places().first().is_some_and(|&place| self.saved.aggregates[place].1.spec.exact)
     }

@@ -46,7 +46,7 @@ pub(super) struct AggRecord {
     pub options: Vec<Flag>,
     pub columns: Vec<Node>,
     pub members: Option<Vec<Node>>,
-    /// Where format 2 has the condition whose mean it is.
+    /// Format 2 kept the condition of a `mean_of` here.
     #[serde(skip_serializing)]
     pub subject: Option<Node>,
     pub filter: Option<Node>,

@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 use crate::expr::{Expr, col};
 use crate::kernel::{Fitting, Plan, Refit};
 
-/// The types that one question's columns have, and those that they are to have.
+/// The intakes of one question before and after its columns change type.
 struct Change<'a>([&'a Intake; 2]);
 
 impl Change<'_> {
@@ -25,7 +25,7 @@ impl Change<'_> {
         Ok([from?, to?])
     }
 
-    /// Has a refit blame one of these columns, unless none of them changes.
+    /// Makes a refit's errors name one of these columns. `None` if none of them changes.
     fn blaming<'a>(
         &self,
         columns: impl IntoIterator<Item = &'a Expr>,
@@ -70,7 +70,7 @@ impl Change<'_> {
         self.blaming(aggregate.operands(), refit)
     }
 
-    /// For the first or the last times of sessions.
+    /// The refit of the first or the last times of sessions.
     fn of_times(&self, question: &Question, column: &str) -> Result<Option<Refit>> {
         let [from, to] = self.0.map(|intake| {
             question.clock(&intake.schema).map(|clock| clock.tick.as_nanos() as i128)
@@ -95,7 +95,7 @@ impl Change<'_> {
     }
 }
 
-/// In place of a row's number, for a value that state holds.
+/// Stands in an error for a row's number, where the value is in saved state.
 const OF_STATE: u64 = u64::MAX;
 
 /// Words a value of state that would change as the kind of error that a caller expects. Until then it
@@ -132,7 +132,8 @@ pub(super) fn refitting(
     Fitting::of(&question.unshaped().plan(from)?)?.refitting(plan, refits)
 }
 
-/// For state that has the question's keys and aggregates, by name, in any order and among any others.
+/// How to read state that has the question's keys and aggregates, by name, in any order and among
+/// any others.
 pub(super) fn fitting(
     question: &Question,
     saved: &Contents,

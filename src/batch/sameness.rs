@@ -133,7 +133,7 @@ impl Question {
         }
     }
 
-    /// Has a saved question name the combiners of another, where those can go on from its state.
+    /// Gives a saved question the combiners of `other`, wherever those can go on from its state.
     fn take_combiners_of(&mut self, other: &Self) -> Result<()> {
         for (name, saved) in &mut self.aggregates {
             let given = other.aggregates.iter().find(|(each, _)| each == name);

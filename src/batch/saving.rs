@@ -19,7 +19,8 @@ impl Aggregator {
         self.runs.read_up_to(self.question.source, next_row)
     }
 
-    /// `name` is that of a store's part, if its file cannot have it.
+    /// Begins to save a copy of the state. `name` is a store part's, if its file cannot have that
+    /// name.
     pub(super) fn saving(&mut self, name: Option<&str>) -> Result<Saving> {
         if !self.dropped.is_empty() {
             return Err(Error::argument(
@@ -39,7 +40,7 @@ impl Aggregator {
         Ok(saving.of_runs(&self.runs))
     }
 
-    /// Parts are finished apart, so a rollup's are those of its answer's groups.
+    /// Begins to save state in parts. Those are finished apart, so a rollup is rolled up first.
     fn saving_in_parts(&mut self, take: Take, most_bytes: usize) -> Result<Saving> {
         self.check_bounded("partitions")?;
         self.kernel()?.check_savable().and_then(|()| self.note_own_rows())?;

@@ -24,7 +24,7 @@ pub(super) fn keeps(number: i64, place: usize, keys: usize) -> bool {
 }
 
 impl Sets {
-    /// Whether one of them has no keys.
+    /// Whether one of the sets has no keys.
     pub fn has_total(&self) -> bool {
         if let Self::Listed(sets) = self { sets.iter().any(Vec::is_empty) } else { true }
     }

@@ -127,7 +127,7 @@ impl StatePiece {
 }
 
 pub(super) struct StatePieces {
-    /// Gone after a failure.
+    /// The state that is left to give. It is dropped after a failure.
     state: Option<Saving>,
     count: usize,
     piece_bytes: usize,

@@ -11,7 +11,7 @@ use crate::aggregate::Sketches;
 use crate::error::{Error, Result};
 use crate::kernel::{Header, Place, Take};
 
-/// So many states are opened together, each of which may hold a file open.
+/// At most this many states are opened together, since each may hold a file open.
 const MOST_AT_ONCE: usize = 128;
 
 impl Aggregator {

@@ -15,7 +15,8 @@ const PART_ROWS: usize = 1 << 17;
 pub(super) struct TextCheck {
     /// Rust's own arrays are valid, so only a binding asks for the check.
     pub is_wanted: bool,
-    /// Whether it may wait for a failure, as nothing outlasts that in a run over a whole table.
+    /// Whether the check may be put off until something fails, as nothing outlasts a failure in a
+    /// run over a whole table.
     pub may_wait: bool,
     parts: Vec<Part>,
 }

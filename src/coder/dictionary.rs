@@ -83,7 +83,7 @@ type Compare<T> = fn(&T, &T) -> Ordering;
 pub struct IfOrd<T>(PhantomData<T>);
 
 impl<T: Ord> IfOrd<T> {
-    /// Its order.
+    /// The type's own order.
     pub const COMPARE: Option<Compare<T>> = Some(T::cmp);
 }
 
@@ -98,7 +98,7 @@ impl<T> NotOrd<T> for IfOrd<T> {}
 /// A fieldless enum as an ordered dictionary of its variants' names.
 pub struct EnumCoder<T> {
     names: &'static [&'static str],
-    /// The names, least first, and the place among those of each of `names`.
+    /// The variants' names, least first, and the place in that order of each of `names`.
     entries: Vec<&'static str>,
     indices: Vec<i32>,
     position: fn(&T) -> usize,

@@ -54,8 +54,9 @@ pub trait Element: Send + Sized + 'static {
         registry.get_registered()
     }
 
-    /// Present if the next two methods are, so that values can stay as they are until a step needs
-    /// them. `depth` counts the derived types around it, as those may contain each other.
+    /// A witness that the next two methods work, so that values can stay as they are until a step
+    /// needs them. `depth` counts the derived types around this one, as those may contain each
+    /// other.
     #[doc(hidden)]
     fn __plain(_depth: usize) -> Option<Plain<Self>> {
         None
@@ -66,7 +67,8 @@ pub trait Element: Send + Sized + 'static {
         unreachable!("only plain values are copied")
     }
 
-    /// At least its bytes of text and items of lists, and `usize::MAX` if its coder refuses it.
+    /// An upper bound on the value's bytes of text and items of lists, or `usize::MAX` if its coder
+    /// refuses it.
     #[doc(hidden)]
     fn __size(&self) -> usize {
         0
@@ -88,7 +90,7 @@ pub trait IntoElement {
     /// Converts into the owned form.
     fn into_element(self) -> Self::Element;
 
-    /// Present if it converts into itself.
+    /// A witness that the type converts into itself.
     #[doc(hidden)]
     fn __same() -> Option<Same<Self, Self::Element>>
     where

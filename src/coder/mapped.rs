@@ -10,7 +10,7 @@ use super::wire::{Context, WireReader};
 use super::{Coder, CoderRef, debug_by_name, encode_by_iterator};
 use crate::error::{Error, Result};
 
-/// It fails with the reason why a value does not fit.
+/// A mapping that fails with the reason why a value does not fit.
 type Conversion<T, U> = Box<dyn Fn(&T) -> Result<U, String> + Send + Sync>;
 
 /// Codes `T` as a `U` that has a coder already: the short way to a coder of your own.
@@ -49,7 +49,7 @@ impl<T: 'static, U: 'static> MappedCoder<T, U> {
         Self::partial(inner, move |value| Ok(to(value)), from)
     }
 
-    /// For a mapping that refuses some values.
+    /// As `of`, for a mapping that refuses some values.
     pub(super) fn partial(
         inner: impl Coder<Value = U>,
         to: impl Fn(&T) -> Result<U, String> + Send + Sync + 'static,
@@ -63,12 +63,12 @@ impl<T: 'static, U: 'static> MappedCoder<T, U> {
         Self { extension: Some(name), ..self }
     }
 
-    /// For a default coder whose mapping keeps sums and order.
+    /// Marks a default coder whose mapping keeps sums and order.
     pub(super) fn native(self) -> Self {
         Self { is_native: true, ..self.faithful() }
     }
 
-    /// For a default coder.
+    /// Marks a default coder, whose round trip changes no value.
     pub(super) fn faithful(self) -> Self {
         Self { is_faithful: true, ..self }
     }

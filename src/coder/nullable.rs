@@ -93,7 +93,7 @@ impl<T: 'static> dyn Coder<Value = T> {
         among_nulls(self.encode_parts(values.iter().flatten())?, &valid)
     }
 
-    /// `None` for each null that is not one of the coder's values.
+    /// Decodes an array, with `None` for each null that is not one of the coder's values.
     pub(crate) fn decode_or_none(&self, array: &ArrayRef) -> Result<Vec<Option<T>>> {
         let mut out = Vec::new();
         match self.field().is_nullable() {

@@ -90,7 +90,8 @@ impl Members {
         !self.skips_some && self.coders.iter().all(|coder| coder.faithful())
     }
 
-    /// With each coder [fitted](Coder::__fitted) to the field in its place, if any changes.
+    /// These members with each coder [fitted](Coder::__fitted) to the field in its place. `None` if
+    /// no coder changes.
     pub(super) fn fitted(&self, column: &DataType) -> Option<Self> {
         let DataType::Struct(found) = column else { return None };
         let mut fitted = None;

@@ -27,7 +27,7 @@ mod sealed {
 
     pub trait Counted: fmt::Debug + Sized + 'static {
         fn data_type(unit: TimeUnit) -> DataType;
-        /// `None` for a leap second.
+        /// The nanoseconds since the type's zero, or `None` for a leap second.
         fn nanos(&self) -> Option<i128>;
         fn from_parts(seconds: i64, nanos: u32) -> Option<Self>;
 

@@ -62,7 +62,7 @@ impl<'a, T> View<'a, T> {
         }
     }
 
-    /// In as few arrays as their size allows.
+    /// Encodes the values in as few arrays as their size allows.
     pub fn encode(self, coder: &CoderRef<T>) -> Result<Vec<ArrayRef>>
     where
         T: 'static,

@@ -75,7 +75,7 @@ impl Coder for IntervalWindowCoder {
     }
 }
 
-/// In the order of their two bits in a pane's first byte.
+/// The timings, in the order of their two bits in a pane's first byte.
 const TIMINGS: [Timing; 4] = [Timing::Early, Timing::OnTime, Timing::Late, Timing::Unknown];
 
 struct PaneCoder;

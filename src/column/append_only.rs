@@ -31,7 +31,8 @@ impl<T> Deref for Prefix<T> {
     }
 }
 
-/// In safe code, readers would need a lock, a copy, or atomic loads of a word at a time.
+/// A list that one thread appends to while others read its prefixes. In safe code, readers would
+/// need a lock, a copy, or atomic loads of a word at a time.
 #[derive(Default)]
 pub(crate) struct AppendOnly<T>(Prefix<T>);
 
@@ -44,7 +45,7 @@ impl<T: Copy> AppendOnly<T> {
         self.0.room.len()
     }
 
-    /// Moves to an allocation for so many items. Prefixes keep the old one.
+    /// Moves to an allocation for `capacity` items. Prefixes keep the old one.
     fn grow(&mut self, capacity: usize) {
         let room = Arc::new_uninit_slice(capacity);
         let old = std::mem::replace(&mut self.0, Prefix { room, len: 0 });

@@ -60,7 +60,7 @@ pub(crate) fn copied(array: &ArrayRef) -> Result<ArrayRef> {
     compact(&make_array(copy.freeze()))
 }
 
-/// As [`gather`], of columns that are plain or dictionaries, of which only those rows are decoded.
+/// As [`gather`], for columns that are plain or dictionaries. Only the gathered rows are decoded.
 pub(crate) fn gather_plain(columns: &[ArrayRef], rows: Vec<u32>) -> Result<Vec<ArrayRef>> {
     let rows = UInt32Array::from(rows);
     let taken =

@@ -42,7 +42,8 @@ impl<'a> Padded<'a> {
         Self { rest: &data[from..], len: to.into() as usize - from }
     }
 
-    /// What lies under a null need not be a string at all, and is then read as an empty one.
+    /// The string's bytes. What lies under a null need not be a string at all, and is then read as
+    /// empty.
     #[inline(always)]
     pub fn bytes(self) -> &'a [u8] {
         self.rest.get(..self.len).unwrap_or_default()

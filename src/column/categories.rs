@@ -146,7 +146,8 @@ impl Categories {
         }))
     }
 
-    /// Ranks for the picks of a [join](Self::join) under which ours stay, if there is room.
+    /// Ranks for the picks of a [join](Self::join) under which the known categories keep theirs, if
+    /// there is room.
     fn ranks_around(&self, picks: &[(usize, usize)]) -> Option<Vec<u32>> {
         if self.ranks.is_empty() || self.has_ranked_strangers.load(Relaxed) {
             return None;

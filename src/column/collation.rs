@@ -31,7 +31,7 @@ fn has_flags((logical, descends): &(LogicalType, bool)) -> bool {
 }
 
 impl Collation {
-    /// For values that are not null. A string is then its own bytes.
+    /// The collation of values that are not null. A string is then its own bytes.
     pub fn of_values(logical: &LogicalType) -> Result<Self> {
         let encoded = ranked(logical, &new_empty_array(&logical.storage))?.data_type().clone();
         let codec = if logical.inner_nulls == InnerNulls::Least && encoded.is_nested() {
@@ -42,7 +42,7 @@ impl Collation {
         Ok(Self { columns: vec![(logical.clone(), false)], codec })
     }
 
-    /// Each column comes with whether it descends.
+    /// The collation of rows of several columns, each given with whether it descends.
     pub fn of_rows(columns: Vec<(LogicalType, bool)>) -> Result<Self> {
         let mut fields = Vec::new();
         for column @ (logical, descending) in &columns {

@@ -18,7 +18,7 @@ const MOST_BIN_BITS: u32 = 10;
 
 /// Where each row goes. A bin's rows are adjacent, in the order in which they came.
 pub(crate) struct Deal {
-    /// Each number below its length is in it once.
+    /// Each row's place. Every number below the count of rows is here once.
     places: Vec<u32>,
     /// Where each bin starts, and where the last one ends.
     pub bounds: Vec<u32>,
@@ -45,7 +45,7 @@ impl Deal {
         Self { places: bins, bounds, order: OnceCell::new() }
     }
 
-    /// Each row's item in its place.
+    /// Copies each row's item to its place.
     pub fn scatter<T: Copy>(&self, items: &[T]) -> Vec<T> {
         self.scatter_with(items, |item| item)
     }

@@ -58,7 +58,7 @@ impl DecimalColumn {
         })
     }
 
-    /// For `i128::from_ne_bytes`.
+    /// The decimals as bytes for `i128::from_ne_bytes`, since they may not be aligned.
     pub fn values(&self) -> &[[u8; 16]] {
         self.0.as_chunks().0
     }

@@ -41,7 +41,8 @@ impl Extension {
         self.metadata.as_deref().unwrap_or_default()
     }
 
-    /// As Arrow's format says, one that is not known is taken for its storage.
+    /// The most that may be done with the type's values. As Arrow's format says, an unknown
+    /// extension is taken for its storage.
     pub(super) fn greatest_use(&self) -> Use {
         match self.name.as_str() {
             // Equal variants may have different bytes.
@@ -55,7 +56,7 @@ impl Extension {
         }
     }
 
-    /// Its bytes are booleans, and any but 0 is true.
+    /// Whether the type's bytes are booleans, of which any but 0 is true.
     pub(super) fn is_bool8(&self) -> bool {
         self.name == "arrow.bool8"
     }

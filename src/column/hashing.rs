@@ -7,7 +7,8 @@ use std::sync::LazyLock;
 /// 2^64 over the golden ratio: multiplying by it moves every bit into the top ones.
 pub(crate) const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
 
-/// Each use has seeds of its own, or keys that one had put together would crowd in the next.
+/// The random seeds of this process. Each use has its own, or keys that one hash had put together
+/// would crowd under the next.
 pub(crate) struct Seeds {
     pub strings: [u64; 8],
     pub windows: [u64; 48],

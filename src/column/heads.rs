@@ -84,7 +84,7 @@ pub(crate) struct HeadPlace {
 }
 
 impl HeadPlace {
-    /// For heads with nothing between them.
+    /// The place of heads that have no other words between them.
     pub const ALONE: Self = Self { width: 2, word: 0 };
 
     #[inline(always)]
@@ -219,7 +219,7 @@ impl HeadReader {
         }
     }
 
-    /// For the strings that `ends` bound, a run at a time.
+    /// As `write`, a run of equal strings at a time, for the strings that `ends` bound.
     fn write_runs<O: OffsetSizeTrait + Into<i64>>(
         self,
         ends: &[O],
@@ -257,7 +257,8 @@ impl HeadReader {
     }
 }
 
-/// Writes the heads of rows that are empty but for those at the `filled` places, and lists the long ones.
+/// Writes the heads of rows that are all empty except at the `filled` places, and lists the long
+/// ones.
 fn write_filled(
     column: &ByteColumn,
     rows: Selection<'_>,
@@ -305,7 +306,8 @@ fn write_adjacent<O: OffsetSizeTrait + Into<i64>>(
     long
 }
 
-/// Writes the heads of the first so many of those. The few at the end of a buffer need more care.
+/// Writes heads eight at a time, and says how many. It leaves the last few of a buffer, which
+/// cannot be read past their ends.
 #[inline(never)]
 fn write_in_eights<O: OffsetSizeTrait + Into<i64>>(
     ends: &[O],

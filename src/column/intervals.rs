@@ -17,7 +17,7 @@ pub(crate) fn interval_parts(intervals: &ArrayRef) -> Result<IntervalMonthDayNan
     Ok(cast(intervals, &DataType::Interval(IntervalUnit::MonthDayNano))?.as_primitive().clone())
 }
 
-/// In nanoseconds, with a day as 24 hours and a month as 30 days.
+/// An interval's length in nanoseconds, with a day as 24 hours and a month as 30 days.
 pub(crate) fn interval_length(interval: IntervalMonthDayNano) -> i128 {
     let days = 30 * i128::from(interval.months) + i128::from(interval.days);
     days * DAY_NANOS + i128::from(interval.nanoseconds)

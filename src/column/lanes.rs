@@ -59,7 +59,7 @@ pub struct Stretches<'a, const N: usize, const WIDTH: usize = LANE> {
 }
 
 impl<'a, const N: usize, const WIDTH: usize> Stretches<'a, N, WIDTH> {
-    /// `None` if they have not even one.
+    /// `None` if the bytes are shorter than one stretch.
     #[inline(always)]
     pub fn new(bytes: &'a [u8]) -> Option<Self> {
         Some(Self { bytes, last: bytes.len().checked_sub(N * WIDTH)? })
@@ -118,7 +118,7 @@ mod avx2 {
 
     use super::{Lane, Lanes, SPREAD, Sums};
 
-    /// It is made only where the processor was found to have AVX2.
+    /// A witness that the processor has AVX2. It is made only after that was detected.
     #[derive(Clone, Copy)]
     pub struct Avx2(pub(super) ());
 

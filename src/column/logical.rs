@@ -20,15 +20,16 @@ use super::text::key_text;
 use super::types::{child_fields, contains, is_interval, plain_field};
 use crate::error::{Error, Result};
 
-/// It is `pub` only because a hidden method of a public trait leads to it.
+/// A column's storage type, extension type and declared order. It is `pub` only because a hidden
+/// method of a public trait leads to it.
 #[derive(Clone)]
 pub struct LogicalType {
     /// A [plain](super::plain_type) type.
     pub storage: DataType,
     extension: Option<Extension>,
-    /// Only batches tell what they are, so at first there are none.
+    /// The ordered categories. Only batches tell what they are, so at first there are none.
     pub(super) categories: Option<Arc<Categories>>,
-    /// One for each of the storage's fields.
+    /// The logical type of each of the storage's fields.
     pub(super) members: Vec<Self>,
     /// Whether members go by their names. Producers name items, keys and values as they like.
     has_names: bool,
@@ -39,19 +40,19 @@ pub struct LogicalType {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum InnerNulls {
     Greatest,
-    /// As Rust's `None`, for the values of the typed API.
+    /// Nulls are least, as Rust's `None` is, for the values of the typed API.
     Least,
-    /// In either direction, for the ranks of the typed API.
+    /// Nulls are last in either direction, for the ranks of the typed API.
     Last,
 }
 
-/// What of a question goes by a column's order.
+/// Which part of a question depends on a column's order.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Reliance {
     None,
-    /// Only the sorting or picking of its answer's rows.
+    /// Only the sorting or picking of the answer's rows.
     Answer,
-    /// What its state holds.
+    /// The state itself, as for `min`.
     State,
 }
 
@@ -134,7 +135,7 @@ impl LogicalType {
         self.any(&|part| part.categories.is_some())
     }
 
-    /// How often its categories' ranks have been dealt anew.
+    /// How often the ranks of this type's categories have been dealt anew.
     pub fn rankings(&self) -> usize {
         let own = self.categories.as_ref().map_or(0, |categories| categories.rankings);
         own + self.members.iter().map(Self::rankings).sum::<usize>()
@@ -211,7 +212,7 @@ impl LogicalType {
             && self.members.iter().enumerate().all(admits)
     }
 
-    /// Where one of our members is in another type of this kind.
+    /// Where this type's member at `place` is in another type of the same kind.
     fn place_in(&self, place: usize, other: &DataType) -> Option<usize> {
         if self.has_names {
             place_of(child_fields(&self.storage), place, member_fields(other))

@@ -12,7 +12,7 @@ use arrow::datatypes::{DataType, FieldRef};
 use super::types::plain_field;
 use crate::error::Result;
 
-/// It is given each child with its place among the fields.
+/// Rewrites one child of a nested array, given its place among the fields.
 type Rewrite<'a> = &'a dyn Fn(usize, &ArrayRef) -> Result<ArrayRef>;
 
 /// Rebuilds a nested array around rewritten children. Only the items that a sliced list reaches

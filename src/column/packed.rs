@@ -32,7 +32,7 @@ enum Values {
     Strings(ByteColumn),
     Lists(OffsetBuffer<i32>),
     LargeLists(OffsetBuffer<i64>),
-    /// So many of each child's values a row: one for a struct.
+    /// Each row has this many values of each child: one for a struct.
     Children(usize),
 }
 
@@ -100,11 +100,11 @@ impl Packer {
 /// Builds an array from values that a [`Packer`] of its type packed.
 pub(crate) struct Unpacker<'a> {
     data_type: &'a DataType,
-    /// Of a value, if all have one.
+    /// The bytes of a value, if all have the same width.
     width: Option<usize>,
     valid: NullBufferBuilder,
     bytes: Vec<u8>,
-    /// Of strings, or of lists.
+    /// The length of each string or list.
     lengths: Option<Vec<usize>>,
     children: Vec<Self>,
 }

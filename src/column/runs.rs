@@ -13,7 +13,8 @@ const SAMPLE: usize = 8;
 /// Strings are compared this many at a time.
 const STRETCH: usize = 16;
 
-/// Whether most of some rows repeat the row before, and some of those have over so many `bytes`.
+/// Whether a sample shows that most rows repeat the row before, and that some repeats are longer
+/// than `bytes`.
 pub(super) fn has_runs_longer_than(bytes: usize, column: &ByteColumn, rows: Selection<'_>) -> bool {
     let sample = (1..rows.len()).step_by(rows.len() / SAMPLE + 1);
     let pairs = sample.map(|place| [place - 1, place].map(|place| column.value(rows.row(place))));
@@ -107,7 +108,7 @@ pub(crate) fn without_empty_rows(
     })
 }
 
-/// The places of the strings that `ends` bound which have over so many `bytes`.
+/// The places of the strings that are longer than `bytes`, among those that `ends` bound.
 #[inline(always)]
 pub(super) fn longer_than<O: OffsetSizeTrait>(bytes: usize, ends: &[O]) -> Vec<u32> {
     let mut places = RowList::default();

@@ -4,7 +4,7 @@
 
 #[cfg(test)]
 thread_local! {
-    /// Has this thread take the paths of a processor without AVX2, so that tests reach those too.
+    /// Makes this thread take the paths of a processor without AVX2, so that tests reach those too.
     pub(crate) static IS_PORTABLE: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
 }
 
@@ -78,7 +78,7 @@ pub(crate) fn read_ahead<T>(items: &[T], place: usize) {
     prefetch(items, place + BYTES / size_of::<T>().max(1));
 }
 
-/// Likewise after each line of `count` items from `start` on.
+/// Calls [`read_ahead`] for each cache line of the `count` items from `start` on.
 #[inline(always)]
 pub(crate) fn read_ahead_of<T>(items: &[T], start: usize, count: usize) {
     let line = (64 / size_of::<T>()).max(1);

@@ -48,7 +48,8 @@ fn lists_size<O: OffsetSizeTrait>(offsets: &OffsetBuffer<O>, items: &dyn Array) 
     size_of::<O>() * offsets.len() + slice_size(&items.slice(first, last - first))
 }
 
-/// From a sample, since the whole would take a pass over the column.
+/// About the bytes of an array of views. It takes a sample, since the whole would need a pass over
+/// the column.
 fn views_size(array: &dyn Array, views: &[u128]) -> usize {
     let sample = (0..views.len()).step_by((views.len() / 256) | 1);
     let count = sample.len().max(1);
@@ -62,7 +63,8 @@ fn list_views_size<O: OffsetSizeTrait>(views: &GenericListViewArray<O>) -> usize
     size_of::<O>() * views.len() + items * item_size
 }
 
-/// Of rows that each stand for one of `values`. A large one may be common, so some are looked at.
+/// About the bytes of rows that each stand for one of `values`. A large value may be common, so
+/// some rows are looked at.
 fn decoded_size(rows: usize, values: &dyn Array, value_of: impl Fn(usize) -> usize) -> usize {
     if rows == 0 || values.is_empty() {
         return rows;

@@ -40,7 +40,7 @@ pub(crate) fn overwrite(slot: &mut String, text: &str) {
     append(unsafe { slot.as_mut_vec() }, text.as_bytes());
 }
 
-/// In one pass, as the strings are seldom in the cache.
+/// The offsets and bytes of some strings. It makes one pass, as they are seldom in the cache.
 #[inline(always)]
 fn joined<'a>(values: impl Iterator<Item = &'a [u8]>) -> Result<(OffsetBuffer<i32>, Buffer)> {
     let rows = values.size_hint().0;

@@ -112,7 +112,7 @@ pub(crate) fn plain_field(field: &Field) -> Field {
     plain
 }
 
-/// What all valid values of a type of time are multiples of.
+/// The number that all valid values of a type of time are multiples of.
 pub(crate) fn time_step(data_type: &DataType) -> u64 {
     if *data_type == DataType::Date64 { 86_400_000 } else { 1 }
 }

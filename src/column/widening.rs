@@ -9,16 +9,17 @@ use super::codes::span;
 use super::types::{child_fields, precision_and_scale};
 use super::zone::is_same_zone;
 
-/// Where integers meet floats. Neither holds all of the other, so it depends on the values.
+/// The type in which integers meet floats. Neither holds all of the other, so it depends on the
+/// values.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Mixed {
     AsFloats,
-    /// For integers past 2^53, beside floats that are whole.
+    /// As integers, since some are past 2^53 and the floats are whole.
     AsIntegers,
 }
 
-/// The type in which two plain ones meet, whichever comes first. It is `ours` if there is none, or
-/// if they differ only in form.
+/// The narrowest type that holds two plain ones, whichever comes first. It is `ours` if there is
+/// none, or if they differ only in form.
 pub(crate) fn wider(ours: &DataType, theirs: &DataType, mixed: Mixed) -> DataType {
     use DataType::*;
     let widened = |ours: &FieldRef, theirs: &Field| {

@@ -57,8 +57,8 @@ impl Condition {
         }
     }
 
-    /// What it demands of rows that are `known` to have passed another condition. Two demands are
-    /// one if they have one `meaning`.
+    /// What this condition demands of rows that are `known` to have passed another. Two demands are
+    /// the same if they have one `meaning`.
     pub(crate) fn beyond(
         &self,
         known: Option<&Self>,
@@ -78,7 +78,7 @@ impl Condition {
         self.0.node()
     }
 
-    /// With an earlier one, if there is one.
+    /// This condition and an earlier one, if there is one.
     pub(crate) fn after(self, earlier: Option<Self>) -> Option<Self> {
         Some(earlier.into_iter().fold(self, |later, earlier| earlier & later))
     }

@@ -28,7 +28,7 @@ thread_local! {
     static UNCHECKED_STEPS: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
 }
 
-/// Its highest set bit is the highest that differs from the sign's.
+/// A word whose highest set bit is the value's highest that differs from its sign.
 #[inline(always)]
 fn spread(value: i64) -> u64 {
     (value ^ value << 1) as u64
@@ -255,7 +255,7 @@ pub(super) fn arithmetic(
     narrowest(values, nulls).failing(failed)
 }
 
-/// Has the counts of 64 bits that lie outside a range fail.
+/// Fails the rows whose 64-bit counts lie outside a range.
 fn within(counts: Slot, [least, most]: [i256; 2]) -> Slot {
     let size = i256::from_i128(1 << counts.bits);
     let Some(words) = words(&counts).filter(|_| -size < least || size > most) else {

@@ -158,7 +158,8 @@ impl Expr {
         self.node.name()
     }
 
-    /// The columns that it reads, each with whether their order matters if that of its own values does.
+    /// The columns that the expression reads, each with whether its order matters. `is_ordered`
+    /// says whether the order of the expression's own values does.
     fn columns_where(&self, is_ordered: bool) -> Vec<(&str, bool)> {
         let mut all = Vec::new();
         self.node.add_columns(is_ordered, &mut all);
@@ -187,12 +188,12 @@ impl Expr {
         self.node.visit_numbers(visit)
     }
 
-    /// What errors call it.
+    /// The expression's name in errors.
     pub(crate) fn label(&self) -> String {
         self.name().map_or_else(|| self.describe(), str::to_owned)
     }
 
-    /// Its part of a question's fingerprint.
+    /// The expression's part of a question's fingerprint.
     pub(crate) fn describe(&self) -> String {
         self.node.to_string()
     }

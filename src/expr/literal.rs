@@ -284,7 +284,7 @@ fn nearest_floats(all: &[&Literal], data_type: &DataType) -> Result<(ArrayRef, V
     Ok((nearest, misses))
 }
 
-/// For a type that counts whole units, as integers, decimals and times do.
+/// The nearest values in a type that counts whole units, as integers, decimals and times do.
 fn nearest_units<'a>(
     amounts: impl Iterator<Item = &'a Amount>,
     data_type: &DataType,

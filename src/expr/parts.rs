@@ -32,7 +32,7 @@ impl Part {
         ["year", "month", "day", "weekday", "hour", "minute", "date"][self as usize]
     }
 
-    /// Its type, if times of this type have it.
+    /// The type of this part, if times of the given type have it.
     pub(super) fn data_type(self, time: &DataType) -> Option<DataType> {
         use DataType::*;
         match (self, time) {
@@ -44,7 +44,7 @@ impl Part {
         }
     }
 
-    /// What takes this part of the counts of a type of time.
+    /// A function that takes this part from the counts of a type of time.
     pub(super) fn reader(self, time: &DataType) -> Result<impl Fn(&Slot) -> Slot + use<>> {
         let zone = match time {
             DataType::Timestamp(_, Some(zone)) => Zone::new(zone, None)?,
@@ -76,7 +76,7 @@ impl Part {
         })
     }
 
-    /// Of a second of a day that is counted from 1970.
+    /// This part of a time, given as a day since 1970 and a second of that day.
     #[inline(always)]
     fn of(self, day: i64, second: i64) -> i64 {
         let date = || {

@@ -65,7 +65,7 @@ pub(super) enum Matters {
 
 pub(super) struct Step {
     pub operands: Vec<usize>,
-    /// For each operand. Any that is left out matters in all rows.
+    /// Where each operand matters. One that is left out matters in all rows.
     pub matters: Vec<Option<Matters>>,
     pub work: Work,
     /// The text of the part that may fail here, and the type that it must fit.
@@ -76,7 +76,7 @@ pub(super) struct Step {
 pub(crate) struct Program {
     pub(super) inputs: usize,
     pub(super) steps: Vec<Step>,
-    /// For each slot, that of the last step that reads it. A result is kept for good.
+    /// For each slot, the slot of the last step that reads it. A result is kept for good.
     pub(super) last_readers: Vec<usize>,
     /// The slot of the rows that pass `where`. Later steps are not needed for it.
     pub(super) filter: Option<usize>,
@@ -84,7 +84,8 @@ pub(crate) struct Program {
     pub(super) results: Vec<(usize, Option<usize>)>,
     /// Whether some values of the input's types would fail it.
     pub may_fail: bool,
-    /// Whether it makes columns of numbers, which should be used while they are in the cache.
+    /// Whether the program makes columns of numbers, which should be used while they are in the
+    /// cache.
     pub computes: bool,
 }
 

@@ -30,7 +30,8 @@ fn digits(data_type: &DataType) -> (i32, i32) {
     }
 }
 
-/// The decimal with so many digits before and after its point, or as many before it as there is room for.
+/// The decimal type with `whole` digits before its point and `places` after, or with as many whole
+/// digits as there is room for.
 fn decimal(whole: i32, places: i32, operands: [&DataType; 2]) -> Option<DataType> {
     let precision = (whole + places).max(places).max(1);
     let is_wide = operands.iter().any(|operand| matches!(operand, Decimal256(..)))

@@ -37,7 +37,7 @@ impl Bins {
     }
 }
 
-/// So many `bits` of each route, after the top `skipped`.
+/// Each route's bin: the `bits` that follow its top `skipped` bits.
 pub(super) fn bins_of(routes: &[u64], skipped: u32, bits: u32) -> Vec<u32> {
     Selection::all(routes.len()).convert(routes, |route| (route << skipped >> (64 - bits)) as u32)
 }

@@ -16,7 +16,7 @@ use crate::tuning::Tuning;
 
 pub(super) struct Context {
     pub plan: Plan,
-    /// Of the answer, and of its batches before they are put in order.
+    /// The answer's schema, and that of its batches before they are put in order.
     pub schema: SchemaRef,
     pub results_schema: SchemaRef,
     pub encoder: Arc<KeyEncoder>,

@@ -128,7 +128,7 @@ impl Groups {
     }
 }
 
-/// A copy of the accumulators of one of a plan's aggregates, which have so many groups.
+/// A copy of the accumulators at `place` among a plan's aggregates, which have `count` groups.
 pub(super) fn copy_of(
     plan: &Plan,
     accs: &mut [Box<dyn Accumulators>],

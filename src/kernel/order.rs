@@ -12,7 +12,7 @@ pub(crate) enum Output {
 
 /// Ties go by key and then by window, so an order is total, and the same on any threads.
 pub(crate) struct Order {
-    /// Those that were asked for, and then the keys and the window's start.
+    /// The terms that were asked for, and then the keys and the window's start.
     pub(super) terms: Vec<Term>,
     pub(super) collation: Collation,
     pub(super) limit: Option<usize>,
@@ -29,7 +29,7 @@ pub(super) struct Pruning {
     pub limit: usize,
     /// The aggregate that is the first term.
     pub count: usize,
-    /// Whether its bounds are the counts themselves.
+    /// Whether that aggregate's bounds are the counts themselves.
     pub has_exact_bounds: bool,
     /// The second term, if it is a key, and groups of one row all have the same count.
     pub tie_break: Option<Term>,
@@ -45,10 +45,10 @@ pub(crate) struct Traits {
 /// Nulls are last in both directions.
 #[derive(Clone, Copy)]
 pub(super) struct Term {
-    /// Its place in the answer.
+    /// The term's column in the answer.
     pub column: usize,
     pub descends: bool,
-    /// If not, only sorting can compare its values.
+    /// Whether its values sort as they are stored. If not, only a full sort can compare them.
     pub sorts_as_stored: bool,
 }
 

@@ -9,7 +9,7 @@ use crate::error::Result;
 pub(crate) struct Rows {
     pub(super) columns: Vec<ArrayRef>,
     pub count: usize,
-    /// About how many they take in the kernel, where each also has a word for its key.
+    /// About the bytes that the rows take in the kernel, where each also has a word for its key.
     pub bytes: usize,
 }
 
@@ -31,7 +31,8 @@ impl Rows {
         Ok(())
     }
 
-    /// Whether no column is encoded. Joining or copying such a one would decode it.
+    /// Whether no column is a dictionary or run-end encoded. Joining or copying one would decode
+    /// it.
     pub fn is_plain(&self) -> bool {
         !self.columns.iter().any(|column| contains(column.data_type(), &is_encoded))
     }

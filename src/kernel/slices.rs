@@ -35,16 +35,17 @@ pub(crate) struct Slicer {
     pub(super) merge: SliceMerge,
     /// Whether a row is copied into each of its windows, which then stand in place of slices.
     copies_rows: bool,
-    /// In a stream, the first window that has not expired. It moves only between pushes.
+    /// In a stream, the number of the first window that has not expired. It moves only between
+    /// pushes.
     pub(super) first_live: Option<AtomicI64>,
 }
 
 /// What a stream makes of some rows.
 #[derive(Default)]
 pub(crate) struct Admission {
-    /// That of the rows, if `where` was not asked.
+    /// The rows' latest time, if `where` was not applied to them.
     pub latest_time: Option<i64>,
-    /// No window that takes one of them ends before this.
+    /// The earliest end of a window that takes one of the rows.
     pub next_due: Option<i64>,
     pub missed_windows: u64,
     pub dropped: Vec<u32>,
@@ -86,8 +87,8 @@ impl Slicer {
         Scalar::of(&self.data_type).expect("a clock was made for it")
     }
 
-    /// Calls `then` with the times that are `picked` and not null, their rows if those are not all,
-    /// and their span. `first_row` is their first row's place in the input.
+    /// Calls `then` with the times that are `picked` and not null, with their rows unless that is
+    /// all of them, and with their span. `first_row` is the first row's place in the input.
     fn checked<R>(
         &self,
         times: &ArrayRef,

@@ -25,7 +25,7 @@ macro_rules! strategies {
         }
 
         impl Strategy {
-            /// Each with the words that a report has for it.
+            /// Each strategy, with the words that a report has for it.
             pub const ALL: &[(Self, &str)] = &[$((Self::$name, $words),)*];
         }
     };
@@ -120,7 +120,7 @@ impl Strategy {
     }
 }
 
-/// Those of one run, as sets of bits.
+/// The strategies that are open to one run and that it has used, as sets of bits.
 pub(super) struct Strategies {
     open: AtomicU32,
     used: AtomicU32,
@@ -140,7 +140,8 @@ impl Strategies {
         self.open.fetch_and(!event.rules_out().iter().map(|each| each.bit()).sum::<u32>(), Relaxed);
     }
 
-    /// It may be called for each block, as only the first call writes to what the threads share.
+    /// Records that a strategy ran. It may be called for each block, as only the first call writes
+    /// to what the threads share.
     #[inline]
     pub fn note(&self, strategy: Strategy) {
         if self.used.load(Relaxed) & strategy.bit() == 0 {
@@ -153,7 +154,7 @@ impl Strategies {
         self.used.fetch_or(other.used.load(Relaxed), Relaxed);
     }
 
-    /// The words for those that ran.
+    /// The report's words for the strategies that ran.
     pub fn used(&self) -> Vec<&'static str> {
         let used =
             Strategy::ALL.iter().filter(|(each, _)| self.used.load(Relaxed) & each.bit() != 0);

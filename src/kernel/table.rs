@@ -30,7 +30,8 @@ pub(super) struct Table {
 }
 
 impl Table {
-    /// No key may repeat. Room is made for `expected` groups in all.
+    /// A table of some groups, in which no key may repeat. Room is made for `expected` groups in
+    /// all.
     pub fn new(Groups { keys, mut accs, .. }: Groups, expected: usize) -> Self {
         accs.iter_mut().for_each(|accs| accs.reserve(expected));
         Self { set: KeySet::new(keys, expected), accs }
@@ -95,7 +96,7 @@ impl Table {
     }
 }
 
-/// Of so many rows that have the key columns and then the projected ones.
+/// Splits the columns of some `rows` into packed keys and the projected columns that follow them.
 pub(super) fn keys_and_columns<'a>(
     cx: &Context,
     all: &'a [ArrayRef],

@@ -10,7 +10,7 @@ use crate::error::Result;
 
 #[derive(Clone)]
 pub(crate) struct Bundle {
-    /// Of the type of the collection's coder.
+    /// The elements, in the type of the collection's coder.
     pub values: ArrayRef,
     pub stamps: Stamps,
 }
@@ -21,7 +21,7 @@ impl Bundle {
         Self { values, stamps: Stamps::NONE }
     }
 
-    /// The stamps are those of all the parts together.
+    /// One bundle for each part. `stamps` covers all the parts together.
     pub fn of_parts(parts: Vec<ArrayRef>, stamps: &Stamps) -> Vec<Self> {
         let mut end = 0;
         let bundle = |values: ArrayRef| {

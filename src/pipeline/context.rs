@@ -42,19 +42,19 @@ impl Output {
 pub(crate) struct StepContext<'a> {
     pub name: &'a str,
     pub options: &'a RunOptions,
-    /// For a step that groups to fill in.
+    /// The run's report, which a step that groups fills in.
     pub report: Option<Report>,
     pub(super) inputs: Vec<Output>,
     pub(super) team: &'a Team,
 }
 
 impl StepContext<'_> {
-    /// One of its inputs, whole.
+    /// One of the step's inputs, run to its end and stored.
     pub fn stored(&self, input: usize) -> Result<Arc<[Bundle]>> {
         self.inputs[input].stored(self.team, self.options)
     }
 
-    /// Its only input, which has this coder.
+    /// The step's only input, which has this coder.
     pub fn flow<T: 'static>(&self, coder: &CoderRef<T>) -> Flow<T> {
         match &self.inputs[0] {
             Output::Stored(bundles) => Flow::of_bundles(self.name, coder.clone(), bundles.clone()),

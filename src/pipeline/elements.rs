@@ -35,13 +35,14 @@ impl<T: Element> Copier<T> {
 enum Held<'a, T> {
     Not,
     Owned(Vec<T>),
-    /// The first so many. The next step may take them, or leave them to be written over.
+    /// A vector, and how many of its first slots are elements. The next step may take them, or
+    /// leave them to be written over.
     InSlots(&'a mut Vec<T>, usize),
     Lent(&'a [T], Option<Copier<T>>),
     Chosen(Vec<&'a T>, Option<Copier<T>>),
 }
 
-/// They are encoded, or held, or both.
+/// A block's elements: encoded as an array, held as Rust values, or both.
 pub(crate) struct Elements<'a, T> {
     pub encoded: Option<ArrayRef>,
     held: Held<'a, T>,
@@ -85,7 +86,7 @@ impl<'a, T: 'static> Elements<'a, T> {
         self.encoded.as_ref().map_or_else(|| self.held().len(), |values| values.len())
     }
 
-    /// No values, if they are only encoded.
+    /// The Rust values, of which there are none if the elements are only encoded.
     pub fn held(&self) -> View<'_, T> {
         match &self.held {
             Held::Not => View::All(&[]),
@@ -103,12 +104,12 @@ impl<'a, T: 'static> Elements<'a, T> {
         Ok(self.held())
     }
 
-    /// In as few arrays as their size allows.
+    /// Encodes the elements in as few arrays as their size allows.
     pub fn encode(&self, coder: &CoderRef<T>) -> Result<Vec<ArrayRef>> {
         self.encoded.clone().map_or_else(|| self.held().encode(coder), |values| Ok(vec![values]))
     }
 
-    /// They must not be used again.
+    /// Gives the elements to a function that takes them. They must not be used again.
     pub fn take(&mut self, coder: &CoderRef<T>) -> Result<Taken<'_, T>> {
         Ok(match self.held {
             Held::Owned(ref mut values) => Taken::Moved(std::mem::take(values)),
@@ -156,7 +157,7 @@ impl<'a, T: 'static> Elements<'a, T> {
         Ok(Self { encoded: self.encoded.map(kept).transpose()?, held })
     }
 
-    /// One member of each, which is column `place` of their struct.
+    /// One member of each element, which is column `place` of their struct.
     pub fn member<M>(self, place: usize, own: fn(T) -> M, lend: fn(&T) -> &M) -> Elements<'a, M> {
         let held = match self.held {
             _ if self.encoded.is_some() => Held::Not,

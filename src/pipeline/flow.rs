@@ -59,7 +59,7 @@ pub(crate) struct Task<'a> {
 /// What is known of how many elements a flow's rows become, and at what cost.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Growth {
-    /// They are slices of arrays.
+    /// The rows are slices of stored arrays, and cost nothing to make.
     Stored,
     None,
     Any,
@@ -72,12 +72,12 @@ pub(crate) struct Flow<T> {
     /// The last step's name and coder.
     step: Arc<str>,
     pub coder: CoderRef<T>,
-    /// Of the source.
+    /// The rows of the source.
     pub rows: usize,
     pub growth: Growth,
     stages: usize,
     feed: Feed<T>,
-    /// If it ends by pairing values with keys, the flow of those values.
+    /// If the flow ends by pairing values with keys, the flow of those values.
     pub unpaired: Option<Arc<dyn Any + Send + Sync>>,
 }
 
@@ -141,7 +141,7 @@ impl<T: 'static> Flow<T> {
         Flow { step, coder, rows, growth, stages, feed, unpaired: None }
     }
 
-    /// With each element once for each of its windows.
+    /// This flow with each element once for each of its windows.
     pub fn repeated(self, step: &str, windowing: &Windowing) -> Self {
         if !windowing.has_overlap() {
             return self;
@@ -155,7 +155,7 @@ impl<T: 'static> Flow<T> {
         Self { growth: Growth::Any, ..repeated }
     }
 
-    /// One of the tasks that have `size` rows each.
+    /// The task of this `number`, where each has `size` rows.
     pub fn task<'a>(&self, number: usize, size: usize, ledger: &'a Ledger) -> Task<'a> {
         Task { number, rows: number * size..self.rows.min((number + 1) * size), ledger }
     }

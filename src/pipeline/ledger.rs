@@ -12,7 +12,7 @@ use crate::schedule::lock;
 pub(super) type Place = (usize, usize);
 
 pub(crate) enum Fault {
-    /// If it names a row, that is counted from the start of the block.
+    /// An error whose row, if it names one, is counted from the start of the block.
     InBlock(Error),
     Elsewhere(Error),
 }
@@ -40,7 +40,7 @@ impl Entries {
 }
 
 impl Ledger {
-    /// Does a step's work on a block of so many rows, unless a failure lies before it.
+    /// Does a step's work on a block of `rows`, unless a failure lies before it.
     pub(super) fn attend(
         &self,
         place: Place,

@@ -66,7 +66,8 @@ impl Times {
 pub(crate) enum Windows {
     /// One window a row, by its start and end.
     Known(Times, Times),
-    /// Those that the collection's window function gives these times. The kernel works them out.
+    /// The windows that the collection's window function gives these times. The kernel works them
+    /// out.
     At(Times),
 }
 
@@ -114,7 +115,7 @@ pub(crate) struct Stamps {
 }
 
 impl Stamps {
-    /// Those that `Create::of` gives.
+    /// The stamps that `Create::of` gives.
     pub const NONE: Self = Self {
         times: Times::Same(Timestamp::MIN.millis()),
         windows: Windows::GLOBAL,

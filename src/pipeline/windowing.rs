@@ -16,9 +16,9 @@ const MOST_COPIES: usize = 1 << 20;
 pub(crate) enum WindowForm {
     #[default]
     Global,
-    /// As times, for the kernel to assign.
+    /// Elements carry times, from which the kernel assigns windows.
     Assigned,
-    /// By their bounds, which are two more keys.
+    /// Elements carry their windows' bounds, which are two more keys.
     Known,
 }
 
@@ -29,7 +29,7 @@ pub(crate) struct Windowing {
     pub is_merged: bool,
     pub form: WindowForm,
     pub panes: Panes,
-    /// Those of the stream that its elements come from, if they do.
+    /// The watermarks of the stream that the elements come from, if there is one.
     pub watermarks: Option<Arc<[i64]>>,
 }
 

@@ -27,7 +27,7 @@ struct Ledger {
     projected: Duration,
     beside: Duration,
     barriers: u64,
-    /// Those of the running task, while there is one that others could help.
+    /// The forks of the running task, while there is one that others could help.
     forks: Option<Vec<Fork>>,
 }
 
@@ -104,8 +104,8 @@ pub(super) fn wave(workers: usize, mut step: impl FnMut(usize) -> bool, meanwhil
     });
 }
 
-/// Lets workers that have run out of tasks take parts of the others' last ones, each given with
-/// when it ended.
+/// Lets workers that have run out of tasks take parts of the others' last tasks, each of which is
+/// given with when it ended.
 fn help(clocks: &mut [Duration], last_tasks: Vec<(Instant, Vec<Fork>)>) {
     let mut last_tasks: Vec<_> = last_tasks.into_iter().enumerate().collect();
     last_tasks.retain(|(_, (_, forks))| !forks.is_empty());

@@ -54,7 +54,8 @@ pub(crate) fn share_out<T: Send, R: Send>(parts: Vec<T>, work: impl Fn(T) -> R +
 /// How long a wave is expected to take.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Length {
-    /// Not much longer than waking threads does, so the caller is one of the workers.
+    /// The wave takes not much longer than waking threads does, so the caller is one of the
+    /// workers.
     Brief,
     Any,
 }
@@ -138,7 +139,7 @@ impl Team {
         self.process != std::process::id()
     }
 
-    /// `None` for the caller's own.
+    /// The pool to run in, or `None` for the caller's own.
     fn pool(&self) -> Result<Option<&ThreadPool>> {
         Ok(match (&self.threads, self.own_pool.get()) {
             (Threads::CallersPool, _) => None,

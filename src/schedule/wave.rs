@@ -18,7 +18,7 @@ pub(super) struct Wave<'a, T> {
     deadline: Option<Instant>,
     taken: AtomicUsize,
     is_over: AtomicBool,
-    /// That of the earliest task.
+    /// The failure of the earliest task, with that task's number.
     failure: Mutex<Option<(usize, Error)>>,
 }
 

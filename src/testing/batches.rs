@@ -154,7 +154,7 @@ impl Table {
         Ok(table)
     }
 
-    /// How many rows these are, and a table of the first.
+    /// A count of these rows, and a table of the first few.
     fn listed(&self, rows: &[usize]) -> Result<String> {
         let first = &rows[..rows.len().min(LISTED)];
         if first.is_empty() {

@@ -19,7 +19,7 @@ pub(super) fn pool<T: Send + 'static>() -> Box<dyn Pool<T>> {
     Box::new(Mutex::new(Vec::new()))
 }
 
-/// For values that cannot change threads.
+/// A pool that keeps nothing, for values that cannot change threads.
 pub(super) fn no_pool<T>() -> Box<dyn Pool<T>> {
     Box::new(())
 }

@@ -17,7 +17,7 @@ const DAY: i64 = 86_400;
 const NANOS: i128 = 1_000_000_000;
 /// Keeps every window's bounds among the dates that chrono knows.
 const MAX_COUNT: u32 = 10_000;
-/// About 100,000 years either side of 1970, for the same reason.
+/// Keeps times among the dates that chrono knows: about 100,000 years either side of 1970.
 const MAX_SECONDS: i128 = 3_000_000_000_000;
 const MAX_OFFSET: Duration = Duration::from_secs(366 * DAY as u64);
 const FIRST_DAY_OF_1970: Weekday = Weekday::Thu;
@@ -191,7 +191,7 @@ impl Calendar {
         windows.iter().map(|&window| (start(window), start(window + self.overlap))).unzip()
     }
 
-    /// The same stretches, under the name that another calendar has for its zone.
+    /// This calendar, under the name that another has for the same zone.
     pub(super) fn spelled_as(&self, other: &Self) -> Self {
         let is_same = is_same_zone(&self.zone_name, &other.zone_name);
         Self { zone_name: if is_same { other } else { self }.zone_name.clone(), ..self.clone() }

@@ -17,7 +17,7 @@ pub(crate) struct Clock {
     pub(super) bounds: RangeInclusive<i64>,
     pub zone: Option<String>,
     pub(super) is_date: bool,
-    /// Whether its times are readings of a clock that may be anywhere.
+    /// Whether the times are readings of a clock that may be anywhere.
     pub(super) is_naive: bool,
 }
 

@@ -45,7 +45,8 @@ impl Grid {
 pub(crate) struct Reslicer {
     fine: Grid,
     coarse: Grid,
-    /// For the first fine slice of each coarse one that has been met: its last, and the coarse one.
+    /// For each coarse slice that has been met, by its first fine slice: its last fine slice, and
+    /// its own number.
     known: Mutex<BTreeMap<i64, (i64, i64)>>,
 }
 

@@ -71,7 +71,7 @@ impl Panes {
 /// [`Panes`], fitted to a clock.
 #[derive(Clone, Copy)]
 pub(crate) struct Firing {
-    /// In ticks. It is wide, so that no sum with a time wraps.
+    /// The allowed lateness in ticks. It is wide, so that no sum with a time wraps.
     pub lateness: i128,
     pub discards: bool,
     pub idle: Option<Duration>,

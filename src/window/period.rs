@@ -15,7 +15,7 @@ const MOST_AHEAD: i64 = 26 * 3600;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Moment {
     pub nanos: i128,
-    /// Whether it is a date or a reading of a clock, and not an instant.
+    /// Whether the moment is a date or a reading of a clock, and not an instant.
     pub is_local: bool,
 }
 
@@ -38,7 +38,8 @@ impl Period {
             && self.end.is_none_or(|end| second(end, 1) > i128::from(seconds.start) * NANOS)
     }
 
-    /// Its ticks. It fails if an end lies inside a window, which of sessions only their rows can tell.
+    /// The period in ticks. It fails if an end lies inside a window, which for sessions only their
+    /// rows can tell.
     pub fn ticks(&self, grid: &Grid, clock: &Clock) -> Result<Range<i64>> {
         let edge = |moment: Option<Moment>, open, name| {
             let Some(moment) = moment else { return Ok(open) };

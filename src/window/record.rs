@@ -10,7 +10,8 @@ use super::function::{
 };
 use super::offset::Offset;
 
-/// It leaves out a folder of zone rules, which belongs to one machine.
+/// A window function as serde has it. It leaves out a folder of zone rules, which belongs to one
+/// machine.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub(crate) enum WindowRecord {

@@ -127,9 +127,9 @@ impl From<IntervalWindow> for Window {
 pub enum Timing {
     /// Before the window ended.
     Early,
-    /// As it ended.
+    /// The pane fired as its window ended.
     OnTime,
-    /// After it ended.
+    /// The pane fired after its window ended.
     Late,
     /// No grouping produced the element.
     Unknown,

@@ -9,6 +9,7 @@ use keyfold::combine::fold;
 use keyfold::prelude::*;
 use keyfold::window::WindowFn;
 
+use crate::shrinking::{at_most, check_seeds, show};
 use crate::support::*;
 
 const HOUR: u64 = 3_600_000;
@@ -147,7 +148,7 @@ fn all_lines(answer: &Answer) -> Vec<String> {
 
 fn check(seed: u64) -> keyfold::Result<()> {
     let rng = &mut Rng::with_seed(seed);
-    let count = if seed.is_multiple_of(50) { 40_000 } else { rng.usize(..300) };
+    let count = at_most(if seed.is_multiple_of(50) { 40_000 } else { rng.usize(..300) });
     let rows = random_rows(rng, count);
     let mut keys = KEYS.to_vec();
     rng.shuffle(&mut keys);
@@ -168,6 +169,7 @@ fn check(seed: u64) -> keyfold::Result<()> {
         .filters
         .extend((keys.contains(&"b") && rng.bool()).then(|| col("b").lt("3") | col("b").is_null()));
 
+    show(|| format!("{fine:?} by {keys:?}, then {coarse:?}, of {rows:?}"));
     let mut ends = [0, rng.usize(..=count), rng.usize(..=count), count];
     ends.sort_unstable();
     let state = |ends: &[usize]| {
@@ -226,7 +228,9 @@ fn check(seed: u64) -> keyfold::Result<()> {
 #[test]
 fn coarser_answers_are_those_of_the_rows() {
     let seeds = std::env::var("KEYFOLD_ASK_SEEDS").map_or(100, |seeds| seeds.parse().unwrap());
-    (1..=seeds).for_each(|seed| check(seed).unwrap_or_else(|error| panic!("seed {seed}: {error}")));
+    check_seeds(1..=seeds, |seed| {
+        check(seed).unwrap_or_else(|error| panic!("seed {seed}: {error}"))
+    });
 }
 
 fn sales() -> RecordBatch {

@@ -63,9 +63,7 @@ fn each_type_has_the_arrow_type_that_others_expect() {
     check::<Ipv4Addr>(parsed(["9.0.0.1", "200.0.0.0"]), "UInt32");
     check::<Ipv6Addr>(parsed(["::1", "fe80::"]), "FixedSizeBinary(16)");
     check::<IpAddr>(parsed(["200.0.0.1", "::ffff:1.2.3.4"]), "Binary");
-    #[cfg(feature = "uuid")]
     check([uuid::Uuid::nil(), uuid::Uuid::max()], "FixedSizeBinary(16)");
-    #[cfg(feature = "rust_decimal")]
     check::<rust_decimal::Decimal>(
         parsed(["-0.000000000000000001", "98765432109876543210.50"]),
         "Decimal128(38, 18)",
@@ -82,7 +80,6 @@ fn canonical_extensions_are_named() -> keyfold::Result<()> {
         all.apply(WithKeys::of(|time: &Option<_>| *time))?.apply(Combine::per_key(Count)),
         NondeterministicCoder
     );
-    #[cfg(feature = "uuid")]
     {
         let ids = Pipeline::new().apply(Create::of([(uuid::Uuid::max(), 1)]))?;
         let counts = ids.apply(Combine::per_key(Count))?.to_batches()?;
@@ -159,7 +156,6 @@ fn columns_are_read_wherever_no_value_changes() -> keyfold::Result<()> {
     assert_eq!(read::<i128>(decimals(vec![700], 2))?, [7]);
     assert_eq!(read::<i128>(ints([i64::MIN]))?, [i64::MIN.into()]);
     refused!(read::<i64>(decimals(vec![700, 750], 2)), InvalidRow, "row 1", "7.50");
-    #[cfg(feature = "rust_decimal")]
     {
         use rust_decimal::Decimal;
         assert_eq!(read::<Decimal>(decimals(vec![750], 2))?[0].to_string(), "7.50");

@@ -9,6 +9,7 @@ use keyfold::arrow::array::RecordBatch;
 use keyfold::prelude::*;
 use keyfold::window::WindowFn;
 
+use crate::shrinking::{at_most, check_seeds, show};
 use crate::support::*;
 
 const SECOND: i64 = 1000;
@@ -94,7 +95,9 @@ fn check(seed: u64) -> keyfold::Result<()> {
     };
     let [delay, lateness] = [rng.i64(0..20), rng.choice([0, 1, 45]).unwrap()];
     let keys = rng.choice([1, 4, 60]).unwrap();
-    let events = random_feed(rng, keys, (delay + lateness) * SECOND);
+    let mut events = random_feed(rng, keys, (delay + lateness) * SECOND);
+    events.truncate(at_most(events.len()));
+    show(|| format!("{windows:?}, delay {delay}, lateness {lateness}: {events:?}"));
     let least = rng.choice([None, Some(5)]).unwrap();
     let bounded =
         least.into_iter().fold(question(windows), |all, least| all.having(col("total").gt(least)));
@@ -129,7 +132,9 @@ fn check(seed: u64) -> keyfold::Result<()> {
 #[test]
 fn a_sink_ends_with_the_bounded_answer() {
     let seeds = std::env::var("KEYFOLD_STREAM_SEEDS").map_or(80, |seeds| seeds.parse().unwrap());
-    (1..=seeds).for_each(|seed| check(seed).unwrap_or_else(|error| panic!("seed {seed}: {error}")));
+    check_seeds(1..=seeds, |seed| {
+        check(seed).unwrap_or_else(|error| panic!("seed {seed}: {error}"))
+    });
 }
 
 #[test]

@@ -31,6 +31,8 @@ mod runs;
 mod sealing;
 mod serde_types;
 mod services;
+#[path = "../../src/kernel/tests/shrinking.rs"]
+mod shrinking;
 mod state;
 mod store;
 mod store_model;

@@ -114,9 +114,7 @@ pub fn fixtures() -> Vec<(&'static str, GroupBy)> {
 }
 
 pub fn fixture_path(version: u32, name: &str) -> PathBuf {
-    [env!("CARGO_MANIFEST_DIR"), "tests", "fixtures", &format!("v{version}-{name}.keyfold")]
-        .iter()
-        .collect()
+    [env!("CARGO_MANIFEST_DIR"), "fixtures", &format!("v{version}-{name}.keyfold")].iter().collect()
 }
 
 /// What format 2 added.

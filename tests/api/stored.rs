@@ -59,7 +59,7 @@ fn the_text_of_format_1_is_read_whatever_its_names_and_types() -> keyfold::Resul
     let batch = table([
         ("a'); 'b' = count(", array(nested)),
         (" where ", array(maps.finish())),
-        ("t", cast(&times([7]), &zoned)?),
+        ("t", cast(&ints([7_000]), &zoned)?),
         ("day", cast(&times([7]), &DataType::Date32)?),
         (" by ", cast(&ints([1]), &DataType::Boolean)?),
     ]);

@@ -7,6 +7,7 @@ use keyfold::arrow::array::RecordBatch;
 use keyfold::prelude::*;
 use keyfold::window::WindowFn;
 
+use crate::shrinking::{at_most, check_seeds, show};
 use crate::support::*;
 
 const HOUR: i64 = 3_600_000;
@@ -153,10 +154,12 @@ fn check(seed: u64) -> keyfold::Result<()> {
     };
     let schema = batch(rng, 0, 0..0).schema();
     let mut stream = question.start(schema.clone())?;
-    for _ in 0..if is_large { 5 } else { rng.usize(..30) } {
+    for _ in 0..at_most(if is_large { 5 } else { rng.usize(..30) }) {
         let count = if is_large && rng.bool() { 34_000 } else { rng.i64(0..40) };
+        let count = at_most(count as usize) as i64;
         let rows = [batch(rng, now, next_row..next_row + count)];
         next_row += count;
+        show(|| format!("{question:?} is pushed {rows:?}"));
         stream.push(&rows[0])?;
         // A bounded run in which each row is a key tells the rows' own windows.
         let mut own = BTreeMap::<_, Vec<_>>::new();
@@ -196,5 +199,7 @@ fn check(seed: u64) -> keyfold::Result<()> {
 #[test]
 fn streams_give_the_models_panes() {
     let seeds = std::env::var("KEYFOLD_STREAM_SEEDS").map_or(160, |seeds| seeds.parse().unwrap());
-    (1..=seeds).for_each(|seed| check(seed).unwrap_or_else(|error| panic!("seed {seed}: {error}")));
+    check_seeds(1..=seeds, |seed| {
+        check(seed).unwrap_or_else(|error| panic!("seed {seed}: {error}"))
+    });
 }

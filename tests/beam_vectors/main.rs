@@ -14,7 +14,7 @@ use keyfold::window::{PaneInfo, WindowFn};
 use serde_json::{Value as Json, json};
 
 fn vectors() -> Vec<Json> {
-    let ours = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/beam_vectors/vectors.jsonl");
+    let ours = concat!(env!("CARGO_MANIFEST_DIR"), "/beam_vectors/vectors.jsonl");
     let text =
         std::fs::read_to_string(std::env::var_os("BEAM_VECTORS").unwrap_or(ours.into())).unwrap();
     let vectors: Vec<_> = text.lines().map(|line| serde_json::from_str(line).unwrap()).collect();

@@ -83,7 +83,7 @@ struct Column {
     name: String,
     member_type: Type,
     coder: Option<Expr>,
-    /// What patterns and decoding call it.
+    /// The variable that holds this column's value in patterns and in decoding.
     variable: Ident,
 }
 
@@ -130,7 +130,7 @@ impl Shape {
         types.collect::<Option<_>>().filter(|_| self.skipped.is_empty())
     }
 
-    /// Its `Members`, given a `_registry`.
+    /// Code that builds the shape's `Members` from a `_registry`.
     pub fn members(&self) -> TokenStream {
         let columns = self.columns.iter().map(|Column { name, member_type, coder, .. }| {
             // The spans put an error on the offending field.
@@ -147,7 +147,8 @@ impl Shape {
         quote!(<::keyfold::coder::__derive::Members as ::std::default::Default>::default() #(#columns)* #skipping)
     }
 
-    /// Its arrays, given `_members` and an iterator of references, `_values`.
+    /// Code that builds the shape's arrays from `_members` and an iterator of references,
+    /// `_values`.
     pub fn split(&self) -> TokenStream {
         let path = &self.path;
         let columns = self.columns.iter().enumerate().map(|(place, Column { member, .. })| {

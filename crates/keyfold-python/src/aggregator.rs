@@ -34,9 +34,9 @@ fn batches_of(sources: Py<PyIterator>) -> impl Iterator<Item = keyfold::Result<R
 
 #[pyclass(frozen, module = "keyfold._native")]
 pub struct Aggregator {
-    /// Empty once it has finished.
+    /// The library's aggregator, until it has finished.
     gate: Gate<Option<keyfold::Aggregator>>,
-    /// That of the answer, as of the last call.
+    /// The answer's schema, as of the last call.
     schema: Mutex<SchemaRef>,
     /// The dropped rows that had not been taken when it finished. Locked only inside the gate.
     last_dropped: Mutex<Option<keyfold::Answer>>,
@@ -113,7 +113,7 @@ impl Aggregator {
         Ok(Self { gate, schema: schema.into(), last_dropped: Mutex::default() })
     }
 
-    /// Each state comes with whether it is a file.
+    /// Merges saved states. Each comes with whether it is the path of a file.
     #[staticmethod]
     fn load(states: Vec<(Bound<'_, PyAny>, bool)>, question: Bound<'_, PyAny>) -> PyResult<Self> {
         let (py, line) = (question.py(), Line::default());
@@ -138,7 +138,8 @@ impl Aggregator {
         schema_capsule(py, &schema)
     }
 
-    /// If input that `is_whole` is refused nothing changes, nor if another's first batch is.
+    /// Pushes some tables. If the input `is_whole`, a refusal changes nothing. Of a stream, that
+    /// holds only for the first batch.
     fn push(&self, py: Python<'_>, sources: Py<PyIterator>, is_whole: bool) -> PyResult<()> {
         self.with(py, |inner| {
             let mut batches = batches_of(sources);
@@ -153,7 +154,7 @@ impl Aggregator {
         })
     }
 
-    /// For input that is the whole of a run, where nothing needs to survive a failure.
+    /// Pushes all the input of a run, in which nothing needs to survive a failure.
     #[pyo3(signature = (sources, is_whole = false))]
     fn push_stream(&self, py: Python<'_>, sources: Py<PyIterator>, is_whole: bool) -> PyResult<()> {
         self.with(py, |inner| {
@@ -251,7 +252,8 @@ impl Aggregator {
         })
     }
 
-    /// Of a stream's times: the nanoseconds in a tick, their zone, and whether they are dates.
+    /// How a stream's times count: the nanoseconds in a tick, their zone, and whether they are
+    /// dates.
     fn clock(&self) -> Option<(i64, Option<String>, bool)> {
         Some(match self.schema().field_with_name("window_start").ok()?.data_type() {
             DataType::Timestamp(unit, zone) => {

@@ -17,7 +17,7 @@ use crate::gate::{Caller, Gate, from_outside};
 const READ_ONCE: &str = "an answer under a memory limit is a stream, and it has been read";
 
 struct Stream {
-    /// Gone once it has been collected.
+    /// The unread part of the answer, until it has been collected.
     rest: Option<AnswerStream>,
     is_begun: bool,
 }
@@ -27,7 +27,8 @@ pub struct Answer {
     schema: SchemaRef,
     whole: OnceLock<keyfold::Answer>,
     stream: Option<Gate<Stream>>,
-    /// As of the last batch, so that it can be read while the next is made. Locked under the GIL.
+    /// The run's report as of the last batch, so that it can be read while the next is made. Locked
+    /// under the GIL.
     report: Mutex<Report>,
 }
 
@@ -95,7 +96,8 @@ struct Reader {
     /// Taken when it is dropped, which needs the GIL.
     answer: Option<Py<Answer>>,
     read: usize,
-    /// A reader that asks again must not take the end for that of a whole answer.
+    /// The error that ended this reader. It is given again, so that the end is not taken for that
+    /// of a whole answer.
     failure: Option<String>,
 }
 

@@ -20,7 +20,7 @@ impl Part<'_> {
     }
 }
 
-/// Unless it fails, `share` has had every part [copied](Part::copy).
+/// Copies states into Python `bytes`. Unless it fails, `share` must [copy](Part::copy) every part.
 pub fn to_python<'py>(
     py: Python<'py>,
     states: &[State],

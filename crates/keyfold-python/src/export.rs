@@ -64,7 +64,10 @@ fn fields_asked_for(ours: &Schema, requested: &Bound<'_, PyCapsule>) -> PyResult
                 format!("no column {:?}; the answer has {names:?}", wanted.name()),
             )
         })?;
-        can_cast &= can_cast_types(field.data_type(), wanted.data_type());
+        // Our Arrow is built without the rules of zones, which gaining or losing one needs.
+        let is_zoned = |field: &Field| matches!(field.data_type(), DataType::Timestamp(_, Some(_)));
+        can_cast &= can_cast_types(field.data_type(), wanted.data_type())
+            && is_zoned(field) == is_zoned(wanted);
     }
     Ok(if can_cast { requested.fields() } else { ours.fields() }.clone())
 }

@@ -51,7 +51,7 @@ impl Bucket {
         self.least >> DROPPED_BITS
     }
 
-    /// Its values are taken to be evenly spread.
+    /// Estimates the value at a rank, taking the bucket's values to be evenly spread.
     fn value(&self, rank: u64) -> f64 {
         let fraction = rank as f64 / (self.count - 1).max(1) as f64;
         let (least, greatest) = (FLOAT.float(self.least), FLOAT.float(self.greatest));
@@ -95,7 +95,7 @@ fn sort_by_bucket(codes: &mut [u64]) {
 
 #[derive(Clone, Default)]
 struct Histogram {
-    /// In ascending order.
+    /// The buckets, in ascending order.
     buckets: Vec<Bucket>,
     waiting: Vec<u64>,
 }

@@ -38,12 +38,12 @@ pub fn bind(
 #[derive(Clone, Default)]
 struct Texts<R> {
     bytes: Vec<u8>,
-    /// Each one's rank, position and end.
+    /// Each text's rank, its position in the input, and where it ends in `bytes`.
     rows: Vec<(R, u64, usize)>,
 }
 
 impl<R> Texts<R> {
-    /// With its separator.
+    /// The text of one row, with its separator.
     fn text(&self, row: usize) -> &[u8] {
         &self.bytes[row.checked_sub(1).map_or(0, |before| self.rows[before].2)..self.rows[row].2]
     }

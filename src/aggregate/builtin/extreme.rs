@@ -130,7 +130,8 @@ impl Reducer for OfCodes {
 
 struct OfDecimals {
     data_type: DataType,
-    /// It also flips the sign, which makes the ranks unsigned.
+    /// The mask that turns a value into its rank. It also flips the sign, which makes the ranks
+    /// unsigned.
     flip: i128,
 }
 

@@ -65,7 +65,7 @@ impl<F: ValueForm> Bins<F> {
 
 impl<F: ValueForm<Value: Sync>> Reducer for Bins<F> {
     type Input = F::Column;
-    /// Empty until it has a value.
+    /// A count for each bin, or nothing until the group has had a value.
     type State = Box<[i64]>;
 
     fn input(&self, operands: &[ArrayRef]) -> Result<F::Column> {

@@ -42,9 +42,9 @@ pub fn bind(mut arguments: Arguments, sketches: Sketches) -> Result<Arc<dyn Aggr
 
 #[derive(Clone, Default)]
 struct Sketch {
-    /// In ascending order. Empty once there are registers.
+    /// The distinct hashes in ascending order. Empty once there are registers.
     hashes: SmallVec<[u64; 2]>,
-    /// All of them, or as they were loaded, a [list](listed).
+    /// All the registers or, as they were loaded, a [list](listed) of those that are not zero.
     registers: Option<Box<[u8]>>,
 }
 
@@ -112,7 +112,7 @@ impl Sketch {
     }
 }
 
-/// It holds the hash of its values.
+/// The reducer of distinct sketches. Its field is the function that hashes values.
 struct ApproxCountDistinct(fn(&ArrayRef) -> Result<Vec<u64>>);
 
 const BY_VALUE: ApproxCountDistinct = ApproxCountDistinct(hashes_by_value);

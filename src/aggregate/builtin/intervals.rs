@@ -28,7 +28,7 @@ pub fn bind(unit: IntervalUnit, is_mean: bool, mut arguments: Arguments) -> Arc<
     arguments.reduced_by(Totals { unit, is_mean })
 }
 
-/// Has a built-in take the lengths of its intervals, and give intervals for its durations.
+/// Makes a built-in take intervals as their lengths, and give its results as intervals again.
 pub fn through_durations(unit: IntervalUnit, arguments: &mut Arguments) {
     let operand = arguments.operands[0].clone().without_months(arguments.filter.clone());
     arguments.operands[0] = lengths(operand);

@@ -16,10 +16,10 @@ use crate::aggregate::values::{ValueForm, with_form};
 use crate::column::{Floats, lists, record};
 use crate::error::Result;
 
-/// Values wait until they are as many as those counted, and at least this many. A group's table is
-/// then in the cache for all of them.
+/// Values wait to be counted until they outnumber the counted ones, and are at least this many. A
+/// group's table is then brought into the cache once for all of them.
 const LEAST_WAITING: usize = 128;
-/// One for all, since a coarser question's aggregate takes over another's tables.
+/// All modes share one hasher, since a coarser question's aggregate takes over another's tables.
 static HASHER: LazyLock<DefaultHashBuilder> = LazyLock::new(DefaultHashBuilder::default);
 
 pub fn bind(mut arguments: Arguments) -> Result<Arc<dyn Aggregate>> {

@@ -21,7 +21,7 @@ use crate::aggregate::values::{
 use crate::column::{LogicalType, Packer, lists};
 use crate::error::Result;
 
-/// Which rows are kept, of those that are in order.
+/// Which of a group's rows an ordered aggregate keeps.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Keep {
     First,

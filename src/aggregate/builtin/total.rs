@@ -28,7 +28,7 @@ pub trait Total: Clone + Default + Send + 'static {
 
     fn add(&mut self, term: Self::Term);
     fn merge(&mut self, other: Self);
-    /// `scale` is that of decimals, and otherwise 0.
+    /// The mean of `count` values. `scale` is the decimals' scale, and otherwise 0.
     fn mean(&self, count: u64, scale: i8) -> f64;
 
     /// The totals as `data_type`.

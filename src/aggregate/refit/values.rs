@@ -9,7 +9,8 @@ use arrow::datatypes::{DataType, FieldRef};
 use crate::column::{cast_exactly, child_fields, map_children};
 use crate::error::{Error, Result};
 
-/// Its caller knows the column, and fills that in.
+/// An error for a value that does not fit a new type. The caller knows the column, and fills that
+/// in.
 pub(super) fn misfit(reason: impl Display) -> Error {
     Error::InvalidRow { row: 0, field: String::new(), reason: reason.to_string() }
 }

@@ -25,7 +25,7 @@ use crate::expr::Condition;
 use crate::kernel::{Fitting, Incoming, Place, Runs, Stored, Take, limit_for};
 use crate::schedule::Team;
 
-/// So many parts are opened together, each of which may hold a file open.
+/// At most this many parts are opened together, since each may hold a file open.
 const MOST_AT_ONCE: usize = 64;
 
 /// A part that the question reads, with the place of its kind.
@@ -92,7 +92,7 @@ impl<'a> Asking<'a> {
         Ok(opened)
     }
 
-    /// Says whether it came to the end, and did not meet a new kind of part.
+    /// Reads the parts, and says whether it reached the end. It stops early at a new kind of part.
     fn read(&mut self, parts: &[Part], reading: &mut Option<Reading>) -> Result<bool> {
         let mut waves = parts.chunks(MOST_AT_ONCE);
         while let Some(wave) = waves.next() {
@@ -124,7 +124,8 @@ impl<'a> Asking<'a> {
         kinds.into_iter().rev().fold(self.asked.clone(), |asked, saved| asked.spelled_out(saved))
     }
 
-    /// What the question needs of each kind that it reads. A refusal names the parts of all that lack something.
+    /// What the question needs of each kind of part that it reads. A refusal names all the parts
+    /// that lack something.
     fn needs(&self, asked: &Question) -> Result<Vec<(usize, &Kind, Question)>> {
         let text = |kind: &Kind| kind.contents.question.filter.as_ref().map(Condition::describe);
         let has_one_filter =

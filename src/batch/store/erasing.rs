@@ -17,7 +17,7 @@ use crate::kernel::{Place, Stored};
 /// What came of one part.
 enum Outcome {
     Erased(usize),
-    /// It has no key of this name.
+    /// The part has no key of this name.
     Lacks(String),
     /// Another writer replaced it meanwhile.
     Overtaken,

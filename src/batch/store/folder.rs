@@ -18,7 +18,7 @@ pub(super) struct Part {
     pub path: PathBuf,
 }
 
-/// `None` for a file that has been removed since it was listed.
+/// Turns the error for a file that was removed after it was listed into `None`.
 pub(super) fn unless_gone<T>(outcome: Result<T>) -> Result<Option<T>> {
     match outcome {
         Err(Error::Io { source, path, .. })
@@ -82,7 +82,7 @@ impl Folder {
         outcome
     }
 
-    /// In the order of their names.
+    /// The parts, in the order of their names.
     pub fn parts(&self) -> Result<Vec<Part>> {
         let list = || {
             self.0.read_dir()?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()
@@ -124,7 +124,7 @@ impl Folder {
         Ok(renamed.map(|renamed| renamed.sync()).is_some())
     }
 
-    /// Says whether the part was there.
+    /// Removes a part, and says whether it was there.
     pub fn remove(&self, name: &str) -> Result<bool> {
         let path = self.path_of(name);
         let remove =

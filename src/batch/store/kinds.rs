@@ -14,7 +14,7 @@ pub(super) struct Kind {
     pub contents: Contents,
     /// The seconds that `between` asks of its windows.
     wanted: Range<i128>,
-    /// Those that the question reads.
+    /// The names of the parts of this kind that the question reads.
     pub parts: BTreeSet<String>,
 }
 
@@ -51,7 +51,7 @@ impl<'a> Kinds<'a> {
         Self { asked, own, all: Vec::new(), places: HashMap::new() }
     }
 
-    /// Those that have a part to read, with their places.
+    /// The kinds that have a part to read, each with its place.
     pub fn read(&self) -> impl Iterator<Item = (usize, &Kind)> {
         self.all.iter().enumerate().filter(|(_, kind)| !kind.parts.is_empty())
     }

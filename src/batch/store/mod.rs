@@ -49,7 +49,7 @@ use crate::options::RunOptions;
 #[derive(Clone, Debug)]
 pub struct Store {
     folder: Folder,
-    /// It has the options even if it has no question of its own.
+    /// The store's question. It carries the options even if the store has no question of its own.
     own: Question,
     has_question: bool,
 }

@@ -18,7 +18,7 @@ const ESCAPED: &AsciiSet = &{
     escaped
 };
 
-/// What a file's name tells of its part's.
+/// What a file's name tells of its part's name.
 pub(super) enum Told {
     Name(String),
     /// The name is in the file.
@@ -38,7 +38,7 @@ pub(super) fn file_name(name: &str) -> String {
     }
 }
 
-/// `None` if no part has such a file.
+/// Reads a file's name. `None` if no part would have such a file.
 pub(super) fn told_by(file: &str) -> Option<Told> {
     let stem = file.strip_suffix(ENDING)?;
     if stem.starts_with(LONG) {

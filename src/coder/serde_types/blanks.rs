@@ -17,10 +17,10 @@ pub(super) struct Blank {
 
 #[derive(Clone, Copy, Eq, Hash, PartialEq)]
 enum Kind {
-    /// `None` or a unit, inside so many `Some`s.
+    /// `None` or a unit, inside this many `Some`s.
     Nothing(usize),
     LeftOut,
-    /// A struct with a flattened member wrote so many entries, and left out any others.
+    /// A struct with a flattened member wrote this many entries, and left out any others.
     Entries(usize),
 }
 

@@ -5,7 +5,7 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch, StructArray};
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch, StringArray, StructArray};
 use arrow::datatypes::{DataType, Field, Int64Type};
 use serde::de::value::{MapAccessDeserializer, MapDeserializer, SeqDeserializer};
 use serde::de::{self, DeserializeOwned, DeserializeSeed, IntoDeserializer, MapAccess, Visitor};
@@ -15,7 +15,7 @@ use crate::coder::row_arrays::values_of;
 use crate::coder::row_fields::integer;
 use crate::coder::value::decimal_text;
 use crate::coder::{Row, Value};
-use crate::column::{conform, map_children, plain, stored_unit};
+use crate::column::{conform, formatter, map_children, plain, stored_unit};
 use crate::error::{Error, Result};
 
 /// Appends the values that a [`SerdeCoder`](super::SerdeCoder) encoded.
@@ -49,6 +49,11 @@ fn with_serde_times(array: &ArrayRef) -> Result<ArrayRef> {
     use DataType::*;
     match array.data_type() {
         Date64 => with_serde_times(&conform(array, &Date32)?),
+        Timestamp(_, Some(_)) => {
+            let times = formatter(array)?;
+            let text = |row| array.is_valid(row).then(|| times.value(row).to_string());
+            Ok(Arc::new((0..array.len()).map(text).collect::<StringArray>()))
+        }
         Date32 | Time32(_) | Time64(_) | Timestamp(..) => conform(array, &Utf8),
         Duration(_) => {
             let per_second = 10_i64.pow(stored_unit(array.data_type()).1 as u32);

@@ -17,8 +17,8 @@ use crate::column::simd::{prefetch, read_ahead_of};
 
 /// Rows that go through the passes together. What they ask for stays in the nearest cache.
 const PART: usize = 64;
-/// The window is chosen from so many strings, of which one may be longer. If most are longer than the
-/// widest, all rows are searched for.
+/// The window's width is chosen from a sample of this many strings, of which one may be longer. If
+/// most are longer than the widest window, all rows are searched for.
 const SAMPLE: usize = 32;
 
 /// A row whose string is not in the view.
@@ -175,7 +175,7 @@ impl<'a, const N: usize> Part<'a, N> {
         select_unpredictable(length <= N * LANE, length as u32, UNFIT)
     }
 
-    /// Says whether it could, which it cannot at the end of a buffer.
+    /// Frames adjacent strings, and says whether it could. It cannot near the end of a buffer.
     #[inline(always)]
     fn frame_adjacent<O: OffsetSizeTrait>(&mut self, ends: &[O], data: &'a [u8]) -> bool {
         let ends: &[O; PART + 1] = ends.first_chunk().expect("the part is of its rows");
@@ -194,7 +194,7 @@ impl<'a, const N: usize> Part<'a, N> {
         true
     }
 
-    /// Those of the first `count` strings, and some that mean nothing.
+    /// The hashes of the first `count` strings. The entries after those mean nothing.
     #[inline(always)]
     fn hashes(&self, lanes: impl Lanes, hasher: &Hasher, count: usize) -> [u32; PART] {
         let mut hashes = [[0; 4]; PART / 4];

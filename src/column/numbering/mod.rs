@@ -39,7 +39,7 @@ impl Allowance {
         self.0.load(Relaxed)
     }
 
-    /// Says whether there were so many.
+    /// Takes `bytes` from the allowance, and says whether it had enough.
     fn take(&self, bytes: usize) -> bool {
         self.0.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(bytes)).is_ok()
     }
@@ -59,7 +59,8 @@ pub(crate) struct NumberingLimits {
 struct Writer {
     table: Table,
     novelty: Novelty,
-    /// Those of the blocks that had a new string. A block that is looked up again so counts once.
+    /// The rows of the blocks that had a new string. A block that is looked up again therefore
+    /// counts once.
     lookups: usize,
     /// The bytes that were taken from the allowance.
     taken: usize,
@@ -93,7 +94,7 @@ impl Numbering {
         self.is_open.load(Relaxed)
     }
 
-    /// It has every number that was given before this call.
+    /// A snapshot that has every number which was given before this call.
     pub fn view(&self) -> Arc<View> {
         lock(&self.view).clone()
     }
@@ -175,7 +176,7 @@ impl Numbering {
         has_room.then_some(())
     }
 
-    /// Says whether there was room for them.
+    /// Numbers the `unknown` strings, and says whether there was room for them.
     fn add(&self, writer: &mut Writer, unknown: &[Unknown<'_>], out: &mut [u32]) -> bool {
         const AHEAD: usize = 8;
         let Writer { table, taken, .. } = writer;

@@ -4,7 +4,8 @@
 //! must be rising. It then tells how many strings there will be: where `n` are known and equally common,
 //! a share of `s` means `n / s`.
 
-/// With this share, numbers pay however many strings are still to come.
+/// Once this share of lookups finds a known string, numbers pay however many strings are still to
+/// come.
 const AMPLE_SHARE: f64 = 0.6;
 /// Equally common strings double the share as they double themselves, and skewed ones fall short of that.
 const LEAST_RISE: f64 = 1.3;
@@ -18,8 +19,8 @@ pub struct Novelty {
 }
 
 impl Novelty {
-    /// Whether to go on, with so many `strings` from so many `lookups`, and room for the `most`. Fewer
-    /// than the `least` are always worth their numbers.
+    /// Whether to go on numbering, given the `strings` and `lookups` so far and room for the `most`
+    /// strings. Fewer than the `least` are always worth their numbers.
     pub fn pays(&mut self, strings: usize, lookups: usize, least: usize, most: usize) -> bool {
         if strings < (2 * self.strings).max(least / 2) {
             return true;

@@ -20,7 +20,7 @@ pub const HEADER: usize = 8;
 /// The most that slots can reach. Their other bits are the tag.
 pub const MOST_BYTES: usize = 1 << 27;
 const TAG: u32 = !(MOST_BYTES as u32 - 1);
-/// No entry starts at 0, and the bytes there read as a length that no string has.
+/// An empty slot. No entry starts at 0, and the bytes there read as a length that no string has.
 const EMPTY: u32 = 0;
 
 /// A small index has this many slots a string, so that nearly all are in their first.
@@ -31,7 +31,7 @@ const AHEAD: usize = 16;
 /// Where a string's bytes start among the entries, and its length.
 type Span = [u32; 2];
 
-/// What a lookup reads.
+/// The slots and entries that a lookup reads.
 #[derive(Clone, Copy)]
 pub struct Index<'a> {
     slots: &'a [AtomicU32],
@@ -76,7 +76,7 @@ impl<'a> Index<'a> {
         start_of(self.slot(hash as usize))
     }
 
-    /// Where the entry starts that most likely has a hash, of those in its first two slots.
+    /// Where the likelier entry of a hash's first two slots starts, going by their tags.
     #[inline(always)]
     pub fn better_guess(self, hash: u32) -> usize {
         let [first, second] = [0, 1].map(|step| self.slot(hash as usize + step));
@@ -165,13 +165,13 @@ pub struct Table {
     slots: Arc<[AtomicU32]>,
     entries: AppendOnly<u8>,
     spans: AppendOnly<Span>,
-    /// Those of the strings, for when the index grows.
+    /// The hash of each string, kept for when the index grows.
     hashes: Vec<u32>,
     longest: usize,
 }
 
 impl Table {
-    /// It has the empty string, whose number is 0.
+    /// A table that has only the empty string, whose number is 0.
     pub fn new(hash_mask: u32) -> Self {
         let (slots, entries, spans, hashes) = Default::default();
         let mut table = Self { slots, entries, spans, hashes, longest: 0 };
@@ -198,7 +198,7 @@ impl Table {
         Index { slots: &self.slots, entries: &self.entries }
     }
 
-    /// Has the index ready for so many more strings.
+    /// Grows the index, if it must, to take `incoming` more strings.
     pub fn make_room(&mut self, incoming: usize) {
         let count = self.len() + incoming;
         if self.slots.len() >= (SPARSE * self.len()).min(MOST_SPARSE_SLOTS).max(5 * count / 2) {

@@ -34,7 +34,7 @@ fn for_length<const N: usize>(table: &[u8; TABLE], length: u8) -> &Window<N> {
 }
 
 impl Hasher {
-    /// Keeps so many bytes of a window.
+    /// The mask that keeps the first `length` bytes of a window.
     #[inline(always)]
     pub fn mask<const N: usize>(&self, length: u8) -> &Window<N> {
         for_length(&self.masks, length)
@@ -46,7 +46,7 @@ impl Hasher {
         lanes.sums(window, for_length(&self.seeds, length), self.mask(length))
     }
 
-    /// Of the string of any `length` that `bytes` begin with.
+    /// The hash of the first `length` of `bytes`, however many that is.
     #[inline(always)]
     pub fn hash(&self, lanes: impl Lanes, bytes: &[u8], length: usize) -> u32 {
         let sums = match Stretches::<MOST_LANES>::new(bytes) {

@@ -32,7 +32,7 @@ pub struct By<C, T> {
     count: usize,
     /// The better value is the lesser.
     compare: Compare<T>,
-    /// What tells the comparison from others, unless it has captures.
+    /// Text that tells the comparison from others, unless it has captures.
     code: Option<String>,
     combiner: PhantomData<C>,
 }

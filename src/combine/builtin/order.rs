@@ -135,7 +135,7 @@ impl<T: Send + 'static> CombineFn<T> for ToList {
 pub struct OrderBy<C, T, R> {
     combiner: C,
     rank: Arc<dyn Fn(&T) -> R + Send + Sync>,
-    /// What tells `rank` from other functions, unless it has captures.
+    /// Text that tells `rank` from other functions, unless it has captures.
     code: Option<String>,
     descending: bool,
 }

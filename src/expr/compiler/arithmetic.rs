@@ -15,7 +15,7 @@ use crate::expr::tree::Node;
 use crate::expr::{exact, floats, types};
 
 const DAY: (i32, i32) = (86_400, 0);
-/// What counts that are no result must fit.
+/// The type that intermediate counts must fit.
 const WIDEST: DataType = DataType::Decimal256(76, 0);
 
 impl Compiler<'_> {

@@ -23,7 +23,7 @@ fn use_of(operator: Operator) -> Use {
     if operator.needs_order() { Use::Order } else { Use::Equate }
 }
 
-/// What tells a comparison with a literal from the other steps of its column.
+/// Text that tells a comparison with a literal from the other steps on its column.
 pub(super) fn comparison(operator: Operator, value: &Literal) -> String {
     format!("{} {value:?}", operator.symbol())
 }

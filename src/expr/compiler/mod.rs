@@ -35,7 +35,7 @@ pub(crate) struct Value {
     is_counts: bool,
     /// A literal's one row.
     constant: Option<Slot>,
-    /// About the greatest size that its counts can have, going by types alone.
+    /// About the greatest size that the value's counts can have, going by types alone.
     magnitude: f64,
 }
 
@@ -59,7 +59,7 @@ fn value_of(slot: usize, data_type: DataType, name: &Arc<str>) -> Value {
     Value { slot, logical, name: name.clone(), is_counts: false, constant: None, magnitude }
 }
 
-/// What errors call a part.
+/// The name of a part of an expression in errors.
 fn name_of(node: &Node) -> Arc<str> {
     format!("{:.200}", printable(&node.to_string())).into()
 }
@@ -67,7 +67,7 @@ fn name_of(node: &Node) -> Arc<str> {
 pub(crate) struct Compiler<'a> {
     schema: &'a Schema,
     types: &'a [LogicalType],
-    /// What errors call the schema.
+    /// The name of the schema in errors: "input" or "answer".
     place: &'static str,
     program: Program,
     /// The slot of each step, by what it does and its operands.

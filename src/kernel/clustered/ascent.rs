@@ -16,17 +16,18 @@ use crate::kernel::plan::Projected;
 use crate::kernel::sample::Sample;
 use crate::kernel::table::Table;
 
-/// With longer runs there is little to merge, and finding the span is enough.
+/// With more rows a key than this there is little to merge, and finding the span is enough.
 const MOST_ROWS_A_KEY: usize = 32;
 
 pub struct Ascent {
     pub span: Span,
-    /// The rows whose first key is greater than the one before, unless those are few.
+    /// The rows whose first key is greater than the one before. It is empty if such rows are few.
     steps: Vec<u32>,
 }
 
 impl Ascent {
-    /// `None` if the first key of these rows is computed, is null or is seen to fall.
+    /// Examines the first key of some rows. `None` if that key is computed, has a null or is seen
+    /// to fall.
     pub fn of(cx: &Context, batch: &[ArrayRef], rows: Range<usize>) -> Option<Self> {
         let (column, field) = cx.plan.keys.first()?;
         let key = batch.get(*column)?;
@@ -52,14 +53,14 @@ impl Ascent {
         Some(Self { span: (code(rows.start), code(rows.end - 1)), steps: steps.into_rows() })
     }
 
-    /// The rows strictly inside its span, counted from its first, if they have so many keys that a
-    /// table would not pay.
+    /// The rows strictly inside the span, counted from the morsel's first. `None` if they have so
+    /// few keys that a table would pay.
     pub fn inner_rows(&self, cx: &Context) -> Option<Range<usize>> {
         let &[first, .., last] = &self.steps[..] else { return None };
         (self.steps.len() > cx.tuning.block_rows).then_some(first as usize..last as usize)
     }
 
-    /// Folds those rows.
+    /// Folds the [inner rows](Self::inner_rows) into whole groups.
     pub fn fold(
         &self,
         cx: &Context,

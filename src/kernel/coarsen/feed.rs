@@ -33,7 +33,7 @@ pub(crate) enum Origin {
 
 /// Folds what state holds as if it were input.
 pub(crate) struct Replay {
-    /// It has the one aggregate.
+    /// A plan with only the aggregate that is replayed.
     pub plan: Plan,
     /// The types of its input's columns, for which the first arrays stand.
     pub columns: Vec<DataType>,

@@ -31,21 +31,21 @@ use crate::window::Reslicer;
 /// How the groups of one plan make those of another.
 pub(crate) struct Coarsening {
     pub fine: Plan,
-    /// Each coarse key, as an expression of the fine ones.
+    /// Each coarse key, as an expression of the fine keys.
     pub keys: Vec<Bound>,
     pub sets: Vec<GroupingSet>,
     /// A test of the fine keys.
     pub filter: Option<Bound>,
     /// The ticks that the fine windows must lie in.
     pub period: Option<Range<i64>>,
-    /// If the windows change, with what to say should they not fit.
+    /// The mapping of slices if the windows change, with the message to give should they not fit.
     pub reslicer: Option<(Reslicer, String)>,
-    /// One for each coarse aggregate.
+    /// Where each coarse aggregate gets its input.
     pub feeds: Vec<Feed>,
 }
 
 pub(crate) struct GroupingSet {
-    /// Whether it has each coarse key.
+    /// For each coarse key, whether this set groups by it.
     pub keeps: Vec<bool>,
     /// A rollup's `grouping`.
     pub number: Option<i64>,
@@ -66,7 +66,7 @@ pub(super) struct Fine {
     keys: Vec<ArrayRef>,
     slices: Option<ArrayRef>,
     accs: Vec<Box<dyn Accumulators>>,
-    /// The place among those of what each coarse aggregate absorbs.
+    /// For each coarse aggregate, the place in `accs` of the accumulators that it absorbs.
     sources: Vec<usize>,
 }
 

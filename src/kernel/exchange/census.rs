@@ -8,12 +8,12 @@ use crate::column::Selection;
 use crate::kernel::keys::{Keys, Routing};
 use crate::kernel::top_counts::Tag;
 
-/// With half as many, the count is within about 2%.
+/// The most hashes that are kept. With half as many, the count is still within about 2%.
 const MOST_HASHES: usize = 1 << 12;
 
 #[derive(Clone, Default)]
 pub struct Census {
-    /// Those with at least `zeros` of some bits unset, which are one in `2^zeros`.
+    /// The sampled hashes: those with `zeros` chosen bits unset, which is one in `2^zeros`.
     hashes: HashSet<u32>,
     zeros: u32,
 }

@@ -25,7 +25,7 @@ pub(super) enum Chore {
 
 pub(super) enum Done {
     Sorted(PartitionedGroups),
-    /// With the groups and the bytes that it now has in memory.
+    /// A merged partition, with the groups and the bytes that it now has in memory.
     Merged {
         place: usize,
         partition: Partition,
@@ -81,7 +81,7 @@ impl Chore {
 #[derive(Default)]
 pub(super) struct Chores {
     pub left: Vec<Chore>,
-    /// Those that are left, and those that some thread is doing.
+    /// The chores that are left, plus those that some thread is doing.
     pub undone: usize,
     pub merging: Option<Merging>,
 }
@@ -96,7 +96,7 @@ impl Chores {
 pub(super) struct Merging {
     pub merge: Arc<Merge>,
     pub taken: Amount,
-    /// What the rows that it took might have come to take beyond their bytes.
+    /// What the merge's rows might have come to take beyond their bytes.
     pub taken_claims: usize,
     pub made: Amount,
 }

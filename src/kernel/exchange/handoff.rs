@@ -18,9 +18,9 @@ pub enum Handoff {
     Groups(PartitionedGroups),
     /// Too few to be worth parting yet, and their bytes.
     Unpartitioned(Groups, usize),
-    /// That of a morsel whose first key ascends.
+    /// The span of a morsel whose first key ascends.
     Span(Span),
-    /// Those strictly inside such a span, and their bytes.
+    /// The groups strictly inside such a span, and their bytes.
     Whole(Groups, usize),
 }
 
@@ -52,7 +52,7 @@ impl Handoff {
 }
 
 pub struct PartitionedGroups {
-    /// Each with its partition. None is empty.
+    /// Each part with the number of its partition. No part is empty.
     pub(super) parts: Vec<(usize, Groups)>,
     pub(super) size: usize,
     pub(super) hashes: Vec<u32>,

@@ -45,13 +45,14 @@ impl Spilled {
 }
 
 pub struct Partition {
-    /// Its place among partitioned rows, unless it was split off another partition.
+    /// The partition's number among partitioned rows, or `None` if it was split off another.
     pub place: Option<usize>,
     /// The top bits of a route that all its keys share.
     bits: u32,
     pub groups: Vec<Groups>,
     spilled: Vec<Spilled>,
-    /// Whether it has a key too large for a thread's share of a limit, so that it is merged alone.
+    /// Whether the partition has a key too large for a thread's share of the limit, so that it is
+    /// merged alone.
     pub is_heavy: bool,
     /// The most that a table may take to merge it, unless memory is ample for all partitions.
     pub most_bytes: Option<usize>,

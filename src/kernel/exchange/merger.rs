@@ -10,15 +10,16 @@ use crate::kernel::groups::Groups;
 use crate::kernel::keys::Keys;
 use crate::kernel::table::Table;
 
-/// It is given a full table and the weight that is about to be added, and may take the groups.
+/// Called with a full table and the weight that is about to be added. It may take the table's
+/// groups.
 type WhenFull<'a> = &'a mut dyn FnMut(&mut Table, usize) -> Result<()>;
 
 pub(super) struct Merger<'a> {
     cx: &'a Context,
     table: Table,
-    /// Room is made for so many groups.
+    /// The groups that the table makes room for when it begins.
     expected: usize,
-    /// At least the table's size, which takes a pass over its groups to learn.
+    /// An upper bound on the table's size. The exact size takes a pass over its groups.
     bound: usize,
     /// The bytes at which it is full, if it could come to that.
     most: Option<usize>,
@@ -69,7 +70,7 @@ impl<'a> Merger<'a> {
         self.table.merge(self.cx, groups).map(drop)
     }
 
-    /// `bytes` are those of the rows.
+    /// Folds a range of rows, which take about `bytes`.
     pub fn add_rows(
         &mut self,
         keys: &Keys,

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::kernel::context::Context;
 use crate::kernel::keys::Keys;
 
-/// About what an aggregate's input takes with no rows.
+/// About the bytes of an aggregate's input with no rows.
 const INPUT_BYTES: usize = 256;
 
 pub struct PartitionedRows {
@@ -19,9 +19,10 @@ pub struct PartitionedRows {
     pub columns: Vec<ArrayRef>,
     pub inputs: Vec<Input>,
     pub size: usize,
-    /// What the inputs may take beside that, as aggregates of one column may each have a wider copy of it.
+    /// The bytes that the inputs may take beside `size`, as each aggregate of a column may have a
+    /// wider copy of it.
     pub inputs_size: usize,
-    /// For the [`Census`], until the exchange has taken them.
+    /// The first partition's hashes, until the exchange has taken them for its [`Census`].
     pub hashes: Vec<u32>,
     bounds: Vec<u32>,
 }

@@ -59,7 +59,7 @@ impl Answering {
         &self.cx.schema
     }
 
-    /// Of the run so far.
+    /// The report of the run so far.
     pub fn report(&self) -> Report {
         let threads = self.cx.team.most_at_once.load(Relaxed);
         let spilled_bytes = self.cx.memory.spill.bytes.load(Relaxed);

@@ -29,7 +29,7 @@ use crate::schedule::lock;
 #[derive(Clone)]
 pub enum Goal {
     Answer,
-    /// In this schema, in batches of at most so many bytes.
+    /// Saved state in this schema, in batches of at most this many bytes.
     State(SchemaRef, usize),
     /// Merged and as they are, for [`Output::next_groups`].
     Groups,
@@ -54,11 +54,11 @@ struct Made {
 struct Pass {
     routing: Routing,
     is_partitioned: bool,
-    /// Those that its work is worth, and that memory can feed.
+    /// The threads that the pass's work is worth, and that memory can feed.
     threads: usize,
-    /// What the exchange held in memory.
+    /// The bytes that the exchange held in memory.
     bytes: usize,
-    /// Whether it has only what the pass before left open.
+    /// Whether this pass has only the windows that the pass before left open.
     is_second: bool,
     /// Whether the heavy partitions' turn has come.
     is_alone: bool,
@@ -134,7 +134,7 @@ impl Pass {
         Ok(())
     }
 
-    /// What was begun is ended first, so that few partitions are in memory at once.
+    /// Does one task. A partition that was begun is ended first, so that few are in memory at once.
     fn do_next(&self, task: Task) {
         lock(&self.tasks).push_front(task);
     }
@@ -268,7 +268,7 @@ impl Output {
         })
     }
 
-    /// Those that its work is worth.
+    /// The threads that the output's work is worth.
     pub fn threads(&self) -> usize {
         if self.pass.is_alone { 1 } else { self.pass.threads }
     }

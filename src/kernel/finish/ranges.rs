@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::kernel::bins::Bins;
 use crate::kernel::context::Context;
 
-/// With these, nearly every range is within half of the mean's size.
+/// With this many samples for each range, nearly every range is within half of the mean size.
 const SAMPLES_A_RANGE: usize = 16;
 const MOST_RANGES: usize = 1024;
 
@@ -69,7 +69,7 @@ fn sort_range(cx: &Arc<Context>, parts: Vec<RecordBatch>) -> Result<Vec<RecordBa
 /// The first row of each range but the first.
 struct Bounds {
     keys: Vec<Vec<u8>>,
-    /// Their first ranks, or else their words after the `prefix` that all of their keys share.
+    /// Each bound's first rank, or else its word after the `prefix` that all the keys share.
     words: Vec<u64>,
     prefix: Vec<u8>,
 }

@@ -27,9 +27,9 @@ pub struct Results {
     aggregates: Vec<Column>,
 }
 
-/// What tells the windows of some groups.
+/// Where the window columns of some groups come from.
 pub enum Labels {
-    /// Their slices, or the times of their sessions.
+    /// The groups' own slices, or the times of their sessions.
     Own,
     Windows(Vec<i64>),
     /// The answer's columns between its keys and its aggregates.

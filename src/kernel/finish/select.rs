@@ -20,7 +20,8 @@ use crate::schedule::lock;
 /// Under a larger limit partitions share no cutoff, which would take memory and drop little.
 const MOST_SHARED: usize = 1 << 16;
 
-/// What all partitions have found of the first term: a rank after which no group can be kept.
+/// The bound that all partitions share under a limit: a rank of the first term after which no group
+/// can be kept.
 pub struct Cutoff {
     rank: AtomicU64,
     best: Mutex<Vec<u64>>,

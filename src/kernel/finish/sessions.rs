@@ -21,8 +21,9 @@ pub fn spans(cx: &Context, groups: &mut Groups) -> Result<[Vec<i64>; 2]> {
     Ok([times(place)?, times(place + 1)?])
 }
 
-/// Merges slices into sessions. If only stretches of `2^stretch_bits` slices are sure to be all
-/// here, the sessions that touch an end of theirs may go on elsewhere, and come second.
+/// Merges slices into sessions. If only stretches of `2^stretch_bits` slices are sure to be
+/// complete, a session that touches the end of its stretch may go on elsewhere. Such sessions are
+/// the second result.
 pub fn sessions(
     cx: &Context,
     mut groups: Groups,

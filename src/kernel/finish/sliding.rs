@@ -28,9 +28,9 @@ use crate::window::Periodic;
 pub enum Wanted {
     All,
     Within(u32),
-    /// Those that reach from one stretch into the next.
+    /// The windows that reach from one stretch into the next.
     Across(u32),
-    /// From the first of these numbers up to the second.
+    /// The windows from the first of these numbers up to the second.
     Between(i64, i64),
 }
 
@@ -41,7 +41,8 @@ pub struct Slider {
     groups: Groups,
     bins: Bins,
     slices: Vec<i64>,
-    /// The bytes of an empty group, and for each place in the bins, those beyond it of all before.
+    /// The bytes of an empty group, and for each place in the bins, the further bytes of all the
+    /// groups before it.
     fixed_bytes: usize,
     bytes_before: Vec<usize>,
     /// The key that is next, its next window, and the places of the slices that the last one had.

@@ -21,7 +21,7 @@ pub fn sort_keys(cx: &Context, batch: &RecordBatch) -> Result<ByteColumn> {
     order(cx).collation.encode(&order(cx).terms.iter().map(column).collect::<Result<Vec<_>>>()?)
 }
 
-/// The ranks of the first term, if those are quick to make and tell most values apart.
+/// The ranks of the first term, if they are quick to make and tell most values apart.
 pub fn first_ranks(cx: &Context, batch: &RecordBatch) -> Result<Option<Vec<u64>>> {
     let is_scalar = |term: &&Term| {
         term.sorts_as_stored && Scalar::of(batch.column(term.column).data_type()).is_some()
@@ -36,7 +36,7 @@ pub fn word_at(keys: &ByteColumn, row: usize, at: usize) -> u64 {
 }
 
 /// Sorts rows by as many bits of their words as fit beside their numbers. Calls `tied` with each
-/// run that those leave equal, and the number of the words' leading bytes that it is sure to share.
+/// run of rows that are still equal, and with how many leading bytes their words are sure to share.
 fn sort_by_words(rows: &mut [u32], words: &[u64], mut tied: impl FnMut(&mut [u32], usize)) {
     let differing = words.iter().fold(0, |bits, word| bits | word ^ words[0]);
     if differing == 0 {

@@ -13,7 +13,7 @@ use crate::column::{filled_rows, set_rows, without_empty_rows};
 
 /// A block's keys without the repeats of its usual blank, which is null or the empty string.
 pub struct Unblanked {
-    /// One row for each of `repeats.distinct`.
+    /// The key column, with one row for each of `repeats.distinct`.
     pub leaves: [Leaf; 1],
     pub repeats: Repeats,
 }

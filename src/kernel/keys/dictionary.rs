@@ -12,7 +12,7 @@ use crate::column::{ScalarColumn, map_unrolled, rows_where};
 #[derive(Default)]
 pub struct EntryGroups {
     dictionary: Weak<Dictionary>,
-    /// One an entry, and a last for null.
+    /// The group of each entry, and last that of null.
     ids: Vec<u32>,
 }
 

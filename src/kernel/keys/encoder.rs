@@ -41,7 +41,7 @@ impl KeyEncoder {
         lock(&self.current).1.clone()
     }
 
-    /// Those of a key, without its long strings.
+    /// The bytes of a key, without its long strings.
     pub fn key_bytes(&self) -> usize {
         size_of::<u64>() * self.layout().width
     }

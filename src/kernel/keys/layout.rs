@@ -42,7 +42,7 @@ pub(super) struct PackedString {
 }
 
 impl PackedString {
-    /// Those of its length and its pieces.
+    /// The bits of the string's length and pieces together.
     pub fn bits(&self) -> u32 {
         self.length.bits() + self.pieces.iter().map(BitField::bits).sum::<u32>()
     }

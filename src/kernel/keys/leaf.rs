@@ -34,7 +34,7 @@ pub(super) struct Dictionary {
     heads: OnceLock<(Vec<Head>, LongRows)>,
 }
 
-/// Some words of a key, each with its place and its bits for every entry.
+/// The words of a key that a dictionary fills: each word's place, and its bits for every entry.
 type EntryWords = Vec<(usize, Vec<u64>)>;
 
 impl Dictionary {
@@ -127,7 +127,8 @@ impl Leaf {
         );
     }
 
-    /// Those of `rows` strings from `start` on that are not `length` bytes long, if offsets show it.
+    /// Which of the `rows` strings from `start` on are not `length` bytes long. `None` for a form
+    /// without offsets.
     pub(super) fn uneven_rows(&self, start: usize, rows: usize, length: u64) -> Option<Vec<u32>> {
         #[inline(always)]
         fn uneven<O: OffsetSizeTrait>(offsets: &[O], length: u64) -> Vec<u32> {
@@ -153,7 +154,8 @@ impl Leaf {
         )
     }
 
-    /// Reads the piece of each string that starts at byte `at`. `length` is that of all, if known.
+    /// Reads the eight bytes from byte `at` on of each string. `length` is the strings' common
+    /// length, if it is known.
     pub(super) fn read_pieces(
         &self,
         at: usize,

@@ -28,7 +28,8 @@ const UNSET: usize = usize::MAX;
 const CACHED_BYTES: usize = 1 << 17;
 const AHEAD: usize = 12;
 
-/// A long string of other keys, and the key of ours that it is copied to or compared with.
+/// A long string from another sequence of keys, and the key here that it is copied to or compared
+/// with.
 #[derive(Clone, Copy)]
 pub(super) struct Incoming {
     pub origin: usize,
@@ -98,7 +99,8 @@ impl LongStrings {
         (bytes, &mut self.origins)
     }
 
-    /// Copies strings from `theirs`, once for each run of them. We then have `total` keys.
+    /// Copies strings from the bytes `theirs`, once for each run of them. There are then `total`
+    /// keys.
     pub fn extend(&mut self, total: usize, theirs: &[u8], strings: &[Incoming]) {
         let (bytes, origins) = self.grown(total);
         let runs = strings
@@ -114,8 +116,8 @@ impl LongStrings {
         }
     }
 
-    /// Compares strings of `theirs` with ours, whose heads they share, and returns the places of
-    /// those that differ. A key that we have gained, of now `total`, takes the first that it meets.
+    /// Compares incoming strings with the held ones whose heads they share, and returns the places
+    /// of those that differ. A new key, of now `total`, takes the first string that it meets.
     pub fn confirm(&mut self, total: usize, theirs: &[u8], strings: &[Incoming]) -> Vec<usize> {
         let (bytes, origins) = self.grown(total);
         let is_large = bytes.len() > CACHED_BYTES;
@@ -160,7 +162,7 @@ impl<'a> Copier<'a> {
         Self { theirs, last: UNSET, copy: 0 }
     }
 
-    /// Where in `bytes` the string then starts.
+    /// Copies a string unless it is the last one again, and gives where in `bytes` it starts.
     #[inline(always)]
     fn copy(&mut self, string: &Incoming, bytes: &mut Vec<u8>) -> usize {
         if string.origin != self.last {

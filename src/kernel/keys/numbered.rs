@@ -7,7 +7,8 @@ use crate::schedule::lock;
 
 pub(super) struct NumberedStrings {
     pub numbering: Numbering,
-    /// Those of the first numbers' heads, which are made once some key is routed.
+    /// The digest of each number's head, for the first numbers. They are made once some key is
+    /// routed.
     digests: Mutex<AppendOnly<u64>>,
 }
 

@@ -99,7 +99,7 @@ thread_local! {
     static SCRATCH: Cell<[Vec<u64>; 2]> = const { Cell::new([Vec::new(), Vec::new()]) };
 }
 
-/// Those of more words are not kept.
+/// Scratch buffers of more words than this are not kept.
 const MOST_SCRATCH: usize = 1 << 14;
 
 impl Drop for Fields<'_> {
@@ -120,7 +120,7 @@ impl<'a> Fields<'a> {
         Self { layout, start, rows, words, values, blanks: Vec::new() }
     }
 
-    /// Says whether the leaf fits.
+    /// Packs one leaf, and says whether it fits the layout.
     fn add(&mut self, layout: &LeafLayout, leaf: &Leaf) -> bool {
         match (&layout.form, &leaf.values) {
             (Form::Head(_), _) => return true,
@@ -218,7 +218,8 @@ impl<'a> Fields<'a> {
             })
     }
 
-    /// Says whether each of these rows is null or a known outlier.
+    /// Marks these rows' outliers in their keys, and says whether each row is null or a known
+    /// outlier.
     fn set_outliers_aside(&mut self, packed: &PackedString, leaf: &Leaf, rows: &[u32]) -> bool {
         for row in rows.iter().map(|&row| row as usize) {
             if leaf.nulls.as_ref().is_some_and(|nulls| nulls.is_null(self.start + row)) {

@@ -15,11 +15,11 @@ const MOST_OUTLIERS: usize = 7;
 const MOST_OUTLIER_BYTES: usize = 4096;
 const ROWS_AN_OUTLIER: usize = 8;
 
-/// Strings are numbered if one in this many of those that are not empty is long. For short ones alone,
+/// Strings are numbered if one in this many of the non-empty ones is long. For short strings alone,
 /// looking their heads up costs less.
 const ROWS_A_LONG_STRING: usize = 8;
 
-/// What some values have in common.
+/// The range of some values, and the bits that are set in all of them and in any.
 #[derive(Clone, Copy, PartialEq)]
 struct Seen {
     least: u64,
@@ -75,9 +75,9 @@ pub(super) struct Stats {
     /// Codes, or the lengths of strings.
     lead: Seen,
     pieces: [Seen; MOST_PIECES],
-    /// Kept only while all other strings are short.
+    /// The few long strings, which are kept only while all other strings are short.
     outliers: Vec<Outlier>,
-    /// Kept only while it is open. A leaf has one numbering at most.
+    /// The leaf's numbering, while that is open. A leaf never gets a second one.
     numbered: Option<Arc<NumberedStrings>>,
     /// The bytes that a closed one took.
     closed_bytes: Option<usize>,
@@ -171,7 +171,7 @@ impl Stats {
         }
     }
 
-    /// Says whether a row's string is now among the outliers.
+    /// Adds a row's string to the outliers if there is room, and says whether it is now among them.
     fn admit_outlier(&mut self, leaf: &Leaf, row: usize, tuning: &Tuning) -> bool {
         let bytes = leaf.strings().value(row);
         if self.outliers.iter().any(|outlier| outlier.bytes == bytes) {

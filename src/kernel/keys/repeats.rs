@@ -18,18 +18,19 @@ pub struct Repeats {
 }
 
 impl Repeats {
-    /// So many rows, in runs that are known to begin at `starts`.
+    /// A block of `rows`, in runs that are known to begin at `starts`.
     pub fn of_runs(starts: Vec<u32>, rows: usize) -> Self {
         Self { distinct: starts, is_dominated: false, rows }
     }
 
-    /// So many rows, of which the first of `distinct` has the key of all that it does not list.
+    /// A block of `rows`, in which every row that `distinct` does not list has the key of its
+    /// first.
     pub(super) fn dominated(distinct: Vec<u32>, rows: usize) -> Self {
         Self { distinct, is_dominated: true, rows }
     }
 
-    /// `None` if a sample shows runs to be shorter than `least_mean` rows. Those of `long_mean` are
-    /// kept as runs even if one key has most of them.
+    /// Finds a block's repeats. `None` if a sample shows its runs to be shorter than `least_mean`
+    /// rows. Runs of `long_mean` rows are kept as runs even if one key has most of them.
     pub fn find(block: &Keys, least_mean: usize, long_mean: usize) -> Option<Self> {
         let rows = block.len();
         if block.layout.bits == 0 {
@@ -63,7 +64,7 @@ impl Repeats {
         Some(Self { distinct, is_dominated: dominant.is_some(), rows })
     }
 
-    /// Makes `ids` the group of each row, from those of the distinct ones.
+    /// Fills `ids` with the group of each row, given the `groups` of the distinct rows.
     pub fn expand(&self, groups: &[u32], ids: &mut Vec<u32>) {
         // Most runs take one store of this many, and the next run overwrites what ran over.
         const STEP: usize = 8;
@@ -84,7 +85,7 @@ impl Repeats {
         ids.truncate(self.rows);
     }
 
-    /// What aggregates can use of them. Runs need a mean length of `long_mean` rows.
+    /// The pattern that aggregates can use. Runs count only with a mean length of `long_mean` rows.
     pub fn into_pattern(self, groups: &[u32], long_mean: usize) -> Pattern {
         if self.is_dominated {
             return Pattern::Dominated(self.distinct);

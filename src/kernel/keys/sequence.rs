@@ -14,7 +14,7 @@ pub struct Keys {
     pub(super) layout: Arc<Layout>,
     /// `layout.width` words a key.
     pub(super) words: Vec<u64>,
-    /// One for each head of a key.
+    /// The long strings of each head in the layout.
     pub(super) strings: Vec<LongStrings>,
 }
 
@@ -50,7 +50,7 @@ impl Keys {
         self.words.chunks_exact(self.layout.width).map(move |key| key[word])
     }
 
-    /// Those of some keys that have a long string for one head, counted from the first of them.
+    /// Which of some keys have a long string for one head, counted from the first of those keys.
     pub(super) fn long_keys(&self, head: usize, keys: Range<usize>) -> Cow<'_, [u32]> {
         let width = self.layout.width;
         match &self.strings[head].listed {
@@ -100,8 +100,8 @@ impl Keys {
         taken
     }
 
-    /// The keys in the places that they are dealt. Their long strings are copied in that order, so that
-    /// those of one bin lie together.
+    /// The keys in the order of a deal. Their long strings are copied in that order, so that one
+    /// bin's strings lie together.
     pub fn dealt(&self, deal: &Deal) -> Self {
         fn words<const WIDTH: usize>(words: &[u64], deal: &Deal) -> Vec<u64> {
             deal.scatter(words.as_chunks::<WIDTH>().0).into_flattened()
@@ -131,7 +131,8 @@ impl Keys {
         dealt
     }
 
-    /// As `take`, with long strings as they lie: a block's in the input, and others' copied whole.
+    /// As `take`, but with no copy of single long strings: a block's stay in the input, and other
+    /// keys' are cloned all together.
     pub fn select(&self, rows: &[u32]) -> Self {
         let mut words = Vec::new();
         extend_rows(&mut words, &self.words, self.layout.width, Selection::Listed(rows));
@@ -191,8 +192,8 @@ impl Keys {
         8 * self.words.capacity() + self.strings.iter().map(LongStrings::size).sum::<usize>()
     }
 
-    /// For each key, the bytes of its strings that its words do not hold. Keys may share those, so
-    /// an answer can need more for them than `size`. It is `None` if no key can have any.
+    /// For each key, the bytes of its strings that its words do not hold. Keys may share those
+    /// bytes, so an answer can need more than `size`. `None` if no key can have any.
     fn outside_bytes(&self) -> Option<Vec<usize>> {
         let mut sizes = None;
         let mut add = |lengths: &mut dyn Iterator<Item = usize>| {
@@ -227,7 +228,7 @@ impl Keys {
         sizes
     }
 
-    /// Whether the [bytes outside](Self::outside_bytes) all keys are at most so many.
+    /// Whether the [bytes outside](Self::outside_bytes) all keys come to at most `bytes`.
     pub fn fit_outside(&self, bytes: usize) -> bool {
         // The length of each numbered string would cost a cache miss.
         let longest = |leaf: &LeafLayout| match &leaf.form {

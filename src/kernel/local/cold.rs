@@ -25,7 +25,7 @@ pub struct ColdRows {
     row_bytes: usize,
     keys: Keys,
     columns: Vec<Vec<ArrayRef>>,
-    /// How many of those are known to be in buffers of our own.
+    /// How many of the first `columns` are known to be in buffers of our own.
     owned: usize,
 }
 
@@ -45,7 +45,7 @@ impl ColdRows {
         self.keys.len() == 0
     }
 
-    /// Those that the next keys will join, unless they are only tagged.
+    /// The cold keys that the next ones will join, or `None` while they are only tagged.
     pub fn keys(&self) -> Option<&Keys> {
         (!self.is_tagging).then_some(&self.keys)
     }
@@ -54,7 +54,7 @@ impl ColdRows {
         cx.strategies.is_open(Strategy::Tags) && self.tagger.is_promising
     }
 
-    /// Each of the morsel's rows takes about `row_bytes`.
+    /// Begins a morsel, each of whose rows takes about `row_bytes`.
     pub fn begin_morsel(&mut self, cx: &Context, row_bytes: usize) {
         (self.is_tagging, self.row_bytes) = (self.would_tag(cx), row_bytes);
     }
@@ -107,7 +107,8 @@ impl ColdRows {
         if is_enough { self.hand_off(cx) } else { Ok(None) }
     }
 
-    /// Once a push returns, the caller may change what it gave.
+    /// Copies the waiting rows out of the input, since the caller may change that once a push
+    /// returns.
     pub fn copy_input(&mut self) -> Result<()> {
         for columns in &mut self.columns[self.owned..] {
             *columns = gather(columns, counting(columns.first().map_or(0, |column| column.len())))?;

@@ -14,7 +14,7 @@ const MOST_PARTIALS: i64 = 1024;
 struct Ring {
     /// The partial that took the last row.
     last: Option<u32>,
-    /// The partials that it may have, and those of them that may still be opened.
+    /// How many partials the key may have, and how many of them are not opened yet.
     size: u32,
     unopened: u32,
 }
@@ -22,7 +22,7 @@ struct Ring {
 /// The partials of one worker's table.
 pub struct Partials {
     pub accs: Vec<Box<dyn Accumulators>>,
-    /// One a group.
+    /// Each group's ring of partials.
     rings: Vec<Ring>,
     /// For each partial, its group and the next partial of that group.
     owners: Vec<u32>,
@@ -87,8 +87,8 @@ impl Partials {
         *ring.last.insert(partial)
     }
 
-    /// Replaces each group id by a partial, but for that of the spare group. If the rows are known to
-    /// be in runs, those are shared out in stretches, and so stay runs.
+    /// Replaces each group id by a partial, except for the spare group's. Runs of rows are shared
+    /// out in stretches, and so stay runs.
     pub fn assign(&mut self, ids: &mut [u32], pattern: &mut Pattern) {
         let Pattern::Runs(runs) = pattern else {
             *pattern = Pattern::None;

@@ -12,9 +12,9 @@ pub struct Morsel<'a> {
     pub batches: &'a [Rows],
     pub start: usize,
     pub rows: usize,
-    /// About how many they take.
+    /// About the bytes that the rows take.
     pub bytes: usize,
-    /// Its place in the whole input.
+    /// The first row's place in the whole input.
     pub first_row: u64,
 }
 

@@ -63,11 +63,13 @@ pub struct TableStats {
     /// Rows that went into the table while it was filling, and their lookups, of which a run has one.
     filled_rows: usize,
     lookups: usize,
-    /// Rows since the table was last judged, those that it lacked, and the least group they used.
+    /// The rows since the table was last judged, how many of them it lacked, and the least group
+    /// that they used.
     tried_rows: usize,
     pub missed_rows: usize,
     oldest_used: Option<u32>,
-    /// Its keys when it was last judged, and the share of rows that had then brought a new one.
+    /// The table's keys when it was last judged, and the share of rows that had then brought a new
+    /// one.
     judged_keys: usize,
     new_key_rate: f64,
 }

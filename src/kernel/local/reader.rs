@@ -68,7 +68,7 @@ impl Reader {
         Ok(Morsels { queue: Mutex::new(queue), round })
     }
 
-    /// Readies workers for an input of about so many rows.
+    /// Readies workers for an input of about `rows`.
     fn round(&mut self, cx: &Context, workers: usize, rows: u64) -> Round {
         self.workers.resize_with(self.workers.len().max(workers), || Worker::new(cx));
         let affordable = cx.memory.table_bytes() as u64 / 8;
@@ -97,7 +97,7 @@ impl Reader {
         self.wave(cx, round, &morsels.queue, fold, exchange, meanwhile)
     }
 
-    /// Has the workers make the rows that they fold, for one [wave](Self::wave) or until those
+    /// Lets the workers make the rows that they fold, for one [wave](Self::wave) or until the rows
     /// turn out to be worth more threads.
     pub fn pull(
         &mut self,
@@ -158,7 +158,7 @@ impl Reader {
         Self { workers: Vec::new(), ..*self }
     }
 
-    /// After a flush, has what follows sized by the rows that follow.
+    /// Starts counting afresh after a flush, so that later work is sized by later rows alone.
     pub fn restart(&mut self) {
         (self.rows, self.bytes) = (0, 0);
         self.workers.iter_mut().for_each(Worker::restart);

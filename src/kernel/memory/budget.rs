@@ -5,21 +5,23 @@ use crate::tuning::Tuning;
 
 /// A thread holds about this many sets of accumulators at once, as it deals groups out.
 const SETS_A_THREAD: usize = 256;
-/// What a table's index takes for a key.
+/// The bytes that a table's index takes for a key.
 const INDEX_BYTES: usize = 16;
 /// A partition that is too large to merge is split on this many more bits of its routes.
 pub const SPLIT_BITS: u32 = 4;
 /// Splitting a partition on disk takes about this many times as long as merging it.
 const MOST_SHARES: usize = 6;
-/// That holds if its table has room for so many sets, each of which costs as much in a small piece.
+/// That ratio holds if the partition's table has room for this many sets of accumulators, each of
+/// which costs as much in a small piece.
 const SETS_A_SPLIT: usize = 1024;
-/// With more than this for each, the usual partitions hold tens of millions of groups.
+/// If a partition may take more bytes than this, the usual number of partitions holds tens of
+/// millions of groups.
 const SMALL_PARTITION_BYTES: usize = 1 << 24;
 
-/// What a question takes before it has seen a row.
+/// The memory that a question takes whatever its rows are.
 #[derive(Clone, Copy)]
 pub(super) struct Needs {
-    /// What a group takes as soon as it has a row, and a set of accumulators with no groups.
+    /// The bytes of a group as soon as it has a row, and of a set of accumulators with no groups.
     group_bytes: usize,
     set_bytes: usize,
     /// The most aggregates that may each keep a copy of one value.
@@ -80,7 +82,8 @@ impl Budget {
         }
     }
 
-    /// The threads' shares that merging so many groups takes, or fewer if splitting them is the lesser cost.
+    /// How many threads' shares of memory it takes to merge `groups`, or fewer if splitting them
+    /// costs less.
     pub fn shares_for(&self, groups: usize, key_bytes: usize) -> usize {
         let bytes = groups * (key_bytes + self.needs.group_bytes + INDEX_BYTES);
         let shares = |bytes: usize| bytes.div_ceil(self.partition.max(1)).max(1);

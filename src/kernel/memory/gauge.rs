@@ -21,7 +21,8 @@ impl Gauge {
         self.more_weight = self.more_weight.saturating_add(weight);
     }
 
-    /// Whether so many groups may be past `most`, and enough has been added to pay for looking, or to matter.
+    /// Whether to measure now: the `groups` may be past `most` bytes, and enough has been added to
+    /// pay for looking, or to matter.
     pub fn is_due(&self, most: usize, groups: usize) -> bool {
         // A list that doubles takes twice what it holds.
         let may_be_full = self.size.saturating_add(self.more_weight).saturating_mul(2) > most;

@@ -24,12 +24,12 @@ use crate::error::{Error, Result};
 use crate::options::RunOptions;
 use crate::tuning::Tuning;
 
-/// Rows are taken this many bytes at a time at most, for each so many columns.
+/// A morsel has at most `MORSEL_BYTES` for every `MORSEL_COLUMNS` columns that are read.
 const MORSEL_BYTES: usize = 1 << 24;
 const MORSEL_COLUMNS: usize = 32;
 /// Under this limit, even input that only waits or pages that are only kept for reuse would count.
 const SCARCE_BYTES: usize = 1 << 30;
-/// About what reading one batch of saved state takes at its peak.
+/// About the bytes that reading one batch of saved state takes at its peak.
 const READING_BYTES: usize = 1 << 24;
 
 /// The limit of a run that starts now, if it is given this one or none.
@@ -54,14 +54,14 @@ enum Overflow {
 
 pub(super) struct Memory {
     given: Option<usize>,
-    /// As of the last [`hold`](Self::hold).
+    /// The limit, as of the last [`hold`](Self::hold).
     limit: AtomicUsize,
     /// 2 if another kernel has half of the limit meanwhile, and otherwise 1.
     kernels: usize,
     needs: Needs,
-    /// How many times [`MORSEL_COLUMNS`] the aggregates read.
+    /// The columns that the aggregates read, in multiples of [`MORSEL_COLUMNS`].
     width: usize,
-    /// As many as the limit can feed.
+    /// The threads that the limit can feed.
     pub threads: usize,
     overflow: Overflow,
     claim: Claim,
@@ -118,7 +118,7 @@ impl Memory {
         self.budget().fit(tuning)
     }
 
-    /// Says what a run that is at work holds, and has its limit follow what other runs do.
+    /// Records the bytes that a working run holds, and updates its limit to what other runs leave.
     pub fn hold(&self, bytes: usize) {
         // A stream holds more than its exchange, and says so when it is given rows.
         if self.overflow != Overflow::IsRefused {
@@ -131,17 +131,18 @@ impl Memory {
         self.limit.store(self.given.unwrap_or_else(|| self.claim.share()), Relaxed);
     }
 
-    /// Says that the run waits for its caller.
+    /// Records that the run waits for its caller.
     pub fn rest(&self) {
         self.claim.rest();
     }
 
-    /// The most that folding some rows of so many bytes can add to a table.
+    /// The *weight* of some rows: the most that folding them can add to a table, given the `bytes`
+    /// that they take.
     pub fn weight(&self, rows: usize, bytes: usize) -> usize {
         self.needs.weight(rows, bytes)
     }
 
-    /// How many morsels some rows make, if each is copied so often.
+    /// How many morsels some rows make, if each row is copied into `copies` windows.
     pub fn morsels(&self, rows: usize, bytes: usize, copies: usize) -> usize {
         let by_weight = (self.weight(rows, bytes) * copies).div_ceil(self.budget().morsel.max(1));
         by_weight.max((bytes * copies).div_ceil(MORSEL_BYTES * self.width))
@@ -185,7 +186,7 @@ impl Memory {
         self.overflow == Overflow::Spills
     }
 
-    /// Whether an exchange that holds so much, when it has merged what it can, is to be spilled.
+    /// Whether an exchange that still holds `bytes` after merging is to be spilled.
     pub fn must_spill(&self, bytes: usize) -> bool {
         self.can_spill() && bytes > self.exchange_bytes() / 3 * 2
     }
@@ -199,8 +200,8 @@ impl Memory {
         Ok(())
     }
 
-    /// Whether merging so many rows and groups, of so many bytes, could come near the limit. If not, no
-    /// table need be measured.
+    /// Whether merging `items` rows and groups, of `bytes` in all, could come near the limit. If
+    /// not, no table need be measured.
     pub fn is_tight(&self, items: usize, bytes: usize) -> bool {
         self.can_spill() && self.weight(items, bytes) > self.exchange_bytes()
     }
@@ -210,7 +211,7 @@ impl Memory {
         self.budget().partition
     }
 
-    /// How many threads' [shares](Self::partition_bytes) a partition of so many groups should have.
+    /// How many threads' [shares](Self::partition_bytes) a partition of `groups` should have.
     pub fn shares_for(&self, groups: usize, key_bytes: usize) -> usize {
         self.budget().shares_for(groups, key_bytes)
     }
@@ -254,7 +255,8 @@ impl Memory {
         self.budget().exchange
     }
 
-    /// Refuses rows of some weight, to a stream that holds so much.
+    /// Refuses rows of some weight if they could take a stream that has `held` bytes past its
+    /// limit.
     pub fn admit_to_stream(&self, held: usize, weight: usize) -> Result<()> {
         self.hold_all(held);
         if held > self.stream_bytes() {
@@ -272,8 +274,8 @@ impl Memory {
         }
     }
 
-    /// Refuses to go on collecting an answer that has so many bytes, once the process runs short. A limit
-    /// that was given is on working state, and does not count an answer that its caller wants whole.
+    /// Refuses to go on collecting an answer of `bytes`, once the process runs short. A limit that
+    /// was given is on working state, and does not count an answer that its caller wants whole.
     pub fn admit_to_answer(&self, bytes: usize) -> Result<()> {
         // Beside the answer, the run still needs room for the partitions that it merges.
         let needed = self.limit().min(self.first_share) / 2;

@@ -12,7 +12,7 @@ use super::system;
 
 /// Asking the system takes some tens of microseconds, so its answer serves for this many milliseconds.
 const FRESH_MILLIS: u64 = 25;
-/// A run that holds less than this share of the pool leaves the others theirs.
+/// A run that holds less than one part in this many of the pool does not lower the others' shares.
 const SMALL_SHARE: usize = 256;
 /// An allocator that has reserved its address space ahead seems to have none left, and no run gets less.
 const LEAST_BYTES: usize = 1 << 25;
@@ -48,7 +48,8 @@ impl Claim {
         (pool().saturating_sub(of_others) / 2 / (other_runs + 1)).max(LEAST_BYTES)
     }
 
-    /// Says what a run that is at work holds. One that `has_spilled` may soon read that back.
+    /// Records the bytes that a working run holds. One that `has_spilled` counts as large, as it
+    /// may soon read that back.
     pub fn hold(&self, bytes: usize, has_spilled: bool) {
         HELD.fetch_add(bytes.wrapping_sub(self.bytes.swap(bytes, Relaxed)), Relaxed);
         if (has_spilled || bytes > POOL.load(Relaxed) / SMALL_SHARE)
@@ -58,7 +59,7 @@ impl Claim {
         }
     }
 
-    /// Says that the run waits for its caller, and so takes no more than it holds.
+    /// Records that the run waits for its caller, and so takes no more than it holds.
     pub fn rest(&self) {
         if self.is_counted.swap(false, Relaxed) {
             LARGE_RUNS.fetch_sub(1, Relaxed);

@@ -26,14 +26,14 @@ const SHORT_FILE_BYTES: u64 = 1 << 26;
 /// How long a chunk is needed. The kinds have files of their own, or one would hold the other's space.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Stay {
-    /// As a part of the state.
+    /// The batch stays on disk as a part of the state.
     Long,
-    /// While one answer or copy is made.
+    /// The batch stays on disk while one answer or copy is made.
     Short,
 }
 
-/// Threads write to so many files of a kind at most. Giving a large file's space back takes long, so
-/// with several, the threads that read their last chunks share that too.
+/// Threads write to at most this many files of each kind. Giving a large file's space back takes
+/// long, so with several files, the threads that read their last chunks share that work too.
 const MOST_LANES: usize = 32;
 
 /// Where one batch lies.
@@ -78,7 +78,7 @@ pub enum Page {
 }
 
 pub struct Held {
-    /// In memory, until a later try has written it.
+    /// Where the batch lies on disk, or the batch itself until a later try has written it.
     place: Mutex<Result<Chunk, RecordBatch>>,
     bytes: usize,
 }
@@ -121,9 +121,9 @@ impl Write for Writable {
 }
 
 pub struct Spill {
-    /// Unless one was given, it is chosen at the first spill.
+    /// The folder of spill files. Unless one was given, it is chosen at the first spill.
     dir: OnceLock<Option<PathBuf>>,
-    /// One for each [`Stay`], and so many times over.
+    /// The open files: in each lane, one for each [`Stay`].
     lanes: Vec<[Mutex<Option<Lane>>; 2]>,
     /// The lane of the next chunk that belongs to no partition.
     turn: AtomicUsize,
@@ -160,8 +160,9 @@ impl Spill {
         dir.ok_or_else(|| Error::memory(refusal))
     }
 
-    /// Has batches that cannot be written stay in memory, until [`resume_failing`](Self::resume_failing).
-    /// Those from the last time are written first, so that they cannot pile up.
+    /// Keeps batches that cannot be written in memory, until
+    /// [`resume_failing`](Self::resume_failing). Any that were kept last time are written first, so
+    /// that they cannot pile up.
     pub fn put_off_failing(&self) -> Result<()> {
         let mut all = lock(&self.held);
         while let Some(last) = all.last() {

@@ -65,7 +65,8 @@ mod linux {
         by_cgroups_under("/".as_ref())
     }
 
-    /// A group's ancestors bind it too, and in a container only the topmost of those may be visible.
+    /// The memory that cgroups leave this process. A group's ancestors bind it too, and in a
+    /// container only the topmost may be visible.
     fn by_cgroups_under(top: &Path) -> Option<u64> {
         let room = |line: &str| {
             let (controllers, group) = line.split_once(':')?.1.split_once(":/")?;

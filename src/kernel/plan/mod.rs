@@ -44,13 +44,14 @@ pub(crate) struct Plan {
     pub has_intervals: bool,
     /// A condition on the answer's columns.
     pub having: Option<Bound>,
-    /// For sessions, two more follow the user's: the first and the last time.
+    /// The user's aggregates. For sessions two more follow: the first and the last time.
     pub aggregates: Vec<(Field, Arc<dyn Aggregate>)>,
     /// The answer's columns after its keys and windows.
     pub outputs: Vec<(Field, Output)>,
     /// The most aggregates that keep values of one column.
     pub most_keepers: usize,
-    /// What its keys and aggregates number strings with. It is empty until a run begins.
+    /// The bytes that keys and aggregates may use to number strings. It is empty until a run
+    /// begins.
     pub allowance: Allowance,
     pub spread: Option<Spread>,
     pub order: Option<Order>,
@@ -222,7 +223,7 @@ impl Plan {
         }
     }
 
-    /// That of the answer, with the deferred aggregates in their saved form.
+    /// The answer's schema, with the deferred aggregates in their saved form.
     pub(in crate::kernel) fn results_schema(&self) -> Result<SchemaRef> {
         let mut fields = self.answer_schema()?.fields().to_vec();
         for (place, column) in self.deferred_columns() {
@@ -251,7 +252,7 @@ impl Plan {
         self.aggregates.iter().map(|(_, aggregate)| aggregate.clone().accumulators()).collect()
     }
 
-    /// Those of one aggregate, with no groups.
+    /// Empty accumulators of the aggregate at `place`.
     pub(in crate::kernel) fn accumulators_of(&self, place: usize) -> Box<dyn Accumulators> {
         self.aggregates[place].1.clone().accumulators()
     }
@@ -271,7 +272,8 @@ impl Plan {
         Ok((keys, loaded.collect::<Result<_>>()?))
     }
 
-    /// A key's slices are dealt out in stretches of so many bits, which few windows reach across.
+    /// A key's slices go to partitions in stretches of `2^bits`, which few windows reach across.
+    /// This gives `bits`.
     pub(in crate::kernel) fn stretch_bits(&self, tuning: &Tuning) -> u32 {
         match self.slice_merge() {
             SliceMerge::Sliding(rule) => {

@@ -17,12 +17,12 @@ use crate::kernel::slices::Admission;
 /// Rows of the input as the kernel needs them.
 pub(in crate::kernel) struct Projected {
     pub rows: usize,
-    /// With windows, the slice is one more key.
+    /// The key columns. With windows, the slice is one more.
     pub keys: Vec<ArrayRef>,
     pub columns: Vec<ArrayRef>,
     /// The rows that count, unless all do.
     pub picked: Option<BooleanBuffer>,
-    /// Whether its keys and columns are all the input's own, and so take no memory.
+    /// Whether the keys and columns are all the input's own, and so take no memory.
     pub is_in_place: bool,
 }
 
@@ -109,7 +109,7 @@ impl Plan {
         })
     }
 
-    /// Those that keys and aggregates read.
+    /// The program's slots that keys and aggregates read.
     fn slots(&self) -> impl Iterator<Item = usize> {
         let columns = self.sources.iter().filter_map(|source| {
             if let Source::Column(slot) | Source::Addends(slot) = source {

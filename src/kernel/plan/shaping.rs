@@ -78,8 +78,8 @@ impl Plan {
         }
     }
 
-    /// Comes last. `terms` are columns of the answer, each with whether it descends, and
-    /// `traits` are those of the user's aggregates.
+    /// Adds the order and limit, which must be done last. `terms` are columns of the answer, each
+    /// with whether it descends, and `traits` describe the user's aggregates.
     pub fn add_order(
         &mut self,
         terms: &[(String, bool)],

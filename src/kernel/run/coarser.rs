@@ -10,11 +10,11 @@ use crate::kernel::finish::{Goal, Output};
 use crate::kernel::groups::Groups;
 use crate::kernel::state::{Incoming, reading_threads};
 
-/// Each thread reads so many saved batches before their groups are put away.
+/// Each thread reads this many saved batches before their groups are put away.
 const BATCHES_A_THREAD: usize = 32;
 
 impl Kernel {
-    /// Its groups, for a coarser kernel to [take in](Self::take_in).
+    /// This kernel's groups, for a coarser kernel to [take in](Self::take_in).
     pub fn outflow(&mut self, take: Take) -> Result<Outflow> {
         let started = Instant::now();
         let exchange = self.take(take)?;

@@ -45,10 +45,10 @@ pub(crate) struct Kernel {
     loaded: u64,
     folding: Duration,
     compacting: Duration,
-    /// That of the kernel whose groups it took.
+    /// The finer kernel's report, if this one was filled by a rollup or an `ask`.
     inherited: Option<Report>,
     stream: Option<Stream>,
-    /// Of all that a stream holds.
+    /// Decides when to measure all that a stream holds.
     gauge: Gauge,
 }
 
@@ -72,7 +72,7 @@ impl Kernel {
         &self.cx.plan
     }
 
-    /// Whether it has had no rows and no groups.
+    /// Whether the kernel has had no rows and no groups.
     pub fn is_untouched(&self) -> bool {
         self.reader.rows == 0 && self.loaded == 0
     }
@@ -86,7 +86,7 @@ impl Kernel {
         self.cx.memory.waiting_bytes()
     }
 
-    /// How many may be held back, if they are to hand anyway.
+    /// How many bytes of input may be held back, if they are to hand anyway.
     pub fn held_input_bytes(&self) -> usize {
         self.cx.memory.held_input_bytes()
     }
@@ -95,7 +95,7 @@ impl Kernel {
         self.cx.most_threads()
     }
 
-    /// The threads that copying or summing so many bytes is worth.
+    /// The threads that copying or summing `bytes` is worth.
     pub fn threads_for_bytes(&self, bytes: u64) -> usize {
         self.cx.threads_for(bytes / 64)
     }
@@ -143,8 +143,9 @@ impl Kernel {
         }
     }
 
-    /// Folds what `make` gives for each of so many tasks, on the thread that made it. Input order is
-    /// by task. `make` is told of a failure, and must see to it that the kernel is not used again.
+    /// Folds what `make` gives for each of the numbered `tasks`, on the thread that made it. Input
+    /// order is by task. `make` is told of a failure, and must see to it that the kernel is not
+    /// used again.
     pub fn pull(&mut self, tasks: usize, expected_rows: u64, make: impl Make) -> Result<()> {
         let tasks = Mutex::new(VecDeque::from_iter(0..tasks));
         while !lock(&tasks).is_empty() {
@@ -188,7 +189,8 @@ impl Kernel {
         self.cx.memory.spill.resume_failing().and(self.cx.team.allow_cancelling())
     }
 
-    /// Lets it keep input that stays as it is, and in memory, until the run has ended.
+    /// Lets the kernel point into its input, which must stay as it is, and in memory, until the run
+    /// has ended.
     pub fn keep_input(&mut self) {
         self.reader.is_lasting = true;
     }
@@ -247,7 +249,7 @@ impl Kernel {
         self.compact()
     }
 
-    /// It lacks what only an answer can tell, such as the strategies that ran.
+    /// The run's report, without what only an answer can tell, such as the strategies that ran.
     pub fn report(&self) -> Report {
         self.inherited.clone().unwrap_or_else(|| Report {
             rows: self.reader.rows,

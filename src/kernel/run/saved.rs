@@ -55,7 +55,7 @@ impl Kernel {
         Ok(vec![stored.map_err(|error| place.named_in(error))?])
     }
 
-    /// Its place in its source.
+    /// The next row's place in its source.
     pub fn next_row(&self) -> u64 {
         self.reader.next_row
     }

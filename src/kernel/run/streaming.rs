@@ -16,7 +16,7 @@ use crate::kernel::stream::{Marks, Stream, Target, Times};
 use crate::window::span_of;
 
 impl Kernel {
-    /// How far it is. Without panes, nowhere.
+    /// The watermark and counters of a stream; empty for a bounded run.
     pub fn marks(&self) -> Marks {
         self.stream.as_ref().map_or_else(Marks::default, |stream| stream.marks)
     }
@@ -89,8 +89,8 @@ impl Kernel {
         Ok(Answering::new(cx, Box::new(batches.into_iter().map(Ok)), report))
     }
 
-    /// Makes a new stream go on from a checkpoint, whose lateness was so many ticks. After an error it
-    /// must not be used.
+    /// Makes a new stream go on from a checkpoint, which was saved under a `lateness` in ticks.
+    /// After an error the kernel must not be used.
     pub fn restore(&mut self, state: &Stored<'_>, fitting: &Fitting, lateness: i128) -> Result<()> {
         let (cx, header) = (self.cx.clone(), &state.header);
         if header.source != cx.plan.source && cx.plan.follows_input_order() {

@@ -24,7 +24,7 @@ impl Stored<'_> {
         self.batches().map(|number| picks(self.columns(number, Some(keys))?.columns())).collect()
     }
 
-    /// Writes state of today's format without those groups, of which no byte is left.
+    /// Writes this state in today's format without the `picked` groups, of which no byte is left.
     pub fn write_without(
         &self,
         picked: &[BooleanBuffer],

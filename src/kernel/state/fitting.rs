@@ -18,7 +18,7 @@ pub(crate) type Refit = Box<dyn Fn(&ArrayRef, &DataType) -> Result<ArrayRef> + S
 struct Column {
     /// Among the columns that are read.
     place: usize,
-    /// As today's format has it, under the state's own types.
+    /// The column as today's format has it, under the state's own types.
     field: FieldRef,
     aggregate: Option<Arc<dyn Aggregate>>,
     refit: Option<(Refit, FieldRef)>,
@@ -26,13 +26,13 @@ struct Column {
 
 pub(crate) struct Fitting {
     columns: Vec<Column>,
-    /// How many columns the state has, and in ascending order, those that are read.
+    /// How many columns the state has, and the places of those that are read, in ascending order.
     width: usize,
     read: Vec<usize>,
 }
 
 impl Fitting {
-    /// For state of this very plan.
+    /// The fitting of state that this very plan saved.
     pub fn of(plan: &Plan) -> Result<Self> {
         let schema = plan.state_schema()?;
         let (width, keys) = (schema.fields().len(), schema.fields().len() - plan.aggregates.len());
@@ -61,7 +61,7 @@ impl Fitting {
         Ok(self)
     }
 
-    /// Finds the columns at these places, in state that has so many.
+    /// Reads the columns at these `places` of state that has `width` columns.
     pub fn picking(mut self, places: &[usize], width: usize) -> Self {
         (self.width, self.read) =
             (width, Vec::from_iter(std::collections::BTreeSet::from_iter(places.iter().copied())));
@@ -107,7 +107,8 @@ impl Fitting {
     }
 }
 
-/// Only forms and the names of nested fields may differ, as producers of Arrow disagree on them.
+/// Gives a column the type of `field`. Only forms and the names of nested fields may differ, as
+/// producers of Arrow disagree on them.
 pub(in crate::kernel) fn as_field(column: &ArrayRef, field: &FieldRef) -> Result<ArrayRef> {
     let found = column.data_type();
     let wanted = field.data_type();

@@ -25,14 +25,14 @@ pub(crate) struct Header {
     pub source: u32,
     /// The rows of that source behind it.
     pub rows: u64,
-    /// Whether it is a piece of format 1 or 2. Later ones say so in their runs.
+    /// Whether the state is a piece of format 1 or 2. Later pieces say so in their runs.
     pub is_old_piece: bool,
-    /// From format 3 on, its [runs](super::runs) and what it saw in its columns, as JSON.
+    /// From format 3 on, the state's [runs](super::runs) and what it saw in its columns, as JSON.
     pub(super) runs: Option<String>,
     pub seen: Option<String>,
-    /// In a store, its name, if that is too long to be its file's.
+    /// The name of a store's part, if that is too long to be its file's.
     pub name: Option<String>,
-    /// In a checkpoint, how far its stream is, as JSON.
+    /// The marks of a checkpoint's stream, as JSON.
     pub stream: Option<String>,
 }
 
@@ -47,7 +47,7 @@ impl Header {
         Ok(Self { version: VERSION, question, data, input, seen: Some(seen), ..Self::default() })
     }
 
-    /// No rows of the columns that it read, which shows their logical types.
+    /// A batch with no rows of the columns that were read, which shows their logical types.
     pub fn specimen(&self) -> Result<Option<RecordBatch>> {
         let read =
             |text: &String| from_text(text).ok_or_else(|| Error::state("its input is garbled"));

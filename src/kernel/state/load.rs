@@ -30,7 +30,8 @@ pub(crate) struct Incoming<'a> {
 }
 
 impl Incoming<'_> {
-    /// What `load` makes of a batch's columns, its rows, and what places those in the input.
+    /// Reads one batch, and calls `load` with its columns, its count of rows, and the shift that
+    /// places those in the input.
     pub(in crate::kernel) fn read<R>(
         &self,
         plan: &Plan,

@@ -22,7 +22,7 @@ pub enum Place<'a> {
     File(&'a Path),
     /// Any bytes.
     Bytes(&'a [u8]),
-    /// Those of a `State`, whose checksum is known to hold.
+    /// The bytes of a `State`, whose checksum is known to hold.
     Verified(&'a [u8]),
 }
 
@@ -52,7 +52,7 @@ impl<'a> Place<'a> {
         self.sealed(WHOLE_BYTES)?.checked()
     }
 
-    /// No batch that claims more than a memory `limit` will be read.
+    /// Opens the state. No batch that claims more than a memory `limit` will be read.
     pub(crate) fn open(self, limit: Option<usize>) -> Result<Stored<'a>> {
         Stored::open(self.verify()?, limit)
     }
@@ -81,7 +81,7 @@ impl<'a> Place<'a> {
         Ok(Listing::of_one_run(number, header.source, if stays { 0 } else { header.rows }))
     }
 
-    /// Says which file was refused.
+    /// Adds the file's name to an error.
     pub(crate) fn named_in(self, mut error: Error) -> Error {
         if let (
             Self::File(path),

@@ -45,7 +45,8 @@ impl Listing {
         Self(vec![(Cover::default(), vec![Run(number, source, 0, rows)])])
     }
 
-    /// That of one part of the state. `own` is the run that its aggregator was still reading.
+    /// The listing of one part of the state. `own` is the run that its aggregator was still
+    /// reading.
     pub(super) fn within(&self, cut: &Cut, own: Option<u64>) -> Self {
         let mut groups = Vec::new();
         for (cover, runs) in &self.0 {
@@ -58,16 +59,16 @@ impl Listing {
     }
 }
 
-/// All that an aggregator holds, or what some states would add to that.
+/// The runs that an aggregator holds, or that some states would add to it.
 #[derive(Clone, Default)]
 pub(crate) struct Runs {
-    /// By their numbers, each with the covers that it has come in.
+    /// The runs by their numbers, each with the covers that it has come in.
     held: HashMap<u64, (Run, Vec<Cover>)>,
     /// The next row of each source.
     ends: HashMap<u32, u64>,
     /// The run that more rows would be part of.
     own: Option<u64>,
-    /// What brought each cover, for a refusal to name.
+    /// The name of the state that brought each cover, for a refusal to give.
     arrivals: Vec<(u64, Cover, Arc<str>)>,
     /// How many runs are not whole, by the [keys](Cut::keys) that they were cut by.
     partial: BTreeMap<u32, usize>,
@@ -94,7 +95,7 @@ impl Runs {
         Ok(())
     }
 
-    /// Has further rows be another run.
+    /// Ends the aggregator's own run, so that further rows begin another.
     pub fn end_own(&mut self) {
         self.own = None;
     }
@@ -108,8 +109,8 @@ impl Runs {
         Listing(groups.into_iter().map(|(cover, runs)| (cover.clone(), runs)).collect())
     }
 
-    /// What some named states would [add](Self::add), and where the positions of each would go. With a
-    /// `source`, the states follow each other in that one, whatever their own.
+    /// The runs that some named states would [add](Self::add), and where each state's positions
+    /// would go. With a `source`, the states follow each other in that source, whatever their own.
     pub fn admit(
         &self,
         states: Vec<(Listing, Arc<str>)>,

@@ -41,7 +41,7 @@ pub(crate) struct Saving {
     pieces: Option<(u64, u32)>,
     cx: Arc<Context>,
     schema: SchemaRef,
-    /// Its batches: those that are made already, or else the output's.
+    /// Batches that are made already. Further ones come from `output`.
     ready: VecDeque<RecordBatch>,
     output: Option<Output>,
     threads: usize,
@@ -102,7 +102,7 @@ impl Saving {
         Output::new(cx.clone(), exchange, Goal::State(cx.state_schema()?, most_bytes), threads)
     }
 
-    /// What `encode` makes of some more batches, or `None` at the end.
+    /// Encodes some more batches in parallel, or gives `None` at the end.
     fn next_wave<R: Send>(
         &mut self,
         encode: impl Fn(&Context, RecordBatch) -> Result<R> + Sync,
@@ -138,7 +138,7 @@ impl Saving {
         Ok(self.slices.as_ref().map_or(0..0, |slices| slicer.grid.seconds_of(slices, &clock)))
     }
 
-    /// `runs` gives those of each state, by its place.
+    /// Finishes each state's bytes. `runs` gives the listing of the state at a place.
     fn sealed(
         &self,
         states: Vec<Messages>,

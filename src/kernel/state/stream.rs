@@ -18,7 +18,7 @@ use super::trailer::Sealed;
 use crate::column::child_fields;
 use crate::error::{Error, Result};
 
-/// What a stream ends with: a message of no bytes.
+/// The end of an IPC stream: a message of no bytes.
 pub(super) const END: [u8; 8] = [255, 255, 255, 255, 0, 0, 0, 0];
 /// LZ4 cannot make more bytes of one.
 const MOST_EXPANSION: usize = 255;
@@ -33,7 +33,7 @@ fn writer(schema: &Schema, compresses: bool) -> Result<StreamWriter<Vec<u8>>> {
     Ok(StreamWriter::try_new_with_options(Vec::new(), schema, options)?)
 }
 
-/// What a stream begins with.
+/// The schema message that an IPC stream begins with.
 pub(super) fn encode_schema(schema: &Schema, header: &Header) -> Result<Vec<u8>> {
     Ok(take(writer(&schema.clone().with_metadata(header.metadata()), false)?.get_mut()))
 }
@@ -110,7 +110,7 @@ fn buffer_count(data_type: &DataType, views: &mut impl Iterator<Item = i64>) -> 
 }
 
 impl<'a> Stored<'a> {
-    /// No batch that claims more than a memory `limit` will be read.
+    /// Opens sealed state. No batch that claims more than a memory `limit` will be read.
     pub fn open(bytes: Sealed<'a>, limit: Option<usize>) -> Result<Self> {
         let bytes = bytes.with_head()?;
         let first = frame_at(&bytes, 0)?.ok_or_else(|| garbled("its schema"))?;
@@ -159,7 +159,8 @@ impl<'a> Stored<'a> {
         &self.schema
     }
 
-    /// Whether it is a partition or a piece of an old format. Format 2 compressed all but those.
+    /// Whether this is a partition or a piece of an old format. Format 2 compressed all other
+    /// state.
     pub(super) fn is_old_part(&self) -> bool {
         self.header.is_old_piece || self.header.version == 2 && !self.is_compressed
     }
@@ -172,7 +173,7 @@ impl<'a> Stored<'a> {
         self.columns(number, None)
     }
 
-    /// Reads the bytes of only the columns that are `wanted`, in ascending order, if those are given.
+    /// Reads one batch. If `wanted` lists columns, in ascending order, only their bytes are read.
     pub fn columns(&self, number: usize, wanted: Option<&[usize]>) -> Result<RecordBatch> {
         let (frame, dictionaries) = &self.batches[number];
         let metadata = self.bytes.read(frame.metadata.clone())?;
@@ -211,7 +212,8 @@ impl<'a> Stored<'a> {
         picked.into_iter().collect()
     }
 
-    /// Reads those of a message's buffers, once what they claim is found possible and allowed.
+    /// Reads a message's `wanted` buffers, once the sizes that they claim are found possible and
+    /// allowed.
     fn body(
         &self,
         frame: &Frame,

@@ -16,7 +16,7 @@ use crate::schedule::share_out;
 
 const MAGIC: &[u8; 8] = b"KEYFOLD\n";
 const BLOCK: usize = 1 << 12;
-/// A thread hashes so many bytes at a time. In format 2 they were a block.
+/// A thread hashes this many bytes at a time. In format 2 they were a block.
 const SHARE: usize = 1 << 20;
 /// The version, the checksum and the magic, which every format ends with.
 const LAST: usize = 20;
@@ -109,11 +109,11 @@ fn check(found: &[u8], wanted: &[u8]) -> Result<()> {
 /// reader never sees damaged ones.
 pub(crate) struct Sealed<'a> {
     bytes: Bytes<'a>,
-    /// That of the stream.
+    /// The length of the IPC stream, without the trailer.
     pub(super) length: usize,
     /// The seconds since 1970 that its windows lie in.
     pub seconds: Range<i64>,
-    /// It differs between any two states, but for old ones that are equal.
+    /// The checksum, which differs between any two states, except for old ones that are equal.
     pub checksum: u64,
     /// The blocks' hashes, until all have been checked.
     unchecked: Option<Vec<u8>>,

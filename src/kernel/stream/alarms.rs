@@ -9,7 +9,8 @@ use std::collections::BinaryHeap;
 /// A time, and a session's slot.
 pub(super) type Alarm = (i128, u32);
 
-/// Each run has its earliest time, and its alarms from the latest on.
+/// A heap of sorted runs of alarms. Each run has its earliest time, and its alarms from the latest
+/// on.
 #[derive(Default)]
 pub(super) struct Alarms(BinaryHeap<(Reverse<i128>, Vec<Alarm>)>);
 

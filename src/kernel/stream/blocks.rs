@@ -20,7 +20,7 @@ const BITS_A_LEVEL: usize = 2;
 #[derive(Default)]
 pub(super) struct Blocks {
     pub slices: Shelf,
-    /// From the finest up. There are none while merging would shrink little.
+    /// The levels of blocks, from the finest up. There are none while merging would shrink little.
     levels: Vec<Level>,
 }
 
@@ -52,7 +52,7 @@ impl Blocks {
         !self.levels.is_empty()
     }
 
-    /// Keeps blocks from now on, for windows of so many slices, or with none stops keeping them.
+    /// Keeps the levels of blocks that suit windows of this many `slices`. With 0 it keeps none.
     pub fn fit(&mut self, slices: i64) {
         let count = (slices / 2).max(1).ilog2() as usize / BITS_A_LEVEL;
         self.levels.resize_with(count, || Level { blocks: Shelf::default(), built: 0..0 });

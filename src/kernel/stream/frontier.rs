@@ -10,14 +10,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::window::Firing;
 
-/// A push of so many rows shows how its times are spread, and outvotes a few bad ones.
+/// A push of this many rows shows how its times are spread, and outvotes a few bad ones.
 const MANY_ROWS: usize = 16;
 /// A stream that has had fewer may have had nothing but bad ones.
 const FEW_ROWS: u64 = 4;
-/// So many rows near the end of a push are not a few strays.
+/// This many rows near the end of a push are more than a few strays.
 const SUPPORTING_ROWS: usize = 8;
 const SAMPLED: usize = 64;
-/// The reach of a push of few rows is so many windows, within these bounds.
+/// The reach of a push of few rows is this many windows, within the two bounds below.
 const WINDOWS_A_REACH: i64 = 4;
 const SHORTEST_REACH: Duration = Duration::from_secs(30);
 const LONGEST_REACH: Duration = Duration::from_secs(15 * 60);
@@ -31,19 +31,20 @@ pub(crate) struct Frontier {
     /// The rows that were too far ahead to be believed when they came.
     pub rows_ahead: u64,
     rows_believed: u64,
-    /// That of the last advance.
+    /// The delay of the last advance.
     pub delay: i64,
-    /// What the last push had ahead.
+    /// The rows of the last push that were ahead.
     lead: Option<Lead>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 struct Lead {
-    /// How far those rows climb from among the earliest of them.
+    /// How far the rows that are ahead climb, from among the earliest of them.
     time: i64,
-    /// Those of them that are no later.
+    /// How many of them are no later than `time`.
     rows: u64,
-    /// If the push had little else, those rows and the ones of such pushes just before it.
+    /// If nearly all of the push was ahead: its rows that were, plus those of such pushes just
+    /// before it. Otherwise 0.
     moved_rows: u64,
 }
 
@@ -86,9 +87,9 @@ impl Lead {
 /// The longest steps that a climb through one push takes.
 #[derive(Clone, Copy)]
 struct Reach {
-    /// That of rows too few to show their spread.
+    /// The reach of a push whose rows are too few to show their spread.
     loose: i64,
-    /// That to a time which several rows share, and that to a lone row's.
+    /// The longest step to a time that several rows share, and to a lone row's time.
     coarse: i64,
     fine: i64,
 }
@@ -128,7 +129,7 @@ impl Times<'_> {
         self.parts.iter().flat_map(|part| part.iter().copied())
     }
 
-    /// In order. The stride is odd, so that rows which alternate are both seen.
+    /// A sorted sample of the times. The stride is odd, so that rows which alternate are both seen.
     fn sample(&self) -> Vec<i64> {
         let (stride, mut place) = ((self.len() / SAMPLED) | 1, 0);
         let mut sample = Vec::with_capacity(2 * SAMPLED);
@@ -165,7 +166,7 @@ impl Times<'_> {
         climb(if lower > 0 { reached[lower] } else { start }, &reached[lower..], reach.fine)
     }
 
-    /// In order.
+    /// The times after `time`, sorted.
     fn after(&self, time: i64) -> Vec<i64> {
         let mut later = Vec::from_iter(self.all().filter(|&other| other > time));
         later.sort_unstable();
@@ -181,13 +182,13 @@ fn climb(from: i64, sorted: &[i64], reach: i64) -> i64 {
 }
 
 impl Frontier {
-    /// Of a stream that believed every row.
+    /// The frontier of a stream that believed every row.
     pub fn at(time: Option<i64>) -> Self {
         Self { time, rows_believed: if time.is_some() { u64::MAX } else { 0 }, ..Self::default() }
     }
 
-    /// A push is judged by the last delay. So rows that a longer one brings within reach, as that of
-    /// the first advance may, are believed now.
+    /// Records an advance's delay. A push is judged by the last delay, so rows that a longer one
+    /// brings within reach, as the first advance's may, are believed now.
     pub fn set_delay(&mut self, delay: i64, firing: &Firing) {
         let is_longer = delay > std::mem::replace(&mut self.delay, delay);
         let reach =

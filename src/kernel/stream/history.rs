@@ -20,7 +20,7 @@ impl History {
         self.0 & 1 == 1
     }
 
-    /// That of one group which had both.
+    /// The history of a group that is merged from two.
     pub fn and(self, other: Self) -> Self {
         let panes = self.panes().saturating_add(other.panes());
         Self::new(panes, self.was_given() || other.was_given())

@@ -65,7 +65,7 @@ pub struct Stream {
 }
 
 impl Stream {
-    /// It has no groups yet.
+    /// A stream with these marks and no groups.
     pub fn new(cx: &Context, marks: Marks) -> Self {
         Self { marks, ledger: Ledger::new(cx), moved_at: Instant::now() }
     }
@@ -78,7 +78,7 @@ impl Stream {
         }
     }
 
-    /// Has rows from now on admitted by its watermark.
+    /// Makes the plan admit later rows by this stream's watermark.
     pub fn take_effect(&self, plan: &Plan) {
         let first_live = plan.windows.iter().flat_map(|slicer| &slicer.first_live);
         first_live.for_each(|window| window.store(Edge::at(plan, &self.marks).first_live, Relaxed));
@@ -92,7 +92,7 @@ impl Stream {
         }
     }
 
-    /// Its marks after an advance, or `None` at the end of the stream.
+    /// The stream's marks after an advance, or `None` at its end.
     pub fn moved(&self, cx: &Context, target: Target) -> Option<Marks> {
         self.marks.moved(&cx.plan, target, self.moved_at.elapsed())
     }
@@ -133,7 +133,7 @@ impl Stream {
         copy.advance(&step, Some(recent)).map(|()| step.into_batches())
     }
 
-    /// That of a checkpoint.
+    /// The schema of a checkpoint.
     pub fn schema(cx: &Context) -> Result<SchemaRef> {
         checkpoint::schema(cx)
     }
@@ -143,7 +143,7 @@ impl Stream {
         checkpoint::with_given(saved)
     }
 
-    /// Its groups and these recent ones, as rows of a checkpoint.
+    /// The stream's groups and the `recent` ones, as the batches of a checkpoint.
     pub fn batches(&mut self, cx: &Arc<Context>, recent: Exchange) -> Result<Vec<RecordBatch>> {
         let (schema, edge) = (checkpoint::schema(cx)?, Edge::at(&cx.plan, &self.marks));
         let save = |staged: Staged| staged.save(cx, &schema);
@@ -155,7 +155,7 @@ impl Stream {
         Ok(all.concat())
     }
 
-    /// Takes back the columns of one of those batches, and returns the groups that are recent.
+    /// Takes back the columns of one batch of a checkpoint, and returns the groups that are recent.
     pub fn restore(&mut self, cx: &Context, columns: &[ArrayRef]) -> Result<Vec<Groups>> {
         let (edge, mut recent) = (Edge::at(&cx.plan, &self.marks), Vec::new());
         for mut staged in Staged::load(cx, columns)? {

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 #[derive(Default)]
 pub(super) struct Live {
     by_key: Vec<Option<u32>>,
-    /// By key and start.
+    /// A key's further sessions, by key and start.
     others: BTreeMap<(u32, i64), u32>,
     len: usize,
 }

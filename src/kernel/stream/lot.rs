@@ -14,7 +14,8 @@ use crate::kernel::groups::Groups;
 /// leave them no accumulators.
 pub(super) struct Lot {
     pub groups: Groups,
-    /// It is empty if each group has the history that is usual where the lot is kept.
+    /// Each group's history. It is empty if all have the history that is usual where the lot is
+    /// kept.
     pub history: Vec<History>,
 }
 
@@ -45,7 +46,8 @@ impl Lot {
         Ok(Self { groups: self.groups.take(cx, some, transfer)?, history })
     }
 
-    /// A lot for each class of its `numbers`, with their share of those.
+    /// Splits the lot by the class of each group's number. Each new lot comes with its groups'
+    /// numbers.
     pub fn sort_out<C: Copy + Eq + std::hash::Hash>(
         mut self,
         cx: &Context,

@@ -21,7 +21,7 @@ pub(crate) struct Marks {
     pub latest_time: Option<i64>,
     pub dropped_rows: u64,
     pub missed_windows: u64,
-    /// No window of a recent row ends before this.
+    /// The earliest end of a window that has a recent row.
     pub(super) next_due: Option<i64>,
     #[serde(default)]
     pub frontier: Frontier,
@@ -37,13 +37,14 @@ pub(crate) struct Marks {
 #[derive(Clone, Copy)]
 pub(crate) enum Target {
     At(i64),
-    /// So many ticks behind the frontier.
+    /// This many ticks behind the frontier.
     Behind(i128),
     End,
 }
 
 impl Marks {
-    /// Reads those of a checkpoint of this format, whose lateness was so many ticks.
+    /// Reads the marks of a checkpoint of format `version`, which was saved under a `lateness` in
+    /// ticks.
     pub fn read(text: Option<&str>, version: u32, lateness: i128) -> Result<Self> {
         let marks = text.and_then(|text| serde_json::from_str::<Self>(text).ok());
         let marks =
@@ -94,7 +95,8 @@ impl Marks {
         true
     }
 
-    /// As they are after an advance, if the frontier last moved so long ago. The end has none.
+    /// The marks after an advance, given that the frontier has been `quiet` for so long. `None` at
+    /// the stream's end.
     pub(super) fn moved(mut self, plan: &Plan, target: Target, quiet: Duration) -> Option<Self> {
         let firing = plan.stream().1;
         let (by_rows, by_clock) = match target {

@@ -23,7 +23,7 @@ struct Session {
     start: i64,
     end: i64,
     history: History,
-    /// Whether it has a row that was in no pane.
+    /// Whether the session has a row that was in no pane.
     is_fresh: bool,
     /// When to look at it next, which may be sooner than it needs. `None` once it is gone.
     alarm: Option<i128>,
@@ -107,7 +107,7 @@ impl Sessions {
         Some(slot)
     }
 
-    /// Joins some sessions with those of ours that they overlap.
+    /// Adds some sessions, and joins each with the held ones that it overlaps.
     pub fn add(&mut self, cx: &Context, staged: Staged) -> Result<()> {
         let Staged { stage, mut groups, history, spans } = staged;
         let [firsts, lasts] = spans.expect("sessions have spans");

@@ -26,7 +26,7 @@ const LOTS_PLACED_TOGETHER: usize = 64;
 
 #[derive(Default)]
 pub(super) struct Shelf {
-    /// By their first number.
+    /// The pages, by the first number that each holds.
     pages: BTreeMap<i64, Page>,
     /// The history of a lot that brings none.
     usual: History,
@@ -35,7 +35,7 @@ pub(super) struct Shelf {
 #[derive(Default)]
 struct Page {
     last: i64,
-    /// Its groups, and those that room was made for. A key may be among them several times.
+    /// The page's groups, plus those that room was made for. A key may be among them several times.
     len: usize,
     lots: Vec<Lot>,
     /// The groups that it had when it was last merged.

@@ -18,7 +18,8 @@ use crate::schedule::lock;
 /// Beyond every time.
 const NEVER: i128 = 1 << 100;
 
-/// So many bytes of groups are as much worth a thread as a row is, since an advance has many waves.
+/// Every this many bytes of groups count as a row when threads are chosen, since an advance has
+/// many waves.
 const BYTES_A_ROW: usize = 128;
 
 /// A watermark, with the windows that it has reached.
@@ -43,7 +44,7 @@ impl Edge {
         Self::new(plan, wide(marks.watermark), wide(marks.expired_by))
     }
 
-    /// With no marks, the end of the stream.
+    /// The edge that some marks give, or with none, the end of the stream.
     pub fn after(plan: &Plan, marks: Option<&Marks>) -> Self {
         marks.map_or_else(|| Self::new(plan, NEVER, NEVER), |marks| Self::at(plan, marks))
     }
@@ -74,7 +75,7 @@ impl<'a> Step<'a> {
         }
     }
 
-    /// For a snapshot, whose windows are not really due.
+    /// Marks the step as a snapshot's, whose windows are not really due.
     pub fn early(self) -> Self {
         Self { timing: "early", ..self }
     }

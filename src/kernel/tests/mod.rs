@@ -7,6 +7,7 @@ mod data;
 mod model;
 mod order;
 mod reached;
+mod shrinking;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -19,6 +20,7 @@ use rayon::ThreadPoolBuilder;
 use self::data::Encoding;
 use self::model::{Model, Passes, Windows};
 use self::reached::{Reached, Trial};
+use self::shrinking::{at_most, check_seeds, show};
 use crate::coder::{Row, Value, rows_of};
 use crate::column::{HeadReader, IS_PORTABLE, NumberingLimits};
 use crate::tuning::Tuning;
@@ -117,6 +119,7 @@ impl Case {
         count: usize,
         distinct: &[usize],
     ) -> Self {
+        let count = at_most(count);
         // Nested values make the model too slow for a large table.
         let depth = if count > 1000 { 2 } else { 0 };
         let names: Vec<_> =
@@ -220,6 +223,7 @@ impl Case {
             _ => question,
         };
         let rows = rows_of(whole.schema_ref().fields(), whole.columns(), count).unwrap();
+        show(|| format!("{question:?} of {}\n{rows:?}", whole.schema()));
         Self {
             seed,
             rng: rng.fork(),
@@ -302,7 +306,7 @@ impl Case {
 #[test]
 fn answers_agree_with_the_model() {
     let (mut unmerged, mut reached) = (0, Reached::default());
-    for seed in seeds(0..700) {
+    check_seeds(seeds(0..700), |seed| {
         let mut case = Case::new(seed, false);
         let options = case.options();
         let answer = match case.rng.u8(..3) {
@@ -322,7 +326,7 @@ fn answers_agree_with_the_model() {
         unmerged += usize::from(answer.report().strategy().contains("ascending"));
         reached.note(&answer);
         case.check(&[answer], case.rows.len());
-    }
+    });
     reached.check(Trial::Plain);
     assert!(50 * unmerged > seeds(0..700).count(), "only {unmerged} cases had ascending keys");
 }
@@ -344,7 +348,7 @@ fn large_answers_agree_with_the_model_under_the_thresholds_that_ship() {
 
 #[test]
 fn states_merge_in_any_order_and_in_partitions() {
-    for seed in seeds(1000..1300) {
+    check_seeds(seeds(1000..1300), |seed| {
         let mut case = Case::new(seed, true);
         let count = case.rng.usize(1..4);
         let mut states = Vec::new();
@@ -367,12 +371,12 @@ fn states_merge_in_any_order_and_in_partitions() {
         };
         let answers: Vec<_> = (0..count).map(finish).collect();
         case.check(&answers, case.rows.len());
-    }
+    });
 }
 
 #[test]
 fn snapshots_and_resumed_state_follow_the_rows_so_far() {
-    for seed in seeds(2000..2120) {
+    check_seeds(seeds(2000..2120), |seed| {
         let mut case = Case::new(seed, true);
         let mut rows = 0;
         let options = case.options();
@@ -394,7 +398,7 @@ fn snapshots_and_resumed_state_follow_the_rows_so_far() {
             case.check(&[running.snapshot().unwrap()], rows);
         }
         case.check(&[running.finish().unwrap()], rows);
-    }
+    });
 }
 
 #[test]
@@ -402,7 +406,7 @@ fn answers_under_tiny_limits_agree_with_the_model() {
     let mut spilled = 0;
     let (mut refused, mut reached) = (0, Reached::default());
     let seeds = seeds(3000..3080);
-    for seed in seeds.clone() {
+    check_seeds(seeds.clone(), |seed| {
         let rng = &mut Rng::with_seed(seed);
         let count = rng.choice([20, 150, 300, 300, 400, 400, 500, 500]).unwrap();
         let mut case = Case::of_size(seed, rng, true, count, &[1, 3, 20, 200]);
@@ -418,7 +422,7 @@ fn answers_under_tiny_limits_agree_with_the_model() {
             Err(Error::MemoryLimit { .. }) => refused += 1,
             Err(error) => panic!("seed {seed}: {error}"),
         }
-    }
+    });
     reached.check(Trial::TinyMemory);
     assert!(
         2 * spilled > seeds.clone().count() && 5 * refused < seeds.count(),

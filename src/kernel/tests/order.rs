@@ -8,7 +8,7 @@ use arrow::array::{Int64Array, RecordBatch};
 
 use super::model::{compare, get, is_close, reversed};
 use super::reached::{Reached, Trial};
-use super::{Case, seeds};
+use super::{Case, check_seeds, seeds};
 use crate::coder::{Row, Value};
 use crate::{Agg, Aggregator, Error, GroupBy, RunOptions};
 
@@ -22,7 +22,7 @@ fn by_term(a: &Row, b: &Row, (column, descends): &(String, bool)) -> Ordering {
 #[test]
 fn limited_answers_are_the_start_of_whole_ones() {
     let mut reached = Reached::default();
-    for seed in seeds(5000..5400) {
+    check_seeds(seeds(5000..5400), |seed| {
         let mut case = Case::new(seed, seed % 4 == 0);
         let ranks = [
             ("n", Agg::count()),
@@ -81,7 +81,7 @@ fn limited_answers_are_the_start_of_whole_ones() {
             }
         };
         let found = match answer {
-            Err(Error::MemoryLimit { .. }) => continue,
+            Err(Error::MemoryLimit { .. }) => return,
             answer => answer.unwrap_or_else(|error| panic!("seed {seed}: {error}")),
         };
         assert_eq!(found.schema(), schema);
@@ -94,7 +94,7 @@ fn limited_answers_are_the_start_of_whole_ones() {
             is_close(&cells(&found), &cells(&wanted), 1e-6),
             "seed {seed}: {found:?} is not {wanted:?} by {terms:?}"
         );
-    }
+    });
     reached.check(Trial::Limits);
 }
 

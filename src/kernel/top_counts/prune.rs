@@ -22,7 +22,8 @@ use crate::kernel::order::Pruning;
 use crate::kernel::strategy::Strategy;
 use crate::kernel::table::Table;
 
-/// So many totals stay in the nearest cache, and make it unlikely that two large counts share one.
+/// This many totals stay in the nearest cache, and make it unlikely that two large counts share
+/// one.
 const CACHED_TOTALS: usize = 1 << 14;
 
 /// The tags of one set of groups or of rows that are still in the running, and their places in it.
@@ -83,7 +84,7 @@ impl Bar {
     }
 }
 
-/// For each of `parts`, those that could be of a group whose count is at least `least`.
+/// For each of `parts`, the tags that could belong to a group whose count is at least `least`.
 fn contenders(parts: &[&[Tag]], least: u64) -> Vec<Contenders> {
     let needed = least.clamp(2, Tag::MOST_WEIGHT.into()) as u16;
     let bar = Bar { needed, keeps_ties: least < 2 };
@@ -110,8 +111,9 @@ fn contenders(parts: &[&[Tag]], least: u64) -> Vec<Contenders> {
     all
 }
 
-/// Those of a partition's groups that could win, given that no count under `least` can, and some others.
-/// All its rows must be among the `tagged`, where it has this `place`.
+/// Merges the groups of a partition that could win, given that no count under `least` can. Some
+/// others come along. All the partition's rows must be among the `tagged`, where it has this
+/// `place`.
 pub fn merge_contenders(
     cx: &Context,
     groups: Vec<Groups>,

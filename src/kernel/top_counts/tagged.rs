@@ -10,23 +10,23 @@ use crate::kernel::context::Context;
 use crate::kernel::table::{Table, keys_and_columns};
 
 pub struct TaggedRows {
-    /// Those of the keys, and then the projected ones.
+    /// The key columns, and then the projected ones.
     columns: Vec<ArrayRef>,
-    /// In order of their partitions.
+    /// The tags, in order of their partitions.
     tags: Vec<Tag>,
     bounds: Vec<u32>,
     pub size: usize,
-    /// Its rows, and about what they would take if they were copied after all.
+    /// How many rows the tags stand for, and about their bytes if they were copied after all.
     pub rows: usize,
     pub copied_size: usize,
-    /// Those of the first partition, until the exchange has taken them for its census.
+    /// The first partition's hashes, until the exchange has taken them for its census.
     pub hashes: Vec<u32>,
     /// A count that the worker has seen enough groups reach.
     pub least_count: u64,
 }
 
 impl TaggedRows {
-    /// There is a tag for each of the `routes`.
+    /// Deals the `tags` to partitions by their `routes`, of which each has one.
     pub fn new(
         cx: &Context,
         columns: Vec<ArrayRef>,
@@ -50,8 +50,8 @@ impl TaggedRows {
         }
     }
 
-    /// What it counts for when the exchange weighs a merge: twice the copied rows that would take as much
-    /// room, since a merge needs room for both, and at most one a tag.
+    /// How many items these count for when the exchange weighs a merge: twice the copied rows that
+    /// would take as much room, since a merge needs room for both, and at most one a tag.
     pub fn items(&self) -> usize {
         (2 * self.size * self.rows).div_ceil(self.copied_size.max(1)).min(self.tags.len())
     }
@@ -66,7 +66,7 @@ impl TaggedRows {
         gather_plain(&self.columns, rows)
     }
 
-    /// All of its rows.
+    /// Copies of all the tagged rows.
     pub fn copied(&self) -> Result<Vec<ArrayRef>> {
         self.gather(self.tags.iter().copied())
     }

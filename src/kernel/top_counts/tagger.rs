@@ -20,9 +20,9 @@ const LEAST_SORTED: usize = 1024;
 pub struct Tagger {
     /// Whether pruning is likely to drop much. Gathering all rows in the end would be slow.
     pub is_promising: bool,
-    /// One for each run of cold rows in this morsel.
+    /// The route of each run of cold rows in this morsel.
     routes: Vec<u64>,
-    /// Where those start, if all the morsel's rows are cold.
+    /// The row at which each run starts, if all the morsel's rows are cold.
     starts: Vec<u32>,
     /// Scratch.
     tags: Vec<Tag>,
@@ -111,8 +111,9 @@ impl Tagger {
         Ok(tagged)
     }
 
-    /// Each row's rank by the key that breaks ties, and the last that a count of 1 can win with. As
-    /// many keys as the limit keeps have that rank or less. There are none if no such count can win.
+    /// Each row's rank by the key that breaks ties, and the last rank with which a count of 1 can
+    /// win. As many keys as the limit keeps have that rank or less. There are no ranks if no such
+    /// count can win.
     fn first_by_key(&mut self, cx: &Context, columns: &[ArrayRef]) -> Result<(Vec<u64>, u64)> {
         let pruning = cx.plan.pruning().filter(|_| self.least_count < 2);
         let Some(&Pruning { limit, tie_break: Some(term), .. }) = pruning else {

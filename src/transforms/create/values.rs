@@ -21,7 +21,8 @@ const BUNDLE_ROWS: usize = 1 << 13;
 pub(super) enum Held<T> {
     /// Encoded when the transform is applied.
     Own(Vec<T>),
-    /// Likewise, unless their coder is faithful. It will then take them all, whenever it is asked.
+    /// Encoded when the transform is applied, unless their coder is faithful. They have been
+    /// checked, so it will then take them all whenever it is asked.
     Checked(SharedSlice<T>, Option<Copier<T>>),
     /// Encoded by the run that needs them.
     Shared(SharedSlice<T>, Option<Copier<T>>),

@@ -15,7 +15,7 @@ use crate::pipeline::{Block, Times, WindowForm, Windows};
 pub(super) const KEY: usize = 0;
 pub(super) const VALUE: usize = 1;
 pub(super) const TIMESTAMP: usize = 2;
-/// Where windows are assigned, this has the times that they go by.
+/// The column of windows' starts or, where windows are assigned, of the times that decide them.
 pub(super) const WINDOW_START: usize = 3;
 pub(super) const WINDOW_END: usize = 4;
 pub(super) const FIRST_PROJECTION: usize = 5;
@@ -29,7 +29,7 @@ pub(super) struct Feed<V> {
 }
 
 impl<V: 'static> Feed<V> {
-    /// Of values, which may have their keys beside them.
+    /// The kernel's rows for a block of values, which may have their keys beside them.
     pub fn of_values(&self, block: &Block<'_, V>) -> Result<Vec<Rows>> {
         let keys = block.keys.clone().map(|keys| vec![keys]);
         self.rows(block, keys, block.elements.encoded.as_ref(), |value| value)

@@ -57,7 +57,7 @@ impl<V: 'static> Grouping<V> {
         }
     }
 
-    /// Those that close its windows. The global window closes only at the end.
+    /// The watermarks that close this grouping's windows. The global window closes only at the end.
     fn watermarks(&self) -> Option<&[i64]> {
         self.windowing.watermarks.as_deref().filter(|_| self.windowing.form != WindowForm::Global)
     }

@@ -1,4 +1,4 @@
-"""Questions to and from JSON. The library decides its form, which `docs/state-format.md` specifies."""
+"""Questions to and from JSON, whose form `docs/state-format.md` specifies."""
 
 from __future__ import annotations
 

@@ -165,7 +165,8 @@ impl Source {
         untyped.map(|field| field.name().clone()).collect()
     }
 
-    /// So many rows of nulls, for when only a count or the names of the columns are needed.
+    /// A source of null columns, for when only a count of rows or the names of the columns are
+    /// needed.
     #[staticmethod]
     fn of_nulls(names: Vec<String>, rows: usize) -> Self {
         let columns = vec![Arc::new(NullArray::new(rows)) as ArrayRef; names.len()];

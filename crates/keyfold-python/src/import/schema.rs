@@ -21,7 +21,8 @@ pub fn check_depth(column: &FFI_ArrowSchema, most: usize) -> Result<(), String> 
     Ok(())
 }
 
-/// Each with its place. If one is missing, the others stand in as nulls, for the error to list.
+/// The `used` fields, each with its place in the schema. If one is missing, the other fields stand
+/// in as nulls, so that the error can list them.
 pub fn used_fields(
     py: Python<'_>,
     schema: &FFI_ArrowSchema,

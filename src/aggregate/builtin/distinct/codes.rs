@@ -12,9 +12,9 @@ use crate::aggregate::values::{Codes, ValueForm};
 use crate::column::{SEEDS, SPREAD, ScalarColumn, Selection, fold, prefetch};
 use crate::error::Result;
 
-/// Up to here, comparing each code with all before it beats hashing them.
+/// In a list of up to this many codes, comparing each with all before it beats hashing them.
 const SHORT_LIST: usize = 16;
-/// From this length on, an eighth of a list or less tells how much it repeats.
+/// From this length on, a sample of an eighth of a list or less tells how much it repeats.
 const LEAST_SAMPLED: usize = 512;
 
 pub struct DistinctCodes {

@@ -94,11 +94,12 @@ impl<V: Values> Distinct<V> {
 
 /// Rows ahead of the one that is added, for whose place to ask; twice that, for its group's state.
 const AHEAD: usize = 12;
-/// With up to so many bits for all groups, nothing need be asked for.
+/// If all groups' sets together have at most this many bits, they stay in the cache and need no
+/// prefetching.
 const CACHED_BITS: usize = 1 << 21;
 
 impl<V: Values> CountDistinct<V> {
-    /// A group's records, which its numbers become if it has those.
+    /// A group's set of records. A group that still has numbers is converted first.
     #[inline(always)]
     fn records<'a>(&self, state: &'a mut Distinct<V>) -> &'a mut Set<V> {
         if let Distinct::Numbers(numbers) = state {

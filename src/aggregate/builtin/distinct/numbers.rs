@@ -10,7 +10,7 @@ use crate::column::prefetch;
 
 /// All numbers are below this, so that a bit for each fits the cache.
 pub const NUMBERS: u32 = 1 << 22;
-/// So few words of bits are never more than a list is worth.
+/// A bit set of up to this many words is always small enough to replace a list.
 const FEW_WORDS: usize = 8;
 
 const INLINE: usize = 4;
@@ -68,7 +68,8 @@ impl NumberSet {
         }
     }
 
-    /// Takes the form that best holds so many more numbers, which need so many words of bits.
+    /// Becomes a list or a bit set, whichever best holds `incoming` more numbers, whose bits would
+    /// need `words`.
     fn make_room(&mut self, incoming: usize, words: usize) {
         let (before, count) = (self.bound(), self.settle());
         let words = words.max(match self {
@@ -127,7 +128,7 @@ impl NumberSet {
         matches!(self, Self::List(list) if list.is_empty())
     }
 
-    /// At least the count.
+    /// An upper bound on the count of distinct numbers.
     pub fn bound(&self) -> usize {
         match self {
             Self::List(list) => list.len(),
@@ -168,7 +169,8 @@ fn mark(words: &mut [u64], numbers: &[u32]) {
 /// Moves the distinct numbers to the front, and counts them.
 fn drop_repeats(numbers: &mut [u32]) -> usize {
     thread_local! {
-        /// All unset between calls. Clearing new ones for each list would cost more than the list does.
+        /// A bit for each number, all unset between calls. Clearing new bits for each list would
+        /// cost more than the list does.
         static MARKS: Cell<Vec<u64>> = const { Cell::new(Vec::new()) };
     }
     let mut marks = MARKS.take();

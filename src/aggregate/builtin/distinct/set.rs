@@ -28,7 +28,7 @@ pub type Records = SmallVec<[u64; 2]>;
 pub(super) trait Values: Send + Sync + Sized + 'static {
     type Form: ValueForm;
 
-    /// The words that every record has, which are those that it is hashed by.
+    /// The words that every record begins with. A record is hashed by these alone.
     const LEAST_WORDS: usize;
     /// A list that has fewer words only grows, since settling it would cost more than it could save.
     const LEAST_SETTLED: usize;
@@ -37,7 +37,8 @@ pub(super) trait Values: Send + Sync + Sized + 'static {
 
     /// The number of each row's value. Once a value has had none, no later one has.
     fn numbers(&self, column: &Column<Self>, rows: Selection<'_>) -> Option<Vec<u32>>;
-    /// Turns the numbers that others gave some values into ours, and says whether it could.
+    /// Translates `numbers` from the numbering of `from` into this one's, and says whether it
+    /// could.
     fn renumber(&self, numbers: &mut NumberSet, from: &Self) -> bool;
     /// Adds the records of the values that have these numbers.
     fn add_spelled(&self, set: &mut Set<Self>, numbers: &[u32], unsharded: usize);
@@ -64,7 +65,7 @@ pub(super) trait Values: Send + Sync + Sized + 'static {
 }
 
 enum Lists {
-    /// With their number, while they are known to have no repeats.
+    /// One list, with its count of records while it is known to have no repeats.
     Whole(Records, Option<NonZeroU32>),
     Sharded(Box<[Records; SHARDS]>),
 }
@@ -127,7 +128,7 @@ impl<V: Values> Set<V> {
         }
     }
 
-    /// Has `append` add `count` distinct records of so many `words` in all.
+    /// Calls `append`, which adds `count` distinct records that take `words` in all.
     #[inline(always)]
     pub fn add_distinct(
         &mut self,
@@ -148,8 +149,8 @@ impl<V: Values> Set<V> {
         }
     }
 
-    /// Whether the set has few words, and this among them. Those lie where the next would be written,
-    /// and looking through them keeps a set of few values from growing at all.
+    /// Whether the set is small and holds `word`. Its words lie where the next would be written, so
+    /// the search is cheap, and it keeps a set of few values from growing at all.
     #[inline(always)]
     pub fn is_small_with(&self, word: u64) -> bool {
         matches!(&self.0, Lists::Whole(whole, _) if whole.len() <= MOST_SEARCHED && whole.iter().fold(false, |found, &known| found | (known == word)))

@@ -185,14 +185,14 @@ fn append(
     prefetch(list, list.len() + 8);
 }
 
-/// Gives a head's first slot of so many, which are a power of two.
+/// Maps a head to its first slot in a table of `slots`, which is a power of two.
 #[inline(always)]
 fn home_among(slots: usize) -> impl Fn(Head) -> usize {
     let ([_, _, first, second], shift) = (SEEDS.sets, 64 - slots.ilog2());
     move |head| (fold(head[0] ^ first, head[1] ^ second).wrapping_mul(SPREAD) >> shift) as usize
 }
 
-/// The first place of each string among some `places` of a block. A slot has one of those, from 1.
+/// The first place of each distinct string among some `places` of a block.
 fn distinct_places(heads: &[Head], long: &LongRows, places: Range<usize>) -> Vec<usize> {
     let mut slots = vec![0_u32; (4 * places.len()).next_power_of_two()];
     let (home, mask) = (home_among(slots.len()), slots.len() - 1);

@@ -48,7 +48,7 @@ fn over<const N: usize>(statistic: Statistic<N>, arguments: Arguments) -> Arc<dy
     }
 }
 
-/// Has the deviation of times taken as that of integers, and given as a length of time.
+/// Makes a deviation of times run on their ticks, and give a length of time.
 fn in_ticks(arguments: &mut Arguments) {
     use DataType::*;
     if let &Interval(unit) = arguments.operands[0].data_type() {

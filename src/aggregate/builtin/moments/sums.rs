@@ -14,7 +14,7 @@ pub struct Sums<const N: usize> {
     pub origin: [f64; N],
     distances: [f64; N],
     squares: [f64; N],
-    /// Of two variables' distances.
+    /// The sum of the products of two variables' distances.
     product: f64,
     pub count: u64,
 }
@@ -26,7 +26,7 @@ impl<const N: usize> Default for Sums<N> {
 }
 
 impl<const N: usize> Sums<N> {
-    /// Each variable is its value plus its rest.
+    /// Adds one row. Each variable is its value plus the rest that a float could not hold.
     #[inline(always)]
     pub fn add(&mut self, values: [f64; N], rests: [f64; N]) {
         if self.count.is_multiple_of(CENTRING_ROWS) {
@@ -82,7 +82,7 @@ impl<const N: usize> Sums<N> {
 pub struct Moments<const N: usize> {
     pub count: f64,
     pub origin: [f64; N],
-    /// From the origin.
+    /// Each variable's mean, as a distance from its origin.
     pub mean: [f64; N],
     /// The sums of squared distances from the mean, and of their products.
     pub squares: [f64; N],
@@ -90,7 +90,7 @@ pub struct Moments<const N: usize> {
 }
 
 impl<const N: usize> Moments<N> {
-    /// About the float that is nearest to the mean.
+    /// The same moments as sums of distances from the float that is nearest to the mean.
     pub fn sums(&self) -> Sums<N> {
         let origin: [f64; N] = from_fn(|n| self.origin[n] + self.mean[n]);
         let mean: [f64; N] = from_fn(|n| self.mean[n] - (origin[n] - self.origin[n]));

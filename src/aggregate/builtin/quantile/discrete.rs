@@ -45,7 +45,7 @@ impl<K: Kind> Kind for Discrete<K> {
     }
 }
 
-/// For values that have no codes.
+/// The discrete quantile of values that have no 64-bit codes.
 pub struct OfStrings {
     pub form: Strings,
     pub shares: Vec<Share>,

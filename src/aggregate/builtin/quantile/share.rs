@@ -37,7 +37,8 @@ impl Share {
         self.whole_parts_of(count).unwrap_or_else(|| at_least() as u64).saturating_sub(1)
     }
 
-    /// As `place`, with no rounding. The way to the next rank is a part and its whole.
+    /// As `place`, with no rounding: the rank below, and the way to the next as a numerator and a
+    /// denominator.
     pub fn exact_place(self, count: u64) -> (u64, [u64; 2]) {
         if let Some(rank) = self.whole_parts_of(count - 1) {
             return (rank, [0, self.whole]);

@@ -28,7 +28,7 @@ impl Digits {
         }
     }
 
-    /// `None` unless every one of the rows fits 64 bits, as most do.
+    /// The rows' digits as `i64`s, or `None` unless every one fits, as most do.
     pub fn words(&self, rows: Selection<'_>) -> Option<Vec<i64>> {
         match self {
             Self::Narrow(scalar, column) => {

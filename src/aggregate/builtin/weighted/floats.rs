@@ -56,7 +56,7 @@ trait Products: Total<Term = f64> {
 
     fn add_product(&mut self, value: f64, weight: f64);
 
-    /// This over `weight × 10^scale`, unless the weight is 0.
+    /// Divides this sum by `weight × 10^scale`, unless the weight is 0.
     fn over(&self, weight: &Self, scale: i32) -> Option<f64>;
 }
 

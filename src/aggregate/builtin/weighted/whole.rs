@@ -19,7 +19,7 @@ use crate::expr::product;
 /// More than a sum of 2^64 products of the widest decimals takes.
 const MOST_BYTES: usize = 128;
 
-/// With its own alignment, an `i128` would make each state a third larger.
+/// An `i128` with a smaller alignment. With its own, it would make each state a third larger.
 #[derive(Clone, Copy, Default)]
 #[repr(Rust, packed(8))]
 struct Low(i128);

@@ -28,16 +28,17 @@ pub struct Exchange {
     /// Groups that are not sorted into partitions yet.
     unpartitioned: Vec<Groups>,
     unsorted: Amount,
-    /// None until there is enough to need them.
+    /// Empty until there is enough state to need partitions.
     pub partitions: Vec<Partition>,
     pub waiting: Vec<PartitionedRows>,
     pub tagged: Vec<TaggedRows>,
-    /// They stay apart while the input ascends.
+    /// Groups that need no merging. They stay apart while the input ascends.
     whole: WholeGroups,
     /// The rows and groups that merging would go through, and their bytes.
     items: usize,
     bytes: usize,
-    /// What the rows that wait, and those that are tagged, may come to take beyond those bytes.
+    /// The bytes beyond `bytes` that waiting rows, and tagged rows, may come to take once they are
+    /// unpacked.
     of_waiting: usize,
     of_tagged: usize,
     /// The bytes at which to look again at whether merging would pay.
@@ -46,9 +47,9 @@ pub struct Exchange {
     backlog: usize,
     /// About how many groups a partition has.
     pub expected: usize,
-    /// Of the keys in memory.
+    /// Estimates the distinct keys in memory.
     census: Census,
-    /// Of those that were spilled.
+    /// Estimates the distinct keys that were spilled.
     spilled: Census,
     /// About the bytes of a row or group that arrives, as of the last look.
     item_bytes: usize,
@@ -84,7 +85,7 @@ impl Exchange {
         self.unpartitioned.is_empty() && self.partitions.is_empty() && self.whole.groups.is_empty()
     }
 
-    /// Those that wait to be merged.
+    /// The bytes that wait to be merged.
     pub fn bytes(&self) -> usize {
         self.bytes
     }
@@ -100,7 +101,8 @@ impl Exchange {
         self.receive_from_worker(cx, handoff);
     }
 
-    /// Has whole groups merged like any others, once they are no longer sure to be whole.
+    /// Hands whole groups over to be merged like any others, once they are no longer sure to be
+    /// whole.
     fn review_whole_groups(&mut self, cx: &Context) {
         if !cx.strategies.is_open(Strategy::AscendingKeys) {
             for groups in take(&mut self.whole).groups {
@@ -109,7 +111,7 @@ impl Exchange {
         }
     }
 
-    /// While keys may ascend, a worker must hand off each morsel's span.
+    /// Takes a worker's handoff. While keys may ascend, a worker must hand off each morsel's span.
     pub fn receive_from_worker(&mut self, cx: &Context, handoff: Handoff) {
         let size = handoff.size();
         match handoff {
@@ -168,8 +170,8 @@ impl Exchange {
         self.finish_chores(cx, threads)
     }
 
-    /// Lets more wait beside an input of so many bytes that is all in memory, since each merge on the
-    /// way takes in all groups again.
+    /// Lets more bytes wait beside a large input that is all in memory, since each merge on the way
+    /// takes in all groups again.
     pub fn expect(&mut self, cx: &Context, input_bytes: usize) {
         self.backlog = self.backlog.max((input_bytes / 2).min(cx.tuning.most_backlog_bytes));
         self.next_look = self.next_look.max(self.backlog);
@@ -201,7 +203,7 @@ impl Exchange {
         self.untag(cx, threads)
     }
 
-    /// Gives each partition's table so many threads' shares, unless memory is ample.
+    /// Limits each partition's table to `shares` threads' shares of memory, unless memory is ample.
     fn limit_tables(&mut self, cx: &Context, shares: usize) {
         let most = self.is_tight(cx).then(|| shares * cx.memory.partition_bytes());
         self.partitions.iter_mut().for_each(|partition| partition.most_bytes = most);
@@ -284,8 +286,8 @@ impl Exchange {
         free(cx, threads, waiting)
     }
 
-    /// Gives each partition several threads' shares, if those spare it being split on disk. Returns the
-    /// threads that can then merge at once.
+    /// Gives each partition several threads' shares of memory, if that spares it being split on
+    /// disk. Returns how many threads can then merge at once.
     fn widen_shares(&mut self, cx: &Context, threads: usize) -> usize {
         self.spilled.join(&self.census);
         let groups = self.spilled.count();
@@ -295,8 +297,8 @@ impl Exchange {
         threads.min(cx.most_threads() / shares)
     }
 
-    /// Puts everything into partitions, as few as keep `threads` busy and tables in the cache. If memory
-    /// is tight, it returns the threads that may merge those at once.
+    /// Puts everything into partitions, as few as keep `threads` busy and tables in the cache. If
+    /// memory is tight, it returns how many threads may merge at once.
     pub fn close(&mut self, cx: &Context, threads: usize) -> Result<Option<usize>> {
         self.review_whole_groups(cx);
         let is_tight = self.is_tight(cx);
@@ -321,7 +323,8 @@ impl Exchange {
         Ok(is_tight.then(|| self.widen_shares(cx, threads)))
     }
 
-    /// A copy that shares nothing that changes. Ours is merged first, so repeated copies stay cheap.
+    /// A copy that shares nothing that changes. This exchange is merged first, so repeated copies
+    /// stay cheap.
     pub fn fork(&mut self, cx: &Context, threads: usize) -> Result<Self> {
         cx.strategies.tell(Event::GroupsMingled);
         self.review_whole_groups(cx);

@@ -134,7 +134,7 @@ impl Exchange {
         Arc::into_inner(merge).map(|merge| merge.waiting)
     }
 
-    /// Has all threads do the chores that are left.
+    /// Does the chores that are left, on all threads.
     pub(super) fn finish_chores(&mut self, cx: &Context, threads: usize) -> Result<()> {
         let done = cx.team.map(threads, take(&mut self.chores.left), |chore| chore.run(cx))?;
         let merged_rows = done.into_iter().filter_map(|done| self.end_chore(cx, done)).last();

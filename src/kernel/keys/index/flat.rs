@@ -27,7 +27,7 @@ const KEYS_A_STRAY: usize = 16;
 pub(super) struct Flat {
     /// See [`Tuning::roomy_slots`](crate::tuning::Tuning::roomy_slots).
     roomy_slots: usize,
-    /// The keys that it was asked for so far, which earn it those slots.
+    /// The keys that have been looked up so far. An index earns roomy slots by being used.
     lookups: usize,
     /// The id of a key, or [`ABSENT`].
     slots: Vec<u32>,
@@ -119,7 +119,8 @@ impl Flat {
         }
     }
 
-    /// Each way of looking up counts the keys that were not in their first slots.
+    /// Looks keys up one after another. Like the other two ways, it counts the keys that were not
+    /// in their first slots.
     #[inline(always)]
     fn lookup_in_turn<const WIDTH: usize>(
         &mut self,
@@ -152,7 +153,7 @@ impl Flat {
         }
     }
 
-    /// For keys that are expected to be new.
+    /// Looks up keys that are expected to be new.
     #[inline(always)]
     fn lookup_new<const WIDTH: usize>(
         &mut self,

@@ -15,7 +15,7 @@ const MOST_WORDS: usize = 4;
 
 pub(super) struct Hashed {
     flat: Flat,
-    /// Those of the held keys, if they have many words.
+    /// The digest of each held key, if keys have many words.
     digests: Vec<u64>,
     /// The keys that will be held in the end, about.
     expected: usize,
@@ -141,7 +141,8 @@ fn digests(keys: &Keys, rows: Range<usize>) -> Vec<u64> {
     keys.words[rows.start * width..rows.end * width].chunks_exact(width).map(digest).collect()
 }
 
-/// Gives new keys their long strings, and returns the rows whose own are not those of their ids.
+/// Gives new keys their long strings, and returns the rows whose long strings differ from those of
+/// the keys that they matched.
 fn confirm_strings(held: &mut Keys, probe: &Keys, start: usize, ids: &[u32]) -> Vec<usize> {
     let total = held.len();
     let mut differing = Vec::new();

@@ -23,7 +23,7 @@ use crate::kernel::strategy::Strategy;
 struct Found {
     ids: Vec<u32>,
     rows: Range<usize>,
-    /// Those of the rows that have ids, unless all do.
+    /// The rows that have ids, or `None` if all do.
     listed: Option<Vec<u32>>,
     pattern: Pattern,
     has_spare: bool,
@@ -44,7 +44,7 @@ impl Found {
 }
 
 impl Worker {
-    /// Folds rows into the table, and returns those that a frozen one lacks, whose keys are then cold.
+    /// Folds rows into the table. Returns the cold rows, whose keys a frozen table lacks.
     pub(super) fn fold(
         &mut self,
         cx: &Context,

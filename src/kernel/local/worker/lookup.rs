@@ -15,8 +15,8 @@ use crate::kernel::local::policy::Mode;
 use crate::kernel::strategy::Strategy;
 
 impl Worker {
-    /// Finds the group of each of some rows that is `picked`. Returns which those are, how their
-    /// groups repeat, and whether their keys are in the block.
+    /// Finds the group of each of some `rows` that is `picked`. Returns which rows those are, how
+    /// their groups repeat, and whether `self.block` now has a key for each.
     pub(super) fn look_up(
         &mut self,
         cx: &Context,

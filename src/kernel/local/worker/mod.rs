@@ -37,7 +37,7 @@ pub struct Worker {
     retries: Retries,
     stats: TableStats,
     gauge: Gauge,
-    /// About those of a row of the current morsel.
+    /// About the bytes of a row of the current morsel.
     row_bytes: usize,
     cold: ColdRows,
     block: Keys,
@@ -159,7 +159,8 @@ impl Worker {
         Ok(())
     }
 
-    /// Has the next block packed as the keys that it joins now are, or each would be packed twice.
+    /// Moves the block to the newest layout if the keys that it joins have moved, or each block
+    /// would be packed twice.
     fn follow_layout(&mut self, cx: &Context) {
         if self.block.layout().has_numbers() {
             cx.strategies.note(Strategy::Numbers);
@@ -174,7 +175,7 @@ impl Worker {
         }
     }
 
-    /// Lets go of all that is the caller's.
+    /// Drops or copies all that points into the caller's input.
     pub fn release_input(&mut self) -> Result<()> {
         self.dictionaries = Dictionaries::default();
         self.cold.copy_input()

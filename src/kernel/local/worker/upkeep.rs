@@ -58,7 +58,7 @@ impl Worker {
         Ok(())
     }
 
-    /// What follows a table that is given up.
+    /// The mode that follows a table that is given up.
     fn next_mode(&mut self, cx: &Context) -> Mode {
         if self.mode != Mode::Appending {
             self.retries.note(&cx.tuning, self.stats.has_paid(self.table.len()));
