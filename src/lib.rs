@@ -32,6 +32,20 @@
 //!
 //! An answer does not depend on threads, batch sizes, hot-key spread or spilling, except that plain
 //! float arithmetic depends on order; [`Agg::exact`] sums do not. Groups come in no promised order.
+//!
+//! # Beyond one call
+//!
+//! - **Memory.** Every run has a limit, by default half of what the process may still use, and
+//!   spills to disk past it. [`RunOptions`] sets another.
+//! - **Saved state.** An [`Aggregator`] takes batches one at a time, and saves its [`State`], which
+//!   merges with others and answers coarser questions. A [`Store`] keeps such state in daily parts.
+//!   State opens in every later release. See [`manual::state`].
+//! - **Streams.** With [`Panes`](window::Panes), windows close as a watermark passes them, and late
+//!   rows are counted or taken. See [`manual::streams`].
+//! - **Limits.** keyfold has no joins, SQL or file formats. Past one of its
+//!   [numeric limits](manual::guide#limits), it gives an [`Error`] at once.
+//!
+//! The whole [`manual`] is here too. Start with its [guide](manual::guide).
 
 mod aggregate;
 mod batch;
@@ -98,19 +112,10 @@ pub mod prelude {
     pub use crate::{Agg, Aggregator, Answer, GroupBy, RunOptions, State, col, when};
 }
 
-/// Runs the Rust in the README and the manual as tests.
+#[cfg(doc)]
+pub mod manual;
+
+/// Runs the README's Rust as a test.
 #[cfg(doctest)]
-mod manual {
-    #[doc = include_str!("../README.md")]
-    struct Readme;
-    #[doc = include_str!("../docs/guide.md")]
-    struct Guide;
-    #[doc = include_str!("../docs/expressions.md")]
-    struct Expressions;
-    #[doc = include_str!("../docs/pipelines.md")]
-    struct Pipelines;
-    #[doc = include_str!("../docs/services.md")]
-    struct Services;
-    #[doc = include_str!("../docs/state.md")]
-    struct State;
-}
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -1,4 +1,6 @@
-//! How a run uses the machine. Only the runtime values here can change an answer.
+//! How a run uses the machine, and the runtime values that a pipeline reads.
+//!
+//! Threads and memory change no answer, beyond the last bits of float arithmetic that is not `exact`.
 
 use std::any::{Any, type_name};
 use std::collections::BTreeMap;

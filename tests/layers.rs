@@ -12,7 +12,7 @@ type Name = Vec<String>;
 const ORDERS: [(&str, &str); 2] = [
     (
         "",
-        "error column tuning options report schedule window coder expr aggregate combine kernel batch pipeline transforms testing",
+        "error column tuning options report schedule window coder expr aggregate combine kernel batch pipeline transforms testing manual",
     ),
     (
         "kernel",

@@ -12,8 +12,7 @@ pub type Outcome<T = ()> = Result<T, Box<dyn Error>>;
 /// The file has no quotes, so it is split by hand, and the examples need no crate but keyfold. For other
 /// files, use `arrow-csv`.
 pub fn read() -> Outcome<(SchemaRef, Vec<RecordBatch>)> {
-    let text =
-        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/data/flights-2013-01.csv"))?;
+    let text = include_str!("../../data/flights-2013-01.csv");
     let lines: Vec<Vec<&str>> = text.lines().map(|line| line.split(',').collect()).collect();
     let (names, rows) = lines.split_first().ok_or("the file is empty")?;
     let schema = Arc::new(Schema::new(Vec::from_iter(names.iter().copied().map(field))));

@@ -319,6 +319,8 @@ impl Aggregator {
     }
 
     /// Adds batches until one may need wider types, and gives that one back.
+    ///
+    /// The calling thread alone reads and releases them: in the workers that costs up to 1.45 times as much.
     fn read_alike(
         &mut self,
         batches: impl Iterator<Item = Result<RecordBatch>>,

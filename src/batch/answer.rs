@@ -22,6 +22,20 @@ const SHOWN_CHARS: usize = 100;
 
 /// One row a group, as record batches. It prints as a table of its first 50 rows; `{:.2}` rounds its
 /// floats, and `{:#}` shows every row.
+///
+/// ```
+/// use keyfold::arrow::array::record_batch;
+/// use keyfold::prelude::*;
+///
+/// let sales = record_batch!(("shop", Utf8, ["b", "a", "b"]), ("units", Int32, [1, 2, 3]))?;
+/// let by_shop = GroupBy::new(["shop"]).aggregate("units", Agg::sum("units")).sorted();
+/// let answer = by_shop.run(sales.schema(), &[sales])?;
+///
+/// println!("{answer}\n{}", answer.report());
+/// assert_eq!(answer.to_batch()?.num_columns(), 2);
+/// assert_eq!(answer.rows::<(String, i64)>()?, [("a".to_owned(), 2), ("b".to_owned(), 4)]);
+/// # Ok::<(), keyfold::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Answer {
     schema: SchemaRef,

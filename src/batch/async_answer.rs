@@ -64,7 +64,7 @@ impl GroupBy {
     /// cancels the run.
     ///
     /// # Errors
-    /// Those of [`start`](Self::start). The answer ends with any other error of [`run`](Self::run), or
+    /// Any error of [`start`](Self::start). The answer ends with any other error of [`run`](Self::run), or
     /// with the input's own: keyfold's and Arrow's as they are, and others as [`Error::Custom`].
     pub fn run_stream<S, E>(&self, schema: SchemaRef, batches: S) -> Result<AsyncAnswer<S>>
     where

@@ -263,7 +263,7 @@ impl GroupBy {
     /// Answers the question for these batches.
     ///
     /// # Errors
-    /// Those of [`start`](Self::start), [`Aggregator::push`] and [`Aggregator::finish`].
+    /// Any error of [`start`](Self::start), [`Aggregator::push`] or [`Aggregator::finish`].
     pub fn run(&self, schema: SchemaRef, batches: &[RecordBatch]) -> Result<Answer> {
         let mut running = Aggregator::new(self.question.clone(), &schema, Sketches::ByValue)?;
         running.push_only(batches)?;
@@ -273,7 +273,7 @@ impl GroupBy {
     /// Answers the question for a stream, such as a file's reader, which is never held whole.
     ///
     /// # Errors
-    /// Those of [`run`](Self::run), and the reader's own.
+    /// Any error of [`run`](Self::run), or of the reader.
     pub fn run_reader(&self, reader: impl RecordBatchReader) -> Result<Answer> {
         let mut running =
             Aggregator::new(self.question.clone(), &reader.schema(), Sketches::ByValue)?;

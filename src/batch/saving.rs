@@ -62,7 +62,7 @@ impl Aggregator {
     /// The state in `count` parts, from 1 to 65,536, by a hash of the key that is the same in every
     /// process and release. Parts of one number can be merged and finished apart from the rest.
     ///
-    /// Those of a rollup hold the groups of its sets, and merge only with each other.
+    /// A rollup's partitions hold the groups of its sets, and merge only with each other.
     pub fn state_partitions(&mut self, count: usize) -> Result<Vec<State>> {
         check_partitions(count)?;
         let states = self.saving_in_parts(Take::Copy, usize::MAX)?.partitions(count)?;

@@ -91,13 +91,22 @@ impl<T: 'static> Coder for ListCoder<T> {
     }
 
     fn write(&self, list: &Vec<T>, _: Context, out: &mut Vec<u8>) -> Result<()> {
-        write_count(list.len(), out)?;
-        list.iter().try_for_each(|item| self.item.write(item, Context::Nested, out))
+        write_items(list, &self.item, out)
     }
 
     fn read(&self, input: &mut WireReader<'_>, _: Context) -> Result<Vec<T>> {
         input.items(|input| self.item.read(input, Context::Nested))
     }
+}
+
+/// Writes `items` as Beam's iterable of a known length.
+pub(super) fn write_items<T: 'static>(
+    items: &[T],
+    coder: &CoderRef<T>,
+    out: &mut Vec<u8>,
+) -> Result<()> {
+    write_count(items.len(), out)?;
+    items.iter().try_for_each(|item| coder.write(item, Context::Nested, out))
 }
 
 /// A `HashMap` or a `BTreeMap` as Map. Its keys cannot be `Option`s, and it cannot be a key.

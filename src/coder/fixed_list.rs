@@ -5,8 +5,9 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, FixedSizeListArray};
 use arrow::datatypes::{DataType, Field, FieldRef};
 
+use super::collection::write_items;
 use super::refs::Refs;
-use super::wire::{Context, WireReader, write_count};
+use super::wire::{Context, WireReader};
 use super::{Coder, CoderRef, encode_by_iterator, required, required_field};
 use crate::error::{Error, Result};
 
@@ -90,8 +91,7 @@ impl<T: 'static, const N: usize> Coder for ArrayCoder<T, N> {
     }
 
     fn write(&self, array: &[T; N], _: Context, out: &mut Vec<u8>) -> Result<()> {
-        write_count(N, out)?;
-        array.iter().try_for_each(|item| self.item.write(item, Context::Nested, out))
+        write_items(array, &self.item, out)
     }
 
     fn read(&self, input: &mut WireReader<'_>, _: Context) -> Result<[T; N]> {

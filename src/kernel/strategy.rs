@@ -72,7 +72,7 @@ strategies! {
 /// What may happen in a run that rules strategies out for the rest of it.
 #[derive(Clone, Copy)]
 pub(super) enum Event {
-    /// The first key was seen to fall, or to be null.
+    /// The first key cannot be trusted to ascend: it fell, was null or is computed, or morsels overlap.
     KeysFell,
     /// Groups came that no morsel made, or were copied, so that one key may be in two places.
     GroupsMingled,
@@ -149,7 +149,7 @@ impl Strategies {
         }
     }
 
-    /// Counts what a run used, whose groups this one took, as used here.
+    /// Adds the strategies that `other` used, for a run that took over its groups.
     pub fn inherit(&self, other: &Self) {
         self.used.fetch_or(other.used.load(Relaxed), Relaxed);
     }

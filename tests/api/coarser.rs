@@ -75,7 +75,7 @@ fn families() -> Vec<Vec<Agg>> {
     ]
 }
 
-/// Likewise for windows.
+/// Families of windows, in each of which the first determines the rest.
 fn windows() -> Vec<Vec<WindowFn>> {
     let hours = |count| ms(count * HOUR);
     let (fixed, none) = (|size| FixedWindows::of(hours(size)), || WindowFn::Global);

@@ -1,11 +1,12 @@
 //! `#[derive(Element)]` for keyfold. Use it through that crate.
 
+mod manual;
 mod shape;
 
 use proc_macro2::TokenStream;
 use quote::quote;
 use syn::ext::IdentExt;
-use syn::{Data, DataEnum, DeriveInput, Error, parse_macro_input, parse_quote};
+use syn::{Data, DataEnum, DeriveInput, Error, LitStr, parse_macro_input, parse_quote};
 
 use self::shape::{Options, Shape, refuse_repeats};
 
@@ -25,6 +26,14 @@ use self::shape::{Options, Shape, refuse_repeats};
 pub fn derive_element(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
     let input = parse_macro_input!(input as DeriveInput);
     expand(input).unwrap_or_else(Error::into_compile_error).into()
+}
+
+/// For keyfold's own rustdoc: a page of its manual, as a string literal.
+#[doc(hidden)]
+#[proc_macro]
+pub fn manual_page(name: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    let page = manual::page(&parse_macro_input!(name as LitStr));
+    page.map_or_else(Error::into_compile_error, |text| quote!(#text)).into()
 }
 
 /// What differs between structs and enums.

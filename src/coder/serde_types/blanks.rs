@@ -65,7 +65,7 @@ impl Finder<'_> {
 macro_rules! methods {
     ($($($method:ident($($argument:ty),*))+ -> $output:ty = $result:expr;)*) => {$($(
         fn $method(self, $(_: $argument),*) -> Result<$output, fmt::Error> {
-            Ok($result(self))
+            Ok(self).map($result)
         }
     )+)*};
 }
@@ -85,7 +85,7 @@ impl Serializer for Finder<'_> {
         serialize_bool(bool) serialize_char(char) serialize_str(&str) serialize_bytes(&[u8])
         serialize_i8(i8) serialize_i16(i16) serialize_i32(i32) serialize_i64(i64)
         serialize_u8(u8) serialize_u16(u16) serialize_u32(u32) serialize_u64(u64)
-        serialize_f32(f32) serialize_f64(f64) serialize_unit_variant(&str, u32, &str) -> () = drop;
+        serialize_f32(f32) serialize_f64(f64) serialize_unit_variant(&str, u32, &str) -> () = |_| ();
 
         serialize_seq(Option<usize>) serialize_tuple(usize) serialize_tuple_struct(&str, usize)
         serialize_tuple_variant(&str, u32, &str, usize) serialize_struct(&str, usize)

@@ -213,7 +213,8 @@ impl<'a, const N: usize> Part<'a, N> {
         bytemuck::cast(hashes)
     }
 
-    /// Writes the number of the entry that each lead gives, and sets a bit where that has another string.
+    /// Writes the number of the entry that each lead (a likely match, found by hash) points to, and sets a
+    /// bit where the entry holds another string.
     #[inline(always)]
     fn confirm(
         &self,

@@ -40,7 +40,7 @@ pub struct Index<'a> {
 
 impl<'a> Index<'a> {
     /// Gives the length, the number and a window on the bytes of the entry that starts somewhere, unless
-    /// that is a later one than these.
+    /// the entry was added after this view was taken.
     #[inline(always)]
     pub fn entries<const N: usize>(self) -> impl Fn(usize) -> Option<(u32, u32, &'a Window<N>)> {
         let padded = "entries are padded";

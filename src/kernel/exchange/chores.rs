@@ -1,6 +1,6 @@
 //! The exchange's own work, in pieces that any thread can do with no lock held.
 //!
-//! Workers take them between their morsels, so that none waits for a merge to end.
+//! Workers take them between their morsels, so they wait for a merge only if it falls far behind.
 
 use std::ops::AddAssign;
 use std::sync::Arc;
@@ -92,7 +92,7 @@ impl Chores {
     }
 }
 
-/// The books of a merge, which the exchange's take in at its end.
+/// A merge in progress, with the counts that are added to the exchange's when it ends.
 pub(super) struct Merging {
     pub merge: Arc<Merge>,
     pub taken: Amount,

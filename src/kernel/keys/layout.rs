@@ -25,7 +25,7 @@ pub(super) enum Form {
     Packed(PackedString),
     /// A string as its number.
     Numbered(BitField, Arc<NumberedStrings>),
-    /// A string as its [head](Head), which is the key's head of this number.
+    /// A string as its [head](Head), with its place among the key's heads.
     Head(usize),
 }
 

@@ -9,7 +9,7 @@ use super::numbered::NumberedStrings;
 use crate::column::{Allowance, MOST_INLINE, Numbering};
 use crate::tuning::Tuning;
 
-/// Among short strings, this many long ones of up to this many bytes are simply numbered, if at
+/// Among short strings, this many long ones of up to this many bytes are listed as outliers, if at
 /// most one row in this many has one. Each such row is compared with them in turn.
 const MOST_OUTLIERS: usize = 7;
 const MOST_OUTLIER_BYTES: usize = 4096;

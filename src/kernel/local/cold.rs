@@ -74,7 +74,7 @@ impl ColdRows {
         }
     }
 
-    /// Follows the keys of a morsel's cold rows, which are the `listed` or else all.
+    /// Adds the columns of a morsel's cold rows, after their keys. The cold rows are the `listed`, or else all.
     pub fn end_morsel(
         &mut self,
         cx: &Context,

@@ -1,4 +1,5 @@
-//! Has workers take morsels in turn, in waves that end when the exchange runs short of memory.
+//! Has workers take morsels in turn, in waves. A wave ends to report progress, or when the exchange
+//! needs all threads, as it does when it runs short of memory.
 
 use std::collections::VecDeque;
 use std::ops::ControlFlow;
@@ -51,7 +52,7 @@ impl Reader {
     pub fn morsels<'a>(&mut self, cx: &Context, batches: &'a [Rows]) -> Result<Morsels<'a>> {
         let rows: usize = batches.iter().map(|batch| batch.count).sum();
         let workers = cx.threads_for(rows as u64);
-        // A wave ends with its last morsel, which the more workers wait for, the more it matters.
+        // All workers wait for a wave's last morsel, so more workers need smaller morsels.
         let least_morsels = match workers {
             1 => 1,
             2..=4 => 2 * workers,

@@ -14,7 +14,7 @@ use super::system;
 const FRESH_MILLIS: u64 = 25;
 /// A run that holds less than one part in this many of the pool does not lower the others' shares.
 const SMALL_SHARE: usize = 256;
-/// An allocator that has reserved its address space ahead seems to have none left, and no run gets less.
+/// The least default limit. An allocator that reserves its address space ahead makes it seem that none is left.
 const LEAST_BYTES: usize = 1 << 25;
 
 static POOL: AtomicUsize = AtomicUsize::new(0);

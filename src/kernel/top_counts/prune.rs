@@ -42,7 +42,7 @@ struct Bar {
 impl Bar {
     /// For each of `parts`, the places of the tags that pass. Their weights come to about `sum`.
     fn sift(self, parts: &[&[Tag]], sum: usize, round: u32) -> Vec<Vec<u32>> {
-        // With so many, few reach what is needed by chance.
+        // There are enough totals that collisions seldom carry one up to `needed`.
         let totals = (4 * sum / usize::from(self.needed)).max(CACHED_TOTALS).min(8 * sum + 2);
         let mut totals = vec![0_u16; totals.next_power_of_two()];
         let totals = totals.as_mut_slice();

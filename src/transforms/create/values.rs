@@ -18,6 +18,8 @@ use crate::window::{PaneInfo, Timestamp, Window, WindowedValue};
 /// the cache (benchmark `create/encode`).
 const BUNDLE_ROWS: usize = 1 << 13;
 
+/// Create's input. The thread that drops it frees it: with glibc two threads take twice as long, and
+/// freeing in the background only slows the caller's next work.
 pub(super) enum Held<T> {
     /// Encoded when the transform is applied.
     Own(Vec<T>),

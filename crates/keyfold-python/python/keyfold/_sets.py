@@ -31,7 +31,7 @@ Keys: TypeAlias = Key | Iterable[str] | GroupingSets
 
 
 def computed_keys(keys: Mapping[str, Column]) -> dict[str, Operand]:
-    """Those that are not simply the column of their name."""
+    """The keys that are not simply the column of their name."""
     computed: dict[str, Operand] = {}
     for name, given in keys.items():
         if not isinstance(name, str) or (operand := operand_of(given)) is None:

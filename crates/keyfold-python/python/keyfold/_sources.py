@@ -119,7 +119,7 @@ def declared_names(data: Any) -> list[str]:
 
 
 def column_names(data: Any) -> list[str] | None:
-    """Those of a schema, or of input that tells them without being read."""
+    """The column names of a schema, or of input that tells them without being read."""
     if _class_of(data) == ("datafusion", "DataFrame"):
         return column_names(data.schema())
     if _class_of(data) == ("polars", "LazyFrame"):

@@ -177,7 +177,7 @@ impl Exchange {
         self.next_look = self.next_look.max(self.backlog);
     }
 
-    /// The claims that may arrive before it is full.
+    /// The bytes that are left in the exchange's budget.
     pub fn room(&self, cx: &Context) -> usize {
         cx.memory.exchange_bytes().saturating_sub(self.claim())
     }
@@ -250,8 +250,8 @@ impl Exchange {
         Ok(())
     }
 
-    /// Tagged rows are copied and merged about one a group at a time, so that they and their copies take
-    /// about what rows that were not tagged would have.
+    /// Tagged rows are copied and merged in rounds of about as many rows as there are groups, so that
+    /// they and their copies take no more memory than untagged rows would.
     fn merge(&mut self, cx: &Context, threads: usize) -> Result<()> {
         cx.strategies.tell(Event::Merged);
         let most_rows =

@@ -27,7 +27,7 @@ impl Worker {
         ids: &mut Vec<u32>,
     ) -> (Picks, Pattern, bool) {
         let is_filling = self.mode != Mode::Frozen;
-        // With no keys there is one group, once it has been made. `ids` has nothing else, or is set by its run.
+        // With no keys there is one group, once it has been made, and every row belongs to it.
         if leaves.is_empty()
             && self.table.len() == 1
             && picked.is_none()
@@ -106,7 +106,7 @@ impl Worker {
         repeats.into_pattern(&groups, long_mean)
     }
 
-    /// Keys that the table lacks become cold. If the blank is one, it changes nothing and gives `None`.
+    /// Keys that the table lacks become cold. If it lacks the blank key, this changes nothing and gives `None`.
     fn look_up_unblanked(
         &mut self,
         cx: &Context,
