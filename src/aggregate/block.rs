@@ -42,9 +42,7 @@ pub struct Block<'a> {
     /// The group of each selected row.
     pub ids: &'a [u32],
     pub rows: Selection<'a>,
-    /// These two are empty unless the block has the matching [`Pattern`].
-    runs: &'a [Run],
-    undominated: &'a [u32],
+    pattern: &'a Pattern,
     /// Whether rows that do not count are in a spare group, which follows the last.
     pub(super) has_spare: bool,
     /// The rows of each of few groups, counted once for all aggregates.
@@ -112,15 +110,16 @@ pub(super) fn wide_term(value: i128) -> (i64, Magnitude) {
 impl<'a> Block<'a> {
     pub fn new(ids: &'a [u32], rows: Selection<'a>) -> Self {
         let (counts, known, diverted) = Default::default();
-        Self { ids, rows, has_spare: false, runs: &[], undominated: &[], counts, known, diverted }
+        Self { ids, rows, has_spare: false, pattern: &Pattern::None, counts, known, diverted }
     }
 
     pub fn with_pattern(self, pattern: &'a Pattern) -> Self {
-        match pattern {
-            Pattern::None => self,
-            Pattern::Runs(runs) => Self { runs, ..self },
-            Pattern::Dominated(undominated) => Self { undominated, ..self },
-        }
+        Self { pattern, ..self }
+    }
+
+    /// It is empty unless the ids come in runs.
+    fn run_list(&self) -> &'a [Run] {
+        if let Pattern::Runs(runs) = self.pattern { runs } else { &[] }
     }
 
     /// Only built-ins take a block that has a spare group.
@@ -139,13 +138,13 @@ impl<'a> Block<'a> {
     /// This block with its rows renumbered from 0, for values that were copied out of the selected
     /// rows.
     pub(super) fn rebased(&self) -> Self {
-        Self { runs: self.runs, ..Self::new(self.ids, Selection::all(self.ids.len())) }
+        Self::new(self.ids, Selection::all(self.ids.len())).with_pattern(self.pattern)
     }
 
     /// Each run's group and rows, if that is the shape.
     pub(super) fn runs(&self) -> Option<impl Iterator<Item = (usize, Range<usize>)>> {
-        let mut end = self.runs.first().map(|_| self.rows.row(0))?;
-        Some(self.runs.iter().map(move |run| {
+        let mut end = self.run_list().first().map(|_| self.rows.row(0))?;
+        Some(self.run_list().iter().map(move |run| {
             end += run.rows as usize;
             (run.group as usize, end - run.rows as usize..end)
         }))
@@ -153,7 +152,7 @@ impl<'a> Block<'a> {
 
     /// The group of all its rows, if they are one run.
     pub(super) fn only_group(&self) -> Option<usize> {
-        if let [run] = self.runs { Some(run.group as usize) } else { None }
+        if let [run] = self.run_list() { Some(run.group as usize) } else { None }
     }
 
     pub(super) fn has_few(&self, groups: usize) -> bool {
@@ -161,14 +160,16 @@ impl<'a> Block<'a> {
     }
 
     pub(super) fn is_scattered(&self, groups: usize) -> bool {
-        self.runs.is_empty() && !self.has_few(groups)
+        self.run_list().is_empty() && !self.has_few(groups)
     }
 
     /// Adds the rows of each group to its state.
     pub(super) fn add_counts<S>(&self, states: &mut [S], add: impl Fn(&mut S, u32)) {
-        if !self.runs.is_empty() {
-            self.runs.iter().for_each(|run| add(&mut states[run.group as usize], run.rows));
-        } else if let [dominant, others @ ..] = self.undominated {
+        if let Pattern::Runs(runs) = self.pattern {
+            runs.iter().for_each(|run| add(&mut states[run.group as usize], run.rows));
+        } else if let Pattern::Dominated(places) = self.pattern
+            && let [dominant, others @ ..] = &places[..]
+        {
             let rows = (self.ids.len() - others.len()) as u32;
             add(&mut states[self.ids[*dominant as usize] as usize], rows);
             let ids = Selection::Listed(others).pick(self.ids);
@@ -206,8 +207,9 @@ impl<'a> Block<'a> {
         let Some(Some(sums)) = known[place].1.downcast_ref::<Option<Vec<T>>>() else {
             return false;
         };
+        let runs = self.run_list();
         for (place, &sum) in sums.iter().enumerate() {
-            add(&mut states[self.runs.get(place).map_or(place, |run| run.group as usize)], sum);
+            add(&mut states[runs.get(place).map_or(place, |run| run.group as usize)], sum);
         }
         true
     }

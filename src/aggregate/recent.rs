@@ -98,29 +98,21 @@ impl RecentNumbers {
             Some(rows) => Selection::Listed(&rows).map(|row| [ids[row], numbers[row]]),
             None => ids.iter().zip(numbers).map(|(&id, &number)| [id, number]).collect(),
         };
-        // In a run of one number, a group needs one slot only, and the busiest ones stay in the cache.
-        let is_one_run = numbers.iter().step_by(64).all(|&number| number == numbers[0]);
-        let seed = SEEDS.sets[2];
-        self.sift(ids.len(), u64::MAX, &mut pairs, |slots, pairs| match is_one_run {
-            true => drop_known(slots, pairs, |[id, _]| id as usize),
-            false => drop_known(slots, pairs, |pair| (fold(cast(pair), seed) >> 16) as usize),
-        });
+        self.sift(ids.len(), u64::MAX, &mut pairs, drop_known);
         pairs
     }
 }
 
 /// Moves the pairs that `slots` did not have to the front, and counts them.
 #[inline(always)]
-fn drop_known(
-    slots: &mut [u64],
-    pairs: &mut [[u32; 2]],
-    home: impl Fn([u32; 2]) -> usize,
-) -> usize {
+fn drop_known(slots: &mut [u64], pairs: &mut [[u32; 2]]) -> usize {
     let (mask, mut kept) = (slots.len().checked_sub(1).expect("there are some"), 0);
+    let seed = SEEDS.sets[2];
     for next in 0..pairs.len() {
         let (pair, word) = (pairs[next], cast(pairs[next]));
         pairs[kept] = pair;
-        kept += usize::from(std::mem::replace(&mut slots[home(pair) & mask], word) != word);
+        let slot = &mut slots[(fold(word, seed) >> 16) as usize & mask];
+        kept += usize::from(std::mem::replace(slot, word) != word);
     }
     kept
 }

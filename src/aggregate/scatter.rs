@@ -59,7 +59,7 @@ pub(super) fn each_from<S>(
 
 /// For each row, the group whose state to prefetch. It is empty if the states are cached anyway.
 #[inline(always)]
-pub(super) fn upcoming<'a, S>(states: &[S], groups: &'a [u32]) -> &'a [u32] {
+fn upcoming<'a, S>(states: &[S], groups: &'a [u32]) -> &'a [u32] {
     groups.get(AHEAD..).filter(|_| size_of_val(states) > CACHED_BYTES).unwrap_or_default()
 }
 

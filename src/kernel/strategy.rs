@@ -38,6 +38,8 @@ strategies! {
     Repeats "repeated keys looked up once",
     Entries "dictionary entries looked up once",
     Blanks "blank keys looked up once",
+    /// `keys/repeats.rs`
+    DominantKey "a dominant key's rows counted at once",
     /// `keys/numbered.rs`
     Numbers "repeated strings numbered",
     /// `local/worker/fold.rs`

@@ -11,10 +11,10 @@ use arrow::datatypes::DataType;
 use crate::aggregate::accumulators::{Aggregate, Failure, Shift};
 use crate::aggregate::block::Block;
 use crate::aggregate::reducer::{Arguments, Reducer, Scratch};
-use crate::aggregate::scatter::{each_selected, upcoming};
+use crate::aggregate::scatter::each_selected;
 use crate::aggregate::values::{Bytes, Codes, End, Strings, ValueForm};
 use crate::column::{
-    ByteColumn, DecimalColumn, Floats, Scalar, ScalarColumn, Selection, prefetch, reading_ahead,
+    ByteColumn, DecimalColumn, Floats, Scalar, ScalarColumn, Selection, reading_ahead,
 };
 use crate::error::Result;
 
@@ -203,28 +203,18 @@ struct Best {
 
 impl OfStrings {
     #[inline(always)]
-    fn beats(&self, best: &Best, rank: u64, bytes: &[u8]) -> bool {
-        let wins_tie = |held: &Bytes| {
+    fn offer(&self, best: &mut Best, rank: u64, bytes: &[u8]) {
+        let beats = |held: &Bytes| {
             // Of short strings with one rank, the longer only has more zeros.
             let are_short = bytes.len().max(held.len()) <= size_of_val(&rank);
             let order = if are_short { bytes.len().cmp(&held.len()) } else { bytes.cmp(held) };
             if self.flip == 0 { order.is_gt() } else { order.is_lt() }
         };
-        rank > best.rank
-            || best.bytes.as_ref().is_none_or(|held| rank == best.rank && wins_tie(held))
-    }
-
-    #[inline(always)]
-    fn offer(&self, best: &mut Best, rank: u64, bytes: &[u8]) {
-        if self.beats(best, rank, bytes) {
+        if rank > best.rank || best.bytes.as_ref().is_none_or(beats) {
             best.rank = rank;
-            match &mut best.bytes {
-                Some(held) if held.capacity() >= bytes.len() => {
-                    held.clear();
-                    held.extend_from_slice(bytes);
-                }
-                outgrown => *outgrown = Some(Bytes::from_slice(bytes)),
-            }
+            let held = best.bytes.get_or_insert_default();
+            held.clear();
+            held.extend_from_slice(bytes);
         }
     }
 }
@@ -238,13 +228,11 @@ impl Reducer for OfStrings {
     }
 
     fn update(&self, states: &mut [Best], block: &Block<'_>, input: &ByteColumn, _: &mut Scratch) {
-        let upcoming = upcoming(states, block.ids);
         input.zip(
             block.rows,
-            block.ids.iter().enumerate(),
+            block.ids.iter(),
             #[inline(always)]
-            |(place, &id), string| {
-                upcoming.get(place).into_iter().for_each(|&id| prefetch(states, id as usize));
+            |&id, string| {
                 let best = &mut states[id as usize];
                 let rank = string.first_word().swap_bytes() ^ self.flip;
                 if rank >= best.rank {
@@ -255,8 +243,10 @@ impl Reducer for OfStrings {
     }
 
     fn merge(&self, best: &mut Best, other: Best) {
-        if other.bytes.as_ref().is_some_and(|bytes| self.beats(best, other.rank, bytes)) {
-            *best = other;
+        match &other.bytes {
+            _ if best.bytes.is_none() => *best = other,
+            Some(bytes) if other.rank >= best.rank => self.offer(best, other.rank, bytes),
+            _ => {}
         }
     }
 

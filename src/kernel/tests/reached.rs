@@ -17,7 +17,7 @@ fn trial_of(strategy: Strategy) -> Trial {
     match strategy {
         OneGroup | DirectIndex | Repeats | Entries | FrozenTable | AppendedRuns | Bypass
         | Blanks | Partials | Numbers | ByAggregate | ColdRows | AscendingKeys | EarlyMerge
-        | Chores => Trial::Plain,
+        | Chores | DominantKey => Trial::Plain,
         Tags | Pruning => Trial::Limits,
         Spill | Split | HeavyKey | SortOnDisk => Trial::TinyMemory,
         SlidingBlocks => Trial::Streams,

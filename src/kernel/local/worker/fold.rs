@@ -85,6 +85,9 @@ impl Worker {
                 found.total = partials.len();
             }
             spared.iter().for_each(|&row| found.ids[row as usize] = found.total as u32);
+            if matches!(found.pattern, Pattern::Dominated(_)) {
+                cx.strategies.note(Strategy::DominantKey);
+            }
             let is_cached = inputs.len() < 2
                 || matches!(found.pattern, Pattern::Runs(_))
                 || cx.memory.weight(found.total, 0) <= cx.tuning.interleaved_bytes;
