@@ -1,7 +1,8 @@
 //! Elements that are written over from block to block.
 //!
 //! A string that is borrowed then needs no allocation. One that is owned frees one other, which
-//! allocators serve far faster than thousands at a time (benchmark `typed`).
+//! allocators serve far faster than thousands at a time (benchmark `typed`). Writing strings straight
+//! into columns would save a tenth of a pipeline that emits them, for a second encoder of every type.
 
 use std::sync::Mutex;
 
