@@ -111,9 +111,14 @@ fn copy_rights(target: &Path, old: &Metadata, draft: &File) -> io::Result<()> {
         .or_else(|_| fchown(draft, None, Some(old.gid())))
         .is_ok();
     copy_access_list(keeps_group.then_some(target), draft)?;
-    // Another group gets what everyone has, and not what the old one had.
-    let mode = if keeps_group { old.mode() } else { old.mode() & (!0o070 | old.mode() << 3) };
+    let mode = if keeps_group { old.mode() } else { for_another_group(old.mode()) };
     draft.set_permissions(PermissionsExt::from_mode(mode))
+}
+
+/// Another group gets what everyone has, and not what the old one had.
+#[cfg(unix)]
+fn for_another_group(mode: u32) -> u32 {
+    mode & (!0o070 | mode << 3)
 }
 
 #[cfg(not(unix))]
@@ -142,4 +147,10 @@ fn copy_access_list(from: Option<&Path>, draft: &File) -> io::Result<()> {
 #[cfg(all(unix, not(target_os = "linux")))]
 fn copy_access_list(_: Option<&Path>, _: &File) -> io::Result<()> {
     Ok(())
+}
+
+#[cfg(unix)]
+#[test]
+fn another_group_gains_no_right() {
+    assert_eq!([0o660, 0o664, 0o604].map(for_another_group), [0o600, 0o644, 0o604]);
 }

@@ -124,3 +124,27 @@ pub(super) fn holds_every(numbers: &ArrayRef, to: &DataType) -> bool {
         || from.is_floating() && to.is_floating())
         && wider_number(from, to, Mixed::AsFloats) == *to
 }
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::Int32Array;
+    use arrow::datatypes::DataType::{Decimal128, Float32, Int32, Int64, Struct};
+
+    use super::*;
+
+    #[test]
+    fn a_member_is_nullable_if_it_is_on_either_side() {
+        let record = |is_nullable| Struct(vec![Field::new("a", Int32, is_nullable)].into());
+        for (ours, theirs) in [(false, false), (false, true), (true, false)] {
+            let both = wider(&record(ours), &record(theirs), Mixed::AsFloats);
+            assert_eq!(both, record(ours || theirs));
+        }
+    }
+
+    #[test]
+    fn only_a_cast_that_has_room_for_all_goes_unchecked() {
+        let numbers: ArrayRef = Arc::new(Int32Array::from(vec![i32::MAX]));
+        let holds = [Int64, Float32, Decimal128(38, 35)].map(|to| holds_every(&numbers, &to));
+        assert_eq!(holds, [true, false, false]);
+    }
+}

@@ -117,6 +117,8 @@ fn a_value_that_does_not_fit_is_refused_by_row_and_field() -> keyfold::Result<()
         "23:59:60"
     );
     refused!(pipeline.apply(Create::of([Duration::MAX])), InvalidRow, "does not fit");
+    let pairs = [[Duration::ZERO; 2], [Duration::ZERO, Duration::MAX]];
+    refused!(pipeline.apply(Create::of(pairs)), InvalidRow, "row 1,");
     pipeline.get_coder_registry().register_coder(TimeCoder::<NaiveDateTime>::of(TimeUnit::Second));
     assert_eq!(pipeline.apply(Create::of(&leases))?.collect()?, leases);
     Ok(())

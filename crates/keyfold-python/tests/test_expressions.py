@@ -223,12 +223,55 @@ def test_a_push_that_does_not_fit_changes_nothing():
     running.push({"x": [0.5]})
     assert running.finish().to_pylist() == [{"r": 9.25}]
 
+    unsigned = kf.Aggregator(keys=[], aggregates={"r": kf.sum(X * Y)})
+    unsigned.push({"x": pa.array([3], pa.uint32()), "y": pa.array([3], pa.uint32())})
+    with pytest.raises(kf.InputError, match="row 1"):
+        unsigned.push(dict.fromkeys("xy", pa.array([2**32 - 1], pa.uint32())))
+    assert unsigned.finish().to_pylist() == [{"r": 9}]
+
+
+def test_a_row_is_an_error_only_where_every_condition_lets_it_count():
+    table = {"x": [3, 2**62, 2**62], "y": [1, 0, 2]}
+    square = X * X
+    asked = {"r": kf.sum(square, filter=Y > 0)}
+    assert kf.combine_per_key(table, [], asked, where=Y < 2).to_pylist() == [{"r": 9}]
+    for row, kept in [(1, Y < 2), (2, Y > 0)]:
+        with pytest.raises(kf.InputError, match=f"row {row}"):
+            values(table, kf.when(Y > 1, square, square - 1), where=kept)
+
+
+def test_a_choice_is_as_large_as_its_larger_side():
+    for choice in (kf.when(Y > 0, Y, X), kf.when(Y < 1, X, Y)):
+        with pytest.raises(kf.InputError, match="fit Int64"):
+            values({"x": [2**40], "y": [0]}, (choice + 1) * (choice + 1))
+
+
+def test_types_at_the_edges_of_their_rules():
+    def column(kind, value):
+        return pa.array([value], kind)
+
+    narrow = {"x": column(pa.float32(), 1.5), "y": column(pa.float32(), 2.5)}
+    chosen = each_row(narrow, kf.when(X > 2, X, Y))
+    assert (chosen.type.value_type, chosen.to_pylist()) == (pa.float32(), [[2.5]])
+    blanks = {"x": pa.nulls(1), "y": pa.nulls(1)}
+    assert values(blanks, X.fill_null(Y)) == [None]
+    long = Decimal(f"{'1' * 25}.{'1' * 15}")
+    assert values({"x": [0]}, X + long) == [long]
+    full = {"x": column(pa.decimal128(37, 30), 1), "y": column(pa.decimal128(37, 30), 2)}
+    assert each_row(full, X + Y).type.value_type == pa.decimal128(38, 30)
+    flags = {"x": pa.ExtensionArray.from_storage(pa.bool8(), column(pa.int8(), 5)), "y": [1]}
+    for mixed in (X + Y, Y * X):
+        with pytest.raises(kf.Error, match="x"):
+            values(flags, mixed)
+
 
 def test_what_grows_without_bound_is_refused():
     with pytest.raises(kf.ArgumentError, match="32 levels deep"):
         reduce(lambda inner, _: inner * 2, range(40), X)
     with pytest.raises(kf.ArgumentError, match="parts"):
         reduce(lambda inner, _: inner * inner, range(30), X)
+    with pytest.raises(kf.ArgumentError, match="parts"):
+        reduce(lambda inner, _: inner + inner, range(21), X)
     running = kf.Aggregator(keys={"k": reduce(operator.mul, [X, *[1] * 32])}, aggregates={})
     running.push({"x": [5]})
     assert kf.load(running.state()).finish().to_pylist() == [{"k": 5}]
@@ -396,3 +439,16 @@ def test_a_time_of_day_is_not_taken_for_a_duration():
     assert kf.combine_per_key({"x": [time(3)]}, [], {"r": difference}).to_pylist() == [
         {"r": time(0)}
     ]
+
+
+def test_state_answers_a_filter_that_is_written_another_way():
+    running = kf.Aggregator(keys=[], aggregates={"r": kf.sum("y", filter=X > 2)})
+    running.push({"x": [2, 3], "y": [10, 20]})
+    assert running.ask([], {"r": kf.sum("y", filter=X >= 3)}).to_pylist() == [{"r": 20}]
+
+
+def test_keys_alone_answer_no_aggregate_that_reads_another_column():
+    running = kf.Aggregator(keys="x", aggregates={"r": kf.sum("y")})
+    running.push({"x": [2, 3], "y": [20, 10]})
+    with pytest.raises(kf.ArgumentError, match="min_by"):
+        running.ask([], {"r": kf.min_by("x", "y")})

@@ -51,6 +51,24 @@ def test_retries_corrections_and_new_metrics(tmp_path):
     assert limited.ask(window=None).to_pylist() == [{"user": 0, "total": 2.5, "rows": 3}]
 
 
+def test_windows_with_holes_answer_nothing_about_all_rows(tmp_path):
+    store = kf.Store(tmp_path, "user", SUMS, window=kf.sliding("at", "1h", "2h"))
+    store.put("day", day(7, [1, 2]))
+    with pytest.raises(kf.ArgumentError, match="cannot give all time"):
+        store.ask([], window=None)
+
+
+def test_a_checkpoint_is_no_part_of_a_store(tmp_path):
+    store = kf.Store(tmp_path, "user", SUMS, window=kf.days("at"))
+    store.put("day", day(7, [1, 2]))
+    stream = kf.Aggregator(None, "user", SUMS, window=kf.days("at"), panes=kf.panes())
+    stream.push(day(8, [3]))
+    (part,) = tmp_path.glob("day*")
+    stream.save(part)
+    with pytest.raises(kf.StateError, match="checkpoint"):
+        store.ask([])
+
+
 def test_days_without_rows_and_mistakes(tmp_path):
     with pytest.raises(kf.ArgumentError, match="no part yet"):
         kf.Store(tmp_path).put("a", day(1, [1]))

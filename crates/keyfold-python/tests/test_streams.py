@@ -5,7 +5,7 @@ import signal
 import subprocess
 import sys
 from datetime import UTC, date, datetime, timedelta, timezone
-from time import sleep
+from time import monotonic, sleep
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -158,6 +158,59 @@ def test_a_row_from_next_year_costs_no_other():
         stream.advance(delay="1m")
     assert (stream.rows_ahead, stream.dropped_rows) == (2, 0)
     assert stream.watermark == datetime(2013, 1, 1, 0, 4)
+
+
+def minutes(*counts):
+    return {"t": [datetime(2013, 1, 1) + timedelta(minutes=count) for count in counts]}
+
+
+def test_first_rows_from_far_ahead_are_taken_back_with_their_lateness():
+    stream = stream_of(pa.timestamp("s"), kf.fixed("t", "1m"), allowed_lateness="10m")
+    for pushed in (minutes(525_600, 1_051_200, 1_576_800), minutes(20), minutes(12)):
+        stream.push(pushed)
+        stream.advance(delay="1m")
+    assert (stream.rows_ahead, stream.dropped_rows) == (3, 0)
+    assert stream.watermark == datetime(2013, 1, 1, 0, 19)
+
+
+def test_a_longer_delay_believes_the_rows_that_it_reaches():
+    stream = stream_of(pa.timestamp("s"), kf.fixed("t", "1m"))
+    stream.push(minutes(0, 10))
+    assert stream.rows_ahead == 1
+    stream.advance(delay="10m")
+    assert (stream.rows_ahead, stream.watermark) == (0, datetime(2013, 1, 1))
+
+
+@pytest.mark.parametrize(("hours", "is_believed"), [(12, True), (36, False)])
+def test_a_few_rows_carry_the_time_up_to_a_day_past_the_clock(hours, is_believed):
+    stream, now = stream_of(pa.timestamp("s", "UTC")), datetime.now(UTC).replace(microsecond=0)
+    for hour in (-100, hours, hours):
+        stream.push({"t": [now + timedelta(hours=hour)]})
+    stream.advance(delay="0s")
+    assert stream.watermark == now + timedelta(hours=hours if is_believed else -100)
+
+
+def test_the_latest_time_is_that_of_all_a_pushs_batches():
+    stream = stream_of(pa.timestamp("us"), kf.fixed("t", "1m"))
+    stream.push(pa.concat_tables(pa.table(minutes(count)) for count in (1, 2, 0)))
+    stream.advance(delay="0s")
+    assert stream.watermark == stream.latest_time == datetime(2013, 1, 1, 0, 2)
+
+
+def test_a_source_whose_time_moves_is_not_idle():
+    stream = stream_of(pa.timestamp("ms"), kf.fixed("t", "1m"), close_when_idle="1s")
+    stream.push(minutes(0))
+    sleep(1.1)
+    moved = monotonic()
+    stream.push(minutes(1))
+    stream.advance(delay="0s")
+    waited = timedelta(seconds=monotonic() - moved)
+    assert timedelta(0) <= stream.watermark - datetime(2013, 1, 1, 0, 1) <= waited
+
+
+def test_a_window_is_offset_by_less_than_its_period():
+    with pytest.raises(kf.ArgumentError, match="must be less than"):
+        stream_of(pa.timestamp("s"), kf.fixed("t", "1m", offset="1m"))
 
 
 def test_a_checkpoint_has_the_whole_question():

@@ -43,6 +43,14 @@ def test_a_value_that_no_type_holds_is_named_and_nothing_is_lost():
     assert running.finish().to_pylist() == [{"total": 2**53 + 1}]
 
 
+def test_a_total_beyond_64_bits_widens_whole_or_not_at_all():
+    running = pushed({"v": [2**62] * 4})
+    with pytest.raises(kf.InputError, match=str(2**64)):
+        running.push({"v": [0.5]})
+    running.push({"v": [Decimal("0.5")]})
+    assert running.finish().to_pylist() == [{"total": 2**64 + Decimal("0.5")}]
+
+
 def test_a_csv_in_chunks_gives_the_whole_files_answer():
     text = "city,v\n,1\n,2\nOslo,3\n,\nBergen,0.5\nOslo,7\n,8\n,9\n"
     question = {"keys": "city", "aggregates": TOTAL | {"n": kf.count_distinct("v")}, "sorted": True}

@@ -246,3 +246,11 @@ impl Reducer for Twins {
         [&pair.by_value, &pair.as_stored].map(ApproxCountDistinct::heap_size).iter().sum()
     }
 }
+
+#[test]
+fn a_lost_twin_stays_lost_in_a_merge() {
+    let mut pair = Pair::default();
+    Twins.merge(&mut pair, Pair { is_twin_lost: true, ..Pair::default() });
+    let saved = Twins.save(vec![pair]).unwrap();
+    assert!(Twins.load(&saved, Shift::default()).unwrap()[0].is_twin_lost);
+}

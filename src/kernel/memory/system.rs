@@ -118,3 +118,10 @@ mod linux {
         );
     }
 }
+
+#[test]
+fn no_more_is_available_than_the_machine_has() {
+    let mut machine = System::new().unwrap();
+    machine.refresh_memory();
+    assert!(available() as u64 <= machine.total_memory());
+}

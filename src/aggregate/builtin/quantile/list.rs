@@ -109,3 +109,21 @@ pub fn select<C: Copy + Ord>(codes: &mut [C], rank: usize) -> (C, C) {
     let (_, &mut at, after) = codes.select_nth_unstable(rank);
     (at, after.iter().copied().min().unwrap_or(at))
 }
+
+#[test]
+fn a_bracket_gives_the_values_at_a_rank_and_the_next() {
+    let mut rng = fastrand::Rng::with_seed(3);
+    let tuning = Tuning { bracket_sample: 16, bracket_reach: 3, ..Tuning::default() };
+    for distinct in [1, 5, 1000] {
+        let mut values = Vec::from_iter((0..200).map(|_| rng.u64(..distinct)));
+        let mut list = ValueList::default();
+        values.iter().for_each(|&value| list.push(value, 64));
+        values.sort_unstable();
+        let found = (0..200).filter_map(|rank| {
+            let pair = list.select_in_bracket(rank, (0, u64::MAX), &tuning)?;
+            assert_eq!(pair, (values[rank], values[199.min(rank + 1)]));
+            Some(())
+        });
+        assert!(found.count() > 100, "most brackets hold their rank");
+    }
+}
