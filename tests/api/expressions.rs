@@ -82,3 +82,11 @@ fn the_first_row_that_does_not_fit_is_named_on_any_threads() {
         assert!(matches!(error, Err(Error::InvalidRow { row: 70_000, .. })), "{error:?}");
     }
 }
+
+#[test]
+fn a_sum_that_doubles_without_bound_is_refused() {
+    let sum = (0..21).fold(col("x"), |sum, _| sum.clone() + sum);
+    let question = GroupBy::all().aggregate("r", Agg::max(sum));
+    let error = question.start(table([("x", ints([1]))]).schema()).unwrap_err();
+    assert!(error.to_string().contains("parts"), "{error}");
+}

@@ -262,6 +262,20 @@ fn pieces_are_capped_and_spread_keys_go_where_their_source_says() -> keyfold::Re
 }
 
 #[test]
+fn pieces_have_the_groups_that_a_limit_on_counts_would_drop() -> keyfold::Result<()> {
+    let rows = table([("k", ints((0..300_000).map(|row| (row % 290_000) << 40)))]);
+    let question = count_by_key().order_by_descending("rows").limit(1);
+    let mut sender = question.start(rows.schema())?;
+    sender.push(&rows)?;
+    let mut receiver = question.start(rows.schema())?;
+    for piece in sender.into_state_pieces(1, 1 << 20)? {
+        receiver.merge(piece?.state())?;
+    }
+    assert_eq!(shown(&receiver.ask(&GroupBy::all().aggregate("rows", Agg::count()))?), "300000");
+    Ok(())
+}
+
+#[test]
 fn a_limit_refuses_what_it_cannot_hold_or_spill() {
     struct Unsaved;
     impl CombineFn<i64> for Unsaved {

@@ -241,9 +241,9 @@ def test_a_row_is_an_error_only_where_every_condition_lets_it_count():
 
 
 def test_a_choice_is_as_large_as_its_larger_side():
-    for choice in (kf.when(Y > 0, Y, X), kf.when(Y < 1, X, Y)):
+    for choice in (kf.when(Y > 0, 1, X), kf.when(Y < 1, X + 1, Y + 1)):
         with pytest.raises(kf.InputError, match="fit Int64"):
-            values({"x": [2**40], "y": [0]}, (choice + 1) * (choice + 1))
+            values({"x": [2**40], "y": [0]}, choice * choice)
 
 
 def test_types_at_the_edges_of_their_rules():
@@ -270,8 +270,6 @@ def test_what_grows_without_bound_is_refused():
         reduce(lambda inner, _: inner * 2, range(40), X)
     with pytest.raises(kf.ArgumentError, match="parts"):
         reduce(lambda inner, _: inner * inner, range(30), X)
-    with pytest.raises(kf.ArgumentError, match="parts"):
-        reduce(lambda inner, _: inner + inner, range(21), X)
     running = kf.Aggregator(keys={"k": reduce(operator.mul, [X, *[1] * 32])}, aggregates={})
     running.push({"x": [5]})
     assert kf.load(running.state()).finish().to_pylist() == [{"k": 5}]
@@ -450,5 +448,5 @@ def test_state_answers_a_filter_that_is_written_another_way():
 def test_keys_alone_answer_no_aggregate_that_reads_another_column():
     running = kf.Aggregator(keys="x", aggregates={"r": kf.sum("y")})
     running.push({"x": [2, 3], "y": [20, 10]})
-    with pytest.raises(kf.ArgumentError, match="min_by"):
-        running.ask([], {"r": kf.min_by("x", "y")})
+    with pytest.raises(kf.ArgumentError, match="cannot give"):
+        running.ask([], {"r": kf.count_distinct(["x", "y"])})

@@ -58,6 +58,15 @@ def test_windows_with_holes_answer_nothing_about_all_rows(tmp_path):
         store.ask([], window=None)
 
 
+def test_ordered_categories_keep_their_order_across_parts(tmp_path):
+    store = kf.Store(tmp_path, "size", {"n": kf.count(), "most": kf.max("size")})
+    for name, sizes in {"a": ["small", "medium"], "b": ["small", "medium", "large"]}.items():
+        store.put(name, pl.DataFrame({"size": pl.Series(sizes, dtype=pl.Enum(sizes))}))
+    rows = store.ask("size", ["n"], sorted=True).to_pylist()
+    assert [tuple(row.values()) for row in rows] == [("small", 2), ("medium", 2), ("large", 1)]
+    assert store.ask([], ["most"]).to_pylist() == [{"most": "large"}]
+
+
 def test_a_checkpoint_is_no_part_of_a_store(tmp_path):
     store = kf.Store(tmp_path, "user", SUMS, window=kf.days("at"))
     store.put("day", day(7, [1, 2]))
@@ -65,7 +74,7 @@ def test_a_checkpoint_is_no_part_of_a_store(tmp_path):
     stream.push(day(8, [3]))
     (part,) = tmp_path.glob("day*")
     stream.save(part)
-    with pytest.raises(kf.StateError, match="checkpoint"):
+    with pytest.raises(kf.StateError, match="a store cannot hold"):
         store.ask([])
 
 

@@ -74,6 +74,28 @@ def test_text_that_is_not_utf8_is_refused_by_column_and_row(form, bad):
             kf.combine_per_key(given, "name", N, memory_limit=limit)
 
 
+def test_text_is_checked_though_a_later_table_widens_a_type():
+    tables = [pa.table({"name": unchecked([b"caf\xe9"]), "v": [1]})]
+    tables.append(pa.table({"name": ["tea"], "v": [0.5]}))
+    for given in (tables, iter(tables)):
+        with pytest.raises(kf.InputError, match=r'row 0, field "name"'):
+            kf.combine_per_key(given, "name", {"v": kf.sum("v")})
+
+
+def test_text_is_checked_before_its_buffer_is_filled_again():
+    text, ends = bytearray(4), unchecked([b"cafe"]).buffers()[1]
+
+    def batches():
+        for word in (b"cafe", b"caf\xe9", b"cafe"):
+            text[:] = word
+            names = pa.Array.from_buffers(pa.string(), 1, [None, ends, pa.py_buffer(text)])
+            yield pa.record_batch({"name": names})
+
+    reader = pa.RecordBatchReader.from_batches(pa.schema({"name": pa.string()}), batches())
+    with pytest.raises(kf.InputError, match=r'row 1, field "name"'):
+        kf.combine_per_key(reader, "name", N)
+
+
 def test_bytes_under_a_null_need_not_be_text():
     _, ends, data = unchecked([b"tea", b"\xff"]).buffers()
     names = pa.Array.from_buffers(pa.string(), 2, [pa.py_buffer(b"\x01"), ends, data])
