@@ -263,7 +263,7 @@ fn pieces_are_capped_and_spread_keys_go_where_their_source_says() -> keyfold::Re
 
 #[test]
 fn pieces_have_the_groups_that_a_limit_on_counts_would_drop() -> keyfold::Result<()> {
-    let rows = table([("k", ints((0..300_000).map(|row| (row % 290_000) << 40)))]);
+    let rows = table([("k", ints((0..300_000).map(|row| (row * 7919 % 290_000) << 40)))]);
     let question = count_by_key().order_by_descending("rows").limit(1);
     let mut sender = question.start(rows.schema())?;
     sender.push(&rows)?;
