@@ -39,7 +39,7 @@ strategies! {
     Entries "dictionary entries looked up once",
     Blanks "blank keys looked up once",
     /// `keys/repeats.rs`
-    DominantKey "a dominant key's rows counted at once",
+    DominantKey "a dominant key set apart",
     /// `keys/numbered.rs`
     Numbers "repeated strings numbered",
     /// `local/worker/fold.rs`

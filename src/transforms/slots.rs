@@ -2,7 +2,7 @@
 //!
 //! A string that is borrowed then needs no allocation. One that is owned frees one other, which
 //! allocators serve far faster than thousands at a time (benchmark `typed`). Writing strings straight
-//! into columns would save a tenth of a pipeline that emits them, for a second encoder of every type.
+//! into columns saves only 5 to 10 ns a row in a loop of its own, and needs a second encoder a type.
 
 use std::sync::Mutex;
 

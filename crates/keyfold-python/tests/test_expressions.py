@@ -261,7 +261,7 @@ def test_types_at_the_edges_of_their_rules():
     assert each_row(full, X + Y).type.value_type == pa.decimal128(38, 30)
     flags = {"x": pa.ExtensionArray.from_storage(pa.bool8(), column(pa.int8(), 5)), "y": [1]}
     for mixed in (X + Y, Y * X):
-        with pytest.raises(kf.Error, match="x"):
+        with pytest.raises(kf.UnsupportedTypeError, match=r'column "x".*has no meaning'):
             values(flags, mixed)
 
 

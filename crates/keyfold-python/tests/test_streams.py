@@ -151,17 +151,17 @@ def test_times_subtract_as_instants_where_an_hour_is_repeated():
     assert stream.watermark - timedelta(hours=1) == hours[0]
 
 
+def minutes(*counts):
+    return {"t": [datetime(2013, 1, 1) + timedelta(minutes=count) for count in counts]}
+
+
 def test_a_row_from_next_year_costs_no_other():
     stream = stream_of(pa.timestamp("s"), kf.fixed("t", "1m"))
     for minute in [525_600, *range(5), 525_600, 5]:
-        stream.push({"t": [datetime(2013, 1, 1) + timedelta(minutes=minute)]})
+        stream.push(minutes(minute))
         stream.advance(delay="1m")
     assert (stream.rows_ahead, stream.dropped_rows) == (2, 0)
     assert stream.watermark == datetime(2013, 1, 1, 0, 4)
-
-
-def minutes(*counts):
-    return {"t": [datetime(2013, 1, 1) + timedelta(minutes=count) for count in counts]}
 
 
 def test_first_rows_from_far_ahead_are_taken_back_with_their_lateness():
