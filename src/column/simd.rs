@@ -57,14 +57,24 @@ pub(super) fn masked(bytes: [u8; 16], kept: [u64; 2], added: [u64; 2]) -> [u64; 
 /// Asks for `items[place]`, which need not exist, to be brought into the cache.
 #[inline(always)]
 pub(crate) fn prefetch<T>(items: &[T], place: usize) {
-    let _address = items.as_ptr().wrapping_add(place);
+    let first = items.as_ptr().wrapping_add(place).cast::<u8>();
+    prefetch_line(first);
+    // Allocations start at multiples of 16, so an item of another size may lie across two lines.
+    if 16 % size_of::<T>().max(1) != 0 {
+        prefetch_line(first.wrapping_add(size_of::<T>() - 1));
+    }
+}
+
+#[inline(always)]
+fn prefetch_line(_address: *const u8) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 processor has the instruction, and it faults on no address.
     unsafe {
         std::arch::x86_64::_mm_prefetch(_address.cast(), std::arch::x86_64::_MM_HINT_T0);
     }
     #[cfg(target_arch = "aarch64")]
-    // SAFETY: likewise on every 64-bit ARM processor, and it changes no register and no memory.
+    // SAFETY: every 64-bit ARM processor has the instruction. It faults on no address, and
+    // changes no register and no memory.
     unsafe {
         std::arch::asm!("prfm pldl1keep, [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
     }
