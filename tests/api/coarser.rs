@@ -398,3 +398,14 @@ fn every_aggregate_takes_over_the_groups_of_another() -> keyfold::Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn an_exact_sum_comes_from_the_mean_that_was_kept_exactly() -> keyfold::Result<()> {
+    let rows = table([("x", floats([1e100, 3.0, -1e100]))]);
+    let means = GroupBy::all()
+        .aggregate("plain", Agg::mean("x"))
+        .aggregate("exact", Agg::mean("x").exact());
+    let total = GroupBy::all().aggregate("total", Agg::sum("x").exact());
+    assert_eq!(shown(&Aggregator::load([state_of(&means, &rows)])?.ask(&total)?), "3.0");
+    Ok(())
+}

@@ -39,6 +39,15 @@ fn a_float_that_would_become_infinite_is_refused() {
 }
 
 #[test]
+fn a_pipelines_timestamps_are_instants_in_any_zone() -> keyfold::Result<()> {
+    let stamped = Pipeline::new().apply(Create::timestamped_from([1], [0])?)?;
+    let days = stamped.apply(WindowInto::of(CalendarWindows::days(1).with_time_zone("+05:00")))?;
+    let day = IntervalWindow::new(-5 * 3_600_000, 19 * 3_600_000);
+    assert_eq!(days.collect_windowed()?[0].windows(), [Window::Interval(day)]);
+    Ok(())
+}
+
+#[test]
 fn windowed_results_can_be_created_again() -> keyfold::Result<()> {
     let pipeline = Pipeline::new();
     let stamped = Create::timestamped_coded([TimestampedValue::of(1, 7)], BigEndianLongCoder);

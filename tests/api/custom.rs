@@ -65,6 +65,10 @@ fn equal_ranks_of_a_users_own_order_keep_input_order() -> keyfold::Result<()> {
         .apply(Create::of(values.iter().map(|value| (0, value))))?
         .apply(Combine::per_key(all).with_hot_keys(3))?;
     assert_eq!(results.collect()?, [(0, (values, Some(1), Some(2998)))]);
+
+    let words = Create::of([Some("b"), None, Some("a")].map(|word| word.map(String::from)));
+    let joined = Combine::globally(Concat::of("-").order_by(|_: &Option<String>| Tie(0)));
+    assert_eq!(Pipeline::new().apply(words)?.apply(joined)?.collect()?, [Some("b-a".into())]);
     Ok(())
 }
 

@@ -28,6 +28,16 @@ fn an_expression_goes_wherever_a_name_does() -> Result<()> {
 }
 
 #[test]
+fn a_float_of_any_width_makes_a_float_of_integers() -> Result<()> {
+    let rows = [table([("x", ints([i64::MAX]))])];
+    for two in [col("x") * 2.0_f32, col("x") * 2.0_f64] {
+        let found = run(&GroupBy::all().aggregate("twice", Agg::max(two)), &rows)?;
+        assert_eq!(found.rows::<f64>()?, [2_f64.powi(64)]);
+    }
+    Ok(())
+}
+
+#[test]
 fn state_holds_each_aggregate_of_a_formula_once() -> Result<()> {
     let rows = table([("k", ints([1, 1, 2])), ("x", ints([1, 2, 9]))]);
     let question = GroupBy::new(["k"])

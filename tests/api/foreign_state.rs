@@ -94,6 +94,17 @@ fn a_source_takes_no_more_rows_than_its_limit() -> keyfold::Result<()> {
 }
 
 #[test]
+fn a_run_of_a_source_past_the_last_is_refused() {
+    let of_source = |source: u32| {
+        rewritten(&written(1, |_| {}), |_, metadata| {
+            metadata.insert("keyfold.runs".to_owned(), format!("[[[], [[1, {source}, 0, 1]]]]"));
+        })
+    };
+    assert!(start().merge(&of_source((1 << 24) - 1)).is_ok());
+    refused!(start().merge(&of_source(1 << 24)), InvalidState, "no source has");
+}
+
+#[test]
 fn a_buffer_that_claims_too_much_is_refused_unread() -> keyfold::Result<()> {
     const LZ4_MAGIC: [u8; 4] = [4, 0x22, 0x4d, 0x18];
     let batch = table([("v", ints((0..60_000).map(|n| n * 7919 % 60_013)))]);

@@ -81,6 +81,19 @@ fn format_1_holds_the_categories_that_were_best_as_text() -> keyfold::Result<()>
 }
 
 #[test]
+fn a_value_of_format_1_takes_its_place_once_it_is_a_category() -> keyfold::Result<()> {
+    let question =
+        GroupBy::all().aggregate("max", Agg::max("v")).aggregate("top", Agg::top("v", 3));
+    let medium = ordered(texts(["medium", "large"]), vec![0], ints([0]));
+    let mut running = question.start(medium.schema())?;
+    running.push(&medium)?;
+    running.merge_file(fixture_path(1, "categories"))?;
+    running.push(&ordered(texts(SIZES), vec![2], ints([0])))?;
+    assert_eq!(shown(&running.finish()?), "large [large medium medium]");
+    Ok(())
+}
+
+#[test]
 fn format_1_takes_its_readers_extension_type() -> keyfold::Result<()> {
     let months = Field::new("v", DataType::Int64, true).with_metadata([
         ("ARROW:extension:name", "pandas.period"),

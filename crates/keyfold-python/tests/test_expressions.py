@@ -261,8 +261,9 @@ def test_types_at_the_edges_of_their_rules():
     assert each_row(full, X + Y).type.value_type == pa.decimal128(38, 30)
     flags = {"x": pa.ExtensionArray.from_storage(pa.bool8(), column(pa.int8(), 5)), "y": [1]}
     for mixed in (X + Y, Y * X):
-        with pytest.raises(kf.UnsupportedTypeError, match=r'column "x".*has no meaning'):
+        with pytest.raises(kf.UnsupportedTypeError, match=r'column "x".*but .*bool8.*`when`'):
             values(flags, mixed)
+    assert values(flags, kf.when(X, 1, 0) + Y) == [2]
 
 
 def test_what_grows_without_bound_is_refused():
@@ -450,3 +451,11 @@ def test_keys_alone_answer_no_aggregate_that_reads_another_column():
     running.push({"x": [2, 3], "y": [20, 10]})
     with pytest.raises(kf.ArgumentError, match="cannot give"):
         running.ask([], {"r": kf.count_distinct(["x", "y"])})
+
+
+def test_a_median_of_intervals_keeps_no_values_though_a_condition_picks_them():
+    picked = kf.when(Y > 0, X, None)
+    running = kf.Aggregator(keys=[], aggregates={"r": kf.median(picked)})
+    running.push({"x": pa.array([pa.MonthDayNano([0, 2, 3000])]), "y": [1]})
+    with pytest.raises(kf.ArgumentError, match="cannot give"):
+        running.ask([], {"r": kf.max(picked)})

@@ -78,3 +78,11 @@ def test_saved_aggregates_are_asked_for_by_name():
     assert running.ask([], ["total"]).to_pylist() == [{"total": 3}]
     with pytest.raises(kf.ArgumentError, match="'rows', 'total'"):
         running.ask([], ["sum"])
+
+
+def test_dicts_take_the_type_that_a_table_has_shown():
+    running = kf.Aggregator(keys="tags", aggregates=TOTAL)
+    tags = pa.array([[("a", 1)]], pa.map_(pa.string(), pa.int64()))
+    running.push(pa.table({"tags": tags, "v": [1]}))
+    running.push([{"tags": {"a": 1}, "v": 2}])
+    assert running.finish().to_pylist() == [{"tags": [("a", 1)], "total": 3}]

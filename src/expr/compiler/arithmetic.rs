@@ -221,11 +221,13 @@ fn misfit(left: &Value, sign: Sign, right: &Value) -> Error {
     let blamed =
         [left, right].into_iter().min_by_key(|side| (side.constant.is_some(), is_sound(side)));
     let words = |side: &Value| match kind(side) {
+        _ if side.logical.is_bool8() => "bool8".to_owned(),
         Some(Kind::Number) | None => side.data_type().to_string(),
         Some(kind) => kind.words().to_owned(),
     };
+    let is_flag = |side: &Value| side.logical.is_bool8() || *side.data_type() == DataType::Boolean;
     let advice = match [left, right].map(Value::data_type) {
-        types if types.contains(&&DataType::Boolean) => "; make a number of it with `when`",
+        _ if [left, right].into_iter().any(is_flag) => "; make a number of it with `when`",
         types if types.iter().any(|each| matches!(each, DataType::Interval(_))) => {
             "; cast the interval to a duration"
         }
