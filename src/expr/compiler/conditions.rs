@@ -54,17 +54,8 @@ impl Compiler<'_> {
                 let inner = self.repeated(&inner).slot;
                 self.step("is null", &[inner], |one, _| Ok(Slot::of(is_null(&one[0].array)?)))
             }
-            Node::IsIn(inner, values) => {
-                let ((slot, column), list) = (self.tested(inner, Use::Equate)?, self.list(values));
-                self.test(format!("in {list}"), &[slot], judge::is_in(column, values)?)
-            }
-            Node::Value(inner, operator, value) => {
-                let (slot, column) = self.tested(inner, use_of(*operator))?;
-                self.test(
-                    comparison(*operator, value),
-                    &[slot],
-                    judge::with_value(column, *operator, value)?,
-                )
+            _ if let Some((does, slot, test)) = self.against_literals(node)? => {
+                self.test(does, &[slot], test)
             }
             Node::Columns(left, operator, right) => {
                 let (ours, left) = self.tested(left, use_of(*operator))?;
@@ -83,11 +74,41 @@ impl Compiler<'_> {
         }))
     }
 
+    /// If a condition compares one value with literals: what it does, that value's slot, and its test.
+    pub(super) fn against_literals(
+        &mut self,
+        node: &Node,
+    ) -> Result<Option<(String, usize, Test)>> {
+        Ok(match node {
+            Node::IsIn(inner, values) => {
+                let ((slot, column), list) = (self.tested(inner, Use::Equate)?, self.list(values));
+                Some((format!("in {list}"), slot, judge::is_in(column, values)?))
+            }
+            Node::Value(inner, operator, value) => {
+                let (slot, column) = self.tested(inner, use_of(*operator))?;
+                let test = judge::with_value(column, *operator, value)?;
+                Some((comparison(*operator, value), slot, test))
+            }
+            _ => None,
+        })
+    }
+
     fn joined(
         &mut self,
         node: &Node,
         part: fn(&mut Self, &Node) -> Result<Value>,
     ) -> Result<Value> {
+        let parts = node.operands();
+        let mut so_far = part(self, parts[0])?.slot;
+        for next in &parts[1..] {
+            let next = part(self, next)?.slot;
+            so_far = self.join(node, so_far, next);
+        }
+        Ok(boolean(so_far))
+    }
+
+    /// Joins two slots in the way that `node` joins its parts.
+    pub(super) fn join(&mut self, node: &Node, left: usize, right: usize) -> usize {
         let (does, join, unless): (_, fn(&_, &_) -> _, fn(_) -> _) = match node {
             Node::All(_) => ("and", and_kleene, Matters::UnlessFalse),
             _ => ("or", or_kleene, Matters::UnlessTrue),
@@ -95,14 +116,9 @@ impl Compiler<'_> {
         let work = move |both: &[&Slot], _| {
             Ok(Slot::of(join(both[0].array.as_boolean(), both[1].array.as_boolean())?))
         };
-        let parts = node.operands();
-        let mut so_far = part(self, parts[0])?.slot;
-        for next in &parts[1..] {
-            let next = part(self, next)?.slot;
-            so_far = self.step(does, &[so_far, next], work);
-            self.excuse(so_far, &[Some(unless(1)), Some(unless(0))]);
-        }
-        Ok(boolean(so_far))
+        let joined = self.step(does, &[left, right], work);
+        self.excuse(joined, &[Some(unless(1)), Some(unless(0))]);
+        joined
     }
 
     pub(super) fn tested(&mut self, node: &Node, wanted: Use) -> Result<(usize, Column)> {

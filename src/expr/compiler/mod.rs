@@ -6,6 +6,7 @@
 mod arithmetic;
 mod choices;
 mod conditions;
+mod narrowing;
 mod pivot;
 
 use std::collections::HashMap;
@@ -88,7 +89,7 @@ impl<'a> Compiler<'a> {
 
     /// Picks the rows that all other expressions are for. It comes before them.
     pub fn filter(&mut self, condition: &Condition) -> Result<()> {
-        self.program.filter = Some(self.passes(condition.node())?.slot);
+        self.program.filter = Some(self.narrowed(condition.node())?);
         Ok(())
     }
 
