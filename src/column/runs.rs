@@ -5,6 +5,8 @@ use arrow::buffer::OffsetBuffer;
 use arrow_select::take::take;
 
 use super::byte_column::ByteColumn;
+use super::heads::MOST_INLINE;
+use super::long::same_long;
 use super::selection::{RowList, Selection, bits_of, rows_where};
 use super::simd::{read_ahead, read_ahead_of, vectorized};
 
@@ -40,6 +42,34 @@ pub(super) fn run_length<O: OffsetSizeTrait>(ends: &[O], data: &[u8]) -> usize {
         rows += STRETCH;
     }
     rows + ends[rows..].windows(2).take_while(|one| go_on(one)).count()
+}
+
+/// The places at which runs of one string start among some rows, if a sample shows that a third of them
+/// repeat the row before. It compares every row, with no branch on whether a run ends there.
+pub(super) fn short_runs(column: &ByteColumn, rows: Selection<'_>) -> Option<Vec<u32>> {
+    // An odd step does not keep to one place in runs of an even length.
+    let sample = (1..rows.len()).step_by((rows.len() / (2 * SAMPLE)) | 1);
+    let string = |place: usize| column.value(rows.row(place));
+    let mut changes = sample.clone().filter(|&place| string(place - 1) != string(place));
+    (sample.len() > 0 && changes.nth(2 * sample.len() / 3).is_none()).then_some(())?;
+    let (mut starts, mut count) = (vec![0; rows.len() + 1], 1);
+    let mut before = string(0);
+    column.zip(
+        rows,
+        0..,
+        #[inline(always)]
+        |place, string| {
+            let string = string.bytes();
+            let is_same = match string.len() {
+                ..=MOST_INLINE => string == before,
+                length => length == before.len() && same_long(string, before),
+            };
+            starts[count] = place;
+            (count, before) = (count + usize::from(!is_same), string);
+        },
+    );
+    starts.truncate(count);
+    Some(starts)
 }
 
 /// The places at which runs of one string start among some rows, if a sample shows them to be long.
@@ -127,4 +157,42 @@ pub(super) fn longer_than<O: OffsetSizeTrait>(bytes: usize, ends: &[O]) -> Vec<u
         },
     );
     places.into_rows()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow::array::{ArrayRef, BinaryArray};
+    use arrow::compute::cast;
+    use arrow::datatypes::DataType::{Binary, BinaryView, LargeBinary};
+
+    use super::*;
+    use crate::column::ByteCodec;
+
+    #[test]
+    fn runs_of_any_length_are_found_in_every_form_and_start_where_strings_change() {
+        let mut found = [0; 3];
+        for mut rng in (0..300).map(fastrand::Rng::with_seed) {
+            let (kind, longest) = (rng.usize(..3), rng.usize(2..90));
+            let run = |_| {
+                let mut string = vec![0; longest - rng.usize(..2)];
+                *rng.choice(&mut string).unwrap() = rng.u8(..);
+                std::iter::repeat_n(string, rng.usize(1..[2, 20, 200][kind]))
+            };
+            let strings = Vec::from_iter((0..).flat_map(run).take(600));
+            let array: ArrayRef = Arc::new(BinaryArray::from_iter_values(&strings));
+            let form = rng.choice([Binary, LargeBinary, BinaryView]).unwrap();
+            let column = ByteCodec::new(&form).unwrap().encode(&[cast(&array, &form).unwrap()]);
+            let listed = Vec::from_iter((0..600).filter(|_| rng.u8(..9) > 0));
+            let rows = if rng.bool() { Selection::Listed(&listed) } else { (7..600).into() };
+            let Some(starts) = short_runs(&column.unwrap(), rows) else { continue };
+            let string = |place: u32| &strings[rows.row(place as usize)];
+            let changes =
+                (0..rows.len() as u32).filter(|&at| at == 0 || string(at - 1) != string(at));
+            assert_eq!(starts, Vec::from_iter(changes));
+            found[kind] += 1;
+        }
+        assert!(found[0] == 0 && found[1] > 70 && found[2] > 70, "{found:?}");
+    }
 }

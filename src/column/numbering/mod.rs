@@ -20,11 +20,16 @@ use self::novelty::Novelty;
 use self::table::{MOST_BYTES, Table, View};
 use self::windows::WIDEST;
 use super::byte_column::ByteColumn;
-use super::runs::{filled_rows, long_runs};
+use super::runs::{filled_rows, long_runs, short_runs};
 use super::selection::{Selection, map_unrolled};
 
 /// Rows whose new strings are added together.
 const BLOCK: usize = 2048;
+/// A block has many new strings if more than one lookup in this many is of one.
+const LOOKUPS_A_NEW_STRING: usize = 4;
+/// Short runs are sought for this many blocks after such a one. A single block with none proves
+/// nothing, as it may be one that is looked up again.
+const LEARNING_BLOCKS: usize = 32;
 
 /// The bytes that all the numberings of a run may still take.
 #[derive(Clone, Debug, Default)]
@@ -70,6 +75,9 @@ pub(crate) struct Numbering {
     view: Mutex<Arc<View>>,
     writer: Mutex<Writer>,
     is_open: AtomicBool,
+    /// For how many more blocks short runs are sought. That pays only while many strings are new, as
+    /// each row of a new string is searched for twice, once under the lock.
+    learning_blocks: AtomicUsize,
     limits: NumberingLimits,
     allowance: Allowance,
 }
@@ -85,6 +93,7 @@ impl Numbering {
             view: Mutex::new(Arc::new(table.view())),
             writer: Mutex::new(Writer { table, novelty: Novelty::default(), lookups: 0, taken: 0 }),
             is_open: true.into(),
+            learning_blocks: LEARNING_BLOCKS.into(),
             limits,
             allowance,
         }
@@ -132,7 +141,9 @@ impl Numbering {
                 .iter()
                 .zip(numbers_at(&places)?)
                 .for_each(|(&place, number)| out[place as usize] = number);
-        } else if let Some(starts) = long_runs(column, rows) {
+        } else if let Some(starts) = long_runs(column, rows).or_else(|| {
+            (self.learning_blocks.load(Relaxed) > 0).then(|| short_runs(column, rows))?
+        }) {
             let ends = starts[1..].iter().map(|&end| end as usize).chain([rows.len()]);
             for ((&start, end), number) in starts.iter().zip(ends).zip(numbers_at(&starts)?) {
                 out[start as usize..end].fill(number);
@@ -157,6 +168,11 @@ impl Numbering {
         let unknown =
             Lookup { index: view.index(), hash_mask, is_cached, column, rows, numbers: out }
                 .finish();
+        if LOOKUPS_A_NEW_STRING * unknown.len() > rows.len() {
+            self.learning_blocks.store(LEARNING_BLOCKS, Relaxed);
+        } else if let left @ 1.. = self.learning_blocks.load(Relaxed) {
+            self.learning_blocks.store(left - 1, Relaxed);
+        }
         if unknown.is_empty() {
             return Some(());
         }
@@ -222,7 +238,8 @@ mod tests {
 
     /// Strings that differ only in their length or in one byte, in runs or not, and among blanks or not.
     fn column(rng: &mut Rng, longest: usize) -> ByteColumn {
-        let (run, blanks) = (rng.choice([1, 1, 40]).unwrap(), rng.choice([0.0, 0.0, 0.8]).unwrap());
+        let (run, blanks) =
+            (rng.choice([1, 1, 4, 40]).unwrap(), rng.choice([0.0, 0.0, 0.8]).unwrap());
         let mut draw = |_| {
             let mut string =
                 vec![
@@ -242,6 +259,29 @@ mod tests {
         )));
         let form = rng.choice([Binary, LargeBinary, BinaryView]).unwrap();
         ByteCodec::new(&form).unwrap().encode(&[cast(&strings, &form).unwrap()]).unwrap()
+    }
+
+    #[test]
+    fn new_strings_in_short_runs_are_looked_up_once_a_run() {
+        for mut rng in (0..20).map(Rng::with_seed) {
+            let allowance = Allowance::default();
+            allowance.grant(1 << 24);
+            let limits = NumberingLimits {
+                least_judged: 1 << 20,
+                most_strings: 1 << 20,
+                most_cached: 0,
+                hash_mask: u32::MAX,
+            };
+            let runs = (1..=1000_u32).flat_map(|run| std::iter::repeat_n(run, rng.usize(3..8)));
+            let wanted = Vec::from_iter(runs);
+            let strings = wanted.iter().map(|run| format!("{run:030}"));
+            let column = arrow::array::LargeBinaryArray::from_iter_values(strings).into();
+            let numbering = Numbering::new(limits, allowance);
+            let numbers = numbering.numbers(&column, Selection::all(wanted.len()));
+            assert_eq!(numbers, Some(wanted));
+            let lookups = lock(&numbering.writer).lookups;
+            assert!(lookups < 1020, "{lookups}");
+        }
     }
 
     #[test]
