@@ -308,3 +308,28 @@ fn in_turns<const TURNS: usize, V: Copy, T: Subtotal>(
     let sum = |group: usize| sums.iter().fold(T::default(), |sum, turn| sum.plus(turn[group]));
     ((0..groups).map(sum).collect(), all)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_rows_of_a_dominant_group_are_counted_in_one_addition() {
+        for mut rng in (0..100).map(fastrand::Rng::with_seed) {
+            let ids =
+                Vec::from_iter((0..rng.usize(1..300)).map(|_| rng.u32(..40).saturating_sub(30)));
+            let first = rng.u32(..ids.len() as u32);
+            let others = rows_where(&ids, |&id| id != ids[first as usize]);
+            let pattern = Pattern::Dominated([&[first], &others[..]].concat());
+            let block = Block::new(&ids, Selection::all(ids.len())).with_pattern(&pattern);
+            let mut states = [(0, 0); 10];
+            block.add_counts(&mut states, |(count, additions), rows| {
+                (*count, *additions) = (*count + rows as usize, *additions + 1);
+            });
+            for (group, (count, _)) in (0..).zip(states) {
+                assert_eq!(count, ids.iter().filter(|&&id| id == group).count());
+            }
+            assert_eq!(states[ids[first as usize] as usize].1, 1);
+        }
+    }
+}

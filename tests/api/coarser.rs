@@ -80,8 +80,7 @@ fn windows() -> Vec<Vec<WindowFn>> {
     let hours = |count| ms(count * HOUR);
     let (fixed, none) = (|size| FixedWindows::of(hours(size)), || WindowFn::Global);
     let sliding = |size, period| SlidingWindows::of(hours(size)).every(hours(period));
-    let local =
-        |windows: CalendarWindows| windows.with_time_zone("America/New_York").assume_utc().into();
+    let local = |windows: CalendarWindows| windows.with_time_zone(LOCAL_ZONE).assume_utc().into();
     let sessions = |gap| Sessions::with_gap_duration(hours(gap)).into();
     vec![
         vec![none()],

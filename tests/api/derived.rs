@@ -34,6 +34,7 @@ fn saved(aggregates: Vec<Agg>) -> Aggregator {
 }
 
 #[test]
+#[cfg_attr(not(feature = "time-zones"), ignore = "it names a zone")]
 fn aggregates_come_of_others_and_of_keys() {
     let on_key = || col("k").ne("b");
     for (kept, asked) in [
@@ -90,6 +91,7 @@ fn aggregates_come_of_others_and_of_keys() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "time-zones"), ignore = "it names a zone")]
 fn what_the_state_does_not_determine_is_refused() {
     for (kept, asked) in [
         (vec![Agg::sum("v"), Agg::count()], Agg::mean("v")),
@@ -109,6 +111,7 @@ fn what_the_state_does_not_determine_is_refused() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "time-zones"), ignore = "it names a zone")]
 fn a_sliding_week_of_local_days_follows_the_clocks() -> keyfold::Result<()> {
     let weekly = GroupBy::all()
         .window("t", CalendarWindows::days(7).every(1))
@@ -142,6 +145,7 @@ fn a_sliding_week_of_local_days_follows_the_clocks() -> keyfold::Result<()> {
 }
 
 #[test]
+#[cfg_attr(not(feature = "time-zones"), ignore = "it names a zone")]
 fn between_keeps_whole_windows() -> keyfold::Result<()> {
     let (mut state, hours) =
         (saved(vec![Agg::count()]), GroupBy::all().aggregate("hours", Agg::count()));

@@ -88,7 +88,7 @@ fn check(seed: u64) -> keyfold::Result<()> {
     let windows: WindowFn = match rng.u8(..6) {
         0 | 1 => FixedWindows::of(seconds(rng.i64(1..90))).into(),
         2 => Sessions::with_gap_duration(seconds(rng.i64(1..30))).into(),
-        3 => CalendarWindows::days(1).with_time_zone("America/New_York").assume_utc().into(),
+        3 => CalendarWindows::days(1).with_time_zone(LOCAL_ZONE).assume_utc().into(),
         _ => {
             SlidingWindows::of(seconds(rng.i64(period..70 * period))).every(seconds(period)).into()
         }

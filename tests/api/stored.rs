@@ -44,6 +44,7 @@ fn files_of_every_version_load_alone_and_together() -> keyfold::Result<()> {
 }
 
 #[test]
+#[cfg_attr(not(feature = "time-zones"), ignore = "it names a zone")]
 fn the_text_of_format_1_is_read_whatever_its_names_and_types() -> keyfold::Result<()> {
     let mut maps = MapBuilder::new(None, StringBuilder::new(), Int32Builder::new());
     maps.append(true)?;

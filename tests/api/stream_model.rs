@@ -117,10 +117,7 @@ fn random_windows(rng: &mut Rng) -> WindowFn {
         2 | 3 => {
             SlidingWindows::of(hours(rng, 24)).every(hours(rng, 9) + ms(2 * HOUR as u64)).into()
         }
-        4 => CalendarWindows::days(rng.u32(1..3))
-            .with_time_zone("America/New_York")
-            .assume_utc()
-            .into(),
+        4 => CalendarWindows::days(rng.u32(1..3)).with_time_zone(LOCAL_ZONE).assume_utc().into(),
         _ => Sessions::with_gap_duration(hours(rng, 4)).into(),
     }
 }

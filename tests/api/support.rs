@@ -11,6 +11,10 @@ use keyfold::arrow::compute::cast;
 use keyfold::arrow::datatypes::{DataType, Int64Type};
 use keyfold::prelude::*;
 
+/// A zone whose clocks change, if named zones are built in.
+pub const LOCAL_ZONE: &str =
+    if cfg!(feature = "time-zones") { "America/New_York" } else { "-05:00" };
+
 pub fn ints(values: impl IntoIterator<Item: Into<Option<i64>>>) -> ArrayRef {
     Arc::new(values.into_iter().map(Into::into).collect::<Int64Array>())
 }

@@ -141,6 +141,7 @@ fn a_column_that_has_had_only_nulls_has_no_type() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "time-zones"), ignore = "it names a zone")]
 fn times_meet_in_the_finer_unit_and_one_spelling_of_their_zone() {
     use TimeUnit::*;
     let at = |unit, zone: &str| Timestamp(unit, Some(zone.into()));
