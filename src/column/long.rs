@@ -28,6 +28,9 @@ pub(super) fn digest(bytes: &[u8], seeds: &[u64; 8]) -> u64 {
     lanes[0] ^ lanes[1] ^ lanes[2] ^ lanes[3]
 }
 
+/// The fewest bytes that [`same_long`] can compare.
+pub(super) const LEAST_LONG: usize = 16;
+
 /// Whether `b` begins with `a`.
 #[inline(always)]
 pub(crate) fn same_long(a: &[u8], b: &[u8]) -> bool {

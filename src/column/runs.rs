@@ -5,8 +5,7 @@ use arrow::buffer::OffsetBuffer;
 use arrow_select::take::take;
 
 use super::byte_column::ByteColumn;
-use super::heads::MOST_INLINE;
-use super::long::same_long;
+use super::long::{LEAST_LONG, same_long};
 use super::selection::{RowList, Selection, bits_of, rows_where};
 use super::simd::{read_ahead, read_ahead_of, vectorized};
 
@@ -61,7 +60,7 @@ pub(super) fn short_runs(column: &ByteColumn, rows: Selection<'_>) -> Option<Vec
         |place, string| {
             let string = string.bytes();
             let is_same = match string.len() {
-                ..=MOST_INLINE => string == before,
+                ..LEAST_LONG => string == before,
                 length => length == before.len() && same_long(string, before),
             };
             starts[count] = place;
