@@ -80,7 +80,7 @@ def unreached_limits() -> Iterator[Case]:
             running.push(batch)
         return running.finish().collect()
 
-    name = "40,000 one-row batches under a limit never reached, against none"
+    name = "40,000 one-row batches under a limit never reached, against the default"
     yield name, partial(stream, 1 << 30), partial(stream, None)
     yield "the same, pushed one at a time", partial(push, 1 << 30), partial(push, None)
 
