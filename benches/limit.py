@@ -92,7 +92,7 @@ def main() -> None:
     for engine, case, count, cap in runs:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
             seconds, growth = process.submit(measure, engine, case, count, cap).result()
-        shown = cap >> 20 if cap else "none"
+        shown = cap >> 20 if cap else "far off"
         print(
             f"| {engine} | {case} | {count // 10**6}M | {shown} | {seconds:.2f} | {growth >> 20} |"
         )
