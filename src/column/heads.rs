@@ -16,14 +16,14 @@ use arrow::buffer::Buffer;
 
 use super::byte_column::{ByteColumn, Padded};
 use super::hashing::SEEDS;
-use super::long::digest;
+use super::long::{LEAST_LONG, digest};
 use super::runs::{filled_rows, has_runs_longer_than, longer_than, run_length};
 use super::selection::{RowList, Selection};
 use super::simd::{masked, read_ahead, read_ahead_of, vectorized};
 
 pub(crate) type Head = [u64; 2];
 
-pub(crate) const MOST_INLINE: usize = 15;
+pub(crate) const MOST_INLINE: usize = LEAST_LONG - 1;
 pub(crate) const NULL_HEAD: Head = [0, 1 << 62];
 const LONG: u64 = 1 << 63;
 

@@ -44,8 +44,8 @@ impl Compiler<'_> {
         Ok(so_far)
     }
 
-    /// Whether no step so far can fail. A part that rejects a row excuses the others' faults in it,
-    /// so once there may be faults, each part is tested in all rows.
+    /// Whether no step so far can fail, as one that computes might. A part that rejects a row excuses
+    /// the others' faults in it, so once there may be faults, each part is tested in all rows.
     fn is_faultless(&self) -> bool {
         !self.program.may_fail && !self.program.computes
     }
@@ -90,8 +90,32 @@ mod tests {
     use arrow::datatypes::{Int8Type, Schema};
 
     use super::*;
-    use crate::column::LogicalType;
-    use crate::expr::col;
+    use crate::column::{LogicalType, to_raw};
+    use crate::expr::{Condition, col};
+
+    #[test]
+    fn later_parts_are_narrowed_until_one_computes() -> Result<()> {
+        let types = [LogicalType::stored_as(DataType::Int64)];
+        let schema = Schema::new(vec![types[0].field("n")]);
+        let narrowed_parts = |condition: Condition| -> Result<usize> {
+            let mut compiler = Compiler::new("input", &schema, &types);
+            compiler.filter(&condition)?;
+            Ok(compiler.known.keys().filter(|(does, _)| does.starts_with("and ")).count())
+        };
+        let n = || col("n");
+        assert_eq!(narrowed_parts(n().gt(1) & n().lt(9) & n().is_in([2, 3]))?, 2);
+        assert_eq!(narrowed_parts(n().gt(1) & n().lt(9) & (n() * 2).gt(5) & n().ne(4))?, 1);
+        assert_eq!(narrowed_parts(n().gt(1) | n().lt(9))?, 0);
+        Ok(())
+    }
+
+    #[test]
+    fn decimals_cost_their_width_in_either_form() {
+        let decimals: ArrayRef = Arc::new(Decimal128Array::from(vec![1]));
+        for form in [to_raw(&decimals), decimals] {
+            assert_eq!(cost_of(false, form.data_type()), 16);
+        }
+    }
 
     #[test]
     fn only_the_rows_that_are_left_are_tested_if_they_are_few() -> Result<()> {
