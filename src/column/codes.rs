@@ -8,13 +8,15 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayData, ArrayRef, AsArray, BooleanArray, NullArray, make_array};
 use arrow::buffer::{Buffer, NullBuffer};
-use arrow::datatypes::{ArrowNativeType, DataType, IntervalUnit};
+use arrow::datatypes::{ArrowNativeType, ArrowPrimitiveType, DataType, Float16Type, IntervalUnit};
 use arrow::downcast_primitive_array;
 use bytemuck::Pod;
 
 use super::selection::{RowList, Selection, bits_of, reading_ahead, zip_ahead};
 use super::simd::{read_ahead_of, vectorized};
 use crate::error::Result;
+
+type Half = <Float16Type as ArrowPrimitiveType>::Native;
 
 const SIGN: u64 = 1 << 63;
 
@@ -69,9 +71,10 @@ impl Scalar {
         }
     }
 
-    /// The number that a code stands for. Not for floats of 16 bits.
+    /// The number that a code stands for.
     pub fn float(self, code: u64) -> f64 {
         match self {
+            Self::Float(2) => Half::from_bits(self.bits(code) as u16).into(),
             Self::Float(4) => f32::from_bits(self.bits(code) as u32).into(),
             Self::Float(_) => f64::from_bits(self.bits(code)),
             _ => self.integer(code) as f64,

@@ -110,6 +110,8 @@ fn numbers_meet_in_the_narrowest_type_that_holds_both() {
         [Int64, Float64, Float64],
         [Int16, Float32, Float32],
         [UInt32, Float32, Float64],
+        [Float16, Float32, Float32],
+        [Float16, Int32, Float64],
         [Float32, Float64, Float64],
         [Decimal128(3, 2), Decimal128(5, 0), Decimal128(7, 2)],
         [Decimal32(4, 2), Int64, Decimal128(21, 2)],
