@@ -10,11 +10,11 @@ use hashbrown::HashMap;
 
 use super::clock::Clock;
 use super::function::{CalendarUnit, CalendarWindows};
+use super::value::{NANOS, narrow};
 use crate::column::{Zone, is_same_zone, is_utc};
 use crate::error::{Error, Result};
 
 const DAY: i64 = 86_400;
-const NANOS: i128 = 1_000_000_000;
 /// Keeps every window's bounds among the dates that chrono knows.
 const MAX_COUNT: u32 = 10_000;
 /// Keeps times among the dates that chrono knows: about 100,000 years either side of 1970.
@@ -141,7 +141,7 @@ impl Calendar {
     }
 
     pub(super) fn start(&self, window: i64) -> i64 {
-        (i128::from(self.start_second(window)) * NANOS / self.tick_nanos) as i64
+        narrow(i128::from(self.start_second(window)) * NANOS / self.tick_nanos)
     }
 
     fn window_of(&self, time: i64) -> i64 {
@@ -159,7 +159,7 @@ impl Calendar {
     pub(super) fn times_within(&self, bounds: &RangeInclusive<i64>) -> RangeInclusive<i64> {
         let first = self.window_of(*bounds.start());
         let last = self.window_of(*bounds.end());
-        self.start(first + self.overlap)..=self.start(last + 1 - self.overlap) - 1
+        self.start(first + self.overlap)..=self.start(last + 1 - self.overlap).saturating_sub(1)
     }
 
     pub(super) fn slices(&self, times: &[i64]) -> Vec<i64> {

@@ -17,6 +17,7 @@ use super::calendar::Calendar;
 use super::clock::Clock;
 use super::function::{MAX_WINDOWS_PER_ROW, WindowFn};
 use super::offset::Offset;
+use super::value::narrow;
 use crate::column::{Selection, span};
 use crate::error::{Error, Result};
 
@@ -129,11 +130,6 @@ impl Periodic {
             Some(cut) => times.map(|(period, rest)| 2 * period + i64::from(rest >= cut)).collect(),
         }
     }
-}
-
-/// The nearest number that has 64 bits.
-pub(crate) fn narrow(number: i128) -> i64 {
-    number.clamp(i64::MIN.into(), i64::MAX.into()) as i64
 }
 
 /// From the earliest of some times to the latest.

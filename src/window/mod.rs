@@ -23,12 +23,13 @@ pub use self::function::{
     CalendarWindows, FixedWindows, GlobalWindows, MAX_WINDOWS_PER_ROW, Sessions, SlidingWindows,
     WindowFn,
 };
-pub(crate) use self::grid::{Grid, Periodic, Rule, narrow, span_of};
+pub(crate) use self::grid::{Grid, Periodic, Rule, span_of};
 pub use self::offset::Offset;
 pub(crate) use self::panes::Firing;
 pub use self::panes::Panes;
 pub(crate) use self::period::{Moment, Period};
 pub(crate) use self::record::WindowRecord;
+pub(crate) use self::value::narrow;
 pub use self::value::{
     GlobalWindow, IntervalWindow, PaneInfo, Timestamp, TimestampedValue, Timing, Window,
     WindowedValue,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
 
-const NANOS: i128 = 1_000_000_000;
+use super::value::NANOS;
 
 /// What `with_offset` takes: a [`Duration`] for later, or chrono's [`TimeDelta`], which is negative
 /// for earlier.

@@ -97,7 +97,7 @@ impl Firing {
         self.lateness > 0 || self.idle.is_some()
     }
 
-    /// Rounded down.
+    /// A duration in ticks, rounded down.
     pub fn ticks(&self, duration: Duration) -> i64 {
         (duration.as_nanos() / self.tick.as_nanos()).try_into().unwrap_or(i64::MAX)
     }

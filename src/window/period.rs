@@ -3,11 +3,11 @@
 use std::ops::{Range, RangeInclusive};
 
 use super::clock::Clock;
-use super::grid::{Grid, Rule, narrow};
+use super::grid::{Grid, Rule};
+use super::value::{NANOS, narrow};
 use crate::column::Zone;
 use crate::error::{Error, Result};
 
-const NANOS: i128 = 1_000_000_000;
 /// No clock is further than this many seconds from UTC.
 const MOST_AHEAD: i64 = 26 * 3600;
 

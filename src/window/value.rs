@@ -4,6 +4,14 @@ use chrono::{DateTime, TimeZone, Utc};
 
 use crate::error::{Error, Result};
 
+/// The nanoseconds in a second.
+pub(super) const NANOS: i128 = 1_000_000_000;
+
+/// The nearest number that has 64 bits.
+pub(crate) fn narrow(number: i128) -> i64 {
+    number.clamp(i64::MIN.into(), i64::MAX.into()) as i64
+}
+
 /// An instant, in milliseconds since 1970 UTC.
 ///
 /// An element's timestamp must lie from [`MIN`](Self::MIN) to [`MAX`](Self::MAX); the transform

@@ -250,6 +250,17 @@ fn windows_reach_both_ends_of_time_and_no_further() {
 }
 
 #[test]
+fn calendar_windows_longer_than_the_range_of_time_refuse_every_row() {
+    for time in [i64::MIN, 0, 1 << 60, i64::MAX] {
+        let rows = [table([("t", Arc::new(TimestampNanosecondArray::from(vec![time])) as _)])];
+        for (size, period) in [(1000, 1000), (1000, 500), (600, 1)] {
+            let question = GroupBy::all().window("t", CalendarWindows::years(size).every(period));
+            refused!(run(&question.aggregate("rows", Agg::count()), &rows), InvalidRow, "range");
+        }
+    }
+}
+
+#[test]
 fn skipped_rows_count_in_the_number_of_a_refused_one() {
     let question = GroupBy::all().window("t", FixedWindows::of(ms(10))).skip_null_timestamps();
     let rows = table([("t", times([None, None, Some(i64::MAX)]))]);
