@@ -3,10 +3,12 @@
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
-use keyfold::coder::{BigEndianLongCoder, MappedCoder, StringUtf8Coder};
+use keyfold::arrow::datatypes::TimeUnit;
+use keyfold::coder::{BigEndianLongCoder, DecimalCoder, MappedCoder, StringUtf8Coder, TimeCoder};
 use keyfold::combine::{fold, from_values};
 use keyfold::prelude::*;
 use keyfold::testing::{assert_that, check_combine_fn, check_combine_fn_by};
+use rust_decimal::Decimal;
 
 use crate::support::*;
 
@@ -215,6 +217,24 @@ fn results_take_the_coder_that_they_are_given() -> keyfold::Result<()> {
     let counts = table_of_beam()
         .apply(Combine::per_key(Count).with_hot_keys(2).with_output_coder(as_text))?;
     assert_that(&counts).contains_in_any_order([("a", 3_i64), ("b", 2)])
+}
+
+#[test]
+fn a_result_is_not_rounded_to_fit_its_coder() -> keyfold::Result<()> {
+    let longest = |millis| {
+        let seconds = TimeCoder::of(TimeUnit::Second);
+        let pairs = Pipeline::new().apply(Create::of([(1, ms(millis))]))?;
+        pairs.apply(Combine::per_key(Max).with_output_coder(seconds))?.collect()
+    };
+    assert_eq!(longest(2000)?, [(1, ms(2000))]);
+    refused!(longest(1500), InvalidRow, "1.5s");
+    let total = |cents| {
+        let pairs = Pipeline::new().apply(Create::of([(1, Decimal::new(cents, 2))]))?;
+        pairs.apply(Combine::per_key(Sum).with_output_coder(DecimalCoder::of(10, 1)?))?.collect()
+    };
+    assert_eq!(total(120)?, [(1, Decimal::new(12, 1))]);
+    refused!(total(125), InvalidRow, "1.25");
+    Ok(())
 }
 
 #[test]

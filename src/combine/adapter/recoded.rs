@@ -8,7 +8,7 @@ use crate::aggregate::{
     Accumulators, Aggregate, Block, Failure, Footprint, Input, Shift, Transfer, same_kind,
 };
 use crate::coder::CoderRef;
-use crate::column::{conform, encode_in_parts};
+use crate::column::{conform, encode_in_parts, plain_type};
 use crate::error::Result;
 
 type Recode = Arc<dyn Fn(&ArrayRef) -> Result<Vec<ArrayRef>> + Send + Sync>;
@@ -19,7 +19,10 @@ pub fn recoded<T: 'static>(
     natural: CoderRef<T>,
     wanted: CoderRef<T>,
 ) -> Arc<dyn Aggregate> {
-    let same = Arc::ptr_eq(&natural, &wanted) || (natural.is_native() && wanted.is_native());
+    // A cast between units or scales would round, where `wanted` refuses the value.
+    let [from, to] = [&natural, &wanted].map(|coder| plain_type(coder.field().data_type()));
+    let are_native = natural.is_native() && wanted.is_native();
+    let same = Arc::ptr_eq(&natural, &wanted) || (are_native && from == to);
     let recode = move |array: &ArrayRef| {
         if same {
             return Ok(vec![conform(array, wanted.field().data_type())?]);
