@@ -25,7 +25,7 @@ const SAFE_BITS: u32 = 62;
 #[cfg(test)]
 thread_local! {
     /// The steps of this thread that checked no row.
-    static UNCHECKED_STEPS: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
+    pub(super) static UNCHECKED_STEPS: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
 }
 
 /// A word whose highest set bit is the value's highest that differs from its sign.
@@ -327,7 +327,8 @@ fn checked(left: i256, sign: Sign, right: i256) -> Option<i256> {
 fn quotients(left: &Slot, right: &Slot, rows: usize) -> Vec<f64> {
     let are_floats = 1 << left.bits.max(right.bits) <= EXACT_FLOATS;
     if let Some((ours, theirs)) = words(left).zip(words(right)).filter(|_| are_floats) {
-        return zip(ours, theirs, |left, right| left as f64 / right as f64);
+        // Adding zero leaves no -0.0, as the exact division below gives none.
+        return zip(ours, theirs, |left, right| left as f64 / right as f64 + 0.0);
     }
     Selection::all(rows).map(|row| {
         let (numerator, divisor) = (count_at(left, row), count_at(right, row));
@@ -364,5 +365,13 @@ mod tests {
             }
         }
         assert!(UNCHECKED_STEPS.get() > 10_000, "{}", UNCHECKED_STEPS.get());
+    }
+
+    #[test]
+    fn a_quotient_of_zero_has_no_sign_in_either_loop() {
+        let [zero, divisor] = [0, -5].map(|count| narrow(vec![count].into(), None));
+        for zero in [widened(&zero).into(), zero] {
+            assert_eq!(quotients(&zero, &divisor, 1)[0].to_bits(), 0);
+        }
     }
 }

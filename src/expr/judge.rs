@@ -77,15 +77,15 @@ impl Column {
             }
         })
     }
+}
 
-    fn unknown(self) -> Test {
-        Box::new(move |columns| Ok(BooleanArray::new_null(columns[0].len())))
-    }
+fn unknown() -> Test {
+    Box::new(|columns| Ok(BooleanArray::new_null(columns[0].len())))
 }
 
 pub(super) fn is_true(column: Column) -> Result<Test> {
     match column.data_type() {
-        DataType::Null => Ok(column.unknown()),
+        DataType::Null => Ok(unknown()),
         DataType::Boolean => Ok(column.each(|all| Ok(all.as_boolean().clone()))),
         _ => Err(column.refuse("a filter must be boolean; compare it with a value")),
     }
@@ -93,7 +93,7 @@ pub(super) fn is_true(column: Column) -> Result<Test> {
 
 pub(super) fn with_value(column: Column, operator: Operator, value: &Literal) -> Result<Test> {
     if !column.meets(value.kind(), "it is compared with")? {
-        return Ok(column.unknown());
+        return Ok(unknown());
     }
     let nearest = value.nearest(column.data_type())?;
     if !(operator.needs_order() && column.logical.has_categories()) {
@@ -108,13 +108,13 @@ pub(super) fn with_value(column: Column, operator: Operator, value: &Literal) ->
 
 pub(super) fn with_column(left: Column, operator: Operator, right: Column) -> Result<Test> {
     if !left.meets(right.kind()?, &format!("column {:?} holds", right.name))? {
-        return Ok(left.unknown());
+        return Ok(unknown());
     }
     let ordered = [&left, &right].into_iter().find(|column| column.logical.has_categories());
     let ordered = ordered.filter(|_| operator.needs_order()).cloned();
     Ok(Box::new(move |columns| {
         let (left, right) = (left.plain(columns[0]), right.plain(columns[1]));
-        let Some(Column { name, logical, .. }) = &ordered else {
+        let Some(Column { name, logical }) = &ordered else {
             return compare::columns(&left?, operator, &right?);
         };
         with_kernel(&logical.ranks(name, &left?)?, operator, &logical.ranks(name, &right?)?)
@@ -122,17 +122,21 @@ pub(super) fn with_column(left: Column, operator: Operator, right: Column) -> Re
 }
 
 pub(super) fn is_in(column: Column, literals: &[Literal]) -> Result<Test> {
+    // Not even a null is in an empty list.
+    if literals.is_empty() {
+        return Ok(Box::new(|columns| Ok(BooleanBuffer::new_unset(columns[0].len()).into())));
+    }
     let mut values = Vec::with_capacity(literals.len());
     for literal in literals {
         values.extend(column.meets(literal.kind(), "the list holds")?.then_some(literal));
     }
-    let (is_empty, has_null) = (literals.is_empty(), values.len() < literals.len());
+    let has_null = values.len() < literals.len();
     let (nearest, misses) = Literal::nearest_each(&values, column.data_type())?;
     let are_hits = BooleanArray::from_iter(misses.into_iter().map(Ordering::is_eq));
     let find = finder(filter(&nearest, &are_hits)?)?;
     Ok(column.each(move |values| {
         let found = find(values)?;
-        let nulls = values.logical_nulls().filter(|_| !is_empty);
+        let nulls = values.logical_nulls();
         // What is not found might be the null in the list.
         let known = has_null.then(|| found.clone().into());
         Ok(BooleanArray::new(

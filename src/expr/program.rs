@@ -51,7 +51,7 @@ impl From<ArrayRef> for Slot {
     }
 }
 
-/// Is given its operands, and the number of rows.
+/// A step's function, of its operands' slots and the number of rows.
 pub(super) type Work = Box<dyn Fn(&[&Slot], usize) -> Result<Slot> + Send + Sync>;
 
 /// The rows in which an operand decides a step's value, going by another operand.

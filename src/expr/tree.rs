@@ -13,7 +13,7 @@ use super::operator::{Operator, Sign};
 use super::parts::Part;
 use crate::error::Result;
 
-/// Is given a column's name, and a number that the column is compared with. It may change the comparison.
+/// A callback for each comparison of a named column with a number, which it may change.
 pub(crate) type NumberVisitor<'a> =
     &'a mut dyn FnMut(&str, &mut Operator, &mut Literal) -> Result<()>;
 
@@ -40,7 +40,7 @@ pub(crate) enum Node {
     Not(Box<Self>),
     All(VecDeque<Self>),
     Any(VecDeque<Self>),
-    /// Why it could not be made, which is told when the question starts.
+    /// Why the expression is invalid. The error is raised when the question starts.
     Refused(String),
 }
 

@@ -109,6 +109,7 @@ def test_null_is_unknown():
     assert picked(columns, x.is_in([1, None])) == [0]
     assert picked(columns, ~x.is_in([1, None])) == picked(columns, x != None) == []  # noqa: E711
     assert picked(columns, ~x.is_in([])) == picked(columns, kf.col("void").is_null()) == [0, 1, 2]
+    assert picked({"x": pa.array(["a", None, "a"]).dictionary_encode()}, ~x.is_in([])) == [0, 1, 2]
     assert picked(columns, reduce(operator.or_, [x == n for n in range(2, 1500)])) == [1]
 
 

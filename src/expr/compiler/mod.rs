@@ -242,7 +242,8 @@ impl<'a> Compiler<'a> {
     fn constant(&mut self, row: Slot, like: Value) -> Value {
         let (data, held) = (row.array.to_data(), row.clone());
         let bytes = Vec::from_iter(data.buffers().iter().map(|buffer| buffer.as_slice()));
-        let does = format!("{} {} {bytes:?}", data.data_type(), data.null_count());
+        // A literal and its measured counts may be the same array, and differ in their `bits` alone.
+        let does = format!("{} {} {} {bytes:?}", data.data_type(), data.null_count(), row.bits);
         let slot = self.step(does, &[], move |_, _| Ok(held.clone()));
         let magnitude = exact::words(&row).map_or(like.magnitude, |count| (count[0] as f64).abs());
         Value { slot, constant: Some(row), magnitude, ..like }
@@ -342,8 +343,28 @@ impl<'a> Compiler<'a> {
 
 #[cfg(test)]
 mod tests {
+    use arrow::array::Int64Array;
+    use arrow::compute::cast;
+
     use super::*;
     use crate::expr::col;
+
+    #[test]
+    fn arithmetic_with_a_literal_checks_no_row() -> Result<()> {
+        let n = || col("n");
+        for data_type in [DataType::Int64, DataType::Int32, DataType::Decimal128(15, 0)] {
+            let column = cast(&Int64Array::from(vec![1, 2]), &data_type)?;
+            let types = [LogicalType::stored_as(data_type)];
+            let schema = Schema::new(vec![types[0].field("n")]);
+            for value in [n() * 5, n() + 1, 7 - n()] {
+                let before = exact::UNCHECKED_STEPS.get();
+                let picks = Compiler::new("input", &schema, &types).only_picks(&value.gt(0))?;
+                assert_eq!(picks.passing(2, |_| Ok(column.clone()))?.count_set_bits(), 2);
+                assert!(exact::UNCHECKED_STEPS.get() > before, "{schema}");
+            }
+        }
+        Ok(())
+    }
 
     #[test]
     fn a_shared_part_has_its_steps_once() -> Result<()> {
