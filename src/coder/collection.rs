@@ -14,6 +14,16 @@ use super::{Coder, CoderRef, debug_by_name, encode_by_iterator, required, requir
 use crate::column::offsets;
 use crate::error::{Error, Result};
 
+/// Blames an invalid item on the list or map that holds it.
+fn in_owner(offsets: &[i32]) -> impl FnOnce(Error) -> Error {
+    move |mut error| {
+        if let Error::InvalidRow { row, .. } = &mut error {
+            *row = offsets[1..].partition_point(|&end| end as u64 <= *row) as u64;
+        }
+        error
+    }
+}
+
 /// Decodes only the items that the offsets reach, as the array may be a slice.
 fn decode_items<T: 'static>(
     coder: &CoderRef<T>,
@@ -38,12 +48,7 @@ impl<T: 'static> ListCoder<T> {
 
     fn encode_all<'a>(&self, lists: impl Refs<'a, Vec<T>>) -> Result<ArrayRef> {
         let offsets = offsets(lists.clone().map(Vec::len))?;
-        let items = self.item.encode_parts(lists.flatten()).map_err(|mut error| {
-            if let Error::InvalidRow { row, .. } = &mut error {
-                *row = offsets[1..].partition_point(|&end| end as u64 <= *row) as u64;
-            }
-            error
-        })?;
+        let items = self.item.encode_parts(lists.flatten()).map_err(in_owner(&offsets))?;
         Ok(Arc::new(ListArray::try_new(self.item_field.clone(), offsets, items, None)?))
     }
 }
@@ -136,8 +141,10 @@ where
             return Err(Error::argument("Arrow's maps take no null keys; use a `Vec` of pairs"));
         }
         let offsets = offsets(maps.clone().map(|map| map.into_iter().len()))?;
-        let keys = self.key.encode_parts(maps.clone().flatten().map(|(key, _)| key))?;
-        let values = self.value.encode_parts(maps.flatten().map(|(_, value)| value))?;
+        let keys = self.key.encode_parts(maps.clone().flatten().map(|(key, _)| key));
+        let keys = keys.map_err(in_owner(&offsets))?;
+        let values = self.value.encode_parts(maps.flatten().map(|(_, value)| value));
+        let values = values.map_err(in_owner(&offsets))?;
         let entries = StructArray::try_new(self.entry.clone(), vec![keys, values], None)?;
         Ok(Arc::new(MapArray::try_new(self.entries_field(), offsets, entries, None, false)?))
     }

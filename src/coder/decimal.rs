@@ -20,7 +20,7 @@ pub(super) const PRECISION: u8 = 38;
 
 mod sealed {
     pub trait Digits: super::fmt::Display + Sized + 'static {
-        /// The default coder's.
+        /// The scale of the type's default coder.
         const SCALE: i8;
         fn digits_and_scale(&self) -> (i128, i8);
         fn from_digits(digits: i128, scale: i8) -> Option<Self>;

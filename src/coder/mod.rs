@@ -163,7 +163,7 @@ pub trait Coder: Send + Sync + 'static {
         false
     }
 
-    /// The [`KvCoder`] that this coder is or wraps, through which a combine reaches the coders of
+    /// The [`KvCoder`] that this coder is, through which a combine reaches the coders of
     /// keys and values.
     #[doc(hidden)]
     fn __as_kv(&self) -> Option<&dyn Any> {

@@ -117,7 +117,7 @@ impl Members {
         values: impl Iterator<Item = &'a T>,
     ) -> Result<ArrayRef> {
         self.coder(member).encode_parts(values).map_err(|mut error| {
-            // A coder that knows no fields calls its values so.
+            // A coder without fields reports the field "value", for which the member's name is better.
             if let Error::InvalidRow { field, .. } = &mut error
                 && field == "value"
             {

@@ -96,7 +96,7 @@ pub(super) fn read_row(
     };
     let row = Row { fields: fields.iter().enumerate().map(read).collect::<Result<_>>()? };
     if has_unknown {
-        // Each takes at least a byte.
+        // Each unknown field that is not null takes at least a byte.
         input.take((count - fields.len()).saturating_sub(8 * nulls.len()).max(1))?;
         input.bytes(context)?;
     }

@@ -35,7 +35,7 @@ impl<K: Element, V: Element> Element for (K, V) {
 }
 
 macro_rules! tuple {
-    ($($index:tt $member:ident $value:ident),*) => {
+    ($($index:tt $member:ident),*) => {
         impl<$($member: IntoElement),*> IntoElement for ($($member,)*) {
             type Element = ($($member::Element,)*);
 
@@ -57,7 +57,7 @@ macro_rules! tuple {
 
 macro_rules! long_tuple {
     ($($index:tt $member:ident $value:ident),*) => {
-        tuple!($($index $member $value),*);
+        tuple!($($index $member),*);
         record!(<$($member),*> ($($member,)*): $($index $index $value),* => ($($value,)*));
 
         impl<$($member: Element),*> Element for ($($member,)*) {
@@ -72,7 +72,7 @@ macro_rules! long_tuple {
     };
 }
 
-tuple!(0 A a, 1 B b);
+tuple!(0 A, 1 B);
 long_tuple!(0 A a, 1 B b, 2 C c);
 long_tuple!(0 A a, 1 B b, 2 C c, 3 D d);
 long_tuple!(0 A a, 1 B b, 2 C c, 3 D d, 4 E e);

@@ -20,7 +20,7 @@ use crate::window::WindowFn;
 
 /// Folds values with a [`CombineFn`].
 ///
-/// A result lies in the window of its values, is stamped with that window's last instant, and has
+/// A result lies in the window of its values, is stamped with that window's last instant, and outside a stream has
 /// the pane [`ON_TIME_AND_ONLY_FIRING`](crate::window::PaneInfo::ON_TIME_AND_ONLY_FIRING). Keys are
 /// equal if they are encoded alike, so their coder must be deterministic, which rules out floats
 /// and maps.

@@ -45,7 +45,6 @@ fn pair_coders<K: 'static, V: 'static>(
     coder: &CoderRef<(K, V)>,
 ) -> Result<(CoderRef<K>, CoderRef<V>)> {
     let pair = coder.__as_kv().and_then(|pair| pair.downcast_ref::<KvCoder<K, V>>());
-    let pair = pair.filter(|pair| pair.field().data_type() == coder.field().data_type());
     let not_a_pair = || {
         Error::argument(format!(
             "the input's coder must be a KvCoder, not {}; make the pairs with `Map::of` or `WithKeys`, or code them with `KvCoder::of`",

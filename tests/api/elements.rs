@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::path::PathBuf;
@@ -117,6 +118,8 @@ fn a_value_that_does_not_fit_is_refused_by_row_and_field() -> keyfold::Result<()
         "23:59:60"
     );
     refused!(pipeline.apply(Create::of([Duration::MAX])), InvalidRow, "does not fit");
+    let map = BTreeMap::from([(1, Duration::ZERO), (2, Duration::ZERO), (3, Duration::MAX)]);
+    refused!(pipeline.apply(Create::of([BTreeMap::new(), map])), InvalidRow, "row 1,");
     let pairs = [[Duration::ZERO; 2], [Duration::ZERO, Duration::MAX]];
     refused!(pipeline.apply(Create::of(pairs)), InvalidRow, "row 1,");
     pipeline.get_coder_registry().register_coder(TimeCoder::<NaiveDateTime>::of(TimeUnit::Second));

@@ -268,7 +268,9 @@ fn a_pipelines_panes_say_which_is_last_and_feed_the_next_grouping() -> keyfold::
         WindowInto::of(tens()).with_panes(Panes::new().with_allowed_lateness(ms(5)).discarding())
     };
     let sum = || Combine::globally(Sum).without_defaults();
-    let sums = Pipeline::new().apply(stream)?.apply(windows())?.apply(sum())?;
+    let pipeline = Pipeline::new();
+    let sums = pipeline.apply(stream)?.apply(windows())?.apply(sum())?;
+    assert_eq!(pipeline.run()?.report(&sums).map(|report| report.groups()), Some(3));
     let panes =
         Vec::from_iter(sums.collect_windowed()?.iter().map(|pane| (*pane.value(), pane.pane())));
     let (first, late) = (

@@ -106,7 +106,7 @@ impl<V: 'static> Grouping<V> {
         Ok((Kernel::new(plan, options)?, feed))
     }
 
-    /// Finds what can be found without running.
+    /// Plans the grouping once, so that its errors come when it is applied.
     pub fn check(&self) -> Result<()> {
         let form = self.watermarks().map_or(WindowForm::Global, |_| self.windowing.form);
         if form == WindowForm::Known {

@@ -41,7 +41,9 @@ impl<V: 'static> Grouping<V> {
             for batch in answer.by_ref() {
                 results.push(self.results(&batch?, Some(arrival))?);
             }
-            cx.report = Some(answer.report());
+            let mut report = answer.report();
+            report.groups += cx.report.take().map_or(0, |earlier| earlier.groups);
+            cx.report = Some(report);
         }
         Ok(results)
     }
