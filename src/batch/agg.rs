@@ -315,13 +315,11 @@ impl Agg {
             .chain(&self.members)
             .map(|each| compiler.result(each, picks.as_ref()));
         let values = values.collect::<Result<Vec<_>>>()?;
-        // A custom aggregate binds only the columns that it turns out to read.
-        let named = values.iter().filter(|_| self.custom.is_none());
-        let operands = named
-            .map(|value| operand(binder, compiler, value))
-            .collect::<Result<_>>()
-            .and_then(|all| self.with_record(all));
-        let Some(custom) = &self.custom else { return self.spec.bind(operands?, binder) };
+        let Some(custom) = &self.custom else {
+            let operands = values.iter().map(|value| operand(binder, compiler, value));
+            let operands = self.with_record(operands.collect::<Result<_>>()?)?;
+            return self.spec.bind(operands, binder);
+        };
         let fields = Vec::from_iter(values.iter().map(|value| compiler.field(value)));
         let columns = Vec::from_iter(values.iter().map(|value| value.slot).zip(&fields));
         let Spec { exact, wrapping, population, discrete, keeps_nulls, has_record, .. } = self.spec;

@@ -156,12 +156,8 @@ pub(crate) fn table_text(
 }
 
 /// Some rows as text, a column at a time.
-pub fn shown_cells(
-    answer: &Answer,
-    rows: Range<usize>,
-    precision: Option<usize>,
-) -> Result<Vec<Vec<String>>> {
-    cells(&answer.schema, &answer.batches, rows, precision)
+pub fn shown_cells(answer: &Answer, rows: Range<usize>) -> Result<Vec<Vec<String>>> {
+    cells(&answer.schema, &answer.batches, rows, None)
 }
 
 fn cells(

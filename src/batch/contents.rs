@@ -93,7 +93,7 @@ impl Contents {
         shown.map(|(place, field)| (place, field.clone())).collect()
     }
 
-    /// How the sketches were hashed that some of its aggregates have, which are a question's.
+    /// How this state hashed the distinct-count sketches that `question` reads.
     pub fn sketches(&self, question: &Question) -> Sketches {
         let depends_on_type = |column: &Expr| {
             let field = column.name().and_then(|name| find(&self.schema, name).ok());

@@ -238,14 +238,16 @@ impl GroupBy {
     /// Spreads each key over up to this many partial accumulators: an integer, or a closure such as
     /// `|key: &Row| 8`. Hot keys are shared among threads unasked, so this is rarely needed.
     pub fn with_hot_keys<Form>(self, hot_keys: impl HotKeys<Form, Rule: Partials<Row>>) -> Self {
-        let names = self.question.keys.clone();
-        let spread = spread(Arc::new(hot_keys.__rule()), move |columns, rows| {
-            let field = |(name, column): (_, &arrow::array::ArrayRef)| {
-                Arc::new(Field::new(name, column.data_type().clone(), true))
-            };
-            rows_of(&names.iter().zip(columns).map(field).collect::<Vec<_>>(), columns, rows)
-        });
-        Self { question: Question { spread, ..self.question } }
+        let rule = Arc::new(hot_keys.__rule());
+        let of_keys = move |names: Vec<String>| {
+            spread(rule.clone(), move |columns, rows| {
+                let field = |(name, column): (_, &arrow::array::ArrayRef)| {
+                    Arc::new(Field::new(name, column.data_type().clone(), true))
+                };
+                rows_of(&names.iter().zip(columns).map(field).collect::<Vec<_>>(), columns, rows)
+            })
+        };
+        Self { question: Question { spread: Some(Arc::new(of_keys)), ..self.question } }
     }
 
     /// Sets threads, a memory limit or a progress callback.

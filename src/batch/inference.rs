@@ -16,7 +16,7 @@ pub(super) struct Inference {
 }
 
 impl Inference {
-    /// The intake that takes what has been shown too, unless this one does.
+    /// A copy of `intake` whose types also hold the `shown` columns, or `None` if no type changes.
     pub fn widened(&self, intake: &Intake, shown: &[Shown]) -> Result<Option<Intake>> {
         let mut has_type = Vec::from_iter(intake.seen().iter().map(|seen| seen.has_values));
         let mut widened: Option<Intake> = None;

@@ -18,7 +18,7 @@ use crate::kernel::Rows;
 pub(super) struct Intake {
     /// The columns that are read.
     pub schema: SchemaRef,
-    /// How the question goes by each one's order.
+    /// For each column, which part of the question depends on its order.
     reliances: Vec<Reliance>,
     pub text: TextCheck,
     pub sketches: Sketches,
@@ -215,8 +215,12 @@ impl Intake {
         let readings = readings_of(&mut self.last, &self.schema, &self.known.types, batch)?;
         let column = |(place, reading): (usize, &mut Reading)| {
             let (field, given) = (&reading.field, batch.column(reading.place));
-            if reading.misfit.is_some() {
-                check_blank(&reading.misfit, given, is_state)?;
+            if let Some(misfit) = &reading.misfit {
+                // A reader of text gives a chunk's blank column whatever type it likes, which is no
+                // fault. A state's specimen has no rows, and its type is all that it tells.
+                if is_state || given.logical_null_count() < given.len() {
+                    return Err(Error::mismatch(misfit));
+                }
                 return Ok(to_raw(&new_null_array(&self.known.types[place].storage, given.len())));
             }
             let given = &without_hidden_nulls(field.name(), given)?;
@@ -293,16 +297,5 @@ impl Reading {
             field,
             dictionary: None,
         })
-    }
-}
-
-/// A type that does not fit is no fault in a column of nulls, as a reader of text gives a chunk's
-/// blank column whatever type it likes. A state's specimen has no rows, and its type is all that it tells.
-fn check_blank(misfit: &Option<String>, column: &ArrayRef, is_state: bool) -> Result<()> {
-    match misfit {
-        Some(misfit) if is_state || column.logical_null_count() < column.len() => {
-            Err(Error::mismatch(misfit))
-        }
-        _ => Ok(()),
     }
 }

@@ -20,6 +20,9 @@ use crate::kernel::{Plan, Slicer, Spread};
 use crate::options::RunOptions;
 use crate::window::{Clock, Firing, Grid, Moment, Panes, Period, WindowFn};
 
+/// Makes the [`Spread`] for the keys' names, which may grow after `with_hot_keys`.
+type SpreadOfKeys = Arc<dyn Fn(Vec<String>) -> Option<Spread> + Send + Sync>;
+
 /// What the text of a rolled-up question begins with.
 pub(super) const ROLLED_UP: &str = "sets ";
 
@@ -50,8 +53,8 @@ pub(super) struct Question {
     pub limit: Option<usize>,
     pub source: u32,
     pub options: RunOptions,
-    pub spread: Option<Spread>,
-    /// A pipeline's own.
+    pub spread: Option<SpreadOfKeys>,
+    /// The coders of custom aggregates. A pipeline passes its own registry.
     pub registry: Arc<CoderRegistry>,
 }
 
@@ -225,7 +228,8 @@ impl Question {
             let source = self.source;
             return Err(Error::argument(format!("a source is numbered below 2^24, not {source}")));
         }
-        let mut plan = Plan { spread: self.spread.clone(), source: self.source, ..Plan::default() };
+        let spread = self.spread.as_ref().and_then(|of_keys| of_keys(self.keys.clone()));
+        let mut plan = Plan { spread, source: self.source, ..Plan::default() };
         let mut compiler = intake.compiler();
         self.filter.iter().try_for_each(|filter| compiler.filter(filter))?;
         compiler

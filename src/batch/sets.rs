@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Error, Result};
 
 const MOST_SETS: usize = 4096;
-/// `grouping` has a bit for each, and is not negative.
+/// The Int64 column `grouping` has a bit for each key, and is not negative.
 const MOST_KEYS: usize = 63;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

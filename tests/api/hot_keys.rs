@@ -56,6 +56,10 @@ fn a_key_is_combined_in_as_many_partials_as_it_asks_for() -> keyfold::Result<()>
     assert_that(&pairs.apply(by_key)?).contains_in_any_order([("cold", 1_i64), ("hot", 8)])?;
     let by_row = |key: &Row| if key.get("k") == Some(&"hot".into()) { 8 } else { -1 };
     assert_eq!(ask(&question.with_hot_keys(by_row), &rows), "cold 1; hot 8");
+    let keyed_later = GroupBy::all().with_hot_keys(by_row).key("k", col("word"));
+    let rows = [table([("word", texts(keys(90))), ("v", ints([1; 90]))])];
+    let question = keyed_later.aggregate("partials", Agg::custom(["v"], Partials));
+    assert_eq!(ask(&question, &rows), "cold 1; hot 8");
     Ok(())
 }
 

@@ -179,7 +179,7 @@ impl Answer {
     /// Some rows as text, a column at a time.
     fn cells(&self, py: Python<'_>, start: usize, stop: usize) -> PyResult<Vec<Vec<String>>> {
         let whole = self.collected(py)?;
-        detached(py, || shown_cells(whole, start..stop, None))
+        detached(py, || shown_cells(whole, start..stop))
     }
 
     #[getter]

@@ -39,7 +39,7 @@ pub(super) struct Asking<'a> {
     inference: Inference,
 }
 
-/// The answer's kernel, and for the place of each kind, which of the coarsenings is its own and its fitting.
+/// One pass over the parts. `ways` gives each kind's index in `coarser.hows`, and its fitting.
 struct Reading {
     coarser: Coarser,
     ways: HashMap<usize, (usize, Arc<Fitting>)>,

@@ -93,7 +93,7 @@ fn renewed(
     own: &Question,
 ) -> Result<Option<crate::batch::state::State>> {
     let renew = || {
-        let mut question = saved.clone();
+        let mut question = Question { options: own.options.clone(), ..saved.clone() };
         question.adopt_from(own);
         GroupBy { question }.load([&part.path])?.state()
     };

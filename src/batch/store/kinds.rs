@@ -40,7 +40,7 @@ pub(super) fn of_parts(parts: &BTreeSet<String>, mut error: Error) -> Error {
 
 pub(super) struct Kinds<'a> {
     asked: &'a Question,
-    /// The store's own, which may have combiners and the rules of a zone.
+    /// The store's question, which may have combiners and the rules of a zone.
     own: &'a Question,
     pub all: Vec<Kind>,
     places: HashMap<u128, usize>,
