@@ -117,7 +117,7 @@ impl<'a> Block<'a> {
         Self { pattern, ..self }
     }
 
-    /// It is empty unless the ids come in runs.
+    /// The block's runs, or none if its ids do not come in runs.
     fn run_list(&self) -> &'a [Run] {
         if let Pattern::Runs(runs) = self.pattern { runs } else { &[] }
     }

@@ -22,8 +22,8 @@ use crate::error::Result;
 /// must mean the same to every reducer of its type that is bound to the same columns, or be [adopted](Self::adopt).
 ///
 /// A count, for example, has the state `i64`. Given the states `[5, 0]` and a block whose rows are
-/// in the groups `[1, 0, 1]`, `update` leaves `[6, 2]`. No null or filtered row reaches a group, and
-/// it need not know which groups had no rows at all: [`Arguments`] has the rules for those.
+/// in the groups `[1, 0, 1]`, `update` leaves `[6, 2]`. No filtered row reaches a group, nor a null in a
+/// required operand. A reducer need not know which groups had no rows: [`Arguments`] has those rules.
 pub(super) trait Reducer: Send + Sync + 'static {
     /// The operands, in the form that `update` reads.
     type Input: Send + Sync;

@@ -95,7 +95,7 @@ pub(crate) enum Parameter {
     Shares(Vec<f64>),
     Separator(String),
     Edges(Vec<Literal>),
-    /// Why it could not be made, which is told when the question starts.
+    /// Why the aggregate is invalid. The error is raised when the question starts.
     Refused(String),
 }
 
@@ -259,7 +259,7 @@ impl Spec {
             filter,
         };
         if let (Gives::Values, Some(list)) = (self.function.gives, arguments.result_type.clone()) {
-            // This names the items' extension type.
+            // The cast puts the values' extension type on the list's item field.
             arguments.then = Some(Box::new(move |lists| cast_exactly("", lists, &list.storage)));
         }
         (self.function.bind)(self, arguments, binder)

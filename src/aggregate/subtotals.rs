@@ -27,7 +27,7 @@ pub struct Subtotals {
     /// Each group's coarse and fine subtotal.
     sums: Vec<[f64; 2]>,
     scale: Scale,
-    /// The rows since the last look, and all that it was offered.
+    /// The rows added since the subtotals were last checked, and all rows offered to `add`.
     rows: usize,
     offered: usize,
 }

@@ -38,7 +38,7 @@ pub trait LaneWork {
     fn run(self, lanes: impl Lanes) -> Self::Output;
 }
 
-/// Runs it with the best lanes that this machine has.
+/// Runs `work` with the best lanes that this machine has.
 #[inline(always)]
 pub fn with_lanes<W: LaneWork>(work: W) -> W::Output {
     #[cfg(target_arch = "x86_64")]
@@ -65,13 +65,13 @@ impl<'a, const N: usize, const WIDTH: usize> Stretches<'a, N, WIDTH> {
         Some(Self { bytes, last: bytes.len().checked_sub(N * WIDTH)? })
     }
 
-    /// The last place at which one starts.
+    /// The last place at which a stretch starts.
     #[inline(always)]
     pub fn last(self) -> usize {
         self.last
     }
 
-    /// The one from `start` on, or else the last. Slicing would leave three branches a row.
+    /// The stretch from `start` on, or else the last. Slicing would leave three branches a row.
     #[inline(always)]
     pub fn at(self, start: usize) -> &'a [[u8; WIDTH]; N] {
         // SAFETY: it ends within the bytes, and needs no alignment.

@@ -94,7 +94,7 @@ impl Selection<'_> {
     }
 }
 
-/// The places up to `count` in short ranges, after each of which the `values` are read ahead.
+/// The places up to `count` in short ranges. Later `values` are prefetched before each range.
 #[inline(always)]
 pub(crate) fn reading_ahead<V>(values: &[V], count: usize) -> impl Iterator<Item = Range<usize>> {
     const STEP: usize = 128;

@@ -25,7 +25,7 @@ impl Rows {
         gather(&self.columns.iter().map(plain).collect::<Result<Vec<_>>>()?, rows)
     }
 
-    /// Moves them into buffers of their own.
+    /// Copies the columns into buffers of their own.
     pub fn copy(&mut self) -> Result<()> {
         self.columns = self.columns.iter().map(copied).collect::<Result<_>>()?;
         Ok(())

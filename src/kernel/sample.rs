@@ -70,7 +70,7 @@ impl Sample {
         }
         let all = if windowed { all.without_slices() } else { all };
         let mut set = KeySet::new(Keys::new(all.layout().clone()), 0);
-        let ids = set.ids_of_all(encoder, &all, 1024);
+        let ids = set.ids_of_all(encoder, &all);
         let mut counts: Vec<_> = (0..set.keys().len() as u32).map(|id| (0.0, id)).collect();
         ids.iter().zip(&weights).for_each(|(&id, weight)| counts[id as usize].0 += weight);
         counts.sort_by(|a: &(f64, u32), b| b.0.total_cmp(&a.0));

@@ -13,7 +13,7 @@ use crate::column::{Scalar, ScalarColumn, Selection, plain, plain_type, set_rows
 use crate::error::{Error, Result};
 use crate::window::{Grid, Periodic, Rule, span_of};
 
-/// How the slices of one key become its windows. Only this file knows the kinds of window.
+/// How the slices of one key become its windows.
 #[derive(Clone, Copy)]
 pub(super) enum SliceMerge {
     /// Each slice is a window.

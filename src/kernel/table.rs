@@ -90,7 +90,7 @@ impl Table {
 
     /// Returns the ids that the other groups have here.
     pub fn merge(&mut self, cx: &Context, mut other: Groups) -> Result<Vec<u32>> {
-        let to = self.set.ids_of_all(&cx.encoder, &other.keys, cx.tuning.block_rows);
+        let to = self.set.ids_of_all(&cx.encoder, &other.keys);
         let (total, from) = (self.len(), counting(to.len()));
         absorb_all(&mut self.accs, total, &to, &mut other.accs, &from, Transfer::Move).map(|()| to)
     }

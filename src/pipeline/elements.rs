@@ -133,7 +133,7 @@ impl<'a, T: 'static> Elements<'a, T> {
         })
     }
 
-    /// The rows must ascend.
+    /// Keeps only the elements at `rows`, which must ascend.
     pub fn keep(self, rows: &[u32]) -> Result<Self> {
         if rows.len() == self.len() {
             return Ok(self);

@@ -25,7 +25,7 @@ pub(crate) enum WindowForm {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Windowing {
     pub window_fn: WindowFn,
-    /// Whether a grouping has merged its sessions, which the next one must not do again.
+    /// Whether a grouping has merged its sessions. `Flatten` refuses to mix merged and unmerged ones.
     pub is_merged: bool,
     pub form: WindowForm,
     pub panes: Panes,

@@ -77,7 +77,7 @@ fn least(clocks: &[Duration]) -> usize {
     (0..clocks.len()).min_by_key(|&worker| clocks[worker]).unwrap_or(0)
 }
 
-/// `step` has a worker do one task, and says whether there was one. `meanwhile` is the first's.
+/// `step` has a worker do one task, and says whether there was one. `meanwhile` counts as the first worker's time.
 pub(super) fn wave(workers: usize, mut step: impl FnMut(usize) -> bool, meanwhile: impl FnOnce()) {
     let started = Instant::now();
     let mut clocks = vec![Duration::ZERO; workers];

@@ -223,7 +223,7 @@ impl Team {
             };
             self.in_pool(of_others, || {
                 meanwhile();
-                // It is not in the pool, and so cannot share parts out to it.
+                // The calling thread is outside the pool, and so cannot share parts out to it.
                 for worker in own {
                     while wave.step(|task| work(worker, task)) {}
                 }

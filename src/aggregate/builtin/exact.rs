@@ -89,7 +89,6 @@ impl ExactTotal {
 impl Total for ExactTotal {
     type Term = f64;
 
-    const TAKES_SUBTOTALS: bool = false;
     const ADD_EXACTLY: Option<fn(&mut Self, f64)> = Some(Self::add);
 
     #[inline]

@@ -79,7 +79,7 @@ fn add_subtotals<T: Total, S>(
     column: &<T::Term as Term>::Column,
     add: impl FnMut(&mut S, T::Term),
 ) -> bool {
-    T::TAKES_SUBTOTALS
+    T::ADD_EXACTLY.is_none()
         && !block.is_scattered(states.len())
         && T::Term::subtotals(states, block, column, add)
 }

@@ -20,10 +20,8 @@ use crate::error::Result;
 pub trait Total: Clone + Default + Send + 'static {
     type Term: Term;
 
-    /// Whether some terms may be added up first, which for floats rounds.
-    const TAKES_SUBTOTALS: bool;
-
-    /// Takes the sum of some terms that are floats, if it must be given that [exactly](crate::aggregate::subtotals).
+    /// For a total that must not round: adds an [exact subtotal](crate::aggregate::subtotals).
+    /// Other totals may have some of their terms added up plainly first.
     const ADD_EXACTLY: Option<fn(&mut Self, f64)> = None;
 
     fn add(&mut self, term: Self::Term);
@@ -48,8 +46,6 @@ pub trait Total: Clone + Default + Send + 'static {
 
 impl Total for f64 {
     type Term = f64;
-
-    const TAKES_SUBTOTALS: bool = true;
 
     #[inline]
     fn add(&mut self, term: f64) {
@@ -160,8 +156,6 @@ pub struct Wide<W> {
 
 impl<W: Word> Total for Wide<W> {
     type Term = W;
-
-    const TAKES_SUBTOTALS: bool = true;
 
     #[inline]
     fn add(&mut self, term: W) {

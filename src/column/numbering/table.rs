@@ -17,7 +17,7 @@ use crate::column::lanes::{Portable, Stretches};
 use crate::column::simd::prefetch;
 
 pub const HEADER: usize = 8;
-/// The most that slots can reach. Their other bits are the tag.
+/// The most bytes of entries that a slot can address. A slot's higher bits are its tag.
 pub const MOST_BYTES: usize = 1 << 27;
 const TAG: u32 = !(MOST_BYTES as u32 - 1);
 /// An empty slot. No entry starts at 0, and the bytes there read as a length that no string has.

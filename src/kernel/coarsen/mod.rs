@@ -109,7 +109,7 @@ impl Fine {
         columns.extend(self.slices.clone());
         let mut table = Table::new(Groups::empty(cx), 0);
         let keys = cx.encoder.pack_columns(&columns, count)?;
-        let to = table.set.ids_of_all(&cx.encoder, &keys, cx.tuning.block_rows);
+        let to = table.set.ids_of_all(&cx.encoder, &keys);
         let total = table.len();
         for (place, (accs, &source)) in table.accs.iter_mut().zip(&self.sources).enumerate() {
             let is_spent = is_last && !self.sources[place + 1..].contains(&source);

@@ -16,7 +16,7 @@ pub enum Handoff {
     Rows(PartitionedRows),
     Tagged(TaggedRows),
     Groups(PartitionedGroups),
-    /// Too few to be worth parting yet, and their bytes.
+    /// Groups too few to be worth partitioning yet, and their bytes.
     Unpartitioned(Groups, usize),
     /// The span of a morsel whose first key ascends.
     Span(Span),

@@ -45,7 +45,7 @@ impl Spilled {
 }
 
 pub struct Partition {
-    /// The partition's number among partitioned rows, or `None` if it was split off another.
+    /// The partition's number among partitioned rows. `None` if it takes no rows.
     pub place: Option<usize>,
     /// The top bits of a route that all its keys share.
     bits: u32,

@@ -134,7 +134,7 @@ impl Pass {
         Ok(())
     }
 
-    /// Does one task. A partition that was begun is ended first, so that few are in memory at once.
+    /// Queues a task at the front. A partition that was begun thus ends first, and few are in memory.
     fn do_next(&self, task: Task) {
         lock(&self.tasks).push_front(task);
     }

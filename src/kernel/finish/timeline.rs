@@ -7,7 +7,7 @@ use crate::kernel::keys::{KeySet, Keys};
 /// Each key's groups in time order, and every group's slice.
 pub fn by_key_and_slice(cx: &Context, keys: &Keys) -> (Bins, Vec<i64>) {
     let mut set = KeySet::new(Keys::new(keys.layout().clone()), 0);
-    let ids = set.ids_of_all(&cx.encoder, &keys.clone().without_slices(), cx.tuning.block_rows);
+    let ids = set.ids_of_all(&cx.encoder, &keys.clone().without_slices());
     let mut bins = Bins::new(&ids, set.keys().len(), |id| id as usize);
     let slices = keys.slices();
     let mut run = Vec::new();

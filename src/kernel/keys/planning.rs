@@ -79,7 +79,7 @@ pub(super) struct Stats {
     outliers: Vec<Outlier>,
     /// The leaf's numbering, while that is open. A leaf never gets a second one.
     numbered: Option<Arc<NumberedStrings>>,
-    /// The bytes that a closed one took.
+    /// The bytes that the leaf's numbering took, once it has closed.
     closed_bytes: Option<usize>,
 }
 

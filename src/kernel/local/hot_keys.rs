@@ -5,6 +5,7 @@ use crate::column::Selection;
 use crate::error::Result;
 use crate::kernel::bins::counting;
 use crate::kernel::context::Context;
+use crate::kernel::groups::absorb_all;
 use crate::kernel::plan::Spread;
 use crate::kernel::table::Table;
 
@@ -109,9 +110,6 @@ impl Partials {
     pub fn collapse(mut self, table: &mut Table) -> Result<()> {
         let total = table.len();
         let partials = counting(self.len());
-        let mut pairs = table.accs.iter_mut().zip(&mut self.accs);
-        pairs.try_for_each(|(accs, partial)| {
-            accs.absorb(total, &self.owners, partial.as_mut(), &partials, Transfer::Move)
-        })
+        absorb_all(&mut table.accs, total, &self.owners, &mut self.accs, &partials, Transfer::Move)
     }
 }

@@ -1,4 +1,4 @@
-//! The only room that knows of a memory limit. The others ask how many bytes they may use for something,
+//! Shares out a run's memory limit. Other modules ask how many bytes they may use for something,
 //! and say what they hold.
 //!
 //! Every run has a limit: the one that it was given, or else its share of the process's [`pool`], which
@@ -37,7 +37,7 @@ pub(crate) fn limit_for(given: Option<usize>) -> usize {
     given.unwrap_or_else(|| Claim::default().share())
 }
 
-/// Whether such a run must be sparing from its start.
+/// Whether a run with the `given` limit, or the default one, must be sparing from its start.
 pub fn is_scarce(given: Option<usize>) -> bool {
     limit_for(given) < SCARCE_BYTES
 }

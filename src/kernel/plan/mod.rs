@@ -33,7 +33,7 @@ pub(crate) struct Plan {
     pub keys: Vec<(usize, Field)>,
     pub key_types: Vec<LogicalType>,
     pub windows: Option<Slicer>,
-    /// Makes it a stream's.
+    /// When a stream's panes fire. `None` for a bounded run.
     pub firing: Option<Firing>,
     pub sources: Vec<Source>,
     /// Picks the input's rows, and computes the slots that keys and sources name.
@@ -117,7 +117,7 @@ impl Plan {
         Ok(())
     }
 
-    /// Comes right after the windows.
+    /// Makes this a stream's plan. It is called right after the windows are added.
     pub fn add_panes(&mut self, firing: Firing) -> Result<()> {
         if firing.refires() && !firing.discards && !self.can_copy() {
             return Err(Error::argument(

@@ -74,7 +74,7 @@ impl Plan {
                 windows.assign(slots.column(windows.column), picked.take().as_ref(), first_row)?;
             (slices, kept) = (Some(Arc::new(Int64Array::from(assigned.0)) as ArrayRef), assigned.1);
         }
-        // Every row's key would be packed, which for few costs more than copying those.
+        // Skipping in place packs every row's key, so if few are picked, copying them costs less.
         let dropped =
             picked.take_if(|picked| !self.can_skip_in_place || picked.count_set_bits() < rows / 2);
         if let Some(kept) = kept.or_else(|| dropped.map(|picked| set_rows(&picked, 0..rows))) {

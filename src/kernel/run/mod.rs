@@ -184,7 +184,7 @@ impl Kernel {
         Ok(())
     }
 
-    /// Gives what was put off.
+    /// Returns the spill failure or cancellation that was put off, if any.
     pub fn resume_failing(&self) -> Result<()> {
         self.cx.memory.spill.resume_failing().and(self.cx.team.allow_cancelling())
     }

@@ -111,6 +111,7 @@ impl Kernel {
     pub fn replan(&mut self, plan: Plan, keeps_ranks: bool, options: &RunOptions) -> Result<()> {
         if let Some(cx) = Arc::get_mut(&mut self.cx).filter(|_| keeps_ranks) {
             self.stream.iter().for_each(|stream| stream.take_effect(&plan));
+            // Its allowance stays empty, as the old plan's numberings may still hold the run's share.
             cx.plan = plan;
             return Ok(());
         }

@@ -27,7 +27,7 @@ pub enum Place<'a> {
 }
 
 impl<'a> Place<'a> {
-    /// A file that cannot be read has none, and `open` says why.
+    /// The state's size in bytes. It is 0 for a file that cannot be read, and `open` says why.
     pub(crate) fn len(self) -> u64 {
         match self {
             Self::File(path) => path.metadata().map_or(0, |file| file.len()),

@@ -113,7 +113,7 @@ pub(crate) struct Sealed<'a> {
     pub(super) length: usize,
     /// The seconds since 1970 that its windows lie in.
     pub seconds: Range<i64>,
-    /// The checksum, which differs between any two states, except for old ones that are equal.
+    /// The trailer's checksum, by which a reader tells whether a file still holds the same state.
     pub checksum: u64,
     /// The blocks' hashes, until all have been checked.
     unchecked: Option<Vec<u8>>,

@@ -59,7 +59,8 @@ impl Blocks {
     }
 
     pub fn add(&mut self, cx: &Context, mut lots: Vec<Lot>) -> Result<()> {
-        for lot in lots.iter_mut().filter(|_| !self.levels.is_empty()).collect::<Vec<_>>() {
+        let has_levels = !self.levels.is_empty();
+        for lot in lots.iter_mut().filter(|_| has_levels) {
             let slices = lot.numbers();
             for (Level { blocks, built }, level) in self.levels.iter_mut().zip(1..) {
                 let behind = places_where(slices.iter().map(|slice| built.contains(slice)));

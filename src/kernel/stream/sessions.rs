@@ -117,7 +117,7 @@ impl Sessions {
         let Some(&first) = firsts.first() else { return Ok(()) };
         let anchor = *self.anchor.get_or_insert_with(|| cx.plan.stream().0.slice(first));
         let keys = cx.encoder.with_slices(&groups.keys, vec![anchor; firsts.len()])?;
-        let keys = self.keys.ids_of_all(&cx.encoder, &keys, cx.tuning.block_rows);
+        let keys = self.keys.ids_of_all(&cx.encoder, &keys);
         let (mut to, mut joined, mut alarms) = (Vec::new(), Vec::new(), Vec::new());
         for (group, key) in keys.into_iter().enumerate() {
             let (start, end, is_fresh) =

@@ -40,7 +40,7 @@ struct Page {
     lots: Vec<Lot>,
     /// The groups that it had when it was last merged.
     merged: usize,
-    /// Most windows get no late row, and so need none.
+    /// A table of the page's groups, for late rows to find. Most windows get none.
     index: Option<Box<Index>>,
 }
 

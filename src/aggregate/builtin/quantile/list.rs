@@ -1,4 +1,4 @@
-//! A group's values, in chunks so that growing the list copies none.
+//! A group's values, in chunks so that growing a long list copies none.
 
 use crate::aggregate::scatter::make_room;
 use crate::schedule::share_out;

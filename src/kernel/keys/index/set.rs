@@ -115,12 +115,8 @@ impl KeySet {
     }
 
     /// The id of every key of `probe`, adding those that are new.
-    pub fn ids_of_all(
-        &mut self,
-        encoder: &KeyEncoder,
-        probe: &Keys,
-        block_rows: usize,
-    ) -> Vec<u32> {
+    pub fn ids_of_all(&mut self, encoder: &KeyEncoder, probe: &Keys) -> Vec<u32> {
+        let block_rows = encoder.tuning.block_rows;
         let mut ids = vec![0; probe.len()];
         for (block, ids) in ids.chunks_mut(block_rows).enumerate() {
             self.lookup(encoder, probe, block * block_rows, true, ids);
