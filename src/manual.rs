@@ -14,6 +14,8 @@ pub mod beam {}
 #[doc = keyfold_derive::manual_page!("expressions")]
 pub mod expressions {}
 
+// One of its examples names a zone.
+#[cfg(any(not(doctest), feature = "time-zones"))]
 #[doc = keyfold_derive::manual_page!("guide")]
 pub mod guide {}
 
