@@ -73,12 +73,12 @@ def other_cases(rows: int) -> Iterator[Case]:
         return running
 
     def merging(threads: int) -> Work:
-        state = filled(threads).state()
+        first, second = filled(threads).state(), filled(threads).state()
 
         def run() -> kf.Answer:
             running = kf.Aggregator(table(1, 1).schema, "k", SUM, threads=threads)
-            running.merge(state)
-            running.merge(state)
+            running.merge(first)
+            running.merge(second)
             return running.finish()
 
         return run
