@@ -135,3 +135,21 @@ fn a_closure_that_ignores_its_key_needs_no_type() -> keyfold::Result<()> {
     assert_eq!(ask(&question.with_hot_keys(|_| 8), &[rows]), "hot 8");
     Ok(())
 }
+
+#[test]
+fn a_hot_key_that_outgrows_its_table_gets_another() -> keyfold::Result<()> {
+    const ROWS: i64 = 630_000;
+    let keys = (0..ROWS).map(|row| if row % 9 == 0 { row << 32 } else { 0 });
+    let rows = table([("k", ints(keys)), ("v", ints((0..ROWS).map(|row| row << 32)))]);
+    let options = RunOptions::new().with_threads(1).with_memory_limit(32 << 20);
+    for (keys, groups) in [(vec![], 1), (vec!["k"], ROWS as usize / 9)] {
+        let question = GroupBy::new(keys).aggregate("n", Agg::count_distinct("v"));
+        let answer = question
+            .with_options(options.clone())
+            .run(rows.schema(), std::slice::from_ref(&rows))?;
+        assert_eq!(answer.num_rows(), groups);
+        let strategy = answer.report().strategy();
+        assert!(!strategy.contains("runs appended"), "{strategy}");
+    }
+    Ok(())
+}

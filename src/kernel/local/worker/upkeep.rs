@@ -49,7 +49,7 @@ impl Worker {
                 self.mode = Mode::Frozen;
             }
             TableAction::GiveUp => {
-                let next = self.next_mode(cx);
+                let next = self.next_mode(cx, is_too_big);
                 let groups = self.take_groups(cx)?;
                 self.handoffs.push(Handoff::of_groups(cx, groups)?);
                 self.mode = next;
@@ -59,9 +59,13 @@ impl Worker {
     }
 
     /// The mode that follows a table that is given up.
-    fn next_mode(&mut self, cx: &Context) -> Mode {
+    fn next_mode(&mut self, cx: &Context, was_too_big: bool) -> Mode {
         if self.mode != Mode::Appending {
-            self.retries.note(&cx.tuning, self.stats.has_paid(self.table.len()));
+            // A hot key's rows take few lookups, but may be what filled the table. Appending would
+            // cut its state into a piece a block, and one thread would have to merge them all.
+            let may_have_hot_key = was_too_big && self.stats.has_runs();
+            self.retries
+                .note(&cx.tuning, may_have_hot_key || self.stats.has_paid(self.table.len()));
         }
         if self.retries.is_due() {
             Mode::Filling
