@@ -204,3 +204,15 @@ fn files_of_old_formats_are_parts_too() -> keyfold::Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn erasing_an_old_part_runs_with_the_stores_options() -> keyfold::Result<()> {
+    let cancelling = RunOptions::new().with_progress(|_| std::ops::ControlFlow::Break(()));
+    let (name, question) = fixtures().into_iter().next().expect("there are fixtures");
+    let (folder, store) = new_store(question.with_options(cancelling));
+    let (fixture, part) = (fixture_path(2, name), folder.path().join("old.keyfold"));
+    std::fs::copy(&fixture, &part).unwrap();
+    refused!(store.erase(col("k").eq("b")), Cancelled);
+    assert_eq!(std::fs::read(part).unwrap(), std::fs::read(fixture).unwrap());
+    Ok(())
+}
