@@ -97,6 +97,10 @@ fn partitions_by_keys_of_other_types_merge_only_when_they_are_all_there() -> key
     let (narrow, wide) = (parts(&narrow)?, parts(&rows(9..12))?);
     refused!(values([&narrow[0], &wide[0]]), InvalidState, "different types");
     assert_eq!(values(narrow.iter().chain(&wide))?, Vec::from_iter(0..12));
+    let widened = Aggregator::load([&wide[0], &wide[1], &narrow[0]])?.state_partitions(2)?;
+    refused!(values([&widened[0], &narrow[1]]), InvalidState, "different types");
+    let as_first_merged = Vec::from_iter((9..12).chain(0..9));
+    assert_eq!(values([&widened[0], &narrow[1], &widened[1]])?, as_first_merged);
     Ok(())
 }
 

@@ -70,7 +70,7 @@ pub(crate) struct Runs {
     own: Option<u64>,
     /// The name of the state that brought each cover, for a refusal to give.
     arrivals: Vec<(u64, Cover, Arc<str>)>,
-    /// How many runs are not whole, by the [keys](Cut::keys) that they were cut by.
+    /// How many covers are not a whole run, by the [keys](Cut::keys) that they were cut by.
     partial: BTreeMap<u32, usize>,
 }
 
@@ -131,7 +131,7 @@ impl Runs {
             placed.retain(|(rows, first)| !rows.is_empty() && rows.start != *first);
             moves.push(placed);
         }
-        more.partial.retain(|_, runs| *runs > 0);
+        more.partial.retain(|_, covers| *covers > 0);
         if more.partial.len() > 1 {
             return Err(Error::state(
                 "these partitions or pieces are of keys of different types, so that one key may lie in \
@@ -176,13 +176,13 @@ impl Runs {
                  its copy, or a later one of the same aggregator, merge only one"
             )));
         }
-        let keys = |covers: &[Cover]| covers.iter().filter_map(Cover::keys).max();
-        keys(&covers)
-            .and_then(|keys| self.partial.get_mut(&keys))
-            .into_iter()
-            .for_each(|runs| *runs -= 1);
+        for keys in covers.iter().filter_map(Cover::keys) {
+            self.partial.entry(keys).and_modify(|covers| *covers -= 1);
+        }
         cover.clone().join(&mut covers);
-        keys(&covers).into_iter().for_each(|keys| *self.partial.entry(keys).or_default() += 1);
+        for keys in covers.iter().filter_map(Cover::keys) {
+            *self.partial.entry(keys).or_default() += 1;
+        }
         self.arrivals.push((number, cover.clone(), name.clone()));
         self.held.insert(number, (placed, covers));
         Ok(placed)
